@@ -1,0 +1,1 @@
+"""Encoded weighted means."""

@@ -1,0 +1,1 @@
+"""tf.data from disk and from memory."""

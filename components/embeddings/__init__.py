@@ -1,0 +1,1 @@
+"""Pretrained word vectors: their files, their table and its Keras layer."""

@@ -1,0 +1,24 @@
+"""The stated limits. Input past one is refused before it costs time or memory."""
+
+CELL_BYTES = 64 << 20
+"""One cell, line, record or text file."""
+
+VOCABULARY_TERMS = 20_000_000
+"""The terms or categories of one feature, after pruning."""
+
+DENSE_STATISTIC_WIDTH = 1 << 25
+"""The columns of a sparse feature that needs one number for each, as an idf does."""
+
+DENSE_ELEMENTS = 1 << 24
+"""The elements of one row of a dense feature."""
+
+IMAGE_PIXELS = 1 << 26
+"""One image's height times its width."""
+
+ARCHIVE_BYTES = 64 << 30
+"""One unpacked member of a zip or .npz archive."""
+
+CONFIG_BYTES = 4 << 20
+CONFIG_DEPTH = 20
+CONFIG_VALUES = 1_000_000
+"""A config file's size, its nesting, and its values once aliases are expanded."""

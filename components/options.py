@@ -1,0 +1,99 @@
+"""The base of every set of options: frozen, strictly typed, and with errors that a user can act on."""
+
+import os
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+
+
+def resolve_path(path: str, info: pydantic.ValidationInfo) -> str:
+    """An absolute path. A relative one starts at the config file's folder, where there is one."""
+    if files.is_url(path):
+        return path
+    base = (info.context or {}).get("base", "")
+    return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+FilePath = Annotated[str, pydantic.BeforeValidator(_path_as_text), pydantic.AfterValidator(resolve_path)]
+
+
+class Options(pydantic.BaseModel):
+    """Nothing is coerced, so `1` and `1.0` stay apart, and an unknown key is an error.
+
+    A validator reports a mistake by raising ValueError with a sentence for the user.
+    """
+
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        use_attribute_docstrings=True,
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {quote(key)}. {suggest(key, cls.model_fields)}")
+        return {key: _plain(value) for key, value in given.items()}
+
+    @classmethod
+    def parse(cls, given: Any, where: str = "", base: str = "") -> Self:
+        """The options in a mapping, or a `SparsefxError` that starts with `where`."""
+        try:
+            return cls.model_validate(given, context={"base": base})
+        except pydantic.ValidationError as error:
+            problems = "\n  ".join(_explain(error, given))
+            raise SparsefxValueError(f"{where}: {problems}" if where else problems) from None
+
+    def paths(self) -> list[str]:
+        """The files that these options name. A step reruns when the content of one changes."""
+        return []
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own, as a parameter grid often holds them."""
+    return value.item() if type(value).__module__ == "numpy" and value.ndim == 0 else value
+
+
+def _explain(error: pydantic.ValidationError, given: Any) -> Iterator[str]:
+    """One line for each wrong key, where pydantic gives one for each branch of a union."""
+    by_key: dict[str, list[Any]] = {}
+    for problem in error.errors(include_url=False):
+        keys, value = [], given
+        for part in problem["loc"]:
+            if isinstance(value, dict) and (part in value or problem["type"] == "missing"):
+                keys.append(str(part))
+                value = value.get(part)
+            elif isinstance(value, list | tuple) and isinstance(part, int) and part < len(value):
+                keys.append(str(part))
+                value = value[part]
+        by_key.setdefault(".".join(keys), []).append(problem)
+    deepest = [key for key in by_key if not any(other.startswith(key + ".") for other in by_key)]
+    for key in deepest[:5]:
+        problems = by_key[key]
+        if ours := [p for p in problems if p["type"] == "value_error"]:
+            message = str(ours[0]["ctx"]["error"])
+        elif problems[0]["type"] == "missing":
+            message = "is required. Add it."
+        else:
+            wanted = dict.fromkeys(p["msg"].removeprefix("Input should be ") for p in problems)
+            value = problems[0]["input"]
+            shown = quote(value) if isinstance(value, str) else quote(value)[1:-1]
+            message = f"{shown} is not allowed here. Expected {' or '.join(wanted)}."
+            if "a valid string" in wanted and isinstance(value, bool | int | float):
+                message += " Put it in quotes to make it a word."
+        yield f"{key}: {message}" if key else message

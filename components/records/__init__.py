@@ -1,0 +1,1 @@
+"""The stored forms: tf.Example shards, vocabularies and the output folder."""

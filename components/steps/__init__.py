@@ -1,0 +1,1 @@
+"""The steps of a pipeline, each written once, on Beam."""

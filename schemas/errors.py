@@ -1,0 +1,42 @@
+"""Errors and warnings about things that a user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SparsefxError(Exception):
+    """A mistake in a call, a config or data. The message says where, what, and how to mend it."""
+
+
+class SparsefxValueError(SparsefxError, ValueError):
+    """A `SparsefxError` where Python habit expects a ValueError."""
+
+
+class SparsefxTypeError(SparsefxError, TypeError):
+    """A `SparsefxError` where Python habit expects a TypeError."""
+
+
+class SparsefxWarning(UserWarning):
+    """Something that gave a result, but perhaps not the one that was meant."""
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """A user's value as a message shows it: quoted, cut short, and with no control characters."""
+    text = str(value)
+    if len(text) > limit:
+        text = text[:limit] + "…"
+    return f'"{printable(text)}"'
+
+
+def printable(text: str) -> str:
+    """`text` with escapes in place of the characters that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def suggest(word: object, known: Iterable[object]) -> str:
+    """The sentence that follows an unknown name: the nearest known one, or else the list of them."""
+    names = [str(name) for name in known]
+    if nearest := difflib.get_close_matches(str(word), names, n=1):
+        return f"Did you mean {quote(nearest[0])}?"
+    shown = ", ".join(quote(name, 30) for name in names[:20]) + (", …" if len(names) > 20 else "")
+    return f"Choose from: {shown}."

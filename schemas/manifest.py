@@ -1,0 +1,56 @@
+"""The manifest of an output folder: what the folder holds, and the checksum of every file."""
+
+from typing import Any
+
+from . import files
+from .errors import SparsefxValueError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+Manifest = dict[str, Any]
+
+
+def read_manifest(out: str) -> Manifest:
+    path = files.join(out, MANIFEST)
+    if not files.exists(path):
+        cause = f"has no {MANIFEST}" if files.exists(out) else "does not exist"
+        raise SparsefxValueError(f"{out} {cause}.\n  Name the folder that `sparsefx run` wrote.")
+    try:
+        manifest = files.read_json(path)
+        version = manifest["format_version"]
+        newer = version > FORMAT_VERSION
+        whole = newer or all(isinstance(manifest[key], dict) for key in ("splits", "features", "checksums"))
+    except (ValueError, KeyError, TypeError):
+        whole = False
+    if not whole:
+        raise SparsefxValueError(f"{path} is damaged, or not from sparsefx.\n  Run the pipeline again.")
+    if newer:
+        raise SparsefxValueError(
+            f"{path} has format_version {version}, and this sparsefx reads up to {FORMAT_VERSION}.\n"
+            "  Upgrade sparsefx."
+        )
+    return manifest
+
+
+def describe_file(path: str) -> dict[str, Any]:
+    """A file's entry under `checksums`."""
+    return {"bytes": files.size(path), "sha256": files.checksum(path)}
+
+
+def find_damage(path: str, entry: dict[str, Any], *, content: bool = True) -> str | None:
+    """How a file differs from its entry, if it does. Without `content`, only its size is compared."""
+    if not files.exists(path):
+        return "is missing"
+    if (size := files.size(path)) != entry["bytes"]:
+        return f"has {size:,} bytes, not the {entry['bytes']:,} that were written"
+    if content and files.checksum(path) != entry["sha256"]:
+        return "has changed since it was written"
+    return None
+
+
+def check_file(out: str, manifest: Manifest, name: str, *, content: bool = True) -> None:
+    path = files.join(out, name)
+    entry = manifest["checksums"].get(name)
+    if damage := find_damage(path, entry, content=content) if entry else "is not in the manifest":
+        raise SparsefxValueError(f"{path} {damage}.\n  Copy the folder again, or run the pipeline again.")

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder with Banking77, WordNet's glosses and the GloVe slice, which are not in the repository."""
+    folder = Path(os.environ.get("SPARSEFX_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "banking77").is_dir():
+        pytest.skip("the real data sets are not distributed with sparsefx; set SPARSEFX_DATA to their folder")
+    return folder
