@@ -22,3 +22,6 @@ CONFIG_BYTES = 4 << 20
 CONFIG_DEPTH = 20
 CONFIG_VALUES = 1_000_000
 """A config file's size, its nesting, and its values once aliases are expanded."""
+
+NGRAM_SIZE = 64
+"""The words or characters of one n-gram."""
