@@ -3,10 +3,11 @@
 from typing import Any
 
 from . import files
-from .errors import SparsefxValueError
+from .errors import SparsefxValueError, quote, suggest
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+SCHEMA_FILES = {"raw": "schema/schema.pbtxt", "transformed": "transformed_examples/schema.pbtxt"}
 
 Manifest = dict[str, Any]
 
@@ -54,3 +55,17 @@ def check_file(out: str, manifest: Manifest, name: str, *, content: bool = True)
     entry = manifest["checksums"].get(name)
     if damage := find_damage(path, entry, content=content) if entry else "is not in the manifest":
         raise SparsefxValueError(f"{path} {damage}.\n  Copy the folder again, or run the pipeline again.")
+
+
+def stage_of(manifest: Manifest, stage: str | None) -> str:
+    """The stage that was asked for, or for None the latest that the folder has."""
+    transformed = SCHEMA_FILES["transformed"] in manifest["checksums"]
+    if stage is None:
+        return "transformed" if transformed else "raw"
+    if not isinstance(stage, str) or stage not in SCHEMA_FILES:
+        raise SparsefxValueError(f"unknown stage {quote(stage)}. {suggest(stage, SCHEMA_FILES)}")
+    if stage == "transformed" and not transformed:
+        raise SparsefxValueError('the folder has no transformed examples.\n  Pass stage="raw".')
+    if stage == "raw" and SCHEMA_FILES["raw"] not in manifest["checksums"]:
+        raise SparsefxValueError("the folder has no raw examples.\n  Leave out `stage`.")
+    return stage

@@ -1,0 +1,62 @@
+"""Specs for meta-learning, in which one example is an episode: several rows of one task, in two halves."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from .errors import SparsefxValueError, quote, suggest
+from .spec import ExtendedTensorSpec
+from .struct import TensorSpecStruct
+from .structure import copy_tensorspec, flatten_spec_structure, map_leaves
+
+_SPEC_TYPES = ("features", "labels")
+
+
+class TrainValPair(NamedTuple):
+    """An episode's rows to adapt on, its rows to score on, and which of the two a model is to use."""
+
+    train: Any
+    val: Any
+    val_mode: Any = None
+
+
+def create_meta_spec(
+    tensor_spec: Any,
+    spec_type: str,
+    num_train_samples_per_task: int | None,
+    num_val_samples_per_task: int | None,
+) -> TensorSpecStruct:
+    """One row's specs as an episode's: `train/…` and `val/…`, each with a samples axis, and `val_mode`.
+
+    No leaf stays optional, since both halves must be alike. `spec_type` is "features" or "labels".
+    """
+    if spec_type not in _SPEC_TYPES:
+        raise SparsefxValueError(f"unknown spec_type {quote(spec_type)}. {suggest(spec_type, _SPEC_TYPES)}")
+    required = map_leaves(
+        lambda _, leaf: ExtendedTensorSpec.from_spec(ExtendedTensorSpec.to_spec(leaf), is_optional=False),
+        tensor_spec,
+    )
+    mode_shape = () if num_train_samples_per_task is None else (1,)
+    return flatten_spec_structure(
+        TrainValPair(
+            train=copy_tensorspec(required, "train", num_train_samples_per_task),
+            val=copy_tensorspec(required, "val", num_val_samples_per_task),
+            val_mode=ExtendedTensorSpec(mode_shape, tf.bool, f"val_mode/{spec_type}"),
+        )
+    )
+
+
+def create_maml_feature_spec(feature_spec: Any, label_spec: Any) -> TensorSpecStruct:
+    """`condition/features`, `condition/labels` and `inference/features`, with any number of samples."""
+    return flatten_spec_structure(
+        {
+            "condition/features": copy_tensorspec(feature_spec, "condition_features", -1),
+            "condition/labels": copy_tensorspec(label_spec, "condition_labels", -1),
+            "inference/features": copy_tensorspec(feature_spec, "inference_features", -1),
+        }
+    )
+
+
+def create_maml_label_spec(label_spec: Any) -> TensorSpecStruct:
+    """The labels of the inference rows: the same keys, with any number of samples."""
+    return flatten_spec_structure(copy_tensorspec(label_spec, "meta_labels", -1))

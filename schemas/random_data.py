@@ -1,0 +1,68 @@
+"""Random values that meet specs, for testing a model before there is data."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import tensorflow as tf
+
+from .errors import SparsefxValueError, quote
+from .spec import LIST_FORMAT, ExtendedTensorSpec, batch_axis
+from .structure import map_leaves
+
+_MAX_SPARSE_ENTRIES = 1000
+
+
+def make_random_tensors(
+    spec_structure: Any, batch_size: int | None = 2, sequence_length: int = 3, *, seed: int | None = None
+) -> Any:
+    """The same structure, holding tensors: floats in 0..1, integers in 0..127, or short strings.
+
+    A `batch_size` of None gives one row. An axis of unknown size gets `sequence_length`.
+    """
+    rng = np.random.default_rng(seed)
+    batch = [size or 2 for size in batch_axis(batch_size)]
+
+    def make(key: str, leaf: Any) -> Any:
+        spec = ExtendedTensorSpec.to_spec(leaf)
+        if spec.shape.rank is None:
+            raise SparsefxValueError(f"{quote(key)} has no known rank.\n  Give its spec a shape.")
+        shape = batch + [sequence_length if size is None else size for size in spec.tensor_shape]
+        if spec.is_sparse and spec.data_format != LIST_FORMAT:
+            count = min(math.ceil(math.prod(shape) / 3), _MAX_SPARSE_ENTRIES)
+            indices = np.unique(rng.integers(np.maximum(shape, 1), size=(count, len(shape))), axis=0)
+            return tf.SparseTensor(indices, _values(rng, [len(indices)], spec.dtype), shape)
+        values = _values(rng, shape, spec.dtype)
+        if spec.is_sparse:
+            return tf.SparseTensor(np.argwhere(np.ones(shape)), tf.reshape(values, [-1]), shape)
+        if spec.is_ragged and len(shape) > 1:
+            return tf.RaggedTensor.from_tensor(values)
+        return values
+
+    return map_leaves(make, spec_structure)
+
+
+def make_random_numpy(
+    spec_structure: Any, batch_size: int | None = 2, sequence_length: int = 3, *, seed: int | None = None
+) -> Any:
+    """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse leaves that it can hold."""
+
+    def convert(_: str, tensor: Any) -> Any:
+        if not isinstance(tensor, tf.SparseTensor):
+            return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
+        if tensor.dtype in (tf.string, tf.float16, tf.bfloat16):
+            return tensor
+        return scipy.sparse.coo_array(
+            (tensor.values.numpy(), tuple(tensor.indices.numpy().T)), tuple(tensor.shape)
+        )
+
+    return map_leaves(convert, make_random_tensors(spec_structure, batch_size, sequence_length, seed=seed))
+
+
+def _values(rng: np.random.Generator, shape: list[int], dtype: tf.DType) -> tf.Tensor:
+    if dtype == tf.string:
+        return tf.strings.as_string(rng.integers(1000, size=shape))
+    if dtype.is_integer or dtype.is_bool:
+        return tf.cast(rng.integers(2 if dtype.is_bool else 128, size=shape), dtype)
+    return tf.cast(rng.random(shape, np.float32), dtype)

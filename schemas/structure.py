@@ -1,0 +1,109 @@
+"""Nests of dicts, lists, tuples and namedtuples, to and from flat `a/b` keys."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from .errors import SparsefxValueError, quote
+from .spec import TYPE_SPECS, ExtendedTensorSpec, is_tensor
+from .struct import TensorSpecStruct, is_namedtuple
+
+
+def _children(node: Any) -> list[tuple[Any, Any]] | None:
+    if is_namedtuple(node):
+        node = node._asdict()
+    if isinstance(node, Mapping):
+        return list(node.items())
+    return list(enumerate(node)) if isinstance(node, list | tuple) else None
+
+
+def _join(path: str, key: Any) -> str:
+    return f"{path}/{key}" if path else str(key)
+
+
+def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each spec or tensor with its flat key, in the structure's own order. None is no leaf."""
+    if (children := _children(node)) is not None:
+        for key, child in children:
+            yield from leaves(child, _join(path, key))
+    elif isinstance(node, TYPE_SPECS) or is_tensor(node):
+        yield path, node
+    elif node is not None:
+        raise SparsefxValueError(
+            f"{quote(path) if path else 'the structure'} is a {type(node).__name__}, not a spec or a tensor.\n"
+            "  Use specs, tensors or arrays, in dicts, lists, tuples or namedtuples."
+        )
+
+
+def map_leaves(function: Callable[[str, Any], Any], node: Any, path: str = "") -> Any:
+    """The same structure with `function(key, leaf)` for each leaf. None stays None."""
+    children = _children(node)
+    if children is None:
+        return None if node is None else function(path, node)
+    mapped = {key: map_leaves(function, child, _join(path, key)) for key, child in children}
+    if isinstance(node, defaultdict):
+        return defaultdict(node.default_factory, mapped)
+    if isinstance(node, Mapping):
+        return type(node)(mapped)  # type: ignore[call-arg]
+    return type(node)(*mapped.values()) if is_namedtuple(node) else type(node)(mapped.values())
+
+
+def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
+    """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …"""
+    flat = TensorSpecStruct()
+    for key, leaf in leaves(spec_structure):
+        if not key:
+            raise SparsefxValueError('a bare spec or tensor has no key.\n  Put it in a dict: {"x": …}.')
+        if key in flat:
+            raise SparsefxValueError(f"the key {quote(key)} occurs twice.\n  Rename one of them.")
+        flat[key] = leaf
+    return flat
+
+
+def flat_specs(spec_structure: Any) -> dict[str, ExtendedTensorSpec]:
+    return {key: ExtendedTensorSpec.to_spec(x) for key, x in flatten_spec_structure(spec_structure).items()}
+
+
+def pack_flat_sequence_to_spec_structure(
+    spec_structure: Any, flat_sequence_with_joined_string_paths: Any
+) -> Any:
+    """The values of a flat mapping, or of (key, value) pairs, in the form of `spec_structure`.
+
+    An absent optional leaf becomes None, and values that the structure does not name are left out.
+    """
+    given = flat_sequence_with_joined_string_paths
+    if isinstance(given, list) and all(
+        type(x) is tuple and len(x) == 2 and isinstance(x[0], str) for x in given
+    ):
+        given = dict(given)
+    flat = dict(leaves(given))
+    missing = [key for key, spec in leaves(spec_structure) if key not in flat and not _is_optional(spec)]
+    if missing:
+        raise SparsefxValueError(
+            f"no value for {', '.join(map(quote, missing))}.\n  Supply it, or set is_optional on its spec."
+        )
+    return map_leaves(lambda key, _: flat.get(key), spec_structure)
+
+
+def _is_optional(spec: Any) -> bool:
+    return isinstance(spec, ExtendedTensorSpec) and spec.is_optional
+
+
+def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
+    """The leaves that are not optional."""
+    flat = flatten_spec_structure(flat_tensor_spec)
+    return TensorSpecStruct((key, spec) for key, spec in flat.items() if not _is_optional(spec))
+
+
+def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | None = None) -> Any:
+    """The same structure of ExtendedTensorSpecs, named `prefix/name`, with a batch axis if asked.
+
+    A `batch_size` of None or 0 adds no axis, -1 a leading None, and n a leading n.
+    """
+
+    def copy(_: str, leaf: Any) -> ExtendedTensorSpec:
+        spec = ExtendedTensorSpec.to_spec(leaf)
+        name = f"{prefix}/{spec.name or ''}" if prefix else None
+        return ExtendedTensorSpec.from_spec(spec, name=name, batch_size=batch_size)
+
+    return map_leaves(copy, spec_structure)
