@@ -25,3 +25,6 @@ CONFIG_VALUES = 1_000_000
 
 NGRAM_SIZE = 64
 """The words or characters of one n-gram."""
+
+VOCABULARY_BYTES = 1 << 30
+"""A file that gives a vocabulary."""

@@ -1,0 +1,104 @@
+"""Arrow strings as Python strings, bytes and code points.
+
+Python's strings can hold lone surrogates, and scikit-learn takes them. They pass through here encoded as
+any other code point is, which the Arrow kernels in use neither check nor mind.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def from_strings(strings: Sequence[str | None]) -> pa.LargeStringArray:
+    try:
+        return pa.array(strings, pa.large_string())
+    except UnicodeEncodeError:
+        encoded = [s.encode(errors="surrogatepass") if isinstance(s, str) else s for s in strings]
+        return pa.array(encoded, pa.large_binary()).view(pa.large_string())
+
+
+def to_strings(strings: pa.Array) -> list[str]:
+    try:
+        return strings.to_numpy(zero_copy_only=False).tolist()
+    except (pa.ArrowException, UnicodeDecodeError):
+        return [s.decode(errors="surrogatepass") for s in to_bytes(strings)]
+
+
+def to_bytes(strings: pa.Array) -> np.ndarray:
+    """An object array of each string's UTF-8."""
+    return plain(strings).view(pa.large_binary()).to_numpy(zero_copy_only=False)
+
+
+def plain(strings: pa.Array | pa.ChunkedArray) -> pa.LargeStringArray:
+    """Any strings as one large string array, with an empty string for each null."""
+    strings = strings.cast(pa.large_string())
+    if isinstance(strings, pa.ChunkedArray):
+        strings = strings.combine_chunks()
+    return strings.fill_null("") if strings.null_count else strings
+
+
+def buffers(strings: pa.LargeStringArray) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of all strings, and the offsets in them of each one's start and of the end."""
+    if not len(strings):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    _, offset_buffer, data = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, strings.offset * 8)
+    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def from_buffers(data: np.ndarray | bytes, offsets: np.ndarray) -> pa.LargeStringArray:
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+def decode(data: np.ndarray) -> np.ndarray:
+    """The code points of UTF-8 bytes."""
+    return code_points(str(data.data, "utf-8", "surrogatepass"))
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def text_of(codes: np.ndarray) -> str:
+    return str(np.ascontiguousarray(codes, np.uint32).data, "utf-32-le", "surrogatepass")
+
+
+def lengths_of(strings: pa.Array) -> np.ndarray:
+    """Each string's number of code points."""
+    return pc.utf8_length(strings).to_numpy()
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`start, start + 1, …` for each start and length, one after another."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def windows(data: np.ndarray) -> np.ndarray:
+    """For each offset in `data`, and for its end, the 8 bytes from there as a little-endian number."""
+    padded = np.concatenate([data, np.zeros(8, np.uint8)])
+    return np.ndarray(len(data) + 1, "<u8", padded.data, strides=(1,))
+
+
+FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+"""The masks that keep 0 to 8 bytes of a window."""
+
+
+def encode(values: pa.Array | np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values, and each value's position among them: -1 for a null."""
+    encoded = pc.dictionary_encode(values)
+    ids = encoded.indices
+    return encoded.dictionary, (ids.fill_null(-1) if ids.null_count else ids).to_numpy()
+
+
+def sort_order(strings: pa.LargeStringArray) -> np.ndarray:
+    """The positions of strings in the order of their code points, which is that of their UTF-8."""
+    return pc.sort_indices(strings).to_numpy().astype(np.int64)

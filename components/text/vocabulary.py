@@ -1,0 +1,156 @@
+"""The columns of a text feature: given, or the terms that pruning leaves."""
+
+import dataclasses
+import json
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components import limits
+from sparsefx.components.records.vocabulary import unescape
+from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+
+from . import arrays, patterns, wordlists
+from .counting import TermCounts
+from .options import CountOptions, terms_in_order
+
+
+@dataclasses.dataclass(frozen=True)
+class TermStatistics:
+    """Distinct terms of some rows, with the number of rows that hold each (df) and its total count (tf)."""
+
+    terms: pa.LargeStringArray
+    df: np.ndarray
+    tf: np.ndarray
+    rows: int
+
+    def take(self, positions: np.ndarray) -> "TermStatistics":
+        return TermStatistics(self.terms.take(positions), self.df[positions], self.tf[positions], self.rows)
+
+
+def term_statistics(counts: TermCounts, options: CountOptions) -> TermStatistics:
+    matrix = counts.matrix
+    columns = matrix.indices.astype(np.intp)
+    df = np.bincount(columns, minlength=len(counts.terms))
+    tf = df if options.binary else _add_up(columns, matrix.data, len(df))
+    return TermStatistics(counts.terms, df, tf, matrix.shape[0])
+
+
+def merge(parts: Sequence[TermStatistics]) -> tuple[TermStatistics, np.ndarray]:
+    """The statistics of all the parts' rows, and where in them each part's terms are, one after another."""
+    if len(parts) == 1:
+        return parts[0], np.arange(len(parts[0].terms))
+    terms, ids = arrays.encode(pa.concat_arrays([part.terms for part in parts]))
+    df = _add_up(ids, np.concatenate([part.df for part in parts]), len(terms))
+    tf = _add_up(ids, np.concatenate([part.tf for part in parts]), len(terms))
+    return TermStatistics(terms, df, tf, sum(part.rows for part in parts)), ids
+
+
+def _add_up(ids: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:
+    return np.bincount(ids, counts, size).astype(np.int64)
+
+
+def prune(statistics: TermStatistics, options: CountOptions, where: str) -> np.ndarray:
+    """The positions of the terms that stay. Pruning a part of the terms drops none that the whole keeps."""
+    least, most = _row_bounds(statistics.rows, options)
+    kept = np.flatnonzero((statistics.df >= least) & (statistics.df <= most))
+    if options.max_features is not None and len(kept) > options.max_features:
+        tf = statistics.tf[kept]
+        lowest = np.partition(tf, -options.max_features)[-options.max_features]
+        above, tied = kept[tf > lowest], kept[tf == lowest]
+        tied = tied[arrays.sort_order(statistics.terms.take(tied))]
+        kept = np.concatenate([above, tied[: options.max_features - len(above)]])
+    if len(kept) > limits.VOCABULARY_TERMS:
+        raise SparsefxValueError(
+            f"{where}: has more than {limits.VOCABULARY_TERMS:,} distinct terms, which is the limit.\n"
+            "  Set `min_df`, `max_features` or `hash_buckets`."
+        )
+    return kept
+
+
+def refuse_empty(found: int, rows: int, options: CountOptions, where: str) -> SparsefxValueError:
+    """The error for a vocabulary of which nothing is left, out of `found` terms."""
+    least, most = _row_bounds(rows, options)
+    if not rows:
+        problem = "there are no rows to fit a vocabulary on.\n  Give it at least one."
+    elif not found:
+        problem = (
+            f"the vocabulary is empty: no term is in any of the {rows:,} rows.\n"
+            "  Check the column, `stop_words` and `token_pattern`, which by default wants two characters."
+        )
+    else:
+        problem = (
+            f"the vocabulary is empty: none of the {found:,} terms is in at least {least:g} and at most "
+            f"{most:g} of the {rows:,} rows.\n  Lower `min_df` or raise `max_df`."
+        )
+    return SparsefxValueError(f"{where}: {problem}")
+
+
+def _row_bounds(rows: int, options: CountOptions) -> tuple[float, float]:
+    least, most = (df if isinstance(df, int) else df * rows for df in (options.min_df, options.max_df))
+    return least, most
+
+
+def given_vocabulary(options: CountOptions) -> pa.LargeStringArray | None:
+    """The terms of the `vocabulary` option, by column."""
+    given = options.vocabulary
+    if given is None:
+        return None
+    terms = _read_vocabulary(given, options) if isinstance(given, str) else terms_in_order(given)
+    if len(terms) > limits.VOCABULARY_TERMS:
+        raise SparsefxValueError(f"vocabulary: has more than {limits.VOCABULARY_TERMS:,} terms, the limit.")
+    vocabulary = arrays.from_strings(terms)
+    lowercased = options.lowercase and options.preprocessor is None and not callable(options.analyzer)
+    # Stripping accents comes after lowercasing, and makes capitals of signs such as ™.
+    if lowercased and options.strip_accents is None:
+        capitals = pc.indices_nonzero(pc.not_equal(pc.ascii_lower(vocabulary), vocabulary))
+        if len(capitals) and options.tokenizer is None:
+            warnings.warn(
+                f"vocabulary: {quote(terms[capitals[0].as_py()])} has capitals, so no lowercased text "
+                "holds it. Lowercase the terms, or set `lowercase: false`.",
+                SparsefxWarning,
+                stacklevel=2,
+            )
+    return vocabulary
+
+
+def _read_vocabulary(path: str, options: CountOptions) -> list[str]:
+    text = wordlists.read_text(path, "vocabulary", limits.VOCABULARY_BYTES)
+    given = _parse_json(text, path) if path.lower().endswith(".json") else _parse_lines(text, path, options)
+    try:
+        return terms_in_order(given)
+    except ValueError as error:
+        raise SparsefxValueError(f"{path}: {error}") from None
+
+
+def _parse_json(text: str, path: str) -> list[str] | dict[str, int]:
+    try:
+        given = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SparsefxValueError(f"{path}: is not JSON: {error}.") from None
+    if isinstance(given, list) and all(isinstance(term, str) for term in given):
+        return given
+    if isinstance(given, dict) and all(type(column) is int for column in given.values()):
+        return given
+    raise SparsefxValueError(f"{path}: is neither a list of terms nor a mapping of terms to columns.")
+
+
+def _parse_lines(text: str, path: str, options: CountOptions) -> list[str]:
+    """Nothing is stripped, unless the options make no term that is empty or has a space at an end."""
+    lines = text.rstrip("\n").split("\n") if text else []
+    by_pattern = options.analyzer == "word" and options.tokenizer is None
+    runs = patterns.as_runs(options.token_pattern) if by_pattern else None
+    if runs is not None and not runs.members[[ord(space) for space in " \t\xa0"]].any():
+        lines = [line.strip(" \t\xa0") for line in lines]
+        while lines and not lines[-1]:
+            lines.pop()
+        for number, line in enumerate(lines, 1):
+            if not line or "\t" in line:
+                problem = f"holds {quote(line)}, with a tab" if line else "is empty"
+                raise SparsefxValueError(
+                    f"{path}, line {number}: {problem}.\n  Write one term on each line, and nothing else."
+                )
+    return [unescape(line) if "\\" in line else line for line in lines]

@@ -1,0 +1,80 @@
+"""Counts to TF-IDF or BM25 weights, in NumPy."""
+
+import io
+
+import numpy as np
+import scipy.sparse
+
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxValueError
+
+from .options import WeightOptions
+
+
+def needs_idf(options: WeightOptions) -> bool:
+    return options.weighting == "bm25" or (options.weighting == "tfidf" and options.use_idf)
+
+
+def inverse_frequencies(df: np.ndarray, rows: int, options: WeightOptions) -> np.ndarray:
+    """Each column's idf, from the number of rows that hold it.
+
+    Without `smooth_idf`, scikit-learn gives infinity to a column that no row holds. Here it gets 0.
+    """
+    df = np.asarray(df, np.float64)
+    if options.weighting == "bm25":
+        return np.log1p((rows - df + 0.5) / (df + 0.5))
+    if options.smooth_idf:
+        return np.log((rows + 1) / (df + 1)) + 1
+    return np.where(df > 0, np.log(max(rows, 1) / np.maximum(df, 1)) + 1, 0.0)
+
+
+def given_idf(options: WeightOptions, width: int) -> np.ndarray | None:
+    """The numbers in the `idf` option's file."""
+    if options.idf is None:
+        return None
+    try:
+        idf = np.lib.format.read_array(io.BytesIO(files.read_bytes(options.idf)), allow_pickle=False)
+    except (OSError, ValueError, MemoryError) as error:
+        raise SparsefxValueError(f"idf: cannot read {options.idf}: {error}.\n  Use numpy.save.") from None
+    if idf.shape != (width,) or idf.dtype.kind not in "fiu" or not np.isfinite(idf).all():
+        raise SparsefxValueError(
+            f"{options.idf}: does not hold {width:,} finite numbers, one for each column.\n"
+            "  Give the idf that was fitted on these columns."
+        )
+    return idf.astype(np.float64)
+
+
+def weigh(
+    counts: scipy.sparse.csr_array, idf: np.ndarray | None, mean_length: float | None, options: WeightOptions
+) -> scipy.sparse.csr_array:
+    """Float64 weights with the entries of `counts`, or `counts` itself for `weighting: count`.
+
+    A row's length is the sum of its counts. Only BM25 uses `mean_length`, the mean over the fitted rows.
+    """
+    if options.weighting == "count":
+        return counts
+    values = counts.data.astype(np.float64)
+    if options.weighting == "bm25":
+        relative = _row_sums(values, counts.indptr) / (mean_length or 1.0)
+        damping = options.k1 * (1 - options.b + options.b * relative)
+        values = _divide(values * (options.k1 + 1), values + damping)
+    elif options.sublinear_tf:
+        values = np.log(values, out=np.full_like(values, -1), where=values != 0) + 1
+    if idf is not None:
+        values *= idf.take(counts.indices)
+    if options.weighting == "tfidf" and options.norm == "l1":
+        values = _divide(values, _row_sums(abs(values), counts.indptr))
+    elif options.weighting == "tfidf" and options.norm == "l2":
+        values = _divide(values, np.sqrt(_row_sums(values * values, counts.indptr)))
+    return scipy.sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
+
+
+def _row_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """For each entry, the sum of its row."""
+    lengths = np.diff(offsets)
+    filled = lengths > 0
+    return np.repeat(np.add.reduceat(values, offsets[:-1][filled]), lengths[filled])
+
+
+def _divide(values: np.ndarray, by: np.ndarray) -> np.ndarray:
+    return np.divide(values, by, out=np.zeros_like(values), where=by != 0)
