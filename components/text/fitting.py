@@ -42,7 +42,7 @@ class FitVocabulary(beam.PTransform):
             counts
             | "Scatter" >> beam.ParDo(_Scatter(self._options)).with_output_types(tuple[int, Any])
             | "Group" >> beam.GroupByKey()
-            | "Prune" >> beam.MapTuple(_prune_bucket, self._options, self._where)
+            | "Prune" >> beam.Map(_prune_bucket, self._options, self._where)
             | "Gather" >> beam.CombineGlobally(_Gather(self._options, self._where))
             | "Sort" >> beam.Map(_sort, self._options, self._where)
         )
@@ -83,15 +83,15 @@ def bucket_of(terms: pa.LargeStringArray) -> np.ndarray:
     return ((mixed >> np.uint64(56)) % np.uint64(BUCKETS)).astype(np.uint8)
 
 
-def _prune_bucket(_: int, parts: Iterable[TermStatistics], options: CountOptions, where: str) -> Survivors:
+def _prune_bucket(bucket: tuple[int, Iterable[Any]], options: CountOptions, where: str) -> Survivors:
     held: list[TermStatistics] = []
     added = 0
-    for part in parts:
+    for part in bucket[1]:
         held.append(part)
         added += len(part.terms) + 100
         if added >= max(HELD_TERMS, len(held[0].terms)):
             held, added = [merge(held)[0]], 0
-    statistics, _ids = merge(held)
+    statistics, _ = merge(held)
     return len(statistics.terms), statistics.take(prune(statistics, options, where))
 
 

@@ -5,6 +5,7 @@ import tensorflow as tf
 from .options import WeightOptions
 
 
+@tf.autograph.experimental.do_not_convert
 def weigh(
     counts: tf.SparseTensor, idf: tf.Tensor | None, mean_length: tf.Tensor | None, options: WeightOptions
 ) -> tf.SparseTensor:

@@ -1,0 +1,122 @@
+"""Texts as words or characters, in stock TensorFlow ops.
+
+Rows are flat tensors with row splits, since ragged ops are slow to trace and to run. Strings are only
+ever cut and joined: TensorFlow's encoder of code points replaces the noncharacters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from . import characters, patterns
+from .options import TokenOptions
+
+
+class Spans(NamedTuple):
+    """Item i is the bytes of `data` from `starts[i]` up to `starts[i + 1]`. `splits` makes rows of items."""
+
+    data: tf.Tensor
+    starts: tf.Tensor
+    splits: tf.Tensor
+
+    def cut(self, firsts: tf.Tensor, stops: tf.Tensor, less: int = 0) -> tf.Tensor:
+        """The strings of the items from each first up to its stop, less some bytes at the end."""
+        begins = tf.gather(self.starts, firsts)
+        lengths = tf.gather(self.starts, stops) - begins
+        return tf.strings.substr(self.data, begins, lengths - less if less else lengths)
+
+
+def offsets_of(lengths: tf.Tensor) -> tf.Tensor:
+    return tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]])
+
+
+def where(condition: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(tf.where(condition), [-1])
+
+
+def count_below(ordered: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """For each value, how many of `ordered` are less than it."""
+    counts = tf.raw_ops.LowerBound(
+        sorted_inputs=tf.expand_dims(ordered, 0), values=tf.expand_dims(values, 0), out_type=tf.int64
+    )
+    return tf.reshape(counts, [-1])
+
+
+def rows_of(splits: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+    return count_below(splits, positions + 1) - 1
+
+
+def split_characters(texts: tf.Tensor) -> tuple[Spans, tf.Tensor]:
+    """The characters of texts, and their code points. Anything but UTF-8 is an error."""
+    splits, codes = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", errors="strict")
+    sizes = count_below(np.array([0, 0x80, 0x800, 0x10000], np.int32) - 1, codes)
+    return Spans(tf.strings.reduce_join(texts), offsets_of(sizes), splits), codes
+
+
+def preprocess(texts: tf.Tensor, options: TokenOptions) -> tf.Tensor:
+    if options.lowercase:
+        cased, ignorable = characters.sigma_context()
+        skip = f"{_regex_class(ignorable)}*"
+        final = f"({_regex_class(cased)}{skip})Σ({skip}(?:{_regex_class(~(cased | ignorable))}|\\z))"
+        texts = tf.strings.lower(tf.strings.regex_replace(texts, final, r"\1ς\2"))
+    if options.lowercase or options.strip_accents:
+        texts = _replace(texts, characters.replacements(options.lowercase, options.strip_accents))
+    if options.strip_accents == "ascii":
+        texts = tf.strings.regex_replace(texts, r"[^\x00-\x7f]+", "")
+    return texts
+
+
+def _replace(texts: tf.Tensor, replacements: dict[int, str]) -> tf.Tensor:
+    """Joins the replacements of some characters with the stretches between those."""
+    text, codes = split_characters(texts)
+    keys = tf.constant(np.array([*replacements, characters.CODE_POINTS], np.int32))
+    entries = count_below(keys, codes)
+    hits = where(tf.equal(tf.gather(keys, entries), codes))
+    new = tf.gather(np.array(list(replacements.values()), object), tf.gather(entries, hits))
+    between = text.cut(tf.pad(hits + 1, [[1, 0]]), tf.concat([hits, text.splits[-1:]], 0))
+    data = tf.strings.reduce_join(tf.strings.join([between, tf.concat([new, [""]], 0)]))
+    old_sizes = tf.gather(text.starts, hits + 1) - tf.gather(text.starts, hits)
+    growth = offsets_of(tf.cast(tf.strings.length(new), tf.int64) - old_sizes)
+    edges = tf.gather(text.starts, text.splits) + tf.gather(growth, count_below(hits, text.splits))
+    return tf.strings.substr(data, edges[:-1], edges[1:] - edges[:-1])
+
+
+def collapse_spaces(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.regex_replace(texts, _regex_class(characters.members_of(r"\s")) + "{2,}", " ")
+
+
+def _regex_class(members: np.ndarray) -> str:
+    pairs = characters.edges_of(members).reshape(-1, 2)
+    return "[" + "".join(f"\\x{{{start:x}}}-\\x{{{stop - 1:x}}}" for start, stop in pairs) + "]"
+
+
+def split_words(texts: tf.Tensor, pattern: str) -> tuple[tf.Tensor, tf.Tensor]:
+    """What `re.findall` finds in the texts, and its row splits."""
+    runs = patterns.as_runs(pattern)
+    if runs is not None and runs.check is None:
+        return split_runs(texts, runs)
+    translation = patterns.translate(pattern)
+    text, codes = split_characters(texts)
+    letters = tf.gather(translation.letters, count_below(translation.starts.astype(np.int32), codes + 1) - 1)
+    firsts = text.splits[:-1]
+    stand_ins = tf.strings.substr(tf.strings.reduce_join(letters), firsts, text.splits[1:] - firsts)
+    marked = tf.strings.regex_replace(stand_ins, translation.pattern, translation.rewrite)
+    marked_bytes = tf.io.decode_raw(tf.strings.reduce_join(marked), tf.uint8)
+    marks = where(tf.cast(marked_bytes, tf.int32) <= patterns.CLOSE)
+    edges = marks - tf.range(tf.size(marks, tf.int64))
+    splits = count_below(marks[::2], offsets_of(tf.strings.length(marked)))
+    return text.cut(edges[::2], edges[1::2]), splits
+
+
+def split_runs(texts: tf.Tensor, runs: patterns.Runs) -> tuple[tf.Tensor, tf.Tensor]:
+    text, codes = split_characters(texts)
+    edges = characters.edges_of(runs.members).astype(np.int32)
+    inside = count_below(edges - 1, codes) % 2
+    # Characters are in one run if they are neighbours with one mark: their row's number, or 0 if outside.
+    marks = inside * count_below(text.splits - 1, tf.range(tf.size(codes, tf.int64)))
+    changes = where(tf.not_equal(tf.pad(marks, [[1, 0]]), tf.pad(marks, [[0, 1]])))
+    firsts, stops = changes[:-1], changes[1:]
+    words = where(tf.gather(inside, firsts) * (stops - firsts) >= runs.shortest)
+    firsts = tf.gather(firsts, words)
+    return text.cut(firsts, tf.gather(stops, words)), count_below(firsts, text.splits)
