@@ -5,6 +5,7 @@ import io
 import numpy as np
 import scipy.sparse
 
+from sparsefx.components import limits
 from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxValueError
 
@@ -36,12 +37,24 @@ def given_idf(options: WeightOptions, width: int) -> np.ndarray | None:
         idf = np.lib.format.read_array(io.BytesIO(files.read_bytes(options.idf)), allow_pickle=False)
     except (OSError, ValueError, MemoryError) as error:
         raise SparsefxValueError(f"idf: cannot read {options.idf}: {error}.\n  Use numpy.save.") from None
+    return check_idf(idf, width, options.idf)
+
+
+def check_idf(idf: np.ndarray, width: int, where: str) -> np.ndarray:
     if idf.shape != (width,) or idf.dtype.kind not in "fiu" or not np.isfinite(idf).all():
         raise SparsefxValueError(
-            f"{options.idf}: does not hold {width:,} finite numbers, one for each column.\n"
+            f"{where} does not hold {width:,} finite numbers, one for each column.\n"
             "  Give the idf that was fitted on these columns."
         )
     return idf.astype(np.float64)
+
+
+def check_idf_width(width: int, where: str) -> None:
+    if width > limits.DENSE_STATISTIC_WIDTH:
+        raise SparsefxValueError(
+            f"{where}: an idf for {width:,} columns is past the limit of {limits.DENSE_STATISTIC_WIDTH:,}.\n"
+            "  Lower `hash_buckets`."
+        )
 
 
 def weigh(

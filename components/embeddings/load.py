@@ -1,0 +1,138 @@
+"""Pretrained vectors for a model: from a file of them, or from a feature of an output folder."""
+
+import functools
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning, quote, suggest
+from sparsefx.schemas.manifest import check_file, read_manifest
+
+from .paths import file_of
+from .reading import read_vectors
+from .stored import RESERVED, read_table
+
+READ_AT_ONCE_BYTES = 64 << 20
+"""A larger file is read when it is first needed, so that `align` need not hold all of it."""
+
+
+class Embeddings:
+    """Words and their vectors: `vectors[i]` belongs to `words[i]`."""
+
+    def __init__(self, path: str, table: tuple[list[str], np.ndarray] | None, reserved: int = 0) -> None:
+        self._path, self._table, self._reserved = path, table, reserved
+
+    def __repr__(self) -> str:
+        size = "not read yet" if self._table is None else "{:,} × {}".format(*self.vectors.shape)
+        return f"<Embeddings of {self._path}, {size}>"
+
+    @property
+    def words(self) -> list[str]:
+        return self._read()[0]
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """Float32 `[words, dim]`."""
+        return self._read()[1]
+
+    def _read(self) -> tuple[list[str], np.ndarray]:
+        if self._table is None:
+            self._table = read_vectors(self._path)
+        return self._table
+
+    def align(self, words: Iterable[str] | Mapping[str, int]) -> np.ndarray:
+        """A table whose row i is the vector of `words[i]`, or zeros if that has none.
+
+        A mapping of words to rows, such as a vectorizer's `vocabulary_`, puts each word in its row.
+        """
+        wanted, rows = _words_and_rows(words)
+        known, vectors = self._table or read_vectors(self._path, keep=wanted)
+        positions = {word: i for i, word in enumerate(known) if i >= self._reserved}
+        sources = np.array([positions.get(word, -1) for word in wanted], np.int64)
+        found = sources >= 0
+        if wanted and not found.any():
+            message = f"{self._path} has no vector for any of the {len(wanted):,} words, such as "
+            warnings.warn(f"{message}{quote(wanted[0])}. Check their case.", SparsefxWarning, stacklevel=2)
+        table = np.zeros((rows.max(initial=-1) + 1, vectors.shape[1]), np.float32)
+        table[rows[found]] = vectors[sources[found]]
+        return table
+
+    def lookup(self, ids: Any) -> Any:
+        """The vectors of dense, ragged or sparse row numbers: the same kind of tensor, with one more axis."""
+        from .lookup import gather_rows
+
+        return gather_rows(self._tensor, ids)
+
+    @functools.cached_property
+    def _tensor(self) -> Any:
+        import tensorflow as tf
+
+        # A graph then captures the table, and does not hold it as a constant.
+        with tf.init_scope():
+            return tf.constant(self.vectors)
+
+    def layer(self, trainable: bool = False) -> Any:
+        """A stock `keras.layers.Embedding` that holds the vectors. It masks id 0 where that is padding."""
+        import keras
+
+        layer = keras.layers.Embedding(*self.vectors.shape, mask_zero=self._reserved > 0, trainable=trainable)
+        layer.build((None,))
+        layer.set_weights([self.vectors])
+        return layer
+
+
+def _words_and_rows(words: Iterable[str] | Mapping[str, int]) -> tuple[list[str], np.ndarray]:
+    if isinstance(words, str | bytes | set | frozenset):
+        raise SparsefxTypeError(f"align needs words in order, and got a {type(words).__name__}. Give a list.")
+    wanted = [word.decode() if isinstance(word, bytes) else word for word in words]
+    for word in wanted:
+        if not isinstance(word, str):
+            raise SparsefxTypeError(
+                f"align needs words, and got {quote(word)}, of type {type(word).__name__}."
+            )
+    if not isinstance(words, Mapping):
+        return wanted, np.arange(len(wanted))
+    rows = list(words.values())
+    if not all(isinstance(row, int | np.integer) and row >= 0 for row in rows) or len(set(rows)) < len(rows):
+        raise SparsefxValueError("align needs a mapping that gives each word a row of its own, from 0 up.")
+    return wanted, np.array(rows, np.int64)
+
+
+def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Embeddings:
+    """The vectors in a GloVe, word2vec or fastText file, or those of feature `name` in an output folder.
+
+    A folder's table starts with two rows of zeros, for padding and for unknown words. A file's does not.
+    """
+    path = os.fspath(path)
+    real = file_of(path)
+    if files.is_dir(real):
+        return _load_feature(path, name)
+    if name is not None and files.exists(real):
+        raise SparsefxValueError(
+            f"{path} is a file, and only an output folder has a feature {quote(name)}.\n"
+            "  Leave the name out. A member of an archive is named as ARCHIVE.zip/MEMBER."
+        )
+    if files.exists(real) and files.size(real) > READ_AT_ONCE_BYTES:
+        return Embeddings(path if files.is_url(path) else os.path.abspath(path), None)
+    return Embeddings(path, read_vectors(path))
+
+
+def _load_feature(out: str, name: str | None) -> Embeddings:
+    manifest = read_manifest(out)
+    stored = (
+        path.removeprefix("embeddings/") for path in manifest["checksums"] if path.startswith("embeddings/")
+    )
+    known = [file.removesuffix(".npy") for file in stored if file.endswith(".npy")]
+    if name is None and len(known) == 1:
+        name = known[0]
+    if name is None or name not in known:
+        problem = "needs the name of a feature" if name is None else f"has no embeddings for {quote(name)}"
+        hint = suggest(name or "", known) if known else "None of its features is of kind `embedding`."
+        raise SparsefxValueError(f"{out} {problem}. {hint}")
+    for suffix in (".npy", ".txt"):
+        check_file(out, manifest, f"embeddings/{name}{suffix}")
+    return Embeddings(out, read_table(files.join(out, "embeddings"), name), len(RESERVED))

@@ -1,0 +1,121 @@
+"""Reading a file of word vectors. Its content tells its format; its name need not."""
+
+import itertools
+import re
+import warnings
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from sparsefx.components import limits
+from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+
+from .binary_format import read_binary
+from .streams import read_blocks
+from .text_format import as_utf8, guess_dim, is_number, read_text
+
+_HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r*\n|\r|\Z)")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_OTHER_FORMATS = {
+    b"\xba\x16\x4f\x2f": "is a fastText model.\n  Give the .vec file that comes with it.",
+    b"\x80": "is a pickle, which is never loaded.\n  Write it again with gensim's `save_word2vec_format`.",
+    b"\x93NUMPY": "is a NumPy array, which has no words.\n  Write each word and its numbers on a line.",
+}
+
+
+def read_vectors(path: str, keep: Collection[str] | None = None) -> tuple[list[str], np.ndarray]:
+    """The words of a file and their float32 vectors, in its order: all, or those in `keep`.
+
+    Every entry's length is checked, but only the numbers that are kept are parsed.
+    """
+    blocks = as_utf8(read_blocks(path))
+    start = next(blocks, b"")
+    for magic, problem in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise SparsefxValueError(f"{path} {problem}")
+    header = _find_header(start)
+    dim = int(header[2]) if header else guess_dim(start)
+    if not 0 < dim <= limits.DENSE_ELEMENTS:
+        raise SparsefxValueError(
+            f"{path} holds no word vectors: it starts with {quote(start[:80].decode(errors='replace'))}.\n"
+            "  Each line needs a word and its numbers, with spaces between them and decimal points."
+        )
+    body = start[header.end() :] if header else start
+    blocks = itertools.chain([body], blocks)
+    binary = header is not None and _is_binary(body, dim)
+    words = _Words(keep, "entry" if binary else "line")
+    if binary:
+        parts = read_binary(blocks, path, dim, words.add)
+    else:
+        parts = read_text(blocks, path, dim, len(header[0].splitlines()) + 1 if header else 1, words.add)
+    vectors = _stack(parts, dim)
+    if header and words.count != int(header[1]):
+        raise SparsefxValueError(
+            f"{path}: its first line promises {int(header[1]):,} vectors, and it holds {words.count:,}.\n"
+            "  Copy the file again, or mend that line."
+        )
+    if not words.count:
+        raise SparsefxValueError(f"{path} holds no word vectors.\n  Export them again.")
+    words.warn(path)
+    return list(words.kept), vectors
+
+
+def _find_header(start: bytes) -> re.Match[bytes] | None:
+    """The line `count dim`, unless it is a word that is a number, in a file of one dimension."""
+    header = _HEADER.match(start)
+    if header is None or int(header[2]) == 1:
+        return header
+    lines = [line.split() for line in start[header.end() :].splitlines()[:20] if line.strip()]
+    return None if lines and all(len(line) == 2 and is_number(line[1]) for line in lines) else header
+
+
+def _is_binary(body: bytes, dim: int) -> bool:
+    fields = body.lstrip(b"\r\n").partition(b"\n")[0].split()
+    if len(fields) > dim and all(map(is_number, fields[-dim:])):
+        return False
+    # A faulty line of text is still text, so that its error has a line number.
+    sample = body[: 1 << 16]
+    return _CONTROL.search(sample) is not None or "\ufffd" in sample.decode(errors="replace")[: (1 << 14)]
+
+
+def _stack(parts: Iterator[np.ndarray], dim: int) -> np.ndarray:
+    """Joins the parts in one growing buffer, where concatenating would hold them all twice."""
+    table = bytearray()
+    for part in parts:
+        table += part.tobytes()
+    return np.frombuffer(table, np.float32).reshape(-1, dim)
+
+
+class _Words:
+    """Decides which entries are kept, and remembers what was wrong with others."""
+
+    def __init__(self, keep: Collection[str] | None, unit: str) -> None:
+        self.kept: dict[str, None] = {}
+        self.count = 0
+        self._keep = None if keep is None else set(keep)
+        self._unit = unit
+        self._skipped: dict[str, tuple[int, str, int]] = {}
+
+    def add(self, encoded: bytes, number: int) -> bool:
+        self.count += 1
+        try:
+            word = encoded.decode()
+        except UnicodeDecodeError:
+            return self._skip("is not whole UTF-8, and is left out", encoded.decode(errors="replace"), number)
+        if word in self.kept:
+            return self._skip("is there a second time, and keeps its first vector", word, number)
+        if self._keep is not None and word not in self._keep:
+            return False
+        self.kept[word] = None
+        return True
+
+    def _skip(self, problem: str, word: str, number: int) -> bool:
+        number, word, count = self._skipped.get(problem, (number, word, 0))
+        self._skipped[problem] = number, word, count + 1
+        return False
+
+    def warn(self, path: str) -> None:
+        for problem, (number, word, count) in self._skipped.items():
+            others = f" The same goes for {count - 1:,} more." if count > 1 else ""
+            message = f"{path}, {self._unit} {number}: the word {quote(word)} {problem}.{others}"
+            warnings.warn(message, SparsefxWarning, stacklevel=3)

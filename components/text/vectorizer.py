@@ -1,0 +1,272 @@
+"""The batch kernels as a scikit-learn estimator, and fitted vectorizers as config."""
+
+import hashlib
+import inspect
+import io
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning
+
+from . import arrays, wordlists
+from .batches import text_batches
+from .counting import TermCounts, count_terms, move_columns, project
+from .options import DEFAULT_PATTERN, TextOptions, TokenOptions, terms_in_order
+from .support import why_slow
+from .vocabulary import given_vocabulary, merge, prune, refuse_empty, term_statistics
+from .weighting import check_idf, check_idf_width, given_idf, inverse_frequencies, needs_idf, weigh
+
+
+class UnfittedError(SparsefxValueError, NotFittedError):
+    """A vectorizer was used before `fit`."""
+
+
+class Vectorizer(TransformerMixin, BaseEstimator):
+    """Texts to a sorted CSR matrix: int64 counts, or float64 weights.
+
+    It takes the options of a `text` feature, which are CountVectorizer's and TfidfTransformer's
+    parameters, `hash_buckets`, and `weighting`. `idf` can also be the array itself.
+    """
+
+    def __init__(
+        self,
+        *,
+        analyzer: Any = "word",
+        ngram_range: Any = (1, 1),
+        lowercase: bool = True,
+        strip_accents: Any = None,
+        token_pattern: str | None = DEFAULT_PATTERN,
+        stop_words: Any = None,
+        tokenizer: Any = None,
+        preprocessor: Any = None,
+        min_df: float = 1,
+        max_df: float = 1.0,
+        max_features: int | None = None,
+        vocabulary: Any = None,
+        binary: bool = False,
+        hash_buckets: int | None = None,
+        weighting: str = "count",
+        norm: str | None = "l2",
+        use_idf: bool = True,
+        smooth_idf: bool = True,
+        sublinear_tf: bool = False,
+        k1: float = 1.2,
+        b: float = 0.75,
+        idf: Any = None,
+    ) -> None:
+        # scikit-learn reads the parameters from the signature, and wants each stored as it was given.
+        given = locals()
+        for name in TextOptions.model_fields:
+            setattr(self, name, given[name])
+
+    @classmethod
+    def from_sklearn(cls, fitted: CountVectorizer) -> Self:
+        """A fitted twin of a Count- or TfidfVectorizer. It keeps the columns and idf, even if refitted."""
+        vectorizer = cls(**_sklearn_parameters(fitted))
+        vectorizer.fit([])
+        return vectorizer
+
+    def fit(self, raw_documents: Any, y: Any = None) -> Self:
+        self._fit(raw_documents)
+        return self
+
+    def fit_transform(self, raw_documents: Any, y: Any = None) -> scipy.sparse.csr_matrix:
+        return self._weigh(self._fit(raw_documents))
+
+    def transform(self, raw_documents: Any) -> scipy.sparse.csr_matrix:
+        if not self.__sklearn_is_fitted__():
+            options = self._parse()
+            has_columns = options.vocabulary is not None or options.hash_buckets is not None
+            if not has_columns or (needs_idf(options) and self.get_params()["idf"] is None):
+                self._check_fitted()
+            return type(self)(**self.get_params(deep=False)).fit_transform(raw_documents)
+        return self._weigh(_stack([self._project(part) for part in _count(raw_documents, self._options)]))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The term of each column."""
+        self._check_fitted()
+        if self._terms is None:
+            raise SparsefxValueError("Vectorizer: the columns of `hash_buckets` have no terms.")
+        return np.array(arrays.to_strings(self._terms), object)
+
+    @property
+    def vocabulary_(self) -> dict[str, int]:
+        """The column of each term."""
+        self._check_fitted()
+        if self._terms is None:
+            raise AttributeError("A Vectorizer with `hash_buckets` has no vocabulary_.")
+        if self._columns is None:
+            self._columns = {term: column for column, term in enumerate(arrays.to_strings(self._terms))}
+        return self._columns
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_options")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise UnfittedError("This Vectorizer is not fitted yet. Call `fit` first.")
+
+    def _parse(self) -> TextOptions:
+        given = _changed(self.get_params(deep=False))
+        if not isinstance(given.get("idf", ""), str | os.PathLike):
+            # The options take only a file, but their checks of what goes with it apply to an array too.
+            return TextOptions.parse(given | {"idf": "."}, "Vectorizer").model_copy(update={"idf": None})
+        return TextOptions.parse(given, "Vectorizer")
+
+    def _fit(self, texts: Any) -> scipy.sparse.csr_array:
+        options = self._parse()
+        if isinstance(options.stop_words, str) and options.stop_words != "english":
+            options = options.model_copy(update={"stop_words": tuple(wordlists.stop_words(options))})
+        if reason := why_slow(options):
+            message = f"Vectorizer: {reason}, so texts take the slower exact path."
+            warnings.warn(message, SparsefxWarning, stacklevel=3)
+        terms = given_vocabulary(options)
+        if terms is None and options.hash_buckets is None:
+            terms, counts = _fit_columns(list(_count(texts, options)), options)
+        else:
+            counts = _stack([project(part, terms, options) for part in _count(texts, options)])
+        self.idf_ = self._fit_idf(counts, options)
+        self.mean_length_ = counts.data.sum() / max(counts.shape[0], 1)
+        self._terms, self._options = terms, options
+        self._columns: dict[str, int] | None = None
+        return counts
+
+    def _fit_idf(self, counts: scipy.sparse.csr_array, options: TextOptions) -> np.ndarray | None:
+        rows, width = counts.shape
+        if options.idf is not None:
+            return given_idf(options, width)
+        if (given := self.get_params(deep=False)["idf"]) is not None:
+            return check_idf(np.asarray(given), width, "Vectorizer: `idf`")
+        if not needs_idf(options):
+            return None
+        check_idf_width(width, "Vectorizer")
+        return inverse_frequencies(np.bincount(counts.indices, minlength=width), rows, options)
+
+    def _project(self, counts: TermCounts) -> scipy.sparse.csr_array:
+        if self._terms is None or len(counts.terms) > len(self._terms) // 20:
+            return project(counts, self._terms, self._options)
+        # Arrow would hash the whole vocabulary again for a few terms.
+        find = self.vocabulary_.get
+        columns = np.array([find(term, -1) for term in arrays.to_strings(counts.terms)], np.int32)
+        return move_columns(counts.matrix, columns, len(self._terms), self._options.binary)
+
+    def _weigh(self, counts: scipy.sparse.csr_array) -> scipy.sparse.csr_matrix:
+        return scipy.sparse.csr_matrix(weigh(counts, self.idf_, self.mean_length_, self._options))
+
+
+def _count(texts: Any, options: TextOptions) -> Iterator[TermCounts]:
+    return (count_terms(batch, options) for batch in text_batches(texts, "Vectorizer"))
+
+
+def _stack(parts: list[scipy.sparse.csr_array]) -> scipy.sparse.csr_array:
+    return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, "csr")
+
+
+def _fit_columns(parts: list[TermCounts], options: TextOptions) -> tuple[pa.Array, scipy.sparse.csr_array]:
+    statistics, positions = merge([term_statistics(part, options) for part in parts])
+    kept = prune(statistics, options, "Vectorizer")
+    if not len(kept):
+        raise refuse_empty(len(statistics.terms), statistics.rows, options, "Vectorizer")
+    kept = kept[arrays.sort_order(statistics.terms.take(kept))]
+    columns = np.full(len(statistics.terms), -1, np.int32)
+    columns[kept] = np.arange(len(kept))
+    by_part = np.split(columns[positions], np.cumsum([len(part.terms) for part in parts])[:-1])
+    moved = [
+        move_columns(part.matrix, own, len(kept), options.binary)
+        for part, own in zip(parts, by_part, strict=True)
+    ]
+    return statistics.terms.take(kept), _stack(moved)
+
+
+def _changed(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those that are not at their defaults. `1` is not `1.0`."""
+    usual = {name: field.default for name, field in TextOptions.model_fields.items()}
+    return {
+        name: value
+        for name, value in parameters.items()
+        if type(value) is not type(usual[name]) or value != usual[name]
+    }
+
+
+def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
+    kind = type(fitted).__name__
+    if not isinstance(fitted, CountVectorizer):
+        raise SparsefxTypeError(f"Expected a fitted CountVectorizer or TfidfVectorizer, and got a {kind}.")
+    is_tfidf = isinstance(fitted, TfidfVectorizer)
+    stock = TfidfVectorizer if is_tfidf else CountVectorizer
+
+    def overrides(*names: str) -> bool:
+        return any(inspect.getattr_static(fitted, n) is not inspect.getattr_static(stock, n) for n in names)
+
+    if not hasattr(fitted, "vocabulary_") or (is_tfidf and fitted.use_idf and not hasattr(fitted, "idf_")):
+        raise UnfittedError(f"This {kind} is not fitted yet. Call its `fit` first.")
+    if fitted.input != "content":
+        raise SparsefxValueError(f"This {kind} reads files. Call `set_params(input='content')` on it first.")
+    if overrides("transform", "_count_vocab"):
+        raise SparsefxTypeError(f"{kind} has a `transform` of its own, which cannot be repeated.")
+    steps = ["build_analyzer", "build_preprocessor", "build_tokenizer", "get_stop_words", "decode"]
+    if overrides(*steps, "_word_ngrams", "_char_ngrams", "_char_wb_ngrams"):
+        parameters = {"analyzer": fitted.build_analyzer()}
+    elif callable(fitted.analyzer):
+        parameters = {"analyzer": fitted.analyzer}
+    else:
+        unused = [] if fitted.analyzer == "word" else ["stop_words", "token_pattern", "tokenizer"]
+        parameters = {name: getattr(fitted, name) for name in TokenOptions.model_fields if name not in unused}
+    parameters |= {"vocabulary": terms_in_order(fitted.vocabulary_), "binary": fitted.binary}
+    if is_tfidf:
+        parameters |= {
+            name: getattr(fitted, name) for name in ("norm", "use_idf", "smooth_idf", "sublinear_tf")
+        }
+        parameters |= {
+            "weighting": "tfidf",
+            "idf": np.nan_to_num(fitted.idf_, posinf=0) if fitted.use_idf else None,
+        }
+    return parameters
+
+
+def options_of(fitted: Any, folder: str) -> dict[str, Any]:
+    """The keys of a `text` feature that repeat a fitted vectorizer. Its terms and idf go to files in `folder`."""
+    if not isinstance(fitted, Vectorizer):
+        with warnings.catch_warnings():
+            # The run itself says if it takes the slower path.
+            warnings.simplefilter("ignore", SparsefxWarning)
+            fitted = Vectorizer.from_sklearn(fitted)
+    fitted._check_fitted()
+    options = fitted._options
+    if options.weighting == "bm25":
+        raise SparsefxValueError(
+            "A config cannot hold the statistics of a Vectorizer with `weighting: bm25`.\n"
+            "  Give the feature that weighting and `vocabulary`, and it fits them on `train`."
+        )
+    fitted_away = ("min_df", "max_df", "max_features", "vocabulary", "idf")
+    keys = _changed({name: value for name, value in options if name not in fitted_away})
+    keys = {name: list(value) if isinstance(value, tuple) else value for name, value in keys.items()}
+    if fitted._terms is not None:
+        keys["vocabulary"] = _store(folder, json.dumps(arrays.to_strings(fitted._terms)).encode(), "json")
+    if fitted.idf_ is not None:
+        file = io.BytesIO()
+        np.save(file, fitted.idf_, allow_pickle=False)
+        keys["idf"] = _store(folder, file.getvalue(), "npy")
+    return keys
+
+
+def _store(folder: str, data: bytes, extension: str) -> str:
+    path = files.join(folder, f"{hashlib.sha256(data).hexdigest()[:32]}.{extension}")
+    files.write_bytes(path, data)
+    return path if files.is_url(path) else os.path.abspath(path)
