@@ -28,3 +28,6 @@ NGRAM_SIZE = 64
 
 VOCABULARY_BYTES = 1 << 30
 """A file that gives a vocabulary."""
+
+MATRIX_ROWS = 1 << 32
+"""The rows that one matrix file declares, which a few bytes can do."""

@@ -1,0 +1,175 @@
+"""NumPy arrays, Python values and any Arrow type, as the few Arrow types that a Column holds."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.schemas.errors import SparsefxValueError, quote
+
+from .column import Column
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_large_list(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.large_string(), pa.large_binary(), pa.string(), pa.binary())
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def to_numpy(array: pa.Array, null: Any = None) -> np.ndarray:
+    return (array.fill_null(null) if array.null_count and null is not None else array).to_numpy(
+        zero_copy_only=False
+    )
+
+
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def row_of(indptr: np.ndarray, entry: Any) -> int:
+    return int(np.searchsorted(indptr, entry, side="right")) - 1
+
+
+def unnest(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The offsets, from 0, and the items of a list array. A null list is empty."""
+    return offsets_of(to_numpy(lists.value_lengths(), 0)), lists.flatten()
+
+
+def nest(indptr: np.ndarray, items: pa.Array, nulls: pa.Array | None = None) -> pa.Array:
+    return pa.LargeListArray.from_arrays(pa.array(indptr, pa.int64()), items, mask=nulls)
+
+
+def sparse_rows(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> pa.Array:
+    lists = [nest(indptr, pa.array(indices.astype(np.int64, copy=False))), nest(indptr, from_numpy(values))]
+    return pa.StructArray.from_arrays(lists, ["indices", "values"])
+
+
+def from_numpy(array: np.ndarray) -> pa.Array:
+    """Rows of numbers or strings. Each further axis becomes a fixed-size list."""
+    flat = array.astype(array.dtype.newbyteorder("="), copy=False).reshape(-1)
+    if flat.dtype.kind == "f" and flat.dtype.itemsize not in (4, 8):
+        flat = flat.astype(np.float64)
+    if flat.dtype.kind in "SU":
+        # Arrow would cut NumPy's fixed-width strings at their first zero byte.
+        values = pa.array(flat.tolist(), pa.large_string() if flat.dtype.kind == "U" else pa.large_binary())
+    else:
+        values = pa.array(flat)
+    for axis in range(array.ndim - 1, 0, -1):
+        rows = int(np.prod(array.shape[:axis]))
+        size = array.shape[axis]
+        values = (
+            pa.FixedSizeListArray.from_arrays(values, size)
+            if size
+            else nest(np.zeros(rows + 1, np.int64), values)
+        )
+    return values
+
+
+def from_python(values: Sequence[Any]) -> tuple[pa.Array, bool]:
+    """An array, and whether it is untyped: values of mixed types are spelled out, as a CSV would have them."""
+    try:
+        array = pa.array(values, from_pandas=True)
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, False
+    except (pa.ArrowException, OverflowError, TypeError):
+        return pa.array([_spell(value) for value in values], pa.large_string(), from_pandas=True), True
+
+
+def _spell(value: Any) -> str | None:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if value is None or value != value:
+        return None
+    return str(value) if isinstance(value, str | bool) else json.dumps(value, ensure_ascii=False)
+
+
+def make_column(name: str, values: Any, path: str, positions: np.ndarray, **details: Any) -> Column:
+    """A Column from Arrow values of any type."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    values.validate(full=True)
+    column = Column(name, values, path, positions, **details)
+    if pa.types.is_struct(values.type) and "values" in _fields(values):
+        rows, width = _vectors(column)
+        return Column(name, rows, path, positions, width=width, **details)
+    if (plain := _plain(values)) is None:
+        raise SparsefxValueError(
+            f"{path}: column {quote(name)} has the type {quote(values.type)}.\n"
+            "  Save it as text, numbers, lists of them, or a struct of `indices` and `values`."
+        )
+    return Column(name, plain, path, positions, **details)
+
+
+def _plain(values: pa.Array) -> pa.Array | None:
+    kind = values.type
+    if isinstance(values, pa.ExtensionArray):
+        return _plain(values.storage)
+    if pa.types.is_dictionary(kind):
+        return _plain(values.dictionary_decode())
+    if pa.types.is_fixed_size_list(kind) and kind.list_size and not values.null_count:
+        items = _plain(values.flatten())
+        return None if items is None else pa.FixedSizeListArray.from_arrays(items, kind.list_size)
+    if is_list(kind):
+        indptr, items = unnest(values)
+        items = _plain(items)
+        return None if items is None else nest(indptr, items, values.is_null() if values.null_count else None)
+    if pa.types.is_float16(kind) or pa.types.is_decimal(kind):
+        return values.cast(pa.float64())
+    if is_number(kind):
+        return values
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
+        return values.cast(pa.large_binary())
+    if is_text(kind) or kind in (pa.null(), pa.string_view()) or pa.types.is_temporal(kind):
+        return values.cast(pa.large_string())
+    return None
+
+
+def _fields(struct: pa.Array) -> dict[str, pa.Array]:
+    return dict(zip((field.name for field in struct.type), struct.flatten(), strict=True))
+
+
+def _vectors(column: Column) -> tuple[pa.Array, int | None]:
+    """Structs of `indices`, `values` and perhaps `size`. Spark leaves `indices` null in a dense vector."""
+    fields = _fields(column.values)
+    absent = pa.nulls(len(column))
+    fix = "Save each row as a list of integer `indices` and a list of as many numeric `values`."
+    try:
+        listed = fields.get("indices", absent).cast(pa.large_list(pa.int64()))
+        lists = (
+            fields["values"]
+            if is_list(fields["values"].type)
+            else fields["values"].cast(pa.large_list(pa.int64()))
+        )
+        sizes = to_numpy(fields.get("size", absent).cast(pa.int64()), -1)
+        indptr, values = unnest(lists)
+        values = values if is_number(values.type) else values.cast(pa.float64())
+    except pa.ArrowException:
+        column.fail(0, f"has the type {quote(column.values.type)}, which is not a vector.", fix)
+    (index_ptr, given), lengths = unnest(listed), np.diff(indptr)
+    dense = to_numpy(pc.and_(listed.is_null(), lists.is_valid()))
+    if (uneven := ~dense & (np.diff(index_ptr) != lengths)).any():
+        column.fail(int(uneven.argmax()), "has more or fewer indices than values.", fix)
+    for pointer, items in ((index_ptr, given), (indptr, values)):
+        if items.null_count:
+            column.fail(row_of(pointer, to_numpy(items.is_null()).argmax()), "has a null or NaN entry.", fix)
+    indices = np.arange(indptr[-1]) - np.repeat(indptr[:-1], lengths)
+    indices[~np.repeat(dense, lengths)] = to_numpy(given)
+    sizes = np.where(dense, lengths, sizes)
+    width = int(sizes[sizes >= 0][0]) if (sizes >= 0).any() else None
+    if (other := (sizes >= 0) & (sizes != width)).any():
+        row = int(other.argmax())
+        column.fail(row, f"has size {sizes[row]:,}, and an earlier row {width:,}.", "Give all rows one size.")
+    return sparse_rows(indptr, indices, to_numpy(values)), width
+
+
+def numbered(start: int, count: int) -> np.ndarray:
+    """The positions of `count` rows that follow `start` others."""
+    return np.arange(start + 1, start + count + 1)

@@ -1,0 +1,265 @@
+"""A column's cells as text, numbers, ids or matrix entries, whatever format they came from."""
+
+import dataclasses
+import json
+import math
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components import limits
+from sparsefx.schemas.errors import quote
+
+from .arrays import is_list, is_text, nest, offsets_of, row_of, to_numpy, unnest
+from .column import Column
+from .numerals import matches, parse_numbers
+
+_GROUPED = r"^\s*[+\-−]?[0-9]*([.,'’ \x{a0}\x{202f}][0-9]+)+([eE][+-]?[0-9]+)?\s*$"
+
+
+def as_text(column: Column) -> pa.LargeStringArray:
+    """Nulls and NaN stay null, numbers are spelled as Python spells them, and bytes are read as UTF-8."""
+    values = column.values
+    if is_text(values.type) or pa.types.is_integer(values.type) or values.null_count == len(values):
+        try:
+            return values.cast(pa.large_string()) if values.null_count < len(values) else _nulls(len(values))
+        except pa.ArrowInvalid:
+            cells = values.to_pylist()
+            row = next(
+                n for n, cell in enumerate(cells) if cell and cell.decode(errors="ignore").encode() != cell
+            )
+            column.fail(row, "holds bytes that are not UTF-8.", "Save its text as UTF-8.")
+    if column.is_sparse or is_list(values.type):
+        column.fail(0, "holds lists or vectors, not text.", "Name a column with one value in each row.")
+    encoded = values.dictionary_encode()
+    words = [None if value != value else str(value) for value in to_numpy(encoded.dictionary)]
+    return pa.array(words, pa.large_string()).take(encoded.indices)
+
+
+def _nulls(count: int) -> pa.Array:
+    return pa.nulls(count, pa.large_string())
+
+
+def _is_empty(text: pa.Array) -> np.ndarray:
+    return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text)), 0) == 0
+
+
+def _items(column: Column) -> tuple[np.ndarray, Column]:
+    """A list column's offsets, and its items as a column in which each remembers its row."""
+    indptr, items = unnest(column.values)
+    return indptr, dataclasses.replace(
+        column, values=items, positions=np.repeat(column.positions, np.diff(indptr))
+    )
+
+
+def number_type(column: Column) -> Literal["int", "float"] | None:
+    """The type of a column's numbers, or None if a cell that is not empty holds none.
+
+    Strings count as numbers only in a format without types. A column of empty cells is "int".
+    """
+    values = column.values.field("values") if column.is_sparse else column.values
+    while is_list(values.type):
+        values = values.flatten()
+    if not is_text(values.type):
+        return "float" if pa.types.is_floating(values.type) else "int"
+    if not column.untyped:
+        return None if pc.any(pc.greater(pc.binary_length(values), 0)).as_py() else "int"
+    # Most columns of words show it at once.
+    for sample in (values[:16], values):
+        numbers = parse_numbers(sample.filter(~_is_empty(sample)), column.decimal)
+        if np.isnan(numbers).any():
+            return None
+    return "int" if numbers.dtype == np.int64 else "float"
+
+
+def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
+    """An array [rows, *shape]: int64 if every cell is an integer, else float64.
+
+    With `lenient`, a cell that is empty or no number is NaN; without, it is an error that ends with
+    `fix`. If all rows are missing, nothing shows their shape, and the result is [rows].
+    """
+    if column.is_sparse:
+        return _densified(column)
+    if is_text(column.values.type):
+        column = _with_lists(dataclasses.replace(column, values=as_text(column)))
+    if not is_list(column.values.type):
+        return _scalars(column, lenient, fix)
+    indptr, items = _items(column)
+    lengths = np.diff(indptr)
+    present = lengths > 0
+    if not present.all() and not lenient:
+        column.fail(int(present.argmin()), "is empty.", fix)
+    if not present.any():
+        return np.full(len(column), np.nan)
+    size = int(lengths[present][0])
+    if (uneven := present & (lengths != size)).any():
+        row = int(uneven.argmax())
+        column.fail(
+            row, f"has {lengths[row]:,} values, and an earlier row {size:,}.", "Give all rows one length."
+        )
+    numbers = as_numbers(items, lenient=lenient, fix=fix)
+    numbers = numbers.reshape(-1, size, *numbers.shape[1:])
+    if present.all():
+        return numbers
+    filled = np.full((len(column), *numbers.shape[1:]), np.nan)
+    filled[present] = numbers
+    return filled
+
+
+def _scalars(column: Column, lenient: bool, fix: str) -> np.ndarray:
+    values = column.values
+    if not is_text(values.type):
+        exact = not pa.types.is_floating(values.type) and not values.null_count
+        exact = exact and not (values.type == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
+        numbers = to_numpy(values.cast(pa.int64() if exact else pa.float64(), safe=False))
+    elif np.isnan(numbers := parse_numbers(values, column.decimal)).any():
+        # A table's true and false are the booleans of a format with types.
+        for word, digit in (("true", "1"), ("false", "0")):
+            values = pc.replace_substring_regex(values, rf"^\s*(?i:{word})\s*$", digit)
+        numbers = parse_numbers(values, column.decimal)
+        # Such a cell is a number, so taking it for a missing one would be wrong without a word.
+        if (grouped := np.isnan(numbers) & matches(values, _GROUPED)).any():
+            row, other = int(grouped.argmax()), "," if column.decimal == "." else "."
+            column.fail(
+                row,
+                f"holds {quote(values[row])}, which is not a number with the decimal mark {quote(column.decimal)}.",
+                f'Set `read: {{decimal: "{other}"}}` if that is its mark, or remove the separators of thousands.',
+            )
+    if not lenient and numbers.dtype != np.int64 and (missing := np.isnan(numbers)).any():
+        row = int(missing.argmax())
+        cell = values[row].as_py()
+        empty = not isinstance(cell, str) or not cell.strip()
+        column.fail(row, "is empty." if empty else f"holds {quote(cell)}, which is not a number.", fix)
+    return numbers
+
+
+def _with_lists(column: Column) -> Column:
+    """Text as lists, if its cells are such as `[1, 2]`."""
+    if not pc.any(pc.starts_with(pc.utf8_ltrim_whitespace(column.values), "[")).as_py():
+        return column
+    if not matches(column.values, r"^\s*\[[\s\[\]]*([+\-.0-9]|(?i:nan|null|none))").any():
+        return column
+    if (elided := matches(column.values, r"\.\.\.")).any():
+        column.fail(
+            int(elided.argmax()), 'holds an array that was shortened with "...".', "Save it as Parquet."
+        )
+    if not matches(column.values, r"^\s*\[\s*\[").any():
+        return _split(column)
+    rows = []
+    for row, cell in enumerate(column.values.to_pylist()):
+        try:
+            rows.append(np.array(json.loads(cell), np.float64) if cell and cell.strip() else None)
+            if rows[-1] is not None and rows[-1].ndim != next(r.ndim for r in rows if r is not None):
+                raise ValueError
+        except (ValueError, TypeError, RecursionError, OverflowError):
+            column.fail(
+                row, f"holds {quote(cell)}, which is not an array like the others.", "Write it as JSON."
+            )
+    return dataclasses.replace(
+        column, values=pa.array([None if row is None else row.tolist() for row in rows])
+    )
+
+
+def _split(column: Column) -> Column:
+    """Cells such as `[1, 14, 22]` and `1 14 22` as lists of strings."""
+    text = pc.replace_substring_regex(
+        pc.utf8_trim_whitespace(column.values), r"(?s)^\[(.*)\]$|^\((.*)\)$", r"\1\2"
+    )
+    if (gap := matches(text, r"(^|,)\s*,")).any():
+        row = int(gap.argmax())
+        column.fail(
+            row, f"holds {quote(column.values[row])}, which has a gap.", "Put a value between its commas."
+        )
+    indptr, items = unnest(pc.utf8_split_whitespace(pc.replace_substring(text, ",", " ")))
+    filled = to_numpy(pc.binary_length(items)) > 0
+    return dataclasses.replace(
+        column, values=nest(offsets_of(filled)[indptr], items.filter(filled)), decimal="."
+    )
+
+
+def _densified(column: Column) -> np.ndarray:
+    indptr, indices, values, width = as_entries(column)
+    if width is None:
+        column.fail(0, "is sparse, and its file states no width.", "Use `kind: sparse` for it.")
+    if width > limits.DENSE_ELEMENTS or len(column) * width > 16 * limits.DENSE_ELEMENTS:
+        column.fail(0, f"is {width:,} wide, which is too much to make dense.", "Use `kind: sparse` for it.")
+    dense = np.zeros((len(column), width), values.dtype)
+    dense[np.repeat(np.arange(len(column)), np.diff(indptr)), indices] = values
+    return dense
+
+
+def as_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and int64 ids of lists, or of cells such as `[1, 14, 22]`. A null is an empty row."""
+    fix = "Give each row a list of whole numbers from 0 up, such as [1, 14, 22]."
+    if is_text(column.values.type):
+        column = _split(dataclasses.replace(column, values=as_text(column)))
+    if is_list(column.values.type):
+        indptr, items = _items(column)
+    else:
+        present = ~to_numpy(column.values.is_null(nan_is_null=True))
+        indptr, items = offsets_of(present), column.take(np.flatnonzero(present))
+    if items.is_sparse or is_list(items.values.type):
+        column.fail(0, "holds vectors or nested lists, not ids.", fix)
+    ids = _scalars(
+        dataclasses.replace(items, values=as_text(items)) if is_text(items.values.type) else items, False, fix
+    )
+    wrong = ids < 0 if ids.dtype == np.int64 else (ids < 0) | (ids != np.floor(ids)) | (ids > 2.0**53)
+    if wrong.any():
+        items.fail(
+            int(wrong.argmax()), f"holds {quote(items.values[int(wrong.argmax())])}, which is no id.", fix
+        )
+    return indptr, ids.astype(np.int64, copy=False)
+
+
+def as_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, int | None]:
+    """CSR's indptr, indices and values (int64 or float64), and the width if the column shows it.
+
+    Indices ascend in each row, and duplicates are summed.
+    """
+    if not column.is_sparse:
+        return _dense_entries(column)
+    index_lists, value_lists = column.values.flatten()
+    (indptr, listed), stored = unnest(index_lists), value_lists.flatten()
+    indices, values = to_numpy(listed), to_numpy(stored)
+    exact = values.dtype.kind in "bi" or (values.dtype.kind == "u" and values.max(initial=0) < 1 << 63)
+    values = values.astype(np.int64 if exact else np.float64, copy=False)
+    outside = indices < 0 if column.width is None else (indices < 0) | (indices >= column.width)
+    if outside.any():
+        entry = outside.argmax()
+        bounds = "negative" if indices[entry] < 0 else f"outside its width of {column.width:,}"
+        column.fail(
+            row_of(indptr, entry), f"has the index {indices[entry]}, which is {bounds}.", "Mend the matrix."
+        )
+    follows = np.ones(len(indices) + 1, bool)
+    follows[indptr] = False
+    follows = follows[:-1]
+    if (follows[1:] & (indices[1:] <= indices[:-1])).any():
+        rows, span = np.repeat(np.arange(len(column)), np.diff(indptr)), int(indices.max()) + 1
+        fits = span * len(column) < 1 << 63
+        order = np.argsort(rows * span + indices, kind="stable") if fits else np.lexsort((indices, rows))
+        indices, values = indices[order], values[order]
+        first = ~follows | (indices != np.roll(indices, 1))
+        indptr, indices = offsets_of(first)[indptr], indices[first]
+        values = np.add.reduceat(values, np.flatnonzero(first))
+    return indptr, indices, values, column.width
+
+
+def _dense_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, int | None]:
+    present = to_numpy(column.values.is_valid())
+    if not present.any():
+        return np.zeros(len(column) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), None
+    if not is_list(column.values.type):
+        present[:] = True
+    rows = column if present.all() else column.take(np.flatnonzero(present))
+    dense = as_numbers(rows, lenient=False, fix="A matrix needs a number in every place.")
+    if dense.ndim > 2:
+        column.fail(
+            0, f"has rows of shape {dense.shape[1:]}, not vectors.", "Flatten them, or use `kind: dense`."
+        )
+    dense = dense.reshape(len(rows), math.prod(dense.shape[1:]))
+    lengths = np.zeros(len(column), np.int64)
+    lengths[present] = np.count_nonzero(dense, axis=1)
+    places = np.nonzero(dense)
+    return offsets_of(lengths), places[1], dense[places], dense.shape[1]

@@ -1,0 +1,51 @@
+"""The `read` section of a config: what cannot be detected about the input files."""
+
+from typing import Annotated, Literal
+
+import pydantic
+
+from sparsefx.components.options import Options
+from sparsefx.schemas.errors import quote, suggest
+
+from .formats import FORMATS
+
+
+class ReadOptions(Options):
+    """Each is detected file by file where it is left out."""
+
+    format: str | None = None
+    """csv, tsv, jsonl, parquet, arrow, svmlight, mtx, npz, npy, tfrecord or folder."""
+    delimiter: str | None = None
+    """The character between a table's cells."""
+    encoding: str | None = None
+    """The text encoding, by Python's name for it, such as cp1250 or shift_jis."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a table's numbers."""
+    header_row: Annotated[int, pydantic.Field(ge=1)] | None = None
+    """The line that holds a table's column names, counted from 1."""
+    zero_based: bool | None = None
+    """Whether svmlight's indices count from 0. Detected: they do if any split has an index 0."""
+
+    @pydantic.field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        if name is not None and name not in FORMATS:
+            raise ValueError(f"unknown format {quote(name)}. {suggest(name, FORMATS)}")
+        return name
+
+    @pydantic.field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        given = "\t" if given in ("\\t", "tab") else given
+        if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n\0'):
+            raise ValueError(f'{quote(given)} cannot be a delimiter. Use one ASCII character, such as ";".')
+        return given
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"unknown encoding {quote(name)}. Use a name such as utf-8 or cp1252.") from None
+        return name

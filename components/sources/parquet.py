@@ -1,0 +1,37 @@
+"""Parquet, with list columns and Spark ML's vectors."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow.parquet as pq
+
+from .arrays import make_column, numbered
+from .column import Batch
+from .options import ReadOptions
+from .streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_seekable
+
+# A dictionary-encoded column's stored size says little about its size in memory, so that is measured.
+_TRIAL_ROWS = 16
+
+
+def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
+    with open_seekable(path) as file:
+        return [name for name in pq.read_schema(file).names if not name.startswith("__index_level_")]
+
+
+def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
+    with open_seekable(path) as file:
+        table = pq.ParquetFile(file, buffer_size=1 << 20, page_checksum_verification=True)
+        done = 0
+        for index in range(table.num_row_groups):
+            group = table.metadata.row_group(index)
+            check_unpacked_size(path, group.total_byte_size)
+            trial = next(table.iter_batches(_TRIAL_ROWS, [index], names, use_threads=False), None)
+            row_bytes = max(
+                trial.nbytes // len(trial) if trial else 1, group.total_byte_size // max(group.num_rows, 1), 1
+            )
+            step = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
+            for rows in table.iter_batches(step, [index], names, use_threads=False):
+                yield {name: make_column(name, rows[name], path, numbered(done, len(rows))) for name in names}
+                done += len(rows)
+        if done != table.metadata.num_rows:
+            raise EOFError(f"it has {done:,} of its {table.metadata.num_rows:,} rows")
