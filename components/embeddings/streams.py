@@ -45,7 +45,7 @@ def read_blocks(path: str) -> Iterator[bytes]:
         raise
     except (*_DAMAGE, zlib.error, isal_zlib.error) as error:
         raise SparsefxValueError(
-            f"{path} cannot be read: {printable(str(error))}.\n  If it is cut short or damaged, copy it again."
+            f"{path} cannot be read: {printable(str(error))}.\n  If it is damaged, copy it again."
         ) from None
 
 

@@ -1,8 +1,8 @@
 """Vectors as text: a word and its numbers on each line, as GloVe, word2vec and fastText write them."""
 
 import codecs
-import collections
 import itertools
+import statistics
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -36,9 +36,7 @@ def guess_dim(start: bytes) -> int:
     """How many numbers most of the first lines end in."""
     lines = [line.split() for line in start.splitlines()[:20] if line.strip()]
     counts = [len(list(itertools.takewhile(is_number, fields[:0:-1]))) for fields in lines]
-    return collections.Counter(count for count in counts + [0] if count or not any(counts)).most_common()[0][
-        0
-    ]
+    return statistics.mode([count for count in counts if count] or [0])
 
 
 def read_text(

@@ -101,4 +101,14 @@ def encode(values: pa.Array | np.ndarray) -> tuple[pa.Array, np.ndarray]:
 
 def sort_order(strings: pa.LargeStringArray) -> np.ndarray:
     """The positions of strings in the order of their code points, which is that of their UTF-8."""
-    return pc.sort_indices(strings).to_numpy().astype(np.int64)
+    data, offsets = buffers(strings)
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    # Numbers sort many times faster, so Arrow compares only the strings whose first 8 bytes tie.
+    heads = (windows(data)[starts] & FIRST_BYTES[np.minimum(lengths, 8)]).byteswap()
+    order = np.argsort(heads)
+    heads = heads[order]
+    same = np.zeros(len(order) + 1, bool)
+    same[1:-1] = heads[1:] == heads[:-1]
+    tied = np.flatnonzero(same[1:] | same[:-1])
+    order[tied] = order[tied][pc.sort_indices(strings.take(order[tied])).to_numpy()]
+    return order

@@ -127,8 +127,26 @@ def _find_runs(inside: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _encode_spans(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tuple[pa.Array, np.ndarray]:
-    """`arrays.encode` of the strings from each start to its stop."""
-    return arrays.encode(_take_spans(data, starts, stops))
+    """`arrays.encode` of the strings from each start to its stop.
+
+    Most words fit in 8 bytes, and Arrow hashes numbers much faster than strings.
+    """
+    lengths = stops - starts
+    long = np.flatnonzero(lengths > 8)
+    if 2 * len(long) >= len(starts):
+        return arrays.encode(_take_spans(data, starts, stops))
+    long_terms, long_ids = arrays.encode(_take_spans(data, starts[long], stops[long]))
+    # The filler is 0xFF, which UTF-8 never holds. All long words get the key that is only filler.
+    lengths[long] = 0
+    keys, ids = arrays.encode(arrays.windows(data)[starts] | (~arrays.FIRST_BYTES).take(lengths))
+    letters = keys.to_numpy().view(np.uint8).reshape(-1, 8)
+    used = letters != 0xFF
+    is_word = used[:, 0]
+    terms = arrays.from_buffers(letters[used], arrays.offsets_of(used.sum(axis=1)[is_word]))
+    if len(long):
+        ids = ids - (ids > is_word.argmin())
+        ids[long] = long_ids + len(terms)
+    return pa.concat_arrays([terms, long_terms]), ids
 
 
 def _take_spans(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> pa.LargeStringArray:

@@ -241,7 +241,7 @@ def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
 
 
 def options_of(fitted: Any, folder: str) -> dict[str, Any]:
-    """The keys of a `text` feature that repeat a fitted vectorizer. Its terms and idf go to files in `folder`."""
+    """The keys of a `text` feature that repeat a fitted vectorizer, with its terms and idf in `folder`."""
     if not isinstance(fitted, Vectorizer):
         with warnings.catch_warnings():
             # The run itself says if it takes the slower path.
