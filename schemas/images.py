@@ -6,6 +6,7 @@ from .errors import SparsefxValueError
 from .spec import ExtendedTensorSpec
 
 
+@tf.autograph.experimental.do_not_convert
 def decode_images(encoded: tf.Tensor, spec: ExtendedTensorSpec) -> tf.Tensor:
     """JPEG or PNG strings of any shape, as that shape followed by the spec's height, width and channels.
 
@@ -40,6 +41,7 @@ def decode_images(encoded: tf.Tensor, spec: ExtendedTensorSpec) -> tf.Tensor:
     return tf.ensure_shape(images, encoded.shape.concatenate(pixels))
 
 
+@tf.autograph.experimental.do_not_convert
 def fit_images(images: tf.Tensor, spec: ExtendedTensorSpec) -> tf.Tensor:
     """uint8 images, under any leading axes, at the spec's size (bilinear) and in its dtype."""
     size = spec.shape[-3:-1]

@@ -61,6 +61,7 @@ def to_feature_spec(specs: Any) -> dict[str, Any]:
     return _features(flat_specs(specs))
 
 
+@tf.autograph.experimental.do_not_convert
 def parse_examples(serialized: Any, specs: Any) -> TensorSpecStruct:
     """One serialized tf.Example or a batch of them, as tensors under the flat keys of `specs`.
 
@@ -88,16 +89,35 @@ def _parse(serialized: Any, specs: dict[str, ExtendedTensorSpec]) -> dict[str, A
     serialized = tf.convert_to_tensor(serialized, tf.string)
     if serialized.shape.rank not in (0, 1):
         raise SparsefxValueError(
-            f"the records have shape {serialized.shape}.\n  Pass one serialized tf.Example, or a vector of them."
+            f"the records have shape {serialized.shape}.\n"
+            "  Pass one serialized tf.Example, or a vector of them."
         )
     features = _features(specs)
     sequences = {key: spec for key, spec in specs.items() if _is_dense_sequence(spec)}
     plain = {wire_name(key, spec) for key, spec in specs.items() if key not in sequences}
-    lists = tf.io.parse_example(serialized, {name: features[name] for name in sorted(plain)}) if plain else {}
+    lists = _parse_lists(serialized, {name: features[name] for name in sorted(plain)}) if plain else {}
     lists.update(_parse_sequences(serialized, sequences) if sequences else {})
     return {
         key: _finish(lists[wire_name(key, spec)], key, spec, serialized.shape) for key, spec in specs.items()
     }
+
+
+def _parse_lists(serialized: tf.Tensor, features: dict[str, Any]) -> dict[str, Any]:
+    """`tf.io.parse_example`, whose own joining of sparse lists logs a deprecation and never compares them."""
+    sparse = {name: feature for name, feature in features.items() if isinstance(feature, tf.io.SparseFeature)}
+    plain = {name: feature for name, feature in features.items() if name not in sparse}
+    for feature in sparse.values():
+        plain.update(dict.fromkeys(feature.index_key, tf.io.VarLenFeature(tf.int64)))
+        plain[feature.value_key] = tf.io.VarLenFeature(feature.dtype)
+    parsed = tf.io.parse_example(serialized, plain)
+    for name, feature in sparse.items():
+        values = parsed[feature.value_key]
+        rows = [values.indices[:, 0]] if serialized.shape.rank else []
+        # The rows come from the values' list, so stacking fails where a batch has more or fewer indices.
+        indices = tf.stack([*rows, *(parsed[key].values for key in feature.index_key)], axis=1)
+        shape = tf.concat([values.dense_shape[:-1], tf.constant(feature.size, tf.int64)], axis=0)
+        parsed[name] = tf.SparseTensor(indices, values.values, shape)
+    return parsed
 
 
 def _is_dense_sequence(spec: ExtendedTensorSpec) -> bool:
@@ -153,7 +173,7 @@ def _finish(value: Any, key: str, spec: ExtendedTensorSpec, batch: tf.TensorShap
 
 
 def _with_shape(value: tf.SparseTensor, batch: tf.TensorShape, shape: list[int | None]) -> tf.SparseTensor:
-    """TensorFlow's parser loses the static sizes, and leaves -1 for an unknown one."""
+    """With its static sizes, and with the largest index deciding a size that the spec leaves open."""
     if None in shape:
         ends = tf.maximum(tf.reduce_max(value.indices, axis=0), -1) + 1
         sizes = tf.where(value.dense_shape < 0, ends, value.dense_shape)

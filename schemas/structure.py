@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import tensorflow as tf
+
 from .errors import SparsefxValueError, quote
 from .spec import TYPE_SPECS, ExtendedTensorSpec, is_tensor
 from .struct import TensorSpecStruct, is_namedtuple
@@ -30,7 +32,8 @@ def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, node
     elif node is not None:
         raise SparsefxValueError(
-            f"{quote(path) if path else 'the structure'} is a {type(node).__name__}, not a spec or a tensor.\n"
+            f"{quote(path) if path else 'the structure'} is a {type(node).__name__}, not a spec or a "
+            "tensor.\n"
             "  Use specs, tensors or arrays, in dicts, lists, tuples or namedtuples."
         )
 
@@ -48,6 +51,7 @@ def map_leaves(function: Callable[[str, Any], Any], node: Any, path: str = "") -
     return type(node)(*mapped.values()) if is_namedtuple(node) else type(node)(mapped.values())
 
 
+@tf.autograph.experimental.do_not_convert
 def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
     """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …"""
     flat = TensorSpecStruct()
@@ -60,10 +64,12 @@ def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
     return flat
 
 
+@tf.autograph.experimental.do_not_convert
 def flat_specs(spec_structure: Any) -> dict[str, ExtendedTensorSpec]:
     return {key: ExtendedTensorSpec.to_spec(x) for key, x in flatten_spec_structure(spec_structure).items()}
 
 
+@tf.autograph.experimental.do_not_convert
 def pack_flat_sequence_to_spec_structure(
     spec_structure: Any, flat_sequence_with_joined_string_paths: Any
 ) -> Any:

@@ -110,7 +110,8 @@ def _stock_specs(schema: schema_pb2.Schema) -> Iterator[tuple[Any, ExtendedTenso
             continue
         if feature.type not in _DTYPES:
             raise SparsefxValueError(
-                f"the schema's feature {quote(name)} is not INT, FLOAT or BYTES.\n  Remove it, or give it a type."
+                f"the schema's feature {quote(name)} is not INT, FLOAT or BYTES.\n"
+                "  Remove it, or give it a type."
             )
         dtype = _DTYPES[feature.type]
         if name in composites:

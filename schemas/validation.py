@@ -68,6 +68,7 @@ def _check(expected: Any, actual: Any, ignore_batch: bool, exact: bool) -> None:
         raise SparsefxValueError("the specs are not met:\n  " + "\n  ".join(map(printable, problems)))
 
 
+@tf.autograph.experimental.do_not_convert
 def assert_equal(
     expected_tensors_or_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False
 ) -> None:
@@ -78,11 +79,13 @@ def assert_equal(
     _check(expected_tensors_or_spec, actual_tensors_or_spec, ignore_batch, exact=True)
 
 
+@tf.autograph.experimental.do_not_convert
 def assert_required(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False) -> None:
     """As `assert_equal`, but optional leaves may be absent and extra ones are allowed."""
     _check(expected_spec, actual_tensors_or_spec, ignore_batch, exact=False)
 
 
+@tf.autograph.experimental.do_not_convert
 def validate_and_flatten(
     expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False
 ) -> TensorSpecStruct:
@@ -92,6 +95,7 @@ def validate_and_flatten(
     return flatten_spec_structure(actual_tensors_or_spec)
 
 
+@tf.autograph.experimental.do_not_convert
 def validate_and_pack(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False) -> Any:
     """The actual leaves in the form of `expected_spec`, after `assert_required`."""
     assert_valid_spec_structure(expected_spec)
@@ -99,6 +103,7 @@ def validate_and_pack(expected_spec: Any, actual_tensors_or_spec: Any, ignore_ba
     return pack_flat_sequence_to_spec_structure(expected_spec, actual_tensors_or_spec)
 
 
+@tf.autograph.experimental.do_not_convert
 def pad_or_clip_tensor_to_spec_shape(tensor: Any, tensor_spec: Any) -> Any:
     """A row or a batch, cut or padded at the end of each axis whose size the spec states.
 

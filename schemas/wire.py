@@ -39,7 +39,8 @@ def wire_shape(key: str, spec: ExtendedTensorSpec) -> list[int | None]:
         return shape
     if spec.shape.rank < 3:
         raise SparsefxValueError(
-            f"the image {quote(key)} has shape {spec.shape}.\n  End its shape with height, width and channels."
+            f"the image {quote(key)} has shape {spec.shape}.\n"
+            "  End its shape with height, width and channels."
         )
     return shape[:-3]
 

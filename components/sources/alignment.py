@@ -44,7 +44,8 @@ def align(streams: Sequence[tuple[str, Iterator[Batch]]]) -> Iterator[Batch]:
             total = done + left[longer] + sum(map(count_rows, streams[longer][1]))
             raise SparsefxValueError(
                 f"{streams[longer][0]} has {total:,} rows, but {streams[left.index(0)][0]} has {done:,}.\n"
-                "  Rows match by position, so their numbers must be equal. A table's first line is its header."
+                "  Rows match by position, so their numbers must be equal. A table's first line is its "
+                "header."
             )
         pieces = [cut(batch, start, start + step) for batch, start in zip(held, used, strict=True)]
         yield {name: column for piece in pieces for name, column in piece.items()}

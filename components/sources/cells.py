@@ -124,8 +124,10 @@ def _scalars(column: Column, lenient: bool, fix: str) -> np.ndarray:
             row, other = int(grouped.argmax()), "," if column.decimal == "." else "."
             column.fail(
                 row,
-                f"holds {quote(values[row])}, which is not a number with the decimal mark {quote(column.decimal)}.",
-                f'Set `read: {{decimal: "{other}"}}` if that is its mark, or remove the separators of thousands.',
+                f"holds {quote(values[row])}, which is not a number with the decimal mark "
+                f"{quote(column.decimal)}.",
+                f'Set `read: {{decimal: "{other}"}}` if that is its mark, or remove the separators of '
+                "thousands.",
             )
     if not lenient and numbers.dtype != np.int64 and (missing := np.isnan(numbers)).any():
         row = int(missing.argmax())

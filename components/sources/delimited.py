@@ -70,7 +70,8 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
     if inner := [line for line in blank_lines if line < last_row or len(dialect.header) > 1]:
         count = f"{len(inner):,}{' or more' if len(inner) == 1000 else ''}"
         warn(
-            f'{path}: skipped {count} blank row(s), the first on line {inner[0]}. To keep one, write a cell as "".'
+            f"{path}: skipped {count} blank row(s), the first on line {inner[0]}. To keep one, write a cell "
+            'as "".'
         )
     if headers:
         warn(f"{path}: skipped the header where it is repeated, first on line {headers[0]}.")
@@ -148,7 +149,8 @@ def _requote(data: bytes, delimiter: str, final: bool, path: str, line: int) -> 
         if opens and delimiter != "\t" and (not closed or closed.end() > cell.end()):
             line += len(re.findall(rb"\r\n|\r|\n", data[: cell.start()]))
             raise SparsefxValueError(
-                f"{path}, line {line}: the quote that opens {quote(cell[0].decode()[1:], 30)} is not closed at the "
+                f"{path}, line {line}: the quote that opens {quote(cell[0].decode()[1:], 30)} is not closed "
+                "at the "
                 'end of a cell.\n  Close it, and write a quote inside a cell as "".'
             )
         pieces.append(b'"' + cell[0].replace(b'"', b'""') + b'"')
@@ -213,7 +215,8 @@ def _trimmed(path: str, records: _Records, keep: np.ndarray, dialect: Dialect) -
         if counts[row] < width or records.data[stops[row] : records.stops[row]].strip(filler):
             raise SparsefxValueError(
                 f"{path}, line {records.lines[row]}: {quote(records.text(row).decode())} has {counts[row]} "
-                f"cell(s), and the header {width}.\n  Put a cell that holds {quote(dialect.delimiter)} or a line "
+                f"cell(s), and the header {width}.\n"
+                f"  Put a cell that holds {quote(dialect.delimiter)} or a line "
                 "break in quotes, or set `read: {delimiter: …}` or `read: {header_row: …}`."
             )
     spans = zip(records.starts[keep].tolist(), stops[keep].tolist(), strict=True)

@@ -23,7 +23,8 @@ Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 def check_shape(path: str, rows: int, width: int) -> None:
     if not (0 <= rows <= limits.MATRIX_ROWS and 0 <= width < 1 << 63):
         raise SparsefxValueError(
-            f"{path} declares {rows:,} rows and {width:,} columns; the limit is {limits.MATRIX_ROWS:,} rows.\n"
+            f"{path} declares {rows:,} rows and {width:,} columns; the limit is {limits.MATRIX_ROWS:,} "
+            "rows.\n"
             "  Save it again, as several files if it is that large."
         )
 

@@ -39,7 +39,8 @@ def _documents(path: str) -> tuple[list[str], list[str]]:
     ]
     if not documents:
         raise SparsefxValueError(
-            f"{path} holds no <label>/<file>.txt.\n  Sort the texts into a folder for each label, or name the "
+            f"{path} holds no <label>/<file>.txt.\n"
+            "  Sort the texts into a folder for each label, or name the "
             "data files with a glob such as folder/*.csv."
         )
     return documents, sorted(set(inside) - set(documents))
@@ -54,7 +55,8 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
     documents, others = _documents(path)
     if others:
         warn(
-            f"{path}: skipped {len(others):,} file(s) that are not <label>/<file>.txt, such as {quote(others[0])}."
+            f"{path}: skipped {len(others):,} file(s) that are not <label>/<file>.txt, such as "
+            f"{quote(others[0])}."
         )
     texts: list[bytes] = []
     size, start, warned = 0, 0, False

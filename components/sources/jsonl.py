@@ -31,7 +31,8 @@ def _objects(path: str, options: ReadOptions) -> Iterator[tuple[np.ndarray, list
                 value = None
             if not isinstance(value, dict):
                 raise SparsefxValueError(
-                    f"{path}, line {number}: {quote(line)} is not a JSON object.\n  Write one whole object a line, "
+                    f"{path}, line {number}: {quote(line)} is not a JSON object.\n"
+                    "  Write one whole object a line, "
                     'as DataFrame.to_json(path, orient="records", lines=True) does.'
                 )
             numbers.append(number)
@@ -61,7 +62,8 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
             except (UnicodeError, RecursionError):
                 row = next((row for row, cell in enumerate(cells) if not _is_sound(cell)), 0)
                 raise SparsefxValueError(
-                    f"{path}, line {lines[row]}: column {quote(name)} holds half of a surrogate pair, or is nested "
+                    f"{path}, line {lines[row]}: column {quote(name)} holds half of a surrogate pair, or is "
+                    "nested "
                     "too deeply.\n  Mend or remove the value."
                 ) from None
         yield batch

@@ -122,7 +122,8 @@ def _arrow(name: str, data: Any) -> tuple[pa.Array, bool]:
         data = data.tolist()
     if not isinstance(data, list | tuple | range):
         raise SparsefxTypeError(
-            f"column {quote(name)} is a {type(data).__name__}.\n  Pass a list, an array, a Series or a sparse matrix."
+            f"column {quote(name)} is a {type(data).__name__}.\n"
+            "  Pass a list, an array, a Series or a sparse matrix."
         )
     return _rows(name, list(data))
 

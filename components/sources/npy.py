@@ -41,12 +41,14 @@ class ArrayReader:
         if self.dtype.hasobject:
             raise SparsefxValueError(
                 f"{path} holds pickled objects, which could run code when they are opened.\n"
-                "  Save a sparse matrix with scipy.sparse.save_npz, strings with numpy.save(path, array.astype(str)), "
+                "  Save a sparse matrix with scipy.sparse.save_npz, strings with numpy.save(path, "
+                "array.astype(str)), "
                 "and lists of unequal length with DataFrame.to_parquet."
             )
         if self.dtype.kind not in "biufSU" or not self.dtype.itemsize or min(self.shape, default=0) < 0:
             raise SparsefxValueError(
-                f"{path} holds {quote(self.dtype)} in the shape {self.shape}.\n  Save real numbers or strings."
+                f"{path} holds {quote(self.dtype)} in the shape {self.shape}.\n"
+                "  Save real numbers or strings."
             )
         self.size = math.prod(self.shape)
         check_unpacked_size(path, math.prod(max(size, 1) for size in self.shape) * self.dtype.itemsize)
@@ -55,7 +57,8 @@ class ArrayReader:
     def _check_row(self, size: int) -> None:
         if size > 2 * limits.CELL_BYTES:
             raise SparsefxValueError(
-                f"{self._path}: one row takes {size:,} bytes, more than the limit of {2 * limits.CELL_BYTES:,}.\n"
+                f"{self._path}: one row takes {size:,} bytes, more than the limit of "
+                f"{2 * limits.CELL_BYTES:,}.\n"
                 "  Put the rows on the first axis, or save a sparse matrix."
             )
 

@@ -155,7 +155,8 @@ def _mostly_utf8(block: bytes) -> bool:
 
 def warn_of_guess(path: str) -> None:
     warn(
-        f"{path} is not UTF-8, and was read as Windows-1252. Set `read: {{encoding: …}}` to confirm or change that."
+        f"{path} is not UTF-8, and was read as Windows-1252. Set `read: {{encoding: …}}` to confirm or "
+        "change that."
     )
 
 

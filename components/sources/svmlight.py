@@ -45,7 +45,8 @@ def _parsed(path: str, options: ReadOptions, quiet: bool) -> Iterator[Batch]:
         spaces = np.flatnonzero(to_numpy(pc.equal(whole, " ")))
         if len(spaces) and not quiet:
             warn(
-                f"{path}: skipped {len(spaces):,} line(s) with no label and no entry, from line {first + spaces[0]}."
+                f"{path}: skipped {len(spaces):,} line(s) with no label and no entry, from line "
+                f"{first + spaces[0]}."
             )
         yield batch
 

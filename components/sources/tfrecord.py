@@ -39,7 +39,8 @@ def _records(path: str) -> Iterator[list[bytes]]:
             record = file.read(length or 0)
             if length is None or file.read(4) != _checksum(record):
                 raise SparsefxValueError(
-                    f"{path}, record {count}: the record is damaged or cut short.\n  Copy or write the file again."
+                    f"{path}, record {count}: the record is damaged or cut short.\n"
+                    "  Copy or write the file again."
                 )
             records.append(record)
             size += length
