@@ -1,1 +1,1 @@
-"""The steps of a pipeline, each written once, on Beam."""
+"""The steps, each written once: a function of its settings, its input folders and its output folders."""

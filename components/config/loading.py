@@ -1,0 +1,111 @@
+"""A config from wherever a user has it: a file, or a dict that may hold data and fitted vectorizers."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from sparsefx.components.sources.paths import Source, expand
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
+
+from .model import Config
+from .reading import read_yaml
+
+ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | Config
+
+
+def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bool = True) -> Config:
+    """The checked config. What it holds in memory is first written as plain files, into `spill`."""
+    if isinstance(config, Config):
+        return config
+    if isinstance(config, str | os.PathLike):
+        where = os.fspath(config)
+        given = read_yaml(where)
+        base = os.path.dirname(where if files.is_url(where) else os.path.abspath(where))
+    elif isinstance(config, Mapping):
+        where, base, given = "config", "", _written_out(dict(config), spill)
+    else:
+        raise SparsefxTypeError(f"A config is a path or a dict, not {type(config).__name__}.")
+    if not isinstance(given, dict):
+        raise SparsefxValueError(f"{where} holds no keys.\n  A config has at least `input` and `features`.")
+    parsed = Config.parse(given, where, base)
+    if needs_input and parsed.input is None:
+        raise SparsefxValueError(f"{where}: `input` is missing.\n  Add it, as in `input: data.csv`.")
+    if not set(parsed.features) - set(parsed.labels):
+        raise SparsefxValueError(
+            f"{where}: `features` names nothing but the label, if that.\n  Add one, as in `text: {{kind: text}}`."
+        )
+    return parsed
+
+
+def expand_source(patterns: Any) -> Source:
+    """The files that one source names today."""
+    if isinstance(patterns, dict):
+        return {column: _expand(paths) for column, paths in patterns.items()}
+    return _expand(patterns)
+
+
+def _expand(patterns: str | list[str]) -> list[str]:
+    return [path for pattern in ([patterns] if isinstance(patterns, str) else patterns) for path in expand(pattern)]
+
+
+def _written_out(config: dict[str, Any], spill: str | None) -> dict[str, Any]:
+    source = config.get("input")
+    if isinstance(source, Mapping) and "train" in source:
+        config["input"] = {split: write_source(given, spill) for split, given in source.items()}
+    elif source is not None:
+        config["input"] = write_source(source, spill)
+    if isinstance(features := config.get("features"), Mapping):
+        config["features"] = {name: _without_vectorizer(name, given, spill) for name, given in features.items()}
+    return config
+
+
+def write_source(source: Any, spill: str | None) -> Any:
+    """A source with files in place of its columns in memory. A bare table or matrix is such a column."""
+    if _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
+        return list(source) if isinstance(source, tuple) else source
+    if not isinstance(source, Mapping):
+        if not hasattr(source, "shape"):
+            return source
+        source = {"table" if hasattr(source, "columns") else "matrix": source}
+    in_memory = {name: column for name, column in source.items() if not _names_files(name, column)}
+    if not in_memory:
+        return dict(source)
+    from sparsefx.components.sources.memory import write_columns
+
+    return {**source, **write_columns(in_memory, _spill_folder(spill, "input"))}
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _names_files(name: str, column: Any) -> bool:
+    """A list of strings is a column of text, unless each names a data file."""
+    if not isinstance(column, list) or not column or not all(map(_is_path, column)):
+        return _is_path(column)
+    suffixes = (".npz", ".npy", ".mtx", ".svm", ".libsvm", ".csv", ".tsv", ".jsonl", ".parquet")
+    suffixes += (".gz", ".bz2", ".zst")
+    return name == "table" or all(os.fspath(item).lower().endswith(suffixes) for item in column)
+
+
+def _without_vectorizer(name: str, feature: Any, spill: str | None) -> Any:
+    if not isinstance(feature, Mapping) or "vectorizer" not in feature or feature.get("kind") != "text":
+        return feature
+    from sparsefx.components.text.vectorizer import options_of
+
+    others = {key: value for key, value in feature.items() if key != "vectorizer"}
+    if extra := set(others) - {"kind", "column", "serve_from"}:
+        raise SparsefxValueError(
+            f"config: features.{name}: `vectorizer` brings its own settings.\n  Leave out `{min(extra)}`."
+        )
+    return options_of(feature["vectorizer"], _spill_folder(spill, f"features.{name}.vectorizer")) | others
+
+
+def _spill_folder(spill: str | None, key: str) -> str:
+    if spill is None:
+        raise SparsefxValueError(
+            f"config: {key} holds data in memory, which a component cannot carry.\n"
+            "  Save it to files, or use `create_pipeline`, which does."
+        )
+    return spill

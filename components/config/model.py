@@ -1,0 +1,153 @@
+"""A pipeline's config as a checked, frozen value."""
+
+import math
+import os
+import re
+from typing import Annotated, Any, Self
+
+import pydantic
+from pydantic.json_schema import SkipJsonSchema
+
+from sparsefx.components.features import AnyFeature, Feature, as_label, parse_feature
+from sparsefx.components.options import FilePath, Options, resolve_path
+from sparsefx.components.sources.options import ReadOptions
+from sparsefx.schemas.errors import quote, suggest
+
+from .sections import Episodes, Means, Seed
+
+Paths = FilePath | Annotated[list[FilePath], pydantic.Field(min_length=1)]
+Patterns = Paths | Annotated[dict[str, Paths], pydantic.Field(min_length=1)]
+
+
+class Config(Options):
+    """What sparsefx reads, and what it makes of it."""
+
+    input: Patterns | dict[str, Patterns] | None = None
+    """A source, or a mapping of split names to sources that has the key `train`."""
+    split: dict[str, Annotated[float, pydantic.Field(gt=0, le=1)]] | None = None
+    """The share of a single source's rows that each split gets."""
+    split_by: str | None = None
+    """The column whose equal values stay in one split. Without it, rows are divided one by one."""
+    seed: Seed = 0
+    """The seed of the hash that divides the rows."""
+    read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
+    """What cannot be detected from the files."""
+    features: dict[str, AnyFeature] = {}
+    """The features, by their names in the output."""
+    label: str | Annotated[list[str], pydantic.Field(min_length=1)] | None = None
+    """A feature, else a column; or a list of them."""
+    preprocessing_fn: str | SkipJsonSchema[pydantic.InstanceOf[object]] | None = None
+    """`file.py:function`: tf.Transform code that gets the features and returns the final ones."""
+    episodes: Episodes | None = None
+    means: Means | None = None
+
+    @pydantic.field_validator("features", mode="before")
+    @classmethod
+    def _parse_features(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        base = (info.context or {}).get("base", "")
+        return {check_name(name): parse_feature(name, options, base) for name, options in given.items()}
+
+    @pydantic.field_validator("preprocessing_fn")
+    @classmethod
+    def _resolve_function(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        if given is None or callable(given):
+            return given
+        path, _, function = str(given).rpartition(":")
+        if not path.endswith(".py") or not function.isidentifier():
+            raise ValueError(f"{quote(given)} does not name a function. Write it as file.py:function.")
+        return f"{resolve_path(path, info)}:{function}"
+
+    @pydantic.model_validator(mode="after")
+    def _check_splits(self) -> Self:
+        if self.split is None:
+            for key in ("split_by", "seed"):
+                if getattr(self, key):
+                    raise ValueError(f"`{key}` has no effect without `split`. Add one, or leave it out.")
+        elif len(self.sources) > 1:
+            raise ValueError("`split` divides one source, and `input` names its own splits. Drop one.")
+        elif "train" not in self.split:
+            raise ValueError("split: has no `train`, which is what the pipeline is fitted on. Add it.")
+        elif not math.isclose(total := sum(self.split.values()), 1):
+            raise ValueError(f"split: the shares add up to {total:g}. Make them add up to 1.")
+        for split in self.splits:
+            check_split_name(split)
+        counts = self.episodes.count if self.episodes else None
+        for split in counts if isinstance(counts, dict) and self.input else ():
+            if split not in self.splits:
+                raise ValueError(f"episodes.count: there is no split {quote(split)}. {suggest(split, self.splits)}")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError("label: lists a name twice. List each once.")
+        for name in self.labels:
+            check_name(name, "label")
+        names = self.fields
+        for name in self.means.features if self.means and names and not self.preprocessing_fn else ():
+            if name not in names:
+                raise ValueError(f"means.features: there is no feature {quote(name)}. {suggest(name, names)}")
+        return self
+
+    @property
+    def sources(self) -> dict[str, Any]:
+        """Each split's paths or globs, before `split` divides them."""
+        if isinstance(self.input, dict) and "train" in self.input:
+            return dict(self.input)
+        return {} if self.input is None else {"train": self.input}
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted(self.split or self.sources, key=lambda name: (name != "train", name))
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else list(self.label or ())
+
+    @property
+    def fields(self) -> dict[str, Feature]:
+        """All that a row stores: the features, and then the labels."""
+        features = {name: feature for name, feature in self.features.items() if name not in self.labels}
+        return features | {name: as_label(name, self.features.get(name)) for name in self.labels}
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The input columns that episodes and means read."""
+        names = [self.episodes.task] if self.episodes else []
+        names += [self.means.by, self.means.weight or self.means.by] if self.means else []
+        return sorted(set(names))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `parse` takes back. Python callables stay as they are."""
+        plain = self.model_dump(exclude_unset=True, exclude={"features", "preprocessing_fn"})
+        if self.features:
+            plain["features"] = {name: feature.to_dict() for name, feature in self.features.items()}
+        return plain | ({"preprocessing_fn": self.preprocessing_fn} if self.preprocessing_fn else {})
+
+    def callables(self) -> list[str]:
+        """The keys that hold Python callables, which can be neither stored nor compared."""
+        keys = [
+            f"features.{name}.{key}"
+            for name, feature in self.features.items()
+            for key, value in feature
+            if callable(value)
+        ]
+        return keys + (["preprocessing_fn"] if callable(self.preprocessing_fn) else [])
+
+
+def check_name(name: Any, what: str = "feature") -> str:
+    if not isinstance(name, str):
+        raise ValueError(f"the name {quote(name)[1:-1]} is not a string. Put it in quotes.")
+    if not name.isprintable() or re.search(r"[/$\\]|^\.*$", name) or len(os.fsencode(name)) > 150:
+        raise ValueError(
+            f"{quote(name)} cannot name a {what}: a name is short and holds no /, \\ or $. "
+            "Give a feature another name, and set its `column`."
+        )
+    return name
+
+
+def check_split_name(name: Any) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
+        raise ValueError(f"{quote(name)} cannot name a split. Use letters, digits, - and _.")

@@ -1,0 +1,92 @@
+"""A data set's own numbering of its words, and columns of such ids as words."""
+
+import dataclasses
+import json
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefx.components import limits
+from sparsefx.components.records.values import row_of
+from sparsefx.components.sources.column import Column
+from sparsefx.components.text.wordlists import read_text
+from sparsefx.schemas.errors import SparsefxValueError, quote
+
+
+@dataclasses.dataclass(frozen=True)
+class WordIndex:
+    """`words[i]` has the id `ids[i]` in the data, where the offset is included. The ids ascend."""
+
+    words: pa.LargeStringArray
+    ids: np.ndarray
+    offset: int
+
+    def decode(self, column: Column) -> pa.LargeListArray:
+        """Each row's words, without padding, and with null for the other reserved ids."""
+        from sparsefx.components.sources.cells import as_ids
+
+        indptr, ids = as_ids(column)
+        at = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
+        known = self.ids[at] == ids
+        for entry in np.flatnonzero(~known & ((ids < 0) | (ids > self.offset)))[:1]:
+            column.fail(
+                row_of(indptr, entry),
+                f"holds the id {ids[entry]}, and the index has no entry {ids[entry] - self.offset} "
+                f"(the id less the offset {self.offset}).",
+                "Check `index` and `offset`. Keras' data sets need `offset: 3`.",
+            )
+        kept = np.flatnonzero(known | (ids != 0))
+        words = self.words.take(pa.array(at[kept], mask=~known[kept]))
+        return pa.LargeListArray.from_arrays(np.searchsorted(kept, indptr), words)
+
+    def decode_in_graph(self, given: Any) -> tuple[Any, Any]:
+        """Ragged words, and whether each is known, from cells of ids or from rows padded with -1."""
+        import tensorflow as tf
+
+        if given.dtype == tf.string:
+            cells = tf.strings.split(tf.strings.regex_replace(given, r"[\[\](),;]", " "))
+            rows = tf.strings.to_number(cells, tf.int64)
+        else:
+            rows = tf.ragged.boolean_mask(given, tf.not_equal(given, -1))
+        ids, listed = rows.flat_values, tf.constant(self.ids)
+        at = tf.minimum(tf.searchsorted(listed, ids), len(self.ids) - 1)
+        known = tf.equal(tf.gather(listed, at), ids)
+        allowed = tf.reduce_all(known | ((ids >= 0) & (ids <= self.offset)))
+        with tf.control_dependencies([tf.debugging.Assert(allowed, ["an id is outside the word index"])]):
+            words = tf.gather(tf.constant(self.words.to_pylist()), at)
+        kept = rows.with_flat_values(known | tf.not_equal(ids, 0))
+        return tuple(tf.ragged.boolean_mask(rows.with_flat_values(values), kept) for values in (words, known))
+
+
+def read_index(path: str, offset: int) -> WordIndex:
+    """From JSON of word → id, or from one word a line, counted from 0."""
+    text = read_text(path, "index", limits.VOCABULARY_BYTES)
+    lines = text.rstrip("\n").split("\n")
+    is_json = path.lower().endswith(".json") or (text.lstrip()[:1] == "{" and text.rstrip()[-1:] == "}")
+    pairs = _parse_json(text, path) if is_json else [(line.strip(" \t"), i) for i, line in enumerate(lines)]
+    if not any(word for word, _ in pairs):
+        raise SparsefxValueError(f"{path}: holds no words.\n  Name the data set's word index.")
+    pairs.sort(key=lambda pair: pair[1])
+    ids = np.array([number for _, number in pairs], np.int64)
+    for at in np.flatnonzero(np.diff(ids) == 0)[:1]:
+        raise SparsefxValueError(
+            f"{path}: {quote(pairs[at][0])} and {quote(pairs[at + 1][0])} both have the id {ids[at]}.\n"
+            "  Give each word its own."
+        )
+    words = pa.array([word.encode(errors="replace") for word, _ in pairs], pa.large_binary())
+    return WordIndex(words.cast(pa.large_string()), ids + offset, offset)
+
+
+def _parse_json(text: str, path: str) -> list[tuple[str, int]]:
+    fix = 'Write it as {"word": id, …}, with ids from 0.'
+    try:
+        given = json.loads(text, object_pairs_hook=tuple)
+    except (ValueError, RecursionError) as error:
+        raise SparsefxValueError(f"{path}: is not JSON: {error}.\n  {fix}") from None
+    if not isinstance(given, tuple):
+        raise SparsefxValueError(f"{path}: is not a mapping of words to ids.\n  {fix}")
+    for word, number in given:
+        if type(number) is not int or not 0 <= number < 2**62:
+            raise SparsefxValueError(f"{path}: {quote(word)} has {quote(number)} as its id.\n  {fix}")
+    return list(given)

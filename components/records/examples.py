@@ -1,0 +1,157 @@
+"""Columns to serialized tf.Examples, a batch at a time and always to the same bytes.
+
+Every header in the protobuf wire format depends only on the length of what follows it. So headers are
+made once for each distinct length, and Arrow joins them to the payloads, which are views of whole buffers.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Lists:
+    """One list a row: row i holds `values[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: np.ndarray
+    values: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class SparseRows:
+    """Sparse rows of any rank: CSR with one array of indices for each axis of a row."""
+
+    indptr: np.ndarray
+    indices: tuple[np.ndarray, ...]
+    values: Any
+
+    @classmethod
+    def from_coordinates(cls, coordinates: np.ndarray, values: Any, rows: int) -> "SparseRows":
+        """From a SparseTensor's ordered `indices` and its `values`."""
+        indptr = np.searchsorted(np.ascontiguousarray(coordinates[:, 0]), np.arange(rows + 1))
+        return cls(indptr, tuple(coordinates[:, 1:].T), values)
+
+
+def encode_examples(columns: Mapping[str, Any]) -> pa.LargeBinaryArray:
+    """One tf.Example a row. A column is an array, Arrow strings, canonical CSR, `SparseRows` or `Lists`.
+
+    Floats are stored as float32 and integers as int64, unchecked: see `values.storable`.
+    """
+    parts = []
+    for name, column in columns.items():
+        for key, lists in _wire_lists(name, column).items():
+            kind, payloads = _payloads(lists)
+            parts += [headers(lengths(payloads), functools.partial(_entry, key.encode(), kind)), payloads]
+    return concatenate([headers(sum(map(lengths, parts)), _field), *parts])
+
+
+def _wire_lists(name: str, column: Any) -> dict[str, Lists]:
+    if isinstance(column, Lists):
+        return {name: column}
+    if isinstance(column, pa.Array):
+        return {name: Lists(np.arange(len(column) + 1), column)}
+    if isinstance(column, np.ndarray):
+        size = int(np.prod(column.shape[1:]))
+        return {name: Lists(np.arange(len(column) + 1) * size, column.reshape(-1))}
+    if not isinstance(column, SparseRows):
+        column = SparseRows(column.indptr, (column.indices,), column.data)
+    lists = {f"{name}$sparse_indices_{i}": Lists(column.indptr, x) for i, x in enumerate(column.indices)}
+    return lists | {f"{name}$sparse_values": Lists(column.indptr, column.values)}
+
+
+def _payloads(lists: Lists) -> tuple[int, pa.LargeBinaryArray]:
+    values, offsets = lists.values, lists.offsets.astype(np.int64, copy=False)
+    kind = values.dtype.kind if isinstance(values, np.ndarray) else "O"
+    if kind == "f":
+        return _FLOAT_LIST, binary(offsets * 4, np.ascontiguousarray(values, "<f4"))
+    if kind in "iub":
+        starts, data = _varints(values)
+        return _INT64_LIST, binary(offsets if starts is None else starts[offsets], data)
+    strings = (values if isinstance(values, pa.Array) else pa.array(values.tolist())).cast(pa.large_binary())
+    fields = concatenate([headers(lengths(strings), _field), strings])
+    return _BYTES_LIST, binary(boundaries(fields)[offsets], fields.buffers()[2] or b"")
+
+
+def _varints(values: np.ndarray) -> tuple[np.ndarray | None, Any]:
+    """Where each number's bytes start, or None if each has one; and the bytes."""
+    low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
+    if low >= 0 and high < 0x80:
+        return None, values.astype(np.uint8)
+    if low >= 0 and high < min(len(values) // 4, 1 << 21):
+        # Column indices repeat, and looking them up is quicker than spelling each.
+        spelled = _spell(np.arange(high + 1)).take(values)
+    else:
+        spelled = _spell(values)
+    return boundaries(spelled), spelled.buffers()[2]
+
+
+def _spell(values: np.ndarray) -> pa.LargeBinaryArray:
+    rest = values.astype(np.int64).view(np.uint64)
+    bits = int(rest.max()).bit_length()
+    if bits <= 32:
+        rest = rest.astype(np.uint32)
+    digits = np.empty((len(rest), -(-bits // 7)), np.uint8)
+    used = np.ones(digits.shape, bool)
+    sizes = np.ones(len(rest), np.uint8)
+    for place in range(digits.shape[1] - 1):
+        more = rest > 0x7F
+        digits[:, place] = rest.astype(np.uint8) & 0x7F | more.view(np.uint8) << 7
+        used[:, place + 1] = more
+        sizes += more
+        rest >>= 7
+    digits[:, -1] = rest
+    starts = np.zeros(len(rest) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return binary(starts, np.compress(used.reshape(-1), digits.reshape(-1)))
+
+
+def _field(length: int, number: int = 1) -> bytes:
+    """The tag and the length that start a length-delimited field."""
+    head = bytearray([number << 3 | 2])
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    head.append(length)
+    return bytes(head)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _entry(key: bytes, kind: int, length: int) -> bytes:
+    """All of a `Features.feature` map entry that stands before a payload of this length."""
+    head = _field(length) if kind != _BYTES_LIST and length else b""
+    head = _field(len(head) + length, kind) + head
+    head = _field(len(key)) + key + _field(len(head) + length, 2) + head
+    return _field(len(head) + length) + head
+
+
+def headers(sizes: np.ndarray, make: Callable[[int], bytes]) -> pa.LargeBinaryArray:
+    """`make(size)` for each row, called once for each distinct size."""
+    coded = pa.array(sizes).dictionary_encode()
+    made = pa.array([make(size) for size in coded.dictionary.to_pylist()], pa.large_binary())
+    return made.take(coded.indices)
+
+
+def concatenate(parts: list[pa.LargeBinaryArray]) -> pa.LargeBinaryArray:
+    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+
+
+def binary(offsets: np.ndarray, data: Any) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def boundaries(array: pa.LargeBinaryArray) -> np.ndarray:
+    if not len(array):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+
+
+def lengths(array: pa.LargeBinaryArray) -> np.ndarray:
+    return np.diff(boundaries(array))

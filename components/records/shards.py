@@ -1,0 +1,77 @@
+"""Shards: gzipped TFRecord files, written whole and without TensorFlow."""
+
+import hashlib
+import struct
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+from isal import isal_zlib
+
+from sparsefx.schemas import files
+
+from .examples import binary, boundaries, concatenate, headers, lengths
+
+CONTENTS = "contents.json"
+"""In a step's folder of shards: its `splits`, and what else later steps need to know."""
+
+
+class Shard(TypedDict):
+    """A shard's entry in the manifest. `path` starts at the folder that holds the splits."""
+
+    path: str
+    rows: int
+    unpacked_bytes: int
+    bytes: int
+    sha256: str
+
+
+def shard_path(split: str, index: int) -> str:
+    return f"Split-{split}/part-{index:07d}.gz"
+
+
+def write_shard(folder: str, path: str, records: pa.LargeBinaryArray) -> Shard:
+    checksums = np.fromiter(
+        map(google_crc32c.value, records.to_numpy(zero_copy_only=False)), np.uint32, len(records)
+    )
+    footers = binary(np.arange(len(records) + 1) * 4, _masked(checksums).astype("<u4"))
+    framed = concatenate([headers(lengths(records), _header), records, footers])
+    data = memoryview(framed.buffers()[2])[: boundaries(framed)[-1]]
+    packed = isal_zlib.compress(data, 1, wbits=31)
+    files.write_bytes(files.join(folder, path), packed)
+    checksum = hashlib.sha256(packed).hexdigest()
+    return Shard(path=path, rows=len(records), unpacked_bytes=len(data), bytes=len(packed), sha256=checksum)
+
+
+def list_splits(shards: Iterable[tuple[str, Shard]]) -> dict[str, dict[str, Any]]:
+    """The `splits` of a folder's contents, from each shard with its split, in order."""
+    splits: dict[str, dict[str, Any]] = {}
+    for split, shard in shards:
+        entry = splits.setdefault(split, {"rows": 0, "shards": []})
+        entry["rows"] += shard["rows"]
+        entry["shards"].append(shard)
+    return splits
+
+
+def sidecar_path(folder: str, kind: str, shard_path: str) -> str:
+    """Where a step keeps what belongs to one shard. Stock components read all that is in a split's folder."""
+    return files.join(folder, kind, shard_path.removesuffix(".gz"))
+
+
+def read_shard(folder: str, shard: Shard) -> Any:
+    """All of a shard's records, as a string tensor."""
+    import tensorflow as tf
+
+    records = tf.data.TFRecordDataset(files.join(folder, shard["path"]), "GZIP")
+    return records.batch(shard["rows"], drop_remainder=True).get_single_element()
+
+
+def _header(length: int) -> bytes:
+    size = struct.pack("<Q", length)
+    return size + struct.pack("<I", _masked(google_crc32c.value(size)))
+
+
+def _masked(crc: Any) -> Any:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

@@ -1,0 +1,61 @@
+"""A batch of tensors as columns that `encode_examples` takes, checked against their specs."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow as tf
+
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.spec import ExtendedTensorSpec
+
+from .examples import SparseRows
+from .values import Refuse, storable
+
+
+def to_columns(
+    tensors: Mapping[str, Any], specs: Mapping[str, ExtendedTensorSpec], rows: int, where: Callable[[int], str]
+) -> dict[str, Any]:
+    """`tensors` and `specs` are keyed by wire name, and `where` names a row in an error."""
+    columns = {}
+    for name, spec in specs.items():
+
+        def refuse(row: int, problem: str, fix: str, name: str = name) -> NoReturn:
+            raise SparsefxValueError(f"{where(row)}: feature {quote(name)} {problem}\n  {fix}")
+
+        tensor = tensors[name]
+        shape = tensor.dense_shape.numpy().tolist() if spec.is_sparse else tensor.shape.as_list()
+        if shape != (wanted := [rows, *spec.shape]):
+            problem = f"has the shape {shape} in the batch that starts here, where {wanted} was expected."
+            refuse(0, problem, "Give it one row for each input row, and the same shape in every batch.")
+        columns[name] = _sparse(tensor, shape, refuse) if spec.is_sparse else _checked(tensor, refuse)
+    return columns
+
+
+def _checked(tensor: tf.Tensor, refuse: Refuse, indptr: np.ndarray | None = None) -> np.ndarray:
+    values = np.asarray(tensor)
+    return storable(values, refuse, indptr) if values.dtype.kind == "f" else values
+
+
+def _sparse(tensor: tf.SparseTensor, shape: list[int], refuse: Refuse) -> SparseRows:
+    axes = np.ascontiguousarray(np.asarray(tensor.indices).T)
+    for indices, size in zip(axes, shape, strict=True):
+        if len(indices) and (indices.min() < 0 or indices.max() >= size):
+            at = np.argmax((indices < 0) | (indices >= size))
+            problem = f"has the index {indices[at]} on an axis of size {size}."
+            refuse(min(max(axes[0, at], 0), shape[0] - 1), problem, "Keep indices inside the dense shape.")
+    if not _ascending(axes).all():
+        tensor = tf.sparse.reorder(tensor)
+        axes = np.asarray(tensor.indices).T
+        if not (ascending := _ascending(axes)).all():
+            refuse(axes[0, np.argmin(ascending)], "has two values at one index.", "Sum them, or keep one.")
+    indptr = np.searchsorted(axes[0], np.arange(shape[0] + 1))
+    return SparseRows(indptr, tuple(axes[1:]), _checked(tensor.values, refuse, indptr))
+
+
+def _ascending(axes: np.ndarray) -> np.ndarray:
+    """Whether each entry comes after the one before it, in row-major order."""
+    after = axes[-1, 1:] > axes[-1, :-1]
+    for axis in axes[-2::-1]:
+        after = (axis[1:] > axis[:-1]) | ((axis[1:] == axis[:-1]) & after)
+    return after

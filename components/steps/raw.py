@@ -1,0 +1,38 @@
+"""What ExampleGen's folder says about its features, for the steps that follow."""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from sparsefx.components.records.shards import CONTENTS
+from sparsefx.schemas import files
+
+from .catalog import EXAMPLE_GEN, Settings
+
+if TYPE_CHECKING:
+    from .runner import Runner
+
+FITTED = "fitted"
+"""In ExampleGen's folder: the `vocabulary`, `embeddings` and `assets` of the output folder."""
+
+
+def storable_options(options: Any) -> Any:
+    """Options as JSON, with a mark in place of each Python callable."""
+    return json.loads(json.dumps(options, default=lambda _: {"python_callable": True}))
+
+
+def open_examples(folder: str, settings: Settings, runner: "Runner") -> tuple[str, dict[str, Any]]:
+    """ExampleGen's folder and its contents. The Examples of a stock component go through it first."""
+    if not files.exists(files.join(folder, CONTENTS)):
+        from sparsefx.components.config.model import Config
+
+        from . import example_gen
+
+        outputs = {name: files.join(runner.scratch, name) for name in EXAMPLE_GEN.outputs}
+        example_gen.run(EXAMPLE_GEN.settings(Config.parse(settings)), {"examples": folder}, outputs, runner)
+        folder = outputs["examples"]
+    return folder, files.read_json(files.join(folder, CONTENTS))
+
+
+def spec_key(name: str, labels: Mapping[str, Any] | list[str]) -> str:
+    return f"{'labels' if name in labels else 'features'}/{name}"

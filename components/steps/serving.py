@@ -1,0 +1,124 @@
+"""`serving/`: a SavedModel of stock ops from raw columns to the final features."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from sparsefx.components.features import Fitted
+from sparsefx.components.features.base import Layout
+from sparsefx.schemas.errors import SparsefxWarning, quote
+from sparsefx.schemas.parsing import parse_examples
+from sparsefx.schemas.spec import ExtendedTensorSpec
+
+from .applying import Graph
+from .spec_gen import spec_of
+
+
+def serving_inputs(fields: Sequence[Fitted]) -> dict[str, Layout] | None:
+    """The form of each input column; or None, with a warning, where no graph repeats the features."""
+    inputs: dict[str, Layout] = {}
+    for field in fields:
+        problem = field.feature.why_not_served()
+        fix = "Set `serve_from: counts` on it to serve from counts that you make."
+        for column, form in field.feature.serving_inputs(field).items():
+            other = inputs.setdefault(column, form)
+            if {form["dtype"], other["dtype"]} == {"int64", "float32"} and form["shape"] == other["shape"]:
+                inputs[column] = form | {"dtype": "int64"}
+            elif form != other:
+                problem = f"another feature reads the column {quote(column)} in another form"
+                fix = "Give one of the two a copy of the column."
+        if problem:
+            message = f"serving/ is not written: a graph cannot repeat {field.where} exactly, since {problem}. {fix}"
+            warnings.warn(message, SparsefxWarning, stacklevel=1)
+            return None
+    return inputs
+
+
+def export(
+    graph: Graph,
+    fields: Sequence[Fitted],
+    inputs: Mapping[str, Layout],
+    outputs: Mapping[str, ExtendedTensorSpec],
+    folder: str,
+) -> None:
+    specs = {column: spec_of(column, form) for column, form in inputs.items()}
+
+    @tf.function(input_signature=[{column: _batched(spec) for column, spec in specs.items()}], autograph=False)
+    def transform(columns: dict[str, Any]) -> dict[str, Any]:
+        given = {c: _canonical(t, specs[c]) if specs[c].is_sparse else t for c, t in columns.items()}
+        features = graph({field.name: field.feature.serve(given, field) for field in fields})
+        return {name: _finished(features[name], spec) for name, spec in outputs.items()}
+
+    plain = {}
+    for column, spec in specs.items():
+        parts = {f"{column}_indices": tf.int64, f"{column}_values": spec.dtype} if spec.is_sparse else {}
+        plain |= {name: tf.TensorSpec([None, None], dtype, name) for name, dtype in parts.items()}
+        plain |= {} if parts else {column: tf.TensorSpec([None, *spec.shape], spec.dtype, column)}
+
+    @tf.function(input_signature=[plain], autograph=False)
+    def from_tensors(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return _flat(transform({c: _unpadded(given, s) if s.is_sparse else given[c] for c, s in specs.items()}))
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
+    def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        parsed = parse_examples(examples, {str(i): _as_stored(spec) for i, spec in enumerate(specs.values())})
+        return _flat(transform(dict(zip(specs, parsed.values(), strict=True))))
+
+    module = tf.Module()
+    module.graph, module.transform = graph.saved, transform
+    signatures = {"serving_default": from_tensors, "serving_examples": from_examples}
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, folder, signatures, options)
+
+
+def _batched(spec: ExtendedTensorSpec) -> Any:
+    return (tf.SparseTensorSpec if spec.is_sparse else tf.TensorSpec)([None, *spec.shape], spec.dtype)
+
+
+def _as_stored(spec: ExtendedTensorSpec) -> ExtendedTensorSpec:
+    """An absent string is an empty cell, as CsvExampleGen stores one; lists of ids are padded with -1."""
+    if spec.shape.as_list() == [None] and spec.dtype == tf.int64:
+        return spec.from_spec(spec, varlen_default_value=-1)
+    return spec.from_spec(spec, is_optional=spec.dtype == tf.string)
+
+
+def _unpadded(given: Mapping[str, tf.Tensor], spec: ExtendedTensorSpec) -> tf.SparseTensor:
+    indices, values = given[f"{spec.name}_indices"], given[f"{spec.name}_values"]
+    at = tf.where(tf.not_equal(indices, -1))
+    coordinates = tf.stack([at[:, 0], tf.gather_nd(indices, at)], axis=1)
+    return tf.SparseTensor(coordinates, tf.gather_nd(values, at), [tf.shape(indices, tf.int64)[0], spec.shape[0]])
+
+
+def _canonical(tensor: tf.SparseTensor, spec: ExtendedTensorSpec) -> tf.SparseTensor:
+    """As ExampleGen stores a row: in order, with duplicates summed and without zeros."""
+    width, columns = spec.shape[0], tensor.indices[:, 1]
+    fits = tf.reduce_all((columns >= 0) & (columns < width)) & tf.equal(tensor.dense_shape[1], width)
+    with tf.control_dependencies([tf.debugging.Assert(fits, [f"{spec.name} must have {width} columns"])]):
+        ordered = tf.sparse.reorder(tensor)
+    cells, cell_of = tf.raw_ops.UniqueV2(x=ordered.indices, axis=[0])
+    values = tf.math.unsorted_segment_sum(ordered.values, cell_of, tf.shape(cells)[0])
+    kept = tf.where(tf.not_equal(values, 0))[:, 0]
+    return tf.SparseTensor(tf.gather(cells, kept), tf.gather(values, kept), [tensor.dense_shape[0], width])
+
+
+def _finished(tensor: Any, spec: ExtendedTensorSpec) -> Any:
+    """With its static shape, and refused where the stored data would be: for NaN or infinity."""
+    if spec.is_sparse:
+        tensor = tf.sparse.reorder(tensor)
+    values = tensor.values if spec.is_sparse else tensor
+    if values.dtype.is_floating:
+        values = tf.debugging.check_numerics(values, f"feature {spec.name} is not finite")
+    if spec.is_sparse:
+        return tf.SparseTensor(tensor.indices, values, [tensor.dense_shape[0], *spec.shape])
+    return tf.ensure_shape(values, [None, *spec.shape])
+
+
+def _flat(features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+    """A signature gives plain tensors, so a sparse feature is its three parts."""
+    flat = {}
+    for name, tensor in features.items():
+        parts = ("indices", "values", "dense_shape") if isinstance(tensor, tf.SparseTensor) else ()
+        flat |= {f"{name}/{part}": getattr(tensor, part) for part in parts} or {name: tensor}
+    return flat
