@@ -66,7 +66,8 @@ def _find_header(start: bytes) -> re.Match[bytes] | None:
     if header is None or int(header[2]) == 1:
         return header
     lines = [line.split() for line in start[header.end() :].splitlines()[:20] if line.strip()]
-    return None if lines and all(len(line) == 2 and is_number(line[1]) for line in lines) else header
+    one_each = all(len(line) == 2 and is_number(line[1]) for line in lines)
+    return None if one_each and len(lines) not in (0, int(header[1])) else header
 
 
 def _is_binary(body: bytes, dim: int) -> bool:
