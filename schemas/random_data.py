@@ -46,7 +46,7 @@ def make_random_tensors(
 def make_random_numpy(
     spec_structure: Any, batch_size: int | None = 2, sequence_length: int = 3, *, seed: int | None = None
 ) -> Any:
-    """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse leaves that it can hold."""
+    """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse numbers."""
 
     def convert(_: str, tensor: Any) -> Any:
         if not isinstance(tensor, tf.SparseTensor):

@@ -75,7 +75,7 @@ def from_numpy(array: np.ndarray) -> pa.Array:
 
 
 def from_python(values: Sequence[Any]) -> tuple[pa.Array, bool]:
-    """An array, and whether it is untyped: values of mixed types are spelled out, as a CSV would have them."""
+    """An array, and whether it is untyped: values of mixed types are spelled out, as in a CSV."""
     try:
         array = pa.array(values, from_pandas=True)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, False

@@ -27,7 +27,7 @@ def save_batch(path: str, batch: Batch) -> None:
 
 
 def load_batch(path: str, columns: Sequence[str] | None = None) -> Batch:
-    """The columns that are named and that the batch has, or all. The others are not read from a local file."""
+    """Those of `columns` that the batch has, or all. The others are not read from a local file."""
     with pa.BufferReader(files.read_bytes(path)) if files.is_url(path) else pa.memory_map(path) as source:
         rows = pa.ipc.open_file(source).get_batch(0)
     details = json.loads(rows.schema.metadata[b"columns"])

@@ -1,0 +1,26 @@
+import pytest
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return str(path)
+
+    return write
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Puts the edges of blocks and batches inside small files."""
+    for name, size in {
+        "streams.BATCH_BYTES": 37,
+        "npy.BATCH_BYTES": 100,
+        "npz.BATCH_ENTRIES": 7,
+        "npz.BATCH_ROWS": 5,
+        "entries.BATCH_ENTRIES": 7,
+        "tfrecord.BATCH_ROWS": 4,
+    }.items():
+        monkeypatch.setattr(f"sparsefx.components.sources.{name}", size)

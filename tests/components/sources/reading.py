@@ -1,0 +1,37 @@
+"""Whole sources as Python values, for the tests of the readers."""
+
+import numpy as np
+import scipy.sparse
+
+from sparsefx.components.sources import cells
+from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.sources.plan import column_names, plan_source, read_part
+
+
+def batches(source, columns=None, optional=(), **read):
+    source, options = source if isinstance(source, dict) else [str(source)], ReadOptions(**read)
+    for part in plan_source(source, options, columns or column_names(source, options), optional):
+        yield from read_part(part)
+
+
+def values(source, columns=None, **read):
+    found = {}
+    for batch in batches(source, columns, **read):
+        for name, column in batch.items():
+            found.setdefault(name, []).extend(column.values.to_pylist())
+    return found
+
+
+def numbers(source, name, lenient=False, **read):
+    found = [
+        cells.as_numbers(b[name], lenient=lenient, fix="Fill it.") for b in batches(source, [name], **read)
+    ]
+    return np.concatenate(found)
+
+
+def matrix(source, name="matrix", width=None, **read):
+    blocks = []
+    for batch in batches(source, [name], **read):
+        indptr, indices, data, stated = cells.as_entries(batch[name])
+        blocks.append(scipy.sparse.csr_matrix((data, indices, indptr), (len(indptr) - 1, width or stated)))
+    return scipy.sparse.vstack(blocks)

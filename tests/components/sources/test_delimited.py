@@ -1,0 +1,141 @@
+import csv
+import io
+import random
+
+import pandas as pd
+import pytest
+
+from sparsefx.components import limits
+from sparsefx.components.sources import cells
+from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
+from tests.components.sources.reading import batches, numbers, values
+
+CLEAN = 'text,price\n"café, au lait",3.5\nNA,10\n"a ""b""",-0.25\n'
+TEXTS = ["café, au lait", "NA", 'a "b"']
+SEMICOLONS = 'text;price\ncafé, au lait;3,5\nNA;10\n"a ""b""";-0,25\n'
+
+FORMS = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a bom": CLEAN.encode("utf-16-be"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "semicolons": SEMICOLONS,
+    "tabs": 'text\tprice\ncafé, au lait\t3.5\nNA\t10\na "b"\t-0.25\n',
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "titles": "Prices\nExported today\n\n" + CLEAN,
+    "padded titles": "Prices;\n;\n" + SEMICOLONS,
+    "empty lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "trailing delimiters": CLEAN.replace("\n", ",,\n"),
+    "trailing delimiters below the header": CLEAN.replace("\n", ",\n").replace("price,", "price"),
+    "header spelled otherwise": CLEAN.replace("text,price", " Text , PRICE"),
+    "index": pd.read_csv(io.StringIO(CLEAN), keep_default_na=False).to_csv(),
+    "another order": 'price,text\n3.5,"café, au lait"\n10,NA\n-0.25,"a ""b"""\n',
+    "no last newline": CLEAN[:-1],
+    "spaces around quotes": CLEAN.replace('"café, au lait",', ' "café, au lait" , '),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", FORMS)
+def test_forms_of_one_table(write, form):
+    path = write("données [1] b.csv", FORMS[form])
+    assert values(path, ["text"]) == {"text": TEXTS}
+    assert numbers(path, "price").tolist() == [3.5, 10, -0.25]
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (CLEAN.encode("cp1252"), "Windows-1252"),
+        (CLEAN.replace("NA,", ",\nNA,"), "1 blank row.*line 3"),
+        (CLEAN.replace("NA,", "text,price\nNA,"), "repeated, first on line 3"),
+    ],
+)
+def test_guesses_and_skipped_rows_are_told(write, content, warning):
+    with pytest.warns(SparsefxWarning, match=warning):
+        assert values(write("a.csv", content))["text"] == TEXTS
+
+
+def test_windows_1252_that_shows_only_late(write, small_blocks):
+    with pytest.warns(SparsefxWarning):
+        assert values(write("a.csv", b"a,b\n" + b"x,y\n" * 50 + b"\x80,y\n"))["a"][-1] == "€"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('a,b\n"x\ny",1\n1,2,3\n', r"line 4: .* has 3 cell\(s\), and the header 2"),
+        ("a,b\n1,2\n1\n3,4\n", "line 3"),
+        ('a,b\n1,2\n3,"cut sh', "line 3: the quote"),
+        ('a,b\n"open,1\nx,2\n"y",3\n', "line 2: the quote"),
+        ("a,b\nééé,1\n".encode() + b"\xe9,2\n", "line 3: .*utf-8.*\n.*encoding"),
+        ("a,A \n1,2\n".replace("A ", "a"), "2 columns named"),
+        ("aa,b\n1,2\n", 'no column "a".\n  Did you mean "aa"'),
+        ("", "is empty"),
+    ],
+)
+def test_faults_are_named(write, content, message):
+    with pytest.raises(SparsefxError, match=message):
+        values(write("a.csv", content), ["a"])
+
+
+def test_read_keys_settle_what_is_ambiguous(write):
+    path = write("a.csv", "x y\nn m\n1,234 ž\n".encode("cp1250"))
+    read = {"delimiter": " ", "header_row": 2, "encoding": "cp1250"}
+    assert values(path, **read) == {"n": ["1,234"], "m": ["ž"]}
+    with pytest.raises(SparsefxError, match='line 3: column "n".*\n.*decimal'):
+        numbers(path, "n", lenient=True, **read)
+    assert numbers(path, "n", decimal=",", **read).tolist() == [1.234]
+
+
+def test_unquoted_tsv_keeps_its_quotes(write, small_blocks):
+    texts = ['"Hi" he said', '5" nail', '"never closed', "plain"] + ["more"] * 20
+    assert values(write("a.tsv", "t\tn\n" + "".join(f"{t}\t1\n" for t in texts)))["t"] == texts
+
+
+def test_one_column(write):
+    assert values(write("a.csv", 'text\na; b\n""\nc; d\ne\n\n')) == {"text": ["a; b", "", "c; d", "e"]}
+
+
+def test_types_are_not_taken_from_the_first_rows(write):
+    path = write("a.csv", "text,label\n" + "007,1\n1e5,2\n" * 50_000 + "true,other\n")
+    found = list(batches(path))
+    assert [cells.number_type(batch["label"]) for batch in found] == ["int", None]
+    assert set(values(path)["text"]) == {"007", "1e5", "true"}
+    assert found[-1]["label"].positions[-1] == 100_002
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_the_csv_module_writes_across_the_edges_of_blocks(write, small_blocks, seed):
+    rng, file = random.Random(seed), io.StringIO()
+    rows = [
+        [str(n), *("".join(rng.choices('ab é€,;"\n\r\t', k=rng.randint(0, 9))) for _ in "xy")]
+        for n in range(40)
+    ]
+    writer = csv.writer(
+        file,
+        delimiter=rng.choice(",;\t"),
+        quoting=csv.QUOTE_ALL if seed % 2 else csv.QUOTE_MINIMAL,
+        lineterminator=rng.choice(["\n", "\r"]) if seed % 2 else "\r\n",
+    )
+    writer.writerows([["n", "x", "y"], *rows])
+    path = write("a.csv", file.getvalue().encode(rng.choice(["utf-8", "utf-16"])))
+    assert [list(row) for row in zip(*values(path).values(), strict=True)] == rows
+    reader = csv.reader(io.StringIO(file.getvalue(), newline=""), writer.dialect)
+    lines = [reader.line_num + 1 for _ in reader][:-1]
+    assert [line for batch in batches(path) for line in batch["n"].positions] == lines
+
+
+@pytest.mark.parametrize("cell", ["x" * 500, '"' + "x\n" * 250])
+def test_a_row_past_the_limit(write, small_blocks, monkeypatch, cell):
+    monkeypatch.setattr(limits, "CELL_BYTES", 100)
+    with pytest.raises(SparsefxError, match="line 3: the row is longer than the limit"):
+        values(write("a.csv", f"a,b\n1,2\n1,{cell}\n"), delimiter=",", header_row=1)
+
+
+@pytest.mark.parametrize("name", ["banking77/train.csv", "wordnet/glosses.csv.gz"])
+def test_real_files_agree_with_pandas(real_data, name):
+    assert values(real_data / name) == pd.read_csv(
+        real_data / name, dtype=str, keep_default_na=False
+    ).to_dict("list")
