@@ -15,7 +15,7 @@ from sparsefx.components.text.counting import TermCounts, count_terms, project
 from sparsefx.components.text.fitting import FitVocabulary
 from sparsefx.components.text.options import TextOptions
 from sparsefx.components.text.support import why_slow
-from sparsefx.components.text.vocabulary import given_vocabulary
+from sparsefx.components.text.vocabulary import check_stop_words, given_vocabulary
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning
 
 Totals = tuple[np.ndarray | None, int, int]
@@ -35,13 +35,14 @@ class Vectorize(beam.PTransform):
         if reason := why_slow(options):
             message = f"Vectorize: {reason}, so texts take the slower exact path."
             warnings.warn(message, SparsefxWarning, stacklevel=2)
+        check_stop_words(options, "Vectorize")
         # Files are read here, since workers may not see them.
         self._terms = given_vocabulary(options)
         width = options.hash_buckets or len(self._terms or ())
         self._idf = weighting.given_idf(options, width)
         if weighting.needs_idf(options):
             weighting.check_idf_width(width, "Vectorize")
-        stop_words = tuple(wordlists.stop_words(options))
+        stop_words = tuple(wordlists.stop_words(options)) if options.analyzer == "word" else None
         self._options = options.model_copy(update={"stop_words": stop_words, "vocabulary": None})
 
     def expand(self, texts: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:

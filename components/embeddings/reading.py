@@ -30,6 +30,8 @@ def read_vectors(path: str, keep: Collection[str] | None = None) -> tuple[list[s
     """
     blocks = as_utf8(read_blocks(path))
     start = next(blocks, b"")
+    if not start:
+        raise SparsefxValueError(f"{path} is empty.\n  Copy or export the vectors again.")
     for magic, problem in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise SparsefxValueError(f"{path} {problem}")

@@ -20,7 +20,16 @@ BLOCK_BYTES = 4 << 20
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a bad offset or name.
-_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, lzma.LZMAError)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    zipfile.BadZipFile,
+    lzma.LZMAError,
+    zlib.error,
+    isal_zlib.error,
+)
 
 
 def read_blocks(path: str) -> Iterator[bytes]:
@@ -43,7 +52,7 @@ def read_blocks(path: str) -> Iterator[bytes]:
                 yield block
     except SparsefxValueError:
         raise
-    except (*_DAMAGE, zlib.error, isal_zlib.error) as error:
+    except _DAMAGE as error:
         raise SparsefxValueError(
             f"{path} cannot be read: {printable(str(error))}.\n  If it is damaged, copy it again."
         ) from None

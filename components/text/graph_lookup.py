@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
-Vocabulary = tf.Tensor | Sequence[str]
+Vocabulary: TypeAlias = tf.Tensor | Sequence[str]
 
 _LOW_BITS = 0xFFFFFFFF
 

@@ -24,7 +24,7 @@ from .batches import text_batches
 from .counting import TermCounts, count_terms, move_columns, project
 from .options import DEFAULT_PATTERN, TextOptions, TokenOptions, terms_in_order
 from .support import why_slow
-from .vocabulary import given_vocabulary, merge, prune, refuse_empty, term_statistics
+from .vocabulary import check_stop_words, given_vocabulary, merge, prune, refuse_empty, term_statistics
 from .weighting import check_idf, check_idf_width, given_idf, inverse_frequencies, needs_idf, weigh
 
 
@@ -38,6 +38,8 @@ class Vectorizer(TransformerMixin, BaseEstimator):
     It takes the options of a `text` feature, which are CountVectorizer's and TfidfTransformer's
     parameters, `hash_buckets`, and `weighting`. `idf` can also be the array itself.
     """
+
+    _columns: dict[str, int] | None
 
     def __init__(
         self,
@@ -136,6 +138,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         if reason := why_slow(options):
             message = f"Vectorizer: {reason}, so texts take the slower exact path."
             warnings.warn(message, SparsefxWarning, stacklevel=3)
+        check_stop_words(options, "Vectorizer")
         terms = given_vocabulary(options)
         if terms is None and options.hash_buckets is None:
             terms, counts = _fit_columns(list(_count(texts, options)), options)
@@ -144,7 +147,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         self.idf_ = self._fit_idf(counts, options)
         self.mean_length_ = counts.data.sum() / max(counts.shape[0], 1)
         self._terms, self._options = terms, options
-        self._columns: dict[str, int] | None = None
+        self._columns = None
         return counts
 
     def _fit_idf(self, counts: scipy.sparse.csr_array, options: TextOptions) -> np.ndarray | None:

@@ -13,9 +13,10 @@ from sparsefx.components import limits
 from sparsefx.components.records.vocabulary import unescape
 from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
 
-from . import arrays, patterns, wordlists
+from . import arrays, patterns, tokens, wordlists
 from .counting import TermCounts
-from .options import CountOptions, terms_in_order
+from .options import CountOptions, TokenOptions, terms_in_order
+from .support import python_function
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +93,21 @@ def refuse_empty(found: int, rows: int, options: CountOptions, where: str) -> Sp
 def _row_bounds(rows: int, options: CountOptions) -> tuple[float, float]:
     least, most = (df if isinstance(df, int) else df * rows for df in (options.min_df, options.max_df))
     return least, most
+
+
+def check_stop_words(options: TokenOptions, where: str) -> None:
+    """Warns of a stop word that texts would keep, since it is lowercased or split into other words."""
+    if options.analyzer != "word" or python_function(options):
+        return
+    listed = wordlists.stop_words(options)
+    words = tokens.split_words(tokens.preprocess(arrays.from_strings(listed), options), options)
+    if missed := sorted(set(arrays.to_strings(words.terms)).difference(listed)):
+        warnings.warn(
+            f"{where}: in a text, a word of `stop_words` becomes {quote(missed[0])}, which is not listed and "
+            "so stays. List stop words as they are once lowercased and split.",
+            SparsefxWarning,
+            stacklevel=2,
+        )
 
 
 def given_vocabulary(options: CountOptions) -> pa.LargeStringArray | None:

@@ -37,5 +37,7 @@ def stop_words(options: TokenOptions) -> list[str]:
         return sorted(ENGLISH_STOP_WORDS)
     if isinstance(options.stop_words, str):
         lines = read_text(options.stop_words, "stop_words").split("\n")
-        return sorted({line.strip() for line in lines} - {""})
+        if words := {line.strip() for line in lines} - {""}:
+            return sorted(words)
+        raise SparsefxValueError(f"{options.stop_words}: is empty.\n  List a stop word on each line.")
     return sorted(set(options.stop_words or ()))

@@ -125,7 +125,7 @@ def test_a_repeated_word_keeps_its_first_vector(tmp_path):
         ("a 1.0 2.0\nb 1e40 1.0", 'line 2: "1e40" is not'),
         ("3 2\na 1.0 2.0\n", "promises 3 vectors, and it holds 1"),
         ("a 0,5 0,25\n", "decimal points"),
-        ("", "holds no word vectors"),
+        ("", "is empty"),
         (binary([b"a", b"b"], VECTORS[:2])[:-1], "entry 2: the file ends"),
         (binary([b"a"], np.float32([[0, np.inf]])), "entry 1: holds NaN or infinity"),
         (gzip.compress(TEXT.encode(), mtime=0)[:-12], "cannot be read"),

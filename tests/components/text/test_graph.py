@@ -195,7 +195,8 @@ def test_a_saved_model_needs_no_sparsefx(tmp_path):
     module.count.get_concrete_function(TEXTS)
     tf.saved_model.save(module, str(tmp_path))
     script = (
-        "import sys; sys.modules['sparsefx'] = None; import tensorflow as tf; m = tf.saved_model.load(sys.argv[1]);"
+        "import sys; sys.modules['sparsefx'] = None; import tensorflow as tf;"
+        "m = tf.saved_model.load(sys.argv[1]);"
         "print(tf.sparse.to_dense(m.count(['Kiwi ΟΔΟΣ kiwi'])).numpy().tolist())"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True).strip() == "[[1, 2]]"

@@ -20,7 +20,7 @@ from sparsefx.components.text.vectorizer import options_of
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, SparsefxWarning
 from tests.components.text import samples
 
-pytestmark = pytest.mark.filterwarnings("ignore:Your stop_words", "ignore:.*slower exact path")
+pytestmark = pytest.mark.filterwarnings("ignore:.*stop_words", "ignore:.*slower exact path")
 TRAIN, NEW = samples.random_texts(random.Random(1), 60), samples.random_texts(random.Random(2), 20)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from sparsefx.components.records.vocabulary import write_terms
 from sparsefx.components.text.options import CountOptions
-from sparsefx.components.text.vocabulary import given_vocabulary
+from sparsefx.components.text.vocabulary import check_stop_words, given_vocabulary
 from sparsefx.components.text.wordlists import stop_words
 from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning
 
@@ -50,3 +50,11 @@ def test_a_language_other_than_english_is_no_file():
 def test_terms_that_cannot_match_are_pointed_out():
     with pytest.warns(SparsefxWarning, match='"Paris" has capitals'):
         given_vocabulary(CountOptions(vocabulary=["rome", "Paris"]))
+    with pytest.warns(SparsefxWarning, match='becomes "don"'):
+        check_stop_words(CountOptions(stop_words=["the", "a", "Don't"]), "here")
+
+
+def test_an_empty_file_of_stop_words_is_an_error(tmp_path):
+    (tmp_path / "stop.txt").write_text("\n")
+    with pytest.raises(SparsefxValueError, match="is empty"):
+        stop_words(CountOptions(stop_words=tmp_path / "stop.txt"))
