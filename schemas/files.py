@@ -87,6 +87,11 @@ def join(*parts: str) -> str:
     return os.path.join(*parts)
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    path = os.fspath(path)
+    return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.expanduser(path))
+
+
 def exists(path: str) -> bool:
     return _gfile().exists(path) if is_url(path) else os.path.exists(path)
 
@@ -145,6 +150,12 @@ def link(source: str, target: str) -> None:
         os.link(source, target, follow_symlinks=False)
     except OSError:
         shutil.copy2(source, target, follow_symlinks=False)
+
+
+def link_tree(source: str, target: str) -> None:
+    """`link` for every file under `source`, if there is such a folder."""
+    for path in walk(source) if exists(source) else ():
+        link(join(source, path), join(target, path))
 
 
 def checksum(path: str) -> str:
