@@ -48,9 +48,11 @@ def nest(indptr: np.ndarray, items: pa.Array, nulls: pa.Array | None = None) -> 
     return pa.LargeListArray.from_arrays(pa.array(indptr, pa.int64()), items, mask=nulls)
 
 
-def sparse_rows(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> pa.Array:
+def sparse_rows(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, nulls: pa.Array | None = None
+) -> pa.Array:
     lists = [nest(indptr, pa.array(indices.astype(np.int64, copy=False))), nest(indptr, from_numpy(values))]
-    return pa.StructArray.from_arrays(lists, ["indices", "values"])
+    return pa.StructArray.from_arrays(lists, ["indices", "values"], mask=nulls)
 
 
 def from_numpy(array: np.ndarray) -> pa.Array:
@@ -167,7 +169,8 @@ def _vectors(column: Column) -> tuple[pa.Array, int | None]:
     if (other := (sizes >= 0) & (sizes != width)).any():
         row = int(other.argmax())
         column.fail(row, f"has size {sizes[row]:,}, and an earlier row {width:,}.", "Give all rows one size.")
-    return sparse_rows(indptr, indices, to_numpy(values)), width
+    nulls = column.values.is_null() if column.values.null_count else None
+    return sparse_rows(indptr, indices, to_numpy(values), nulls), width
 
 
 def numbered(start: int, count: int) -> np.ndarray:

@@ -81,7 +81,7 @@ def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
     `fix`. If all rows are missing, nothing shows their shape, and the result is [rows].
     """
     if column.is_sparse:
-        return _densified(column)
+        return _densified(column, lenient, fix)
     if is_text(column.values.type):
         column = _with_lists(dataclasses.replace(column, values=as_text(column)))
     if not is_list(column.values.type):
@@ -181,7 +181,12 @@ def _split(column: Column) -> Column:
     )
 
 
-def _densified(column: Column) -> np.ndarray:
+def _densified(column: Column, lenient: bool, fix: str) -> np.ndarray:
+    missing = to_numpy(column.values.is_null())
+    if missing.any() and not lenient:
+        column.fail(int(missing.argmax()), "is empty.", fix)
+    if missing.all():
+        return np.full(len(column), np.nan)
     indptr, indices, values, width = as_entries(column)
     if width is None:
         column.fail(0, "is sparse, and its file states no width.", "Use `kind: sparse` for it.")
@@ -189,7 +194,9 @@ def _densified(column: Column) -> np.ndarray:
         column.fail(0, f"is {width:,} wide, which is too much to make dense.", "Use `kind: sparse` for it.")
     dense = np.zeros((len(column), width), values.dtype)
     dense[np.repeat(np.arange(len(column)), np.diff(indptr)), indices] = values
-    return dense
+    if not lenient and (unknown := np.isnan(values)).any():
+        column.fail(row_of(indptr, unknown.argmax()), "holds NaN.", fix)
+    return np.where(missing[:, None], np.nan, dense) if missing.any() else dense
 
 
 def as_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:

@@ -20,8 +20,9 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from .column import Batch, Column
 from .dialect import Dialect, sniff
 from .options import ReadOptions
-from .streams import refuse_long, text_blocks, warn
+from .streams import copy_for_arrow, refuse_long, text_blocks, warn
 
+_TOTAL = re.compile(rb"(?i)(grand )?totals?:?")
 _QUOTE, _LF, _CR = b'"\n\r'
 
 
@@ -49,7 +50,7 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
     decimal: str | None = options.decimal or ("." if dialect.delimiter == "," else None)
     blank_lines: list[int] = []
     headers: list[int] = []
-    last_row = 0
+    last_row, last_text = 0, b""
     for records in _records(path, options, dialect):
         blank, repeated = _not_rows(records, dialect)
         # An empty line can be a row only where there is a single column.
@@ -60,18 +61,24 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
             continue
         table, lines = _parse(path, records, keep, dialect, names), records.lines[keep]
         decimal = decimal or _decimal_mark(table, dialect.delimiter)
-        last_row = lines[-1]
+        last_row, last_text = lines[-1], records.text(np.flatnonzero(keep)[-1])
+        columns = [values.combine_chunks() for values in table.columns]
+        if dialect.spaced:
+            columns = [pc.utf8_ltrim(values, " ") for values in columns]
         yield {
-            name: Column(
-                name, values.combine_chunks(), path, lines, "line", untyped=True, decimal=decimal or "."
-            )
-            for name, values in zip(names, table.columns, strict=True)
+            name: Column(name, values, path, lines, "line", untyped=True, decimal=decimal or ".")
+            for name, values in zip(names, columns, strict=True)
         }
     if inner := [line for line in blank_lines if line < last_row or len(dialect.header) > 1]:
         count = f"{len(inner):,}{' or more' if len(inner) == 1000 else ''}"
         warn(
             f"{path}: skipped {count} blank row(s), the first on line {inner[0]}. To keep one, write a cell "
             'as "".'
+        )
+    if _TOTAL.fullmatch(last_text.split(dialect.delimiter.encode())[0].strip(b' "')):
+        warn(
+            f"{path}, line {last_row}: the last row looks like a total. It was read as data; delete it if "
+            "it is not."
         )
     if headers:
         warn(f"{path}: skipped the header where it is repeated, first on line {headers[0]}.")
@@ -82,7 +89,7 @@ def _records(path: str, options: ReadOptions, dialect: Dialect) -> Iterator[_Rec
     for block in itertools.chain(text_blocks(path, options.encoding), [None]):
         if block is None and not rest:
             return
-        data = rest + (b"\n" if block is None else block[skip:])
+        data = rest + (block or b"")[skip:]
         skip = max(skip - len(block or b""), 0)
         # A last CR may be half of a CRLF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
@@ -189,7 +196,7 @@ def _read_cells(data: bytes, dialect: Dialect, names: Sequence[str]) -> pa.Table
     wanted = [str(dialect.header.index(name)) for name in names]
     return pyarrow.csv.read_csv(
         # Arrow would take a first character U+FEFF for a byte order mark.
-        pa.BufferReader(b"\n" + data if data.startswith(b"\xef") else data),
+        copy_for_arrow(b"\n" + data if data.startswith(b"\xef") else data),
         pyarrow.csv.ReadOptions(
             column_names=[str(n) for n in range(len(dialect.header))],
             use_threads=False,

@@ -1,6 +1,7 @@
 """How a delimited file is laid out: its delimiter, and which line is its header."""
 
 import dataclasses
+import itertools
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -25,6 +26,8 @@ class Dialect:
     data_offset: int
     """Where the rows begin, in bytes of UTF-8."""
     data_line: int
+    spaced: bool
+    """A space follows every delimiter, as where a table was typed, and is no part of the cell."""
 
 
 class _Row(NamedTuple):
@@ -69,16 +72,18 @@ def _choose_delimiter(text: str, start: int, usual: str) -> str:
     # A table's header holds its delimiter. Only title rows, or a single column, make it otherwise.
     first = {mark: next((row.width for row in rows if row.width), 0) > 1 for mark, rows in tried.items()}
     scores = {mark: _agreement(rows) for mark, rows in tried.items()}
-    likely = [mark for mark in tried if first[mark] or (scores[mark] >= 0.5 and _has_names(tried[mark]))]
+    likely = [mark for mark in tried if first[mark] or _is_titled_table(tried[mark])]
     return max(likely, key=lambda mark: scores[mark] + 0.1 * first[mark], default=usual)
 
 
-def _has_names(rows: list[_Row]) -> bool:
-    return _is_names(next((row for row in rows if row.width > 1), None))
+def _is_titled_table(rows: list[_Row]) -> bool:
+    """Whether a table lies under the first rows, and not one column of prose with a mark here and there."""
+    table = list(itertools.dropwhile(lambda row: row.width < 2, rows))
+    return len(table) > 1 and _is_names(table[0]) and _agreement(table) >= 0.8
 
 
-def _is_names(row: _Row | None) -> bool:
-    return row is not None and not all(_NUMBER.fullmatch(cell) for cell in row.cells if cell)
+def _is_names(row: _Row) -> bool:
+    return not all(_NUMBER.fullmatch(cell) for cell in row.cells if cell)
 
 
 def _find_header(rows: list[_Row]) -> _Row:
@@ -132,4 +137,8 @@ def sniff(path: str, options: ReadOptions) -> Dialect:
         text[header.start : header.end].rstrip("\r\n").encode(),
         len(before.encode()),
         len(_LINE_END.findall(before)) + 1,
+        width > 1
+        and all(
+            text.count(delimiter + " ", row.start, row.end) >= row.width - 1 for row in [header, *below[:20]]
+        ),
     )

@@ -7,19 +7,19 @@ import pyarrow.parquet as pq
 from .arrays import make_column, numbered
 from .column import Batch
 from .options import ReadOptions
-from .streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_seekable
+from .streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_for_arrow
 
 # A dictionary-encoded column's stored size says little about its size in memory, so that is measured.
 _TRIAL_ROWS = 16
 
 
 def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
-    with open_seekable(path) as file:
+    with open_for_arrow(path) as file:
         return [name for name in pq.read_schema(file).names if not name.startswith("__index_level_")]
 
 
 def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
-    with open_seekable(path) as file:
+    with open_for_arrow(path) as file:
         table = pq.ParquetFile(file, buffer_size=1 << 20, page_checksum_verification=True)
         done = 0
         for index in range(table.num_row_groups):

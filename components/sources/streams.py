@@ -60,12 +60,32 @@ def open_seekable(path: str) -> Iterator[IO[bytes]]:
         if not (unpack := _unpacker(file)):
             yield file
             return
-        with unpack(file) as stream, tempfile.TemporaryFile() as copy:
+        with unpack(file) as stream, tempfile.NamedTemporaryFile() as copy:
             while block := stream.read(BATCH_BYTES):
                 check_unpacked_size(path, copy.tell() + len(block))
                 copy.write(block)
             copy.seek(0)
             yield copy
+
+
+@contextlib.contextmanager
+def open_for_arrow(path: str) -> Iterator[Any]:
+    """As `open_seekable`, as Arrow's own file where it can be.
+
+    Arrow's threads can outlive a read, and one that lets go of a Python object while the
+    interpreter exits aborts the process.
+    """
+    with open_seekable(path) as file:
+        name = getattr(file, "name", None)
+        with pa.OSFile(name) if isinstance(name, str) else contextlib.nullcontext(file) as native:
+            yield native
+
+
+def copy_for_arrow(data: bytes) -> pa.NativeFile:
+    """The bytes in memory that Arrow owns, for the reason given at `open_for_arrow`."""
+    sink = pa.BufferOutputStream()
+    sink.write(data)
+    return pa.BufferReader(sink.getvalue())
 
 
 def check_unpacked_size(path: str, size: int) -> None:
@@ -94,7 +114,7 @@ def _evident_encoding(path: str, head: bytes) -> str | None:
     even, odd = head[0:1024:2].count(0), head[1:1024:2].count(0)
     if max(even, odd) > min(len(head), 1024) // 8 + 4 * min(even, odd):
         return "utf-16-be" if even > odd else "utf-16-le"
-    if b"\0" in head[:64]:
+    if sum(byte < 9 for byte in head[:64]) > 3:
         raise SparsefxValueError(
             f"{path} is not text, nor a binary format that sparsefx knows.\n"
             "  Save it as CSV or Parquet, or set `read: {encoding: …}` if it is text."
@@ -150,7 +170,8 @@ class Decoder:
 def _mostly_utf8(block: bytes) -> bool:
     text = block.decode(errors="replace")
     bad = text.count("\ufffd")
-    return 2 * (len(text) - len(text.encode("ascii", "ignore")) - bad) >= bad
+    began = not text.partition("\ufffd")[0].isascii()
+    return began or 2 * (len(text) - len(text.encode("ascii", "ignore")) - bad) >= bad
 
 
 def warn_of_guess(path: str) -> None:
@@ -161,15 +182,17 @@ def warn_of_guess(path: str) -> None:
 
 
 def text_blocks(path: str, encoding: str | None, *, head: bool = False) -> Iterator[bytes]:
-    """The text as UTF-8 without a byte order mark, cut anywhere between characters."""
+    """The text as UTF-8 without a byte order mark, cut between any characters, and ending with LF."""
     with open_unpacked(path) as file:
         size = HEAD_BYTES if head else BATCH_BYTES
-        block = file.read(size)
+        block, last = file.read(size), b""
         decoder = Decoder(path, encoding, block)
-        yield decoder.decode(block, len(block) < size).removeprefix(codecs.BOM_UTF8)
+        text = decoder.decode(block, len(block) < size).removeprefix(codecs.BOM_UTF8)
         while len(block) == size:
-            block = file.read(size)
-            yield decoder.decode(block, len(block) < size)
+            yield text
+            block, last = file.read(size), text
+            text = decoder.decode(block, len(block) < size)
+        yield text if not (text or last) or (text or last).endswith(b"\n") else text + b"\n"
     if decoder.guessed:
         warn_of_guess(path)
 
@@ -192,8 +215,6 @@ def line_blocks(path: str, encoding: str | None) -> Iterator[tuple[int, bytes]]:
         if ended:
             yield line, lines
             line += lines.count(b"\n") + 1
-    if rest:
-        yield line, rest
 
 
 def spool(stream: IO[bytes]) -> IO[bytes]:

@@ -31,6 +31,7 @@ FORMS = {
     "header spelled otherwise": CLEAN.replace("text,price", " Text , PRICE"),
     "index": pd.read_csv(io.StringIO(CLEAN), keep_default_na=False).to_csv(),
     "another order": 'price,text\n3.5,"café, au lait"\n10,NA\n-0.25,"a ""b"""\n',
+    "spaces after delimiters": 'price, text\n3.5, "café, au lait"\n10, NA\n-0.25, a "b"\n',
     "no last newline": CLEAN[:-1],
     "spaces around quotes": CLEAN.replace('"café, au lait",', ' "café, au lait" , '),
 }
@@ -57,6 +58,11 @@ def test_guesses_and_skipped_rows_are_told(write, content, warning):
         assert values(write("a.csv", content))["text"] == TEXTS
 
 
+def test_a_total_row_is_kept_and_told(write):
+    with pytest.warns(SparsefxWarning, match="line 5: .*total"):
+        assert values(write("a.csv", CLEAN + "Total,13.25\n"))["text"] == [*TEXTS, "Total"]
+
+
 def test_windows_1252_that_shows_only_late(write, small_blocks):
     with pytest.warns(SparsefxWarning):
         assert values(write("a.csv", b"a,b\n" + b"x,y\n" * 50 + b"\x80,y\n"))["a"][-1] == "€"
@@ -70,7 +76,7 @@ def test_windows_1252_that_shows_only_late(write, small_blocks):
         ('a,b\n1,2\n3,"cut sh', "line 3: the quote"),
         ('a,b\n"open,1\nx,2\n"y",3\n', "line 2: the quote"),
         ("a,b\nééé,1\n".encode() + b"\xe9,2\n", "line 3: .*utf-8.*\n.*encoding"),
-        ("a,A \n1,2\n".replace("A ", "a"), "2 columns named"),
+        ("a,a\n1,2\n", "2 columns named"),
         ("aa,b\n1,2\n", 'no column "a".\n  Did you mean "aa"'),
         ("", "is empty"),
     ],

@@ -175,7 +175,10 @@ def test_spark_vectors_in_a_folder_of_shards(tmp_path, write):
     ]
     write("d/_SUCCESS", "")
     pq.write_table(pa.table({"v": rows}), tmp_path / "d/part-00000.parquet")
-    assert numbers(tmp_path / "d", "v").tolist() == [[0, 0, 5], [1, 0, 2], [0, 0, 0]]
+    assert matrix(tmp_path / "d", "v", 3).toarray().tolist() == [[0, 0, 5], [1, 0, 2], [0, 0, 0]]
+    np.testing.assert_array_equal(
+        numbers(tmp_path / "d", "v", lenient=True), [[0, 0, 5], [1, 0, 2], [np.nan] * 3]
+    )
     pq.write_table(pa.table({"v": [*rows, {**rows[0], "size": 4}]}), tmp_path / "a.parquet")
     with pytest.raises(SparsefxError, match="row 4.*size 4"):
         values(tmp_path / "a.parquet")
