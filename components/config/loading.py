@@ -38,6 +38,15 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
     return parsed
 
 
+def refuse_callables(keys: list[str], carrier: str) -> None:
+    if keys:
+        fix = "Name it as file.py:function" if keys[0] == "preprocessing_fn" else "Use the built-in options"
+        raise SparsefxValueError(
+            f"`{keys[0]}` is a Python callable, which {carrier} cannot hold.\n"
+            f"  {fix}, or call `run` with the direct orchestrator."
+        )
+
+
 def expand_source(patterns: Any) -> Source:
     """The files that one source names today."""
     if isinstance(patterns, dict):
@@ -46,7 +55,11 @@ def expand_source(patterns: Any) -> Source:
 
 
 def _expand(patterns: str | list[str]) -> list[str]:
-    return [path for pattern in ([patterns] if isinstance(patterns, str) else patterns) for path in expand(pattern)]
+    return [
+        path
+        for pattern in ([patterns] if isinstance(patterns, str) else patterns)
+        for path in expand(pattern)
+    ]
 
 
 def _written_out(config: dict[str, Any], spill: str | None) -> dict[str, Any]:
@@ -56,7 +69,9 @@ def _written_out(config: dict[str, Any], spill: str | None) -> dict[str, Any]:
     elif source is not None:
         config["input"] = write_source(source, spill)
     if isinstance(features := config.get("features"), Mapping):
-        config["features"] = {name: _without_vectorizer(name, given, spill) for name, given in features.items()}
+        config["features"] = {
+            name: _without_vectorizer(name, given, spill) for name, given in features.items()
+        }
     return config
 
 

@@ -76,7 +76,9 @@ class Config(Options):
         counts = self.episodes.count if self.episodes else None
         for split in counts if isinstance(counts, dict) and self.input else ():
             if split not in self.splits:
-                raise ValueError(f"episodes.count: there is no split {quote(split)}. {suggest(split, self.splits)}")
+                raise ValueError(
+                    f"episodes.count: there is no split {quote(split)}. {suggest(split, self.splits)}"
+                )
         return self
 
     @pydantic.model_validator(mode="after")

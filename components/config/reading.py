@@ -12,7 +12,9 @@ from sparsefx.schemas.errors import SparsefxValueError, printable
 
 def read_yaml(path: str) -> Any:
     if not files.exists(path) or files.is_dir(path):
-        raise SparsefxValueError(f"{path} is not a file.\n  Name a config, or write one with `sparsefx init`.")
+        raise SparsefxValueError(
+            f"{path} is not a file.\n  Name a config, or write one with `sparsefx init`."
+        )
     with files.open_read(path) as file:
         data = file.read(limits.CONFIG_BYTES + 1)
     if len(data) > limits.CONFIG_BYTES:
@@ -33,13 +35,17 @@ def read_yaml(path: str) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = printable(str(error.problem).split(" with value")[0][:200])
         duplicate = isinstance(error, yaml.constructor.DuplicateKeyError)
-        fix = "Keep one of the two." if duplicate else "Check its quotes and brackets, and indent with spaces."
+        fix = (
+            "Keep one of the two." if duplicate else "Check its quotes and brackets, and indent with spaces."
+        )
         raise SparsefxValueError(f"{path}{line}: {problem}.\n  {fix}") from None
     except SparsefxValueError:
         raise
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
         problem = printable(str(error).split("\n")[0][:200])
-        raise SparsefxValueError(f"{path} is not valid YAML: {problem}.\n  Mend or quote that value.") from None
+        raise SparsefxValueError(
+            f"{path} is not valid YAML: {problem}.\n  Mend or quote that value."
+        ) from None
 
 
 def _check_size(text: str, path: str) -> None:

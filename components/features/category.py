@@ -43,7 +43,9 @@ def flattened(column: Column) -> tuple[Column, np.ndarray]:
         return column, np.arange(len(column))
     lengths = pc.list_value_length(column.values).fill_null(0).to_numpy()
     rows = np.repeat(np.arange(len(column)), lengths)
-    return Column(column.name, column.values.flatten(), column.path, column.positions[rows], column.unit), rows
+    return Column(
+        column.name, column.values.flatten(), column.path, column.positions[rows], column.unit
+    ), rows
 
 
 class Category(Feature):
@@ -94,7 +96,9 @@ class Category(Feature):
         if fitted.layout["listed"]:
             return hot, tally
         if not fitted.layout["integers"]:
-            return pa.array([*counts.terms.to_pylist(), ""], pa.large_string()).take(_one_a_row(counts)), tally
+            return pa.array([*counts.terms.to_pylist(), ""], pa.large_string()).take(
+                _one_a_row(counts)
+            ), tally
         numbers = pc.if_else(pc.match_substring_regex(counts.terms, _INTEGER), counts.terms, None)
         numbers = numbers.cast(pa.int64()).fill_null(ABSENT).to_numpy()
         return np.append(numbers, ABSENT)[_one_a_row(counts)], tally
@@ -122,7 +126,9 @@ class Category(Feature):
         at, width = tf.where(tf.not_equal(given, "")), fitted.layout["shape"][0]
         cells = tf.sort(tf.unique(at[:, 0] * width + _ids_in_graph(tf.gather_nd(given, at), fitted))[0])
         shape = [tf.shape(given, tf.int64)[0], width]
-        return tf.SparseTensor(tf.stack([cells // width, cells % width], 1), tf.ones_like(cells, tf.float32), shape)
+        return tf.SparseTensor(
+            tf.stack([cells // width, cells % width], 1), tf.ones_like(cells, tf.float32), shape
+        )
 
 
 def describe_values(tally: Tally, train: Tally, spell: Callable[[np.ndarray], list[str]]) -> dict[str, Any]:

@@ -41,7 +41,9 @@ class Dense(Feature):
     @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
         if self.dtype == "int64" and (self.scale != "none" or not self._fills_whole):
-            raise ValueError("`dtype: int64` takes no `scale`, and no `missing` but a whole number. Drop one.")
+            raise ValueError(
+                "`dtype: int64` takes no `scale`, and no `missing` but a whole number. Drop one."
+            )
         if math.prod(self.shape or []) > limits.DENSE_ELEMENTS:
             raise ValueError(f"shape is over the limit of {limits.DENSE_ELEMENTS:,} elements. Use `sparse`.")
         return self
@@ -98,10 +100,16 @@ class Dense(Feature):
             columns[name] = form(shape, "int64" if integers else "float32")
         size = sum(math.prod(column["shape"]) for column in columns.values())
         shape = columns[self.column]["shape"] if isinstance(self.column, str) else [size]
-        if not 0 < size <= limits.DENSE_ELEMENTS or size != math.prod(shape if self.shape is None else self.shape):
+        if not 0 < size <= limits.DENSE_ELEMENTS or size != math.prod(
+            shape if self.shape is None else self.shape
+        ):
             raise SparsefxValueError(
                 f"{fitted.where}: a row has {size:,} numbers, which does not fit "
-                + (f"`shape: {self.shape}`." if self.shape is not None else f"1 to {limits.DENSE_ELEMENTS:,}.")
+                + (
+                    f"`shape: {self.shape}`."
+                    if self.shape is not None
+                    else f"1 to {limits.DENSE_ELEMENTS:,}."
+                )
                 + "\n  Check the column and `shape`."
             )
         dtype = "int64" if all(column["dtype"] == "int64" for column in columns.values()) else "float32"
@@ -136,7 +144,11 @@ class Dense(Feature):
             problem = f"has {values.shape[1]:,} numbers, and {fitted.where} was fitted on {size:,}."
             column.fail(0, problem, "Give every row as many numbers.")
         absent = np.isnan(values)
-        if not isinstance(self.missing, str) and absent.any() and (wanted["dtype"] != "int64" or self._fills_whole):
+        if (
+            not isinstance(self.missing, str)
+            and absent.any()
+            and (wanted["dtype"] != "int64" or self._fills_whole)
+        ):
             values = np.where(absent, self.missing, values)
         if wanted["dtype"] == "float32":
             return values.astype(np.float32), values.astype(np.float64), absent
@@ -237,7 +249,9 @@ class Dense(Feature):
 
         layout = fitted.layout
         parts = [
-            tf.reshape(tf.cast(inputs[name], layout["dtype"]), [-1, math.prod(layout["columns"][name]["shape"])])
+            tf.reshape(
+                tf.cast(inputs[name], layout["dtype"]), [-1, math.prod(layout["columns"][name]["shape"])]
+            )
             for name in self.columns()
         ]
         return tf.reshape(tf.concat(parts, axis=1), [-1, *layout["shape"]])

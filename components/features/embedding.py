@@ -55,7 +55,9 @@ class Embedding(Worded):
 
     def raw_options(self) -> dict[str, Any]:
         # Every way of pooling starts from the same counts.
-        return {key: value for key, value in super().raw_options().items() if key != "combiner" or self.max_length}
+        return {
+            key: value for key, value in super().raw_options().items() if key != "combiner" or self.max_length
+        }
 
     def paths(self) -> list[str]:
         return [*super().paths(), file_of(self.vectors)]
@@ -95,7 +97,9 @@ class Embedding(Worded):
             return f"Many have capitals, so letter case is the likely cause. {where}."
         if sum(" " in term for term in missing) > len(missing) / 4:
             return "Many are n-grams, which have no vectors. Leave out `ngram_range`."
-        return "Check that the vectors have the data's language and letter case (`lowercase`), and its accents."
+        return (
+            "Check that the vectors have the data's language and letter case (`lowercase`), and its accents."
+        )
 
     def _words(self, fitted: Fitted) -> pa.Array:
         return fitted.vocabulary[len(RESERVED) :]
@@ -173,7 +177,9 @@ class Embedding(Worded):
             # A count of 3 stands for three tokens of weight 1.
             squared = self.combiner == "sqrtn" and self.weighting != "count"
             values = tf.square(weights.values) if squared else weights.values
-            total = tf.math.unsorted_segment_sum(values, weights.indices[:, 0], weights.dense_shape[0])[:, None]
+            total = tf.math.unsorted_segment_sum(values, weights.indices[:, 0], weights.dense_shape[0])[
+                :, None
+            ]
             pooled = tf.math.divide_no_nan(pooled, tf.sqrt(total) if self.combiner == "sqrtn" else total)
         return tf.ensure_shape(pooled, [None, fitted.layout["table"][1]])
 
@@ -186,7 +192,9 @@ class Embedding(Worded):
             return inputs[fitted.name]
         words, first = self._words(fitted).to_pylist(), len(RESERVED)
         if not self.max_length:
-            tokenizing = {key: getattr(self, key) for key in self.model_fields_set & set(CountOptions.model_fields)}
+            tokenizing = {
+                key: getattr(self, key) for key in self.model_fields_set & set(CountOptions.model_fields)
+            }
             counts = self.count_in_graph(inputs, words, CountOptions.model_construct(**tokenizing), fitted)
             shift = tf.constant([0, first], tf.int64)
             return tf.SparseTensor(counts.indices + shift, counts.values, counts.dense_shape + shift)

@@ -33,9 +33,13 @@ class Image(Feature):
     @classmethod
     def _check_shape(cls, shape: list[int]) -> list[int]:
         if shape[2] not in (1, 3, 4):
-            raise ValueError(f"an image has 1, 3 or 4 channels, not {shape[2]}. Write [height, width, channels].")
+            raise ValueError(
+                f"an image has 1, 3 or 4 channels, not {shape[2]}. Write [height, width, channels]."
+            )
         if shape[0] * shape[1] * shape[2] > limits.DENSE_ELEMENTS:
-            raise ValueError(f"is over the limit of {limits.DENSE_ELEMENTS:,} elements. Choose a smaller size.")
+            raise ValueError(
+                f"is over the limit of {limits.DENSE_ELEMENTS:,} elements. Choose a smaller size."
+            )
         return shape
 
     def row_bytes(self) -> int:
@@ -69,7 +73,11 @@ class Image(Feature):
             try:
                 tf.io.decode_image(image, channels=self.shape[2], expand_animations=False)
             except tf.errors.InvalidArgumentError:
-                refuse(row, f"holds an image that is damaged, or cannot have {self.shape[2]} channels.", "Replace it.")
+                refuse(
+                    row,
+                    f"holds an image that is damaged, or cannot have {self.shape[2]} channels.",
+                    "Replace it.",
+                )
 
     def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
         from sparsefx.schemas.images import decode_images

@@ -60,7 +60,9 @@ class Classes(Category):
     def encode(self, batch: Batch, counts: "TermCounts | None", fitted: Fitted) -> tuple[Any, Tally]:
         hot, tally = multi_hot(counts or self.count(batch, fitted), fitted)
         size = fitted.layout["values"]
-        return hot[:, :size] if fitted.layout["listed"] else np.where(hot.indices < size, hot.indices, -1), tally
+        return hot[:, :size] if fitted.layout["listed"] else np.where(
+            hot.indices < size, hot.indices, -1
+        ), tally
 
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
         if unknown := tally["frequencies"].rows_of(np.array([fitted.layout["values"]]))[0]:

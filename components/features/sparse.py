@@ -47,7 +47,9 @@ class Sparse(Weighted):
         used = max(f["last"] + 1 - base * f["base_unknown"] for f in facts)
         width = self.width or next(iter(stated), used)
         if width < 1:
-            raise SparsefxValueError(f"{fitted.where}: no row has an entry.\n  Check the column, or set `width`.")
+            raise SparsefxValueError(
+                f"{fitted.where}: no row has an entry.\n  Check the column, or set `width`."
+            )
         return form([width], "float32", sparse=True) | {"index_base": base}
 
     def encode(self, batch: Batch, counts: Any, fitted: Fitted) -> tuple[Any, Tally]:
@@ -88,4 +90,6 @@ class Sparse(Weighted):
             values = np.asarray(raw.values)
             for at in np.flatnonzero(values < 0)[:1]:
                 problem = f"holds {values[at]:g}, and its weighting is for counts."
-                refuse(int(raw.indices[at, 0]), problem, "Remove negative values, or choose another weighting.")
+                refuse(
+                    int(raw.indices[at, 0]), problem, "Remove negative values, or choose another weighting."
+                )

@@ -82,7 +82,9 @@ class Worded(Weighted, TokenOptions):
             return {fitted.name: fitted.raw_form}
         return {self.column: form([None], "int64") if fitted.layout.get("listed") else form([], "string")}
 
-    def count_in_graph(self, inputs: Tensors, terms: list[str] | None, options: CountOptions, fitted: Fitted) -> Any:
+    def count_in_graph(
+        self, inputs: Tensors, terms: list[str] | None, options: CountOptions, fitted: Fitted
+    ) -> Any:
         import tensorflow as tf
 
         from sparsefx.components.text import graph

@@ -17,7 +17,7 @@ from sparsefx.schemas.manifest import FORMAT_VERSION, MANIFEST, Manifest, read_m
 PRIVATE = ".sparsefx"
 """The cache and ML Metadata. It also marks a folder as ours before its first run has ended."""
 
-_OURS = (
+OURS = (
     *("vocabulary", "assets", "examples", "schema", "transform_graph", "transformed_examples"),
     *("episodes", "embeddings", "means", "serving", "report.html", MANIFEST),
 )
@@ -92,11 +92,9 @@ def _swap(out: str) -> bool:
     twin = os.path.join(parent, f".{name}.sparsefx-swap")
     try:
         files.remove(twin)
-        skipped = {out: _OURS, os.path.join(out, PRIVATE): ("staged",)}
+        skipped = {out: OURS, os.path.join(out, PRIVATE): ("staged",)}
         shutil.copytree(out, twin, True, lambda folder, _: skipped.get(folder, ()), os.link)
-        staged = os.path.join(out, PRIVATE, "staged")
-        for path in files.walk(staged):
-            files.link(os.path.join(staged, path), os.path.join(twin, path))
+        files.link_tree(os.path.join(out, PRIVATE, "staged"), twin)
         return _exchange(twin, out)
     except OSError as error:
         if "No space left" in str(error):
@@ -116,7 +114,7 @@ def _exchange(one: str, other: str) -> bool:
 
 def _replace_in_place(out: str, staged: str) -> None:
     """The manifest goes first and comes last, so a reader refuses the folder while it is mixed."""
-    for name in reversed(_OURS):
+    for name in reversed(OURS):
         files.remove(files.join(out, name))
     for name in sorted(files.walk(staged), key=lambda name: name == MANIFEST):
         files.link(files.join(staged, name), files.join(out, name))

@@ -14,7 +14,10 @@ from .values import Refuse, storable
 
 
 def to_columns(
-    tensors: Mapping[str, Any], specs: Mapping[str, ExtendedTensorSpec], rows: int, where: Callable[[int], str]
+    tensors: Mapping[str, Any],
+    specs: Mapping[str, ExtendedTensorSpec],
+    rows: int,
+    where: Callable[[int], str],
 ) -> dict[str, Any]:
     """`tensors` and `specs` are keyed by wire name, and `where` names a row in an error."""
     columns = {}

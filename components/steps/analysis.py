@@ -45,7 +45,9 @@ def analyze(
     tallies = [sidecar_path(source, "tallies", shard["path"]) for shard in shards]
     built_in = tf.autograph.experimental.do_not_convert(functools.partial(_built_in, fields, tallies))
     checked = tf.autograph.experimental.do_not_convert(functools.partial(_checked, labels))
-    preprocessing_fn = functools.partial(_with_function, built_in, function, checked, labels) if function else built_in
+    preprocessing_fn = (
+        functools.partial(_with_function, built_in, function, checked, labels) if function else built_in
+    )
     config = TFExampleBeamRecord(physical_format="tfrecord", schema=schema).TensorAdapterConfig()
     decode = functools.partial(_decode, source, schema.SerializeToString())
     with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
@@ -69,7 +71,9 @@ def _built_in(fields: Sequence[Fitted], tallies: list[str], raw: Mapping[str, An
         tensor = raw[field.name]
         if field.layout["sparse"]:
             # In some traces the input has no static width.
-            tensor = tf.SparseTensor(tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout["shape"]])
+            tensor = tf.SparseTensor(
+                tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout["shape"]]
+            )
         outputs[field.name] = _annotated(field.feature.transform(tensor, statistics, field))
     return outputs
 
@@ -113,7 +117,9 @@ def _to_vector(train: Tallies, fields: Sequence[Fitted]) -> np.ndarray:
     return np.concatenate(parts, dtype=np.float64)
 
 
-def _with_function(built_in: Any, function: Any, checked: Any, labels: Sequence[str], raw: Any) -> dict[str, Any]:
+def _with_function(
+    built_in: Any, function: Any, checked: Any, labels: Sequence[str], raw: Any
+) -> dict[str, Any]:
     """AutoGraph converts this, and through it the user's function, as it does for any preprocessing_fn."""
     tensors = built_in(raw)
     try:
@@ -127,7 +133,9 @@ def _with_function(built_in: Any, function: Any, checked: Any, labels: Sequence[
 
 def _checked(labels: Sequence[str], outputs: Any) -> dict[str, Any]:
     if not isinstance(outputs, Mapping) or not outputs:
-        raise SparsefxValueError("preprocessing_fn: returns no features.\n  Return a dict of tensors by name.")
+        raise SparsefxValueError(
+            "preprocessing_fn: returns no features.\n  Return a dict of tensors by name."
+        )
     for name, tensor in outputs.items():
         try:
             check_name(name)
@@ -142,7 +150,9 @@ def _checked(labels: Sequence[str], outputs: Any) -> dict[str, Any]:
 
 def _problem_with(tensor: Any) -> str:
     if not isinstance(tensor, tf.Tensor | tf.SparseTensor):
-        return f"is a {type(tensor).__name__}.\n  Return a Tensor or a SparseTensor, of one shape for all rows."
+        return (
+            f"is a {type(tensor).__name__}.\n  Return a Tensor or a SparseTensor, of one shape for all rows."
+        )
     if tensor.dtype not in (tf.float32, tf.int64, tf.string):
         return f"is {tensor.dtype.name}.\n  Cast it to float32, int64 or string."
     if isinstance(tensor, tf.Tensor) and (not tensor.shape.rank or not tensor.shape[1:].is_fully_defined()):

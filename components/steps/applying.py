@@ -41,7 +41,9 @@ class Graph:
         first = next(iter(raw.values()))
         rows = first.dense_shape[0] if isinstance(first, tf.SparseTensor) else tf.shape(first, tf.int64)[0]
         (signature,), _ = function.structured_input_signature
-        outputs = function({name: raw[name] if name in raw else _blank(s, rows) for name, s in signature.items()})
+        outputs = function(
+            {name: raw[name] if name in raw else _blank(s, rows) for name, s in signature.items()}
+        )
         return {name: tensor for name, tensor in outputs.items() if name in raw or name not in signature}
 
 
@@ -67,7 +69,9 @@ class Application:
     source: str
 
     def transform(self, records: tf.Tensor, split: str, start: int) -> dict[str, Any]:
-        raw = parse_examples(records, {field.name: spec_of(field.name, field.layout) for field in self.fields})
+        raw = parse_examples(
+            records, {field.name: spec_of(field.name, field.layout) for field in self.fields}
+        )
         for field in self.fields:
 
             def refuse(row: int, problem: str, fix: str, field: Fitted = field) -> NoReturn:
@@ -105,7 +109,9 @@ class Application:
             (split, start, shard)
             for split, entry in splits.items()
             for start, shard in zip(
-                itertools.accumulate((s["rows"] for s in entry["shards"]), initial=0), entry["shards"], strict=False
+                itertools.accumulate((s["rows"] for s in entry["shards"]), initial=0),
+                entry["shards"],
+                strict=False,
             )
         ]
         progress.listener.phase_started("transforming", sum(entry["rows"] for entry in splits.values()))

@@ -51,7 +51,9 @@ def _pick(config: Config, *keys: str) -> Settings:
 
 
 def _raw_settings(config: Config) -> Settings:
-    return _pick(config, "label") | {"features": {name: f.raw_options() for name, f in config.features.items()}}
+    return _pick(config, "label") | {
+        "features": {name: f.raw_options() for name, f in config.features.items()}
+    }
 
 
 def _example_settings(config: Config) -> Settings:
@@ -75,7 +77,9 @@ def _transform_paths(settings: Settings) -> list[str]:
     return paths + (local_files(function.rpartition(":")[0]) if isinstance(function, str) else [])
 
 
-EXAMPLE_GEN = Step("ExampleGen", "example_gen", (), ("examples", "vocabulary"), _example_settings, _example_paths)
+EXAMPLE_GEN = Step(
+    "ExampleGen", "example_gen", (), ("examples", "vocabulary"), _example_settings, _example_paths
+)
 SPEC_GEN = Step("SpecGen", "spec_gen", ("examples",), ("schema",), _raw_settings)
 TRANSFORM = Step(
     "Transform",
@@ -86,8 +90,18 @@ TRANSFORM = Step(
     _transform_paths,
 )
 EPISODE_GEN = Step(
-    "EpisodeGen", "episode_gen", ("transformed_examples",), ("episodes",), lambda c: _pick(c, "episodes").get("episodes") or {}
+    "EpisodeGen",
+    "episode_gen",
+    ("transformed_examples",),
+    ("episodes",),
+    lambda c: _pick(c, "episodes").get("episodes") or {},
 )
-MEAN_GEN = Step("MeanGen", "mean_gen", ("transformed_examples",), ("means",), lambda c: _pick(c, "means").get("means") or {})
+MEAN_GEN = Step(
+    "MeanGen",
+    "mean_gen",
+    ("transformed_examples",),
+    ("means",),
+    lambda c: _pick(c, "means").get("means") or {},
+)
 
 STEPS = {step.name: step for step in (EXAMPLE_GEN, SPEC_GEN, TRANSFORM, EPISODE_GEN, MEAN_GEN)}

@@ -55,7 +55,10 @@ class Encoding:
         splits = list_splits((split, files.read_json(f"{path}.json")) for path, split, _ in jobs)
         for split, count in shared.items():
             splits[split]["rows_also_in_train"] = count
-        return {"splits": splits, "profile": self._profile({s: load_tallies(files.join(results, s)) for s in splits})}
+        return {
+            "splits": splits,
+            "profile": self._profile({s: load_tallies(files.join(results, s)) for s in splits}),
+        }
 
     def _encode(self, piece: str, split: str, path: str, compared: bool) -> tuple[str, Tallies, Any]:
         batch = load_batch(piece)

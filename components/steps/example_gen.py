@@ -19,14 +19,16 @@ from .vocabularies import fit_vocabularies
 
 def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> Mapping[str, Any]:
     """Returns the checksums of the files that the data itself names."""
-    config = Config.parse(stock_input(settings["config"], inputs.get("examples")))
+    config = Config.parse(stock_input(settings["config"], inputs.get("source")))
     folder = outputs["examples"]
     fields = [Fitted(name, feature, files.join(folder, FITTED)) for name, feature in config.fields.items()]
     for field in fields:
         for key, path in field.options.assets().items():
             files.write_bytes(field.asset_path(key, path), files.read_bytes(path))
 
-    sources = {split: expand_source(config.sources[split]) for split in sorted(config.sources, key=_train_first)}
+    sources = {
+        split: expand_source(config.sources[split]) for split in sorted(config.sources, key=_train_first)
+    }
     kept = settings["kept_columns"]
     pieces = stage(sources, config.read, fields, kept + [config.split_by] * bool(config.split_by), runner)
     facts = {field.name: [piece["facts"][field.name] for piece in pieces] for field in fields}
@@ -43,9 +45,10 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
     }
     files.write_json(files.join(folder, CONTENTS), contents)
 
-    for path in files.walk(source) if files.exists(source := files.join(folder, FITTED, "vocabulary")) else ():
-        files.link(files.join(source, path), files.join(outputs["vocabulary"], path))
-    return {path: entry for found in facts.values() for f in found for path, entry in f.get("read", {}).items()}
+    files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs["vocabulary"])
+    return {
+        path: entry for found in facts.values() for f in found for path, entry in f.get("read", {}).items()
+    }
 
 
 def _train_first(split: str) -> tuple[bool, str]:

@@ -19,7 +19,9 @@ def hash_rows(columns: Iterable[Any]) -> np.ndarray:
     """64 bits for each row of encoded columns."""
     mixed: Any = np.zeros(1, np.uint64)
     for column in columns:
-        mixed = splitmix64(mixed + (hash_texts(column) if isinstance(column, pa.Array) else _hash_numbers(column)))
+        mixed = splitmix64(
+            mixed + (hash_texts(column) if isinstance(column, pa.Array) else _hash_numbers(column))
+        )
     return mixed
 
 
@@ -54,7 +56,9 @@ class CountOverlap(beam.PTransform):
 
 def _scatter(split: str, hashes: np.ndarray, buckets: int) -> Iterator[tuple[int, tuple[str, np.ndarray]]]:
     hashes = np.sort(hashes)
-    edges = np.searchsorted(hashes, np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets))
+    edges = np.searchsorted(
+        hashes, np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
+    )
     for bucket, part in enumerate(np.split(hashes, edges)):
         yield bucket, (split, part)
 

@@ -37,17 +37,27 @@ class Piece(TypedDict):
 
 
 def stage(
-    sources: Mapping[str, Source], read: ReadOptions, fields: Sequence[Fitted], extra: Sequence[str], runner: Runner
+    sources: Mapping[str, Source],
+    read: ReadOptions,
+    fields: Sequence[Fitted],
+    extra: Sequence[str],
+    runner: Runner,
 ) -> list[Piece]:
     """Reads the features' columns, and the `extra` ones, into pieces that keep the order of the rows."""
     columns = list(dict.fromkeys([*(c for field in fields for c in field.feature.columns()), *extra]))
-    parts = [(split, part) for split, source in sources.items() for part in plan_source(source, read, columns)]
+    parts = [
+        (split, part) for split, source in sources.items() for part in plan_source(source, read, columns)
+    ]
     jobs = [(files.join(runner.scratch, "pieces", str(i)), *part) for i, part in enumerate(parts)]
     progress.listener.phase_started("reading", None)
-    pieces = [piece for found in runner.map("Read", jobs, functools.partial(_stage, fields)) for piece in found]
+    pieces = [
+        piece for found in runner.map("Read", jobs, functools.partial(_stage, fields)) for piece in found
+    ]
     for split in sources.keys() - {piece["split"] for piece in pieces}:
         where = next(iter(source_files(sources[split])), "its source")
-        raise SparsefxValueError(f"split {quote(split)} is empty: {where} has no rows.\n  Name a file with data.")
+        raise SparsefxValueError(
+            f"split {quote(split)} is empty: {where} has no rows.\n  Name a file with data."
+        )
     return pieces
 
 
@@ -90,7 +100,9 @@ def _divide(shares: dict[str, float], by: str | None, seed: int, job: tuple[str,
     assigned = assign_splits(keys, shares, seed)
     chosen = {split: np.flatnonzero(assigned == i) for i, split in enumerate(shares)}
     progress.listener.advanced(len(keys))
-    return [_save(_take(batch, rows), split, f"{path}-{split}", {}) for split, rows in chosen.items() if len(rows)]
+    return [
+        _save(_take(batch, rows), split, f"{path}-{split}", {}) for split, rows in chosen.items() if len(rows)
+    ]
 
 
 def row_count(batch: Batch) -> int:

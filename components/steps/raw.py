@@ -15,10 +15,21 @@ if TYPE_CHECKING:
 FITTED = "fitted"
 """In ExampleGen's folder: the `vocabulary`, `embeddings` and `assets` of the output folder."""
 
+_CALLABLE = {"python_callable": True}
+
 
 def storable_options(options: Any) -> Any:
     """Options as JSON, with a mark in place of each Python callable."""
-    return json.loads(json.dumps(options, default=lambda _: {"python_callable": True}))
+    return json.loads(json.dumps(options, default=lambda _: _CALLABLE))
+
+
+def callable_marks(features: Mapping[str, Any]) -> list[str]:
+    return [
+        f"features.{name}.{key}"
+        for name, given in features.items()
+        for key in given
+        if given[key] == _CALLABLE
+    ]
 
 
 def open_examples(folder: str, settings: Settings, runner: "Runner") -> tuple[str, dict[str, Any]]:
@@ -29,7 +40,7 @@ def open_examples(folder: str, settings: Settings, runner: "Runner") -> tuple[st
         from . import example_gen
 
         outputs = {name: files.join(runner.scratch, name) for name in EXAMPLE_GEN.outputs}
-        example_gen.run(EXAMPLE_GEN.settings(Config.parse(settings)), {"examples": folder}, outputs, runner)
+        example_gen.run(EXAMPLE_GEN.settings(Config.parse(settings)), {"source": folder}, outputs, runner)
         folder = outputs["examples"]
     return folder, files.read_json(files.join(folder, CONTENTS))
 

@@ -41,12 +41,19 @@ def code_version() -> str:
     return " ".join([*versions, digest.hexdigest()])
 
 
-def cache_key(step: Step, settings: Settings, inputs: Any) -> str:
-    """A digest of all that the step's result depends on. A Python callable makes it new every time."""
+def existing_paths(step: Step, settings: Settings) -> list[str]:
     paths = step.paths(settings)
     for path in paths:
         if not files.exists(path) or files.is_dir(path):
-            raise SparsefxValueError(f"{path} is not a file.\n  A relative path starts at the config's folder.")
+            raise SparsefxValueError(
+                f"{path} is not a file.\n  A relative path starts at the config's folder."
+            )
+    return paths
+
+
+def cache_key(step: Step, settings: Settings, inputs: Any) -> str:
+    """A digest of all that the step's result depends on. A Python callable makes it new every time."""
+    paths = existing_paths(step, settings)
     parts = [step.name, code_version(), settings, [[path, files.checksum(path)] for path in paths], inputs]
     return hashlib.sha256(json.dumps(parts, default=lambda _: uuid.uuid4().hex).encode()).hexdigest()[:24]
 

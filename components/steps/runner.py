@@ -35,7 +35,9 @@ class Runner:
             known = options.get_all_options()
             for flag in self.beam_args:
                 if flag.startswith("--") and not _is_known(flag[2:].partition("=")[0], known):
-                    raise SparsefxValueError(f"Beam has no option {quote(flag)}.\n  Mend it, or leave it out.")
+                    raise SparsefxValueError(
+                        f"Beam has no option {quote(flag)}.\n  Mend it, or leave it out."
+                    )
         try:
             # Plain DirectRunner would first try to download Prism.
             with beam.Pipeline(FnApiRunner() if local else None, options) as pipeline:
@@ -45,7 +47,9 @@ class Runner:
                 raise SparsefxValueError(mistake) from error
             raise
 
-    def each(self, pipeline: beam.Pipeline, label: str, items: Sequence[Any], work: Callable[..., Any]) -> Any:
+    def each(
+        self, pipeline: beam.Pipeline, label: str, items: Sequence[Any], work: Callable[..., Any]
+    ) -> Any:
         """The PCollection of `work(item)`. A retry must find the same files to write as the first try."""
         created = pipeline | f"List{label}" >> beam.Create(items, reshuffle=not is_local(self.beam_args))
         return created | label >> beam.ParDo(_InThreads(work, thread_count(self.workers, self.beam_args)))

@@ -45,7 +45,9 @@ def export(
 ) -> None:
     specs = {column: spec_of(column, form) for column, form in inputs.items()}
 
-    @tf.function(input_signature=[{column: _batched(spec) for column, spec in specs.items()}], autograph=False)
+    @tf.function(
+        input_signature=[{column: _batched(spec) for column, spec in specs.items()}], autograph=False
+    )
     def transform(columns: dict[str, Any]) -> dict[str, Any]:
         given = {c: _canonical(t, specs[c]) if specs[c].is_sparse else t for c, t in columns.items()}
         features = graph({field.name: field.feature.serve(given, field) for field in fields})
@@ -59,7 +61,9 @@ def export(
 
     @tf.function(input_signature=[plain], autograph=False)
     def from_tensors(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return _flat(transform({c: _unpadded(given, s) if s.is_sparse else given[c] for c, s in specs.items()}))
+        return _flat(
+            transform({c: _unpadded(given, s) if s.is_sparse else given[c] for c, s in specs.items()})
+        )
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -88,7 +92,9 @@ def _unpadded(given: Mapping[str, tf.Tensor], spec: ExtendedTensorSpec) -> tf.Sp
     indices, values = given[f"{spec.name}_indices"], given[f"{spec.name}_values"]
     at = tf.where(tf.not_equal(indices, -1))
     coordinates = tf.stack([at[:, 0], tf.gather_nd(indices, at)], axis=1)
-    return tf.SparseTensor(coordinates, tf.gather_nd(values, at), [tf.shape(indices, tf.int64)[0], spec.shape[0]])
+    return tf.SparseTensor(
+        coordinates, tf.gather_nd(values, at), [tf.shape(indices, tf.int64)[0], spec.shape[0]]
+    )
 
 
 def _canonical(tensor: tf.SparseTensor, spec: ExtendedTensorSpec) -> tf.SparseTensor:

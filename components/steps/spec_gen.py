@@ -17,7 +17,9 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
     write_schema(files.join(outputs["schema"], SCHEMA), derive_specs(contents["layouts"], contents["labels"]))
 
 
-def derive_specs(layouts: Mapping[str, Mapping[str, Any]], labels: list[str]) -> dict[str, ExtendedTensorSpec]:
+def derive_specs(
+    layouts: Mapping[str, Mapping[str, Any]], labels: list[str]
+) -> dict[str, ExtendedTensorSpec]:
     return {spec_key(name, labels): spec_of(name, layout) for name, layout in layouts.items()}
 
 

@@ -16,7 +16,9 @@ class AddTallies(beam.CombineFn):
         return {}
 
     def add_input(self, accumulator: Tallies, tallies: Tallies) -> Tallies:
-        return {name: add_up([accumulator.get(name, {}), tally]) for name, tally in tallies.items()} or accumulator
+        return {
+            name: add_up([accumulator.get(name, {}), tally]) for name, tally in tallies.items()
+        } or accumulator
 
     def merge_accumulators(self, accumulators: Iterable[Tallies]) -> Tallies:
         merged: Tallies = {}

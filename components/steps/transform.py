@@ -48,14 +48,15 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
     columns = serving.serving_inputs(features)
     with concurrent.futures.ThreadPoolExecutor(1) as beside:
         served = {name: spec for name, spec in specs.items() if name not in config.labels}
-        export = columns and beside.submit(serving.export, application.graph, features, columns, served, outputs["serving"])
+        export = columns and beside.submit(
+            serving.export, application.graph, features, columns, served, outputs["serving"]
+        )
         splits = application.run(raw["splits"], specs, folder, runner)
         if export:
             export.result()
 
     write_schema(files.join(folder, SCHEMA), keyed)
-    for path in files.walk(kept) if files.exists(kept := files.join(source, "columns")) else ():
-        files.link(files.join(kept, path), files.join(folder, "columns", path))
+    files.link_tree(files.join(source, "columns"), files.join(folder, "columns"))
     contents = {
         "splits": splits,
         "forms": {name: form_of(spec) for name, spec in specs.items()},
@@ -73,7 +74,9 @@ def form_of(spec: ExtendedTensorSpec) -> dict[str, Any]:
 def _fitted_fields(config: Config, source: str, raw: Mapping[str, Any]) -> list[Fitted]:
     options = {name: storable_options(feature.raw_options()) for name, feature in config.fields.items()}
     for name in [*options, *raw["options"]]:
-        if options.get(name) != raw["options"].get(name) or (name in config.labels) != (name in raw["labels"]):
+        if options.get(name) != raw["options"].get(name) or (name in config.labels) != (
+            name in raw["labels"]
+        ):
             raise SparsefxValueError(
                 f"feature {quote(name)}: the examples in {source} were made with other options.\n"
                 "  Give every component the same config."

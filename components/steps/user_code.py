@@ -34,6 +34,16 @@ def local_files(path: str) -> list[str]:
     return sorted(found)
 
 
+def check_defined(function: str) -> None:
+    """Refuses, without running the file, a function that nothing in it can define."""
+    path, _, name = function.rpartition(":")
+    nodes = list(ast.walk(ast.parse(files.read_bytes(path))))
+    named = {getattr(node, field, None) for node in nodes for field in ("name", "asname", "id")}
+    if not named & {name, "*"}:
+        known = [node.name for node in nodes if isinstance(node, ast.FunctionDef)]
+        raise SparsefxValueError(f"{path} has no function {quote(name)}. {suggest(name, known)}")
+
+
 def _imports(path: str, roots: list[str], strict: bool) -> Iterator[tuple[str, list[str]]]:
     try:
         tree = ast.parse(files.read_bytes(path), path)
@@ -66,11 +76,15 @@ def _is_local(path: str) -> bool:
 
 
 def _modules_by_file() -> dict[str, str]:
-    paths = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    paths = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
+    }
     return {
         name: os.path.abspath(path)
         for name, path in paths.items()
-        if isinstance(path, str) and _is_local(path) and name.partition(".")[0] not in ("__main__", "sparsefx")
+        if isinstance(path, str)
+        and _is_local(path)
+        and name.partition(".")[0] not in ("__main__", "sparsefx")
     }
 
 
@@ -88,7 +102,9 @@ def loaded(function: Any) -> Iterator[tuple[Callable[..., Any] | None, list[str]
     importlib.invalidate_caches()
     linecache.clearcache()
     folder, sources = os.path.dirname(path), local_files(path)
-    stale = [m for m, file in _modules_by_file().items() if file in sources or os.path.dirname(file) == folder]
+    stale = [
+        m for m, file in _modules_by_file().items() if file in sources or os.path.dirname(file) == folder
+    ]
     set_aside = {module: sys.modules.pop(module) for module in stale}
     before, wrote_bytecode, sys.dont_write_bytecode = _modules_by_file(), sys.dont_write_bytecode, True
     for source in sources:
@@ -120,8 +136,9 @@ def _function_in(path: str, name: str) -> Callable[..., Any]:
         # Out of sys.modules, its functions are pickled whole, and workers need no copy of the file.
         del sys.modules[module.__name__]
     if not callable(function := getattr(module, name, None)):
-        known = [key for key, value in vars(module).items() if isinstance(value, types.FunctionType)]
-        raise SparsefxValueError(f"{path} has no function {quote(name)}. {suggest(name, known)}")
+        raise SparsefxValueError(
+            f"{path}: {quote(name)} is not a function.\n  Name one that the file defines."
+        )
     return function
 
 

@@ -22,10 +22,15 @@ from .pieces import Piece
 from .runner import Runner
 
 
-def fit_vocabularies(pieces: list[Piece], fields: Sequence[Fitted], runner: Runner) -> list[dict[str, pa.Array]]:
+def fit_vocabularies(
+    pieces: list[Piece], fields: Sequence[Fitted], runner: Runner
+) -> list[dict[str, pa.Array]]:
     """For each feature, the sorted terms of each vocabulary that it asks for."""
     paths = [
-        {scope: files.join(runner.scratch, "vocabularies", f"{i}-{scope}") for scope in field.feature.vocabularies()}
+        {
+            scope: files.join(runner.scratch, "vocabularies", f"{i}-{scope}")
+            for scope in field.feature.vocabularies()
+        }
         for i, field in enumerate(fields)
     ]
     jobs = [(p["path"], p["split"]) for p in pieces if any(_counted(field, p["split"]) for field in fields)]
@@ -57,7 +62,7 @@ def _count(fields: Sequence[Fitted], job: tuple[str, str]) -> tuple[str, dict[st
             counts = found[field.name] = field.feature.count(batch, field)
             matrix = counts.matrix
             small = matrix.data.astype(np.min_scalar_type(matrix.data.max(initial=0)))
-            _save_terms(counts.terms, f"{path}.counts{i}", small, matrix.indices, matrix.indptr)
+            _save_terms(counts.terms, f"{path}.counts{i}", (small, matrix.indices, matrix.indptr))
     progress.listener.advanced(len(next(iter(batch.values()))))
     return split, found
 
@@ -78,7 +83,7 @@ def kept_counts(piece_path: str, position: int) -> TermCounts | None:
     return TermCounts(terms, scipy.sparse.csr_array((counts.astype(np.int64), indices, indptr), shape=shape))
 
 
-def _save_terms(terms: pa.Array, path: str, *more: np.ndarray) -> None:
+def _save_terms(terms: pa.Array, path: str, more: Any = ()) -> None:
     file = io.BytesIO()
     for array in (boundaries(terms), np.frombuffer(terms.buffers()[2] or b"", np.uint8), *more):
         np.save(file, array, allow_pickle=False)

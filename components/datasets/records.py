@@ -1,0 +1,103 @@
+"""Shards as batches: checked, shared out, shuffled and parsed."""
+
+import dataclasses
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.manifest import Manifest, check_file
+
+SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
+"""The most that is mixed at once, in rows and in unpacked bytes."""
+
+CHECKSUM_BYTES = 256 << 20
+"""A larger split is checked by its sizes on opening, and by each record's CRC as it is read."""
+
+_OPEN_SHARDS = 64
+_PARSED_ROWS, _PARSED_BYTES = 256, 4 << 20
+_unconverted = tf.autograph.experimental.do_not_convert
+
+
+def is_whole(value: Any, least: int) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    batch_size: int | None = None
+    shuffle: bool = False
+    seed: int | None = None
+    shard: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None and not is_whole(self.batch_size, 1):
+            raise SparsefxValueError(f"batch_size is {quote(self.batch_size)}.\n  Give 1 or more, or None.")
+        if self.seed is not None and not is_whole(self.seed, -(2**63)):
+            raise SparsefxValueError(f"seed is {quote(self.seed)}.\n  Give a whole number, or None.")
+        pair = self.shard if isinstance(self.shard, tuple | list) and len(self.shard) == 2 else (-1, -1)
+        if self.shard is not None and not (is_whole(pair[0], 0) and is_whole(pair[1], pair[0] + 1)):
+            raise SparsefxValueError(
+                f"shard is {quote(self.shard)}.\n  Give (index, count), with index from 0."
+            )
+
+    def dataset(
+        self, out: str, manifest: Manifest, shards: list[dict[str, Any]], parse: Callable[[tf.Tensor], Any]
+    ) -> tf.data.Dataset:
+        index, count = self.shard or (0, 1)
+        if len(shards) >= 8 * count:
+            shards, index, count = shards[index::count], 0, 1
+        stored = sum(manifest["checksums"].get(shard["path"], {}).get("bytes", 0) for shard in shards)
+        for shard in shards:
+            check_file(out, manifest, shard["path"], content=stored <= CHECKSUM_BYTES)
+
+        all_rows = sum(shard["rows"] for shard in shards)
+        rows = len(range(index, all_rows, count))
+        row_bytes = sum(shard["unpacked_bytes"] for shard in shards) // max(all_rows, 1) + 1
+        size = self.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // row_bytes))
+        window = max(1, min(SHUFFLE_ROWS, SHUFFLE_BYTES // row_bytes) // size) * size
+
+        records = self._records(out, shards, index, count, interleaved=self.shuffle and rows > window)
+        batches = (
+            self._shuffled(records, min(window, max(rows, 1)), size) if self.shuffle else records.batch(size)
+        )
+        batches = batches.apply(tf.data.experimental.assert_cardinality(-(-rows // size)))
+        parsed = batches.map(_unconverted(parse), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        if self.batch_size is None:
+            return parsed.unbatch().apply(tf.data.experimental.assert_cardinality(rows))
+        return parsed.prefetch(tf.data.AUTOTUNE)
+
+    def _records(
+        self, out: str, shards: list[dict[str, Any]], index: int, count: int, interleaved: bool
+    ) -> tf.data.Dataset:
+        paths = tf.constant([files.join(files.absolute(out), shard["path"]) for shard in shards], tf.string)
+        if not interleaved:
+            records = tf.data.TFRecordDataset(paths, "GZIP")
+            return records.shard(count, index) if count > 1 else records
+
+        @_unconverted
+        def read(path: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
+            records = tf.data.TFRecordDataset(path, "GZIP")
+            return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
+
+        starts = tf.cumsum(tf.constant([shard["rows"] for shard in shards], tf.int64), exclusive=True)
+        listed = tf.data.Dataset.from_tensor_slices((paths, starts)).shuffle(len(shards), self.seed)
+        return listed.interleave(read, cycle_length=min(len(shards), _OPEN_SHARDS), block_length=16)
+
+    def _shuffled(self, records: tf.data.Dataset, window: int, size: int) -> tf.data.Dataset:
+        """Gathers each batch from a window of records, which costs less than a shuffle row by row."""
+
+        @_unconverted
+        def batches(held: tf.Tensor, draw: tf.Tensor) -> tf.data.Dataset:
+            rows = tf.size(held, tf.int64)
+            order = tf.raw_ops.StatelessShuffle(
+                value=tf.range(rows), key=tf.cast([draw], tf.uint64), counter=tf.zeros([2], tf.uint64), alg=1
+            )
+            mixed = tf.gather(held, order)
+            return tf.data.Dataset.range(0, rows, size).map(_unconverted(lambda at: mixed[at : at + size]))
+
+        draws = tf.data.Dataset.random(self.seed, rerandomize_each_iteration=True)
+        return tf.data.Dataset.zip(records.batch(window), draws).flat_map(batches)

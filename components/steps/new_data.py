@@ -1,0 +1,40 @@
+"""ExampleGen's encoding and Transform's graph, on data that neither was fitted on."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sparsefx.components.features import Fitted
+from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.sources.paths import Source
+from sparsefx.schemas import files
+from sparsefx.schemas.stored import load_specs
+from sparsefx.schemas.tfmd import write_schema
+
+from .applying import Application, open_graph
+from .catalog import SCHEMA
+from .encoding import Encoding
+from .pieces import stage
+from .runner import Runner
+
+
+def encode_and_transform(
+    sources: Mapping[str, Source],
+    read: ReadOptions,
+    fields: Sequence[Fitted],
+    labels: list[str],
+    fitted: str,
+    work: str,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Writes `examples`, `schema` and `transformed_examples` in `work`.
+
+    Returns the raw contents, and the transformed splits.
+    """
+    runner, examples = Runner(files.join(work, "scratch")), files.join(work, "examples")
+    raw = Encoding(fields, labels, [], examples).run(stage(sources, read, fields, [], runner), runner)
+    for stage_name, folder in (("raw", "schema"), ("transformed", "transformed_examples")):
+        stored = load_specs(fitted, stage_name).items()
+        specs = {key: spec for key, spec in stored if key.startswith("features/") or spec.name in labels}
+        write_schema(files.join(work, folder, SCHEMA), specs)
+    application = Application(open_graph(files.join(fitted, "transform_graph")), fields, examples)
+    by_name = {spec.name: spec for spec in specs.values()}
+    return raw, application.run(raw["splits"], by_name, files.join(work, "transformed_examples"), runner)

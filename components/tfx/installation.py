@@ -1,0 +1,18 @@
+"""What to tell someone who asks for TFX and does not have it."""
+
+import importlib.util
+
+from sparsefx.schemas.errors import SparsefxValueError
+
+
+def has_tfx() -> bool:
+    return importlib.util.find_spec("tfx") is not None
+
+
+def require_tfx() -> None:
+    if not has_tfx():
+        raise SparsefxValueError(
+            "TFX is not installed.\n"
+            "  Run `pip install 'sparsefx[tfx]'`. On Linux with a glibc before 2.39, follow \"Install\" in the "
+            "README. Or use the direct orchestrator, which needs no TFX."
+        )

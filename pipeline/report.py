@@ -1,0 +1,5 @@
+"""The report."""
+
+
+def render_report(manifest, steps):
+    return ""
