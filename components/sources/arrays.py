@@ -12,6 +12,9 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .column import Column
 
+MAX_AXES = 30
+"""Of one cell. NumPy 1 allows an array 32."""
+
 
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_large_list(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
@@ -88,7 +91,7 @@ def from_python(values: Sequence[Any]) -> tuple[pa.Array, bool]:
 def _spell(value: Any) -> str | None:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
-    if value is None or value != value:
+    if value is None or type(value).__name__ == "NAType" or value != value:
         return None
     return str(value) if isinstance(value, str | bool) else json.dumps(value, ensure_ascii=False)
 
@@ -110,18 +113,20 @@ def make_column(name: str, values: Any, path: str, positions: np.ndarray, **deta
     return Column(name, plain, path, positions, **details)
 
 
-def _plain(values: pa.Array) -> pa.Array | None:
+def _plain(values: pa.Array, depth: int = 0) -> pa.Array | None:
     kind = values.type
+    if depth > MAX_AXES:
+        return None
     if isinstance(values, pa.ExtensionArray):
         return _plain(values.storage)
     if pa.types.is_dictionary(kind):
         return _plain(values.dictionary_decode())
     if pa.types.is_fixed_size_list(kind) and kind.list_size and not values.null_count:
-        items = _plain(values.flatten())
+        items = _plain(values.flatten(), depth + 1)
         return None if items is None else pa.FixedSizeListArray.from_arrays(items, kind.list_size)
     if is_list(kind):
         indptr, items = unnest(values)
-        items = _plain(items)
+        items = _plain(items, depth + 1)
         return None if items is None else nest(indptr, items, values.is_null() if values.null_count else None)
     if pa.types.is_float16(kind) or pa.types.is_decimal(kind):
         return values.cast(pa.float64())

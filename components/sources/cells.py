@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sparsefx.components import limits
 from sparsefx.schemas.errors import quote
 
-from .arrays import is_list, is_text, nest, offsets_of, row_of, to_numpy, unnest
+from .arrays import MAX_AXES, is_list, is_text, nest, offsets_of, row_of, to_numpy, unnest
 from .column import Column
 from .numerals import matches, parse_numbers
 
@@ -153,7 +153,9 @@ def _with_lists(column: Column) -> Column:
     for row, cell in enumerate(column.values.to_pylist()):
         try:
             rows.append(np.array(json.loads(cell), np.float64) if cell and cell.strip() else None)
-            if rows[-1] is not None and rows[-1].ndim != next(r.ndim for r in rows if r is not None):
+            if rows[-1] is not None and rows[-1].ndim != min(
+                MAX_AXES, next(r.ndim for r in rows if r is not None)
+            ):
                 raise ValueError
         except (ValueError, TypeError, RecursionError, OverflowError):
             column.fail(

@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,7 @@ class _Records:
     stops: np.ndarray
     lines: np.ndarray
 
-    def text(self, row: int) -> bytes:
+    def text(self, row: int | np.integer) -> bytes:
         return self.data[self.starts[row] : self.stops[row]]
 
 
@@ -86,11 +87,18 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
 
 def _records(path: str, options: ReadOptions, dialect: Dialect) -> Iterator[_Records]:
     line, rest, skip = dialect.data_line, b"", dialect.data_offset
+    in_quotes = False
     for block in itertools.chain(text_blocks(path, options.encoding), [None]):
         if block is None and not rest:
             return
         data = rest + (block or b"")[skip:]
         skip = max(skip - len(block or b""), 0)
+        if in_quotes and block is not None and b'"' not in block:
+            rest = data
+            if len(data) <= limits.CELL_BYTES:
+                continue
+            if dialect.delimiter != "\t":
+                _refuse_long_row(path, line)
         # A last CR may be half of a CRLF.
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
         final = block is None or (len(data) > limits.CELL_BYTES and dialect.delimiter == "\t")
@@ -101,7 +109,7 @@ def _records(path: str, options: ReadOptions, dialect: Dialect) -> Iterator[_Rec
             returns = np.flatnonzero(codes == _CR)
             breaks = np.union1d(breaks, returns[codes[np.minimum(returns + 1, len(codes) - 1)] != _LF])
         outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
-        rest = data[used:]
+        rest, in_quotes = data[used:], (len(quotes) % 2 == 1 or used < end) and b'"' not in data[end:]
         if len(outside):
             ends = breaks[outside]
             starts = np.concatenate([[0], ends[:-1] + 1])
@@ -115,9 +123,11 @@ def _records(path: str, options: ReadOptions, dialect: Dialect) -> Iterator[_Rec
         else:
             rest = whole + rest
         if len(rest) > limits.CELL_BYTES:
-            refuse_long(
-                f"{path}, line {line}", "the row", "Shorten it, or close a quote that it leaves open."
-            )
+            _refuse_long_row(path, line)
+
+
+def _refuse_long_row(path: str, line: int) -> NoReturn:
+    refuse_long(f"{path}, line {line}", "the row", "Shorten it, or close a quote that it leaves open.")
 
 
 def _find_quotes(

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sparsefx.schemas.errors import SparsefxValueError
@@ -13,6 +14,7 @@ from .options import ReadOptions
 from .streams import HEAD_BYTES, text_head
 
 _SAMPLE_ROWS = 200
+_TITLE_ROWS = 20
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
 
@@ -142,3 +144,17 @@ def sniff(path: str, options: ReadOptions) -> Dialect:
             text.count(delimiter + " ", row.start, row.end) >= row.width - 1 for row in [header, *below[:20]]
         ),
     )
+
+
+def find_named_header(path: str, options: ReadOptions, has_names: Callable[[list[str]], bool]) -> ReadOptions:
+    """Options that point at a header which the table's shape did not show, if the wanted names are in one.
+
+    It must be the first row or follow a blank one, so that a row of data is not taken for it.
+    """
+    text, delimiter = text_head(path, options.encoding).decode(), sniff(path, options).delimiter
+    rows = [] if options.header_row else _rows(text, 0, delimiter)[:_TITLE_ROWS]
+    for index, row in enumerate(rows):
+        if (index == 0 or not rows[index - 1].width) and has_names(row.cells):
+            line = len(_LINE_END.findall(text, 0, row.start)) + 1
+            return options.model_copy(update={"header_row": line, "delimiter": delimiter})
+    return options

@@ -11,7 +11,7 @@ import numpy as np
 from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-from .arrays import from_numpy, numbered
+from .arrays import MAX_AXES, from_numpy, numbered
 from .column import Batch, Column
 from .options import ReadOptions
 from .streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_unpacked, spool
@@ -45,7 +45,12 @@ class ArrayReader:
                 "array.astype(str)), "
                 "and lists of unequal length with DataFrame.to_parquet."
             )
-        if self.dtype.kind not in "biufSU" or not self.dtype.itemsize or min(self.shape, default=0) < 0:
+        if (
+            self.dtype.kind not in "biufSU"
+            or not self.dtype.itemsize
+            or min(self.shape, default=0) < 0
+            or len(self.shape) > MAX_AXES
+        ):
             raise SparsefxValueError(
                 f"{path} holds {quote(self.dtype)} in the shape {self.shape}.\n"
                 "  Save real numbers or strings."

@@ -22,16 +22,17 @@ def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[B
     with open_for_arrow(path) as file:
         table = pq.ParquetFile(file, buffer_size=1 << 20, page_checksum_verification=True)
         done = 0
-        for index in range(table.num_row_groups):
-            group = table.metadata.row_group(index)
-            check_unpacked_size(path, group.total_byte_size)
-            trial = next(table.iter_batches(_TRIAL_ROWS, [index], names, use_threads=False), None)
-            row_bytes = max(
-                trial.nbytes // len(trial) if trial else 1, group.total_byte_size // max(group.num_rows, 1), 1
-            )
-            step = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
-            for rows in table.iter_batches(step, [index], names, use_threads=False):
-                yield {name: make_column(name, rows[name], path, numbered(done, len(rows))) for name in names}
-                done += len(rows)
+        for rows in table.iter_batches(_batch_rows(path, table, names), columns=names, use_threads=False):
+            yield {name: make_column(name, rows[name], path, numbered(done, len(rows))) for name in names}
+            done += len(rows)
         if done != table.metadata.num_rows:
             raise EOFError(f"it has {done:,} of its {table.metadata.num_rows:,} rows")
+
+
+def _batch_rows(path: str, table: pq.ParquetFile, names: Sequence[str]) -> int:
+    groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
+    check_unpacked_size(path, max((group.total_byte_size for group in groups), default=0))
+    stored = sum(group.total_byte_size for group in groups) // max(table.metadata.num_rows, 1)
+    trial = next(table.iter_batches(_TRIAL_ROWS, columns=names, use_threads=False), None)
+    row_bytes = max(stored, trial.nbytes // len(trial) if trial else 1, 1)
+    return min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)

@@ -27,7 +27,7 @@ def expand(pattern: str) -> list[str]:
         return matches
     rest = pattern[len(folder) :].lstrip("/")
     near = files.list_dir(folder) if folder and files.is_dir(folder) else []
-    hint = suggest(rest.partition("/")[0], near) if near else "Check the path."
+    hint = suggest(rest.partition("/")[0], near) if near and folder != "/" else "Check the path."
     problem = "matches no file" if re.search(r"[*?[]", rest) else "does not exist"
     raise SparsefxValueError(f"{printable(pattern)} {problem}.\n  {hint}")
 

@@ -21,6 +21,7 @@ from .alignment import align, count_rows, cut
 from .arrays import is_text, to_numpy
 from .column import Batch
 from .detection import detect
+from .dialect import find_named_header
 from .folder import holds_shards
 from .formats import Format
 from .npy import MATRIX
@@ -29,7 +30,7 @@ from .paths import TABLE, Source, visible_files
 from .streams import BATCH_BYTES, BATCH_ROWS, refuse_long
 
 # What the decompressors, zipfile and Arrow raise for a damaged file.
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     OSError,
     EOFError,
     UnicodeError,
@@ -46,6 +47,7 @@ _DAMAGE = (
 class _File:
     path: str
     format: Format
+    options: ReadOptions
     columns: dict[str, str]
     """Each name that was asked for, with the file's own name for that column."""
 
@@ -55,7 +57,6 @@ class Part:
     """Consecutive rows of a source: runs of files that are read side by side."""
 
     runs: tuple[tuple[_File, ...], ...]
-    options: ReadOptions
 
 
 @contextlib.contextmanager
@@ -65,7 +66,9 @@ def _reading(path: str) -> Iterator[None]:
     except SparsefxError:
         raise
     except (FileNotFoundError, PermissionError) as error:
-        raise SparsefxValueError(f"{error.filename or path}: {error.strerror}.\n  Check the path.") from None
+        raise SparsefxValueError(
+            f"{error.filename or path}: {error.strerror or 'cannot be opened'}.\n  Check the path."
+        ) from None
     except _DAMAGE as error:
         cause = printable(str(error).strip()[:160]) or type(error).__name__
         raise SparsefxValueError(
@@ -122,15 +125,20 @@ def _refuse_column(path: str, found: Format, wanted: str, names: Sequence[str]) 
 
 
 def _plan_table(path: str, options: ReadOptions, columns: Sequence[str], optional: Sequence[str]) -> _File:
+    def has_names(names: Sequence[str]) -> bool:
+        return all(_matches(wanted, names) for wanted in columns)
+
     found, names = _names(path, options)
-    if not all(_matches(wanted, names) for wanted in columns):
+    if not has_names(names):
+        if found.module == "delimited":
+            options = find_named_header(path, options, has_names)
         found, names = _names(path, options, thorough=True)
     matched = {wanted: name for wanted in [*columns, *optional] if (name := _match(path, wanted, names))}
     # A shard of JSON Lines or TFRecords with no rows has no names either.
     for wanted in columns if names else ():
         if wanted not in matched:
             raise _refuse_column(path, found, wanted, names)
-    return _File(path, found, matched)
+    return _File(path, found, options, matched)
 
 
 def _plan_column(path: str, options: ReadOptions, wanted: str) -> _File:
@@ -138,7 +146,7 @@ def _plan_column(path: str, options: ReadOptions, wanted: str) -> _File:
     name = _match(path, wanted, names) or (names[0] if len(names) == 1 else _match(path, MATRIX, names))
     if name is None and names:
         raise _refuse_column(path, found, wanted, names)
-    return _File(path, found, {wanted: name} if name else {})
+    return _File(path, found, options, {wanted: name} if name else {})
 
 
 def plan_source(
@@ -146,9 +154,7 @@ def plan_source(
 ) -> list[Part]:
     """The parts of a source in row order, from a look at the head of each file."""
     if not isinstance(source, dict):
-        return [
-            Part(((_plan_table(path, read, columns, optional),),), read) for path in _shards(source, read)
-        ]
+        return [Part(((_plan_table(path, read, columns, optional),),)) for path in _shards(source, read)]
     keys = [key for key in source if key != TABLE]
     own = {wanted: key for wanted in [*columns, *optional] if (key := _match("the source", wanted, keys))}
     runs = [
@@ -168,25 +174,25 @@ def plan_source(
         raise SparsefxValueError(
             f"the source has no column {quote(required[0])}.\n  {suggest(required[0], keys)}"
         )
-    return [Part(tuple(runs), read)]
+    return [Part(tuple(runs))]
 
 
 def read_part(part: Part) -> Iterator[Batch]:
     """The rows in batches of about 4 MB, none of them empty, under the names that were asked for."""
-    return align([(_describe(run), _read_run(run, part.options)) for run in part.runs])
+    return align([(_describe(run), _read_run(run)) for run in part.runs])
 
 
 def _describe(run: Sequence[_File]) -> str:
     return run[0].path + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
 
 
-def _read_run(run: Sequence[_File], options: ReadOptions) -> Iterator[Batch]:
+def _read_run(run: Sequence[_File]) -> Iterator[Batch]:
     for file in run:
         if not file.columns:
             continue
         with _reading(file.path):
             for batch in file.format.load().batches(
-                file.path, options, list(dict.fromkeys(file.columns.values()))
+                file.path, file.options, list(dict.fromkeys(file.columns.values()))
             ):
                 yield from _bounded(
                     {to: dataclasses.replace(batch[own], name=to) for to, own in file.columns.items()}

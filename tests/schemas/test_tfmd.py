@@ -38,7 +38,8 @@ def batch(last):
     floats = pa.list_(pa.float32())
     rows = pa.record_batch({
         "words$sparse_indices_0": [[0, last], []], "words$sparse_values": pa.array([[1, 2], []], floats),
-        "grid$sparse_indices_0": [[1], []], "grid$sparse_indices_1": [[8], []], "grid$sparse_values": [[3], []],
+        "grid$sparse_indices_0": [[1], []], "grid$sparse_indices_1": [[8], []],
+        "grid$sparse_values": [[3], []],
         "size": pa.array([[1, 2], [3, 4]], floats), "note": [[b"a"], None], "intent": [[0], [1]]})
     records = example_coder.RecordBatchToExamplesEncoder().encode(rows)
     return example_coder.ExamplesToRecordBatchDecoder(schema.SerializeToString()).DecodeBatch(records)
@@ -49,7 +50,8 @@ def anomalies(rows):
 
 assert not anomalies(batch(8)), anomalies(batch(8))
 assert list(anomalies(batch(9))) == ["words$sparse_indices_0"], anomalies(batch(9))
-adapter = tf_example_record.TFExampleBeamRecord("tfrecord", schema=schema, telemetry_descriptors=["t"]).TensorAdapter()
+source = tf_example_record.TFExampleBeamRecord("tfrecord", schema=schema, telemetry_descriptors=["t"])
+adapter = source.TensorAdapter()
 assert tf.sparse.to_dense(adapter.ToBatchTensors(batch(8))["grid"])[0, 1, 8] == 3
 """
 

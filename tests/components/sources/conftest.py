@@ -1,5 +1,7 @@
 import pytest
 
+from sparsefx.components.sources.formats import FORMATS
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -15,6 +17,9 @@ def write(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Puts the edges of blocks and batches inside small files."""
+    # A reader that was first imported during the test would keep the small size for good.
+    for known in FORMATS.values():
+        known.load()
     for name, size in {
         "streams.BATCH_BYTES": 37,
         "npy.BATCH_BYTES": 100,

@@ -78,6 +78,8 @@ def test_windows_1252_that_shows_only_late(write, small_blocks):
         ("a,b\nééé,1\n".encode() + b"\xe9,2\n", "line 3: .*utf-8.*\n.*encoding"),
         ("a,a\n1,2\n", "2 columns named"),
         ("aa,b\n1,2\n", 'no column "a".\n  Did you mean "aa"'),
+        ("x,y\n1,2\na,3\n", 'no column "a"'),
+        ("a,b\np, q,x\nr, s,y\n", "line 2: .* has 3 cell"),
         ("", "is empty"),
     ],
 )
@@ -98,6 +100,12 @@ def test_read_keys_settle_what_is_ambiguous(write):
 def test_unquoted_tsv_keeps_its_quotes(write, small_blocks):
     texts = ['"Hi" he said', '5" nail', '"never closed', "plain"] + ["more"] * 20
     assert values(write("a.tsv", "t\tn\n" + "".join(f"{t}\t1\n" for t in texts)))["t"] == texts
+
+
+@pytest.mark.parametrize("title", ["Report\n\n", "Report\nExported: 3 May, 10:00\n\n"])
+@pytest.mark.parametrize("table", ["text\na\nb\n", "text,n\na,1\nb,2\n"])
+def test_the_wanted_names_show_a_header_that_the_shape_does_not(write, title, table):
+    assert values(write("a.csv", title + table), ["text"]) == {"text": ["a", "b"]}
 
 
 def test_one_column(write):

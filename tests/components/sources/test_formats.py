@@ -163,6 +163,8 @@ def test_json_lines_keep_strings_and_take_types_from_all_rows(write, small_block
         "other",
         "2",
     ]
+    with pytest.raises(SparsefxError, match="has the type"):
+        values(write("deep.jsonl", '{"a": ' + "[" * 99 + "]" * 99 + "}"))
     with pytest.raises(SparsefxError, match="line 2"):
         values(write("b.jsonl", '{"a": 1}\n{"a": \n'))
 

@@ -23,7 +23,8 @@ TEXTS = {
     "b.tsv": b't\tn\r\n"a" b\t1.5\r\n5"\t\r\n',
     "b.svm": b"# c\n0, 1 qid:1 2:1 1:.5\n 3:1\n+1\n",
     "b.mtx": b"%%MatrixMarket matrix array integer skew-symmetric\n3 3\n1\n2\n3\n",
-    "b.jsonl": b'{"a": [1, 2], "b": "x", "c": {"values": [1]}}\n{"a": [[3]], "b": 1.5, "d": null, "e": true}\n',
+    "b.jsonl": b'{"a": [1, 2], "b": "x", "c": {"values": [1]}}\n'
+    b'{"a": [[3]], "b": 1.5, "d": null, "e": true}\n',
 }
 PIECES = [
     *(bytes([byte]) for byte in b'\0\n\r\t ",;:.-+#%[]{}0\xff\x80'),
