@@ -84,6 +84,10 @@ def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
         return _densified(column, lenient, fix)
     if is_text(column.values.type):
         column = _with_lists(dataclasses.replace(column, values=as_text(column)))
+    return _array(column, lenient, fix)
+
+
+def _array(column: Column, lenient: bool, fix: str) -> np.ndarray:
     if not is_list(column.values.type):
         return _scalars(column, lenient, fix)
     indptr, items = _items(column)
@@ -99,7 +103,7 @@ def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
         column.fail(
             row, f"has {lengths[row]:,} values, and an earlier row {size:,}.", "Give all rows one length."
         )
-    numbers = as_numbers(items, lenient=lenient, fix=fix)
+    numbers = _array(items, lenient, fix)
     numbers = numbers.reshape(-1, size, *numbers.shape[1:])
     if present.all():
         return numbers
@@ -109,7 +113,7 @@ def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
 
 
 def _scalars(column: Column, lenient: bool, fix: str) -> np.ndarray:
-    values = column.values
+    values = as_text(column) if is_text(column.values.type) else column.values
     if not is_text(values.type):
         exact = not pa.types.is_floating(values.type) and not values.null_count
         exact = exact and not (values.type == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
@@ -213,9 +217,7 @@ def as_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:
         indptr, items = offsets_of(present), column.take(np.flatnonzero(present))
     if items.is_sparse or is_list(items.values.type):
         column.fail(0, "holds vectors or nested lists, not ids.", fix)
-    ids = _scalars(
-        dataclasses.replace(items, values=as_text(items)) if is_text(items.values.type) else items, False, fix
-    )
+    ids = _scalars(items, False, fix)
     wrong = ids < 0 if ids.dtype == np.int64 else (ids < 0) | (ids != np.floor(ids)) | (ids > 2.0**53)
     if wrong.any():
         items.fail(

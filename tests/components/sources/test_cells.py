@@ -58,6 +58,7 @@ def test_as_numbers(values, expected):
         ([[1, 2], [1]], "has 1 values, and an earlier row 2"),
         (["[1]", "[1 ... 9]"], "shortened"),
         (["[1, 2]", "[1,, 2]"], "gap"),
+        (["[1]", "[2"], "not a number"),
         ([b"1", b"\xff"], "not UTF-8"),
     ],
 )
