@@ -8,6 +8,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,7 +31,7 @@ from .paths import TABLE, Source, visible_files
 from .streams import BATCH_BYTES, BATCH_ROWS, refuse_long
 
 # What the decompressors, zipfile and Arrow raise for a damaged file.
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
     UnicodeError,
