@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ CYRILLIC = str.maketrans(
 
 def measure(quick: bool) -> list[dict]:
     glosses = pd.read_csv(DATA / "wordnet" / "glosses.csv.gz", keep_default_na=False)["gloss"].tolist()
-    # WordNet's glosses are just short of 10 MB, and the questions make up the rest.
+    # WordNet's glosses are short of 10 MB. The questions and Python's own help make up the rest.
     english = glosses + pd.read_csv(DATA / "banking77" / "train.csv")["text"].tolist()
     english += pd.read_csv(DATA / "banking77" / "test.csv")["text"].tolist()
+    english += [paragraph for topic in topics.values() for paragraph in topic.split("\n\n")]
     if quick:
         english = english[:15_000]
     chinese = _chinese(len(english) // 2)
