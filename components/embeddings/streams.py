@@ -20,7 +20,7 @@ BLOCK_BYTES = 4 << 20
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": igzip.open, b"BZh91AY": bz2.open, b"\xfd7zXZ\0": lzma.open}
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a bad offset or name.
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
     RuntimeError,
