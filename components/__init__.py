@@ -10,7 +10,7 @@ __getattr__, __dir__, __all__ = lazy_exports(
         ".datasets.generator": ["from_generator"],
         ".datasets.convert": ["to_sparse_tensor", "to_scipy"],
         ".datasets.write": ["write_examples"],
-        ".datasets.layers": ["keras_inputs"],
+        ".datasets.layers": ["keras_inputs", "AsVector", "SparseDense", "SparseDropout"],
         ".embeddings.load": ["load_embeddings"],
         ".records.means": ["load_means"],
         ".records.vocabulary": ["load_vocabulary"],

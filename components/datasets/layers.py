@@ -1,0 +1,106 @@
+"""Keras 3 inputs from specs, and the layers that take sparse batches without making them dense."""
+
+import re
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.struct import TensorSpecStruct
+from sparsefx.schemas.structure import flat_specs
+
+_serializable = keras.saving.register_keras_serializable("sparsefx")
+
+
+def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
+    """A `keras.Input` for each leaf of the specs of one row or one episode, under the leaf's flat key.
+
+    Of all that `load_specs` gives, it takes the features.
+    """
+    if isinstance(specs, TensorSpecStruct) and _has_both_parts(specs):
+        specs = specs["features"]
+    inputs, taken = {}, set()
+    for key, spec in flat_specs(specs).items():
+        if spec.shape.rank is None:
+            raise SparsefxValueError(f"{quote(key)} has no known rank.\n  Give its spec a shape.")
+        # A layer's name is also a name scope in TensorFlow's graphs, which allows few characters.
+        name = re.sub(r"[^A-Za-z0-9]+", "_", key).strip("_") or "input"
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        inputs[key] = keras.Input(
+            tuple(spec.tensor_shape),
+            dtype=spec.dtype.name,
+            sparse=spec.is_sparse,
+            ragged=spec.is_ragged,
+            name=name,
+        )
+    return inputs
+
+
+def _has_both_parts(specs: TensorSpecStruct) -> bool:
+    parts = all(isinstance(specs.get(part), TensorSpecStruct) for part in ("features", "labels"))
+    return parts and all(key.startswith(("features/", "labels/")) for key in specs)
+
+
+@_serializable
+class SparseDense(keras.layers.Dense):
+    """`Dense` for sparse inputs of any rank, such as `[batch, samples, terms]`. Dense inputs work too."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.supports_jit = False  # XLA has no sparse product.
+
+    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
+        if not isinstance(inputs, tf.SparseTensor):
+            return super().call(inputs, training=training)
+        kernel, leading = tf.convert_to_tensor(self.kernel), inputs.dense_shape[:-1]
+        strides = tf.math.cumprod(leading, exclusive=True, reverse=True)
+        rows = tf.reduce_sum(inputs.indices[:, :-1] * strides, axis=1)
+        matrix = tf.SparseTensor(
+            tf.stack([rows, inputs.indices[:, -1]], axis=1),
+            tf.cast(inputs.values, kernel.dtype),
+            tf.stack([tf.reduce_prod(leading), inputs.dense_shape[-1]]),
+        )
+        product = tf.sparse.sparse_dense_matmul(matrix, kernel)
+        outputs = tf.reshape(product, tf.concat([leading, [self.units]], axis=0))
+        outputs.set_shape([*inputs.shape[:-1], self.units])
+        if self.bias is not None:
+            outputs += self.bias
+        return self.activation(outputs)
+
+
+@_serializable
+class SparseDropout(keras.layers.Dropout):
+    """`Dropout` of the stored values of a sparse input, which stays sparse. Dense inputs work too."""
+
+    def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
+        if kwargs.get("noise_shape") is not None:
+            raise SparsefxValueError("SparseDropout drops each value by itself.\n  Leave out `noise_shape`.")
+        super().__init__(rate, seed=seed, **kwargs)
+        self.supports_jit = False
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        if not isinstance(inputs, tf.SparseTensor):
+            return super().call(inputs, training=training)
+        if not training:
+            return inputs
+        values = super().call(tf.cast(inputs.values, self.compute_dtype), training=True)
+        dropped = inputs.with_values(values)
+        dropped.set_shape(inputs.shape)
+        return dropped
+
+    def compute_output_spec(self, inputs: keras.KerasTensor, training: bool = False) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs.shape, self.compute_dtype, sparse=inputs.sparse)
+
+
+@_serializable
+class AsVector(keras.layers.Layer):
+    """A scalar feature as floats with a last axis of 1, which `Dense` and `Concatenate` need."""
+
+    def call(self, inputs: Any) -> tf.Tensor:
+        return tf.cast(inputs, self.compute_dtype)[..., None]
+
+    def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        return (*input_shape, 1)
