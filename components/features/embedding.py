@@ -205,4 +205,4 @@ class Embedding(Worded):
         found = graph.lookup(tokens.flat_values, words)
         has_row = found >= 0 if known is None else (found >= 0) & known.flat_values
         ids = tokens.with_flat_values(tf.where(has_row, found + first, tf.constant(UNKNOWN, tf.int64)))
-        return ids.to_tensor(0, [None, self.max_length])
+        return ids.to_tensor(0, shape=[None, self.max_length])

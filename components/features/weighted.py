@@ -4,9 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from sparsefx.components import limits
 from sparsefx.components.text.options import WeightOptions
-from sparsefx.schemas.errors import SparsefxValueError
 
 from .base import Feature, Fitted, Tensors
 from .tally import Frequencies, Tally
@@ -40,15 +38,11 @@ class Weighted(Feature, WeightOptions):
     transform_keys: ClassVar[frozenset[str]] = frozenset({*WeightOptions.model_fields, "serve_from"})
 
     def statistic_shapes(self, fitted: Fitted) -> dict[str, list[int]]:
-        from sparsefx.components.text.weighting import needs_idf
+        from sparsefx.components.text.weighting import check_idf_width, needs_idf
 
         if not needs_idf(self):
             return {}
-        if (width := fitted.layout["shape"][0]) > limits.DENSE_STATISTIC_WIDTH:
-            raise SparsefxValueError(
-                f"{fitted.where}: {width:,} columns are over the limit of {limits.DENSE_STATISTIC_WIDTH:,} "
-                "for an idf, which has a number for each.\n  Use fewer columns, or `weighting: count`."
-            )
+        check_idf_width(width := fitted.layout["shape"][0], fitted.where)
         return {"idf": [width], "mean_length": []}
 
     def review(self, profiles: list[dict[str, Any]], fitted: Fitted) -> None:

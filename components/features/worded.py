@@ -58,7 +58,10 @@ class Worded(Weighted, TokenOptions):
 
     def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
         from sparsefx.components.text.support import why_slow
+        from sparsefx.components.text.vocabulary import check_stop_words
 
+        if self.index is None:
+            check_stop_words(self, fitted.where)
         if reason := why_slow(self):
             message = f"{fitted.where} takes the slower exact path, since {reason}."
             warnings.warn(message, SparsefxWarning, stacklevel=1)

@@ -61,11 +61,11 @@ def sidecar_path(folder: str, kind: str, shard_path: str) -> str:
 
 
 def read_shard(folder: str, shard: Shard) -> Any:
-    """All of a shard's records, as a string tensor."""
+    """The first `rows` records of a shard, as a string tensor."""
     import tensorflow as tf
 
     records = tf.data.TFRecordDataset(files.join(folder, shard["path"]), "GZIP")
-    return records.batch(shard["rows"], drop_remainder=True).get_single_element()
+    return records.batch(shard["rows"], drop_remainder=True).take(1).get_single_element()
 
 
 def _header(length: int) -> bytes:

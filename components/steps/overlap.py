@@ -46,7 +46,7 @@ class CountOverlap(beam.PTransform):
     def expand(self, hashes: beam.PCollection) -> beam.PCollection:
         return (
             hashes
-            | beam.FlatMapTuple(_scatter, self._buckets).with_output_types(tuple[int, Any])
+            | beam.FlatMapTuple(_scatter, buckets=self._buckets).with_output_types(tuple[int, Any])
             | beam.GroupByKey()
             | beam.MapTuple(_count_shared)
             | beam.CombineGlobally(_add)
@@ -54,7 +54,7 @@ class CountOverlap(beam.PTransform):
         )
 
 
-def _scatter(split: str, hashes: np.ndarray, buckets: int) -> Iterator[tuple[int, tuple[str, np.ndarray]]]:
+def _scatter(split: str, hashes: np.ndarray, buckets: int = 1) -> Iterator[tuple[int, tuple[str, np.ndarray]]]:
     hashes = np.sort(hashes)
     edges = np.searchsorted(
         hashes, np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)

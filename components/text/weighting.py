@@ -53,7 +53,7 @@ def check_idf_width(width: int, where: str) -> None:
     if width > limits.DENSE_STATISTIC_WIDTH:
         raise SparsefxValueError(
             f"{where}: an idf for {width:,} columns is past the limit of {limits.DENSE_STATISTIC_WIDTH:,}.\n"
-            "  Lower `hash_buckets`."
+            "  Use fewer columns (`hash_buckets` or `width`), or `weighting: count`."
         )
 
 

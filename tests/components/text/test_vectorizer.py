@@ -131,7 +131,7 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(limits, "VOCABULARY_TERMS", 2)
     with pytest.raises(SparsefxValueError, match="more than 2 distinct terms"):
         Vectorizer().fit(["aa bb cc"])
-    with pytest.raises(SparsefxValueError, match="Lower `hash_buckets`"):
+    with pytest.raises(SparsefxValueError, match="Use fewer columns"):
         Vectorizer(hash_buckets=2**30, weighting="tfidf").fit(["aa"])
 
 

@@ -1,0 +1,48 @@
+# Every target sets up what it needs: .venv, from the pinned versions in pins/.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .tools/uv/bin/uv
+
+# Two of TFX's dependencies have wheels only for glibc 2.39 and later. Before that, older ones stand in.
+OLD_GLIBC := $(shell $(PYTHON) -c "import platform; name, version = platform.libc_ver(); \
+	print('yes' * (name == 'glibc' and [*map(int, version.split('.')[:2])] < [2, 39]))")
+PINS := $(if $(OLD_GLIBC),-c pins/old-glibc.txt --override overrides.txt,-c pins/standard.txt)
+
+.PHONY: setup demo lint test test-slow test-flink bench pins
+setup: .venv/ready
+
+demo: setup
+	$(BIN)/sparsefx demo --out demo-out
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-slow: setup
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
+
+test-flink: setup
+	$(BIN)/pytest -m flink
+
+bench: setup
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+COMPILE := $(UV) pip compile -q pyproject.toml --all-extras --python-version 3.11 --no-header --no-annotate
+pins: $(UV)
+	$(COMPILE) --python-platform x86_64-manylinux_2_39 -o pins/standard.txt
+	$(COMPILE) --python-platform x86_64-manylinux_2_31 --override overrides.txt -o pins/old-glibc.txt
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install -q uv==0.13.15
+
+# TFX calls pip, hence --seed. mypy finds the three top-level folders through a link named sparsefx.
+.venv/ready: pyproject.toml overrides.txt $(wildcard pins/*.txt) | $(UV)
+	$(UV) venv -q --seed --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,dev]'
+	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/sparsefx
+	touch $@
