@@ -91,6 +91,36 @@ def demo(out: str, orchestrator: str | None) -> None:
 
 
 @_command
+@click.argument("data", nargs=-1)
+@click.option("--label", metavar="COLUMN", help="The column that a model is to predict.")
+@click.option(
+    "--config", default="pipeline.yaml", metavar="FILE", show_default=True, help="The file to write."
+)
+@click.option("--schema", is_flag=True, help="Print the config's JSON Schema, and write nothing.")
+def init(data: tuple[str, ...], label: str | None, config: str, schema: bool) -> str:
+    """Look at DATA, and write a config that runs as it is."""
+    if schema:
+        from sparsefx.components.config.json_schema import SCHEMA_FILE
+
+        return SCHEMA_FILE.read_text("utf-8").rstrip()
+    from .starter import write_starter
+
+    return write_starter(data, label, config)
+
+
+@_command
+@click.argument("folder", metavar="DIR")
+@click.option("--split", metavar="NAME", help="Show this split alone.")
+@click.option("--rows", type=click.IntRange(0), default=0, metavar="N", help="Show the first N rows too.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+def inspect(folder: str, split: str | None, rows: int, as_json: bool) -> str:
+    """Show the splits, specs, sparsity and label balance of the output in DIR."""
+    from .inspecting import inspect_folder
+
+    return inspect_folder(folder, split, rows, as_json)
+
+
+@_command
 @click.argument("fitted", metavar="DIR")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="DIR2", help="The folder for the result.")

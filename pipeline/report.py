@@ -1,5 +1,0 @@
-"""The report."""
-
-
-def render_report(manifest, steps):
-    return ""

@@ -1,0 +1,70 @@
+"""Histograms as inline SVG. They hold no text but numbers, and the page's style colours them."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import leather
+from markupsafe import Markup
+
+WIDTH, HEIGHT = 440, 220
+COLOURS = 6
+
+
+class Plot(NamedTuple):
+    caption: str
+    svg: Markup
+
+
+class _Outline(leather.Line):
+    """One split's histogram. The page has the legend."""
+
+    def __init__(self, series: int) -> None:
+        super().__init__("currentColor")
+        self._class = f"outline s{series % COLOURS}"
+
+    def legend_to_svg(self, *_: Any) -> list[Any]:
+        return []
+
+    def to_svg(self, *arguments: Any) -> ElementTree.Element:
+        group = super().to_svg(*arguments)
+        group.set("class", self._class)
+        return group
+
+
+def histogram(caption: str, counts: Sequence[Sequence[int]], edge: Callable[[int], str]) -> Plot:
+    """Each split's counts as shares, one over the other. `edge(i)` names where bin `i` starts."""
+    bins = max(map(len, counts))
+    shares = [[n / (sum(own) or 1) for n in own] + [0.0] * (bins - len(own)) for own in counts]
+    top = max(map(max, shares))
+    # Beside one tall bin, a linear scale would hide the tail.
+    power = 0.5 if top > 0.6 else 1.0
+    step = next(step for step in (0.01, 0.02, 0.05, 0.1, 0.2) if top <= 5 * step or step == 0.2)
+    levels = [0, 0.04, 0.2, 0.5, 1] if power < 1 else [step * i for i in range(math.ceil(top / step) + 1)]
+
+    # Both axes run from 0 to 1, so that leather does not widen them to round numbers.
+    heights = {(level / (levels[-1] or 1)) ** power: f"{level:.0%}" for level in levels}
+    stride = max(math.ceil(bins / (7 if len(edge(bins - 1)) <= 3 else 4)), 1)
+    edges = {i / bins: edge(i) for i in range(0, bins + 1, stride)}
+    if max(map(len, edges.values())) > 8:
+        edges = {0.0: edge(0), bins // 2 / bins: edge(bins // 2)}
+    chart = leather.Chart()
+    chart.add_x_scale(0, 1)
+    chart.add_y_scale(0, 1)
+    chart.add_x_axis(list(edges), lambda value, *_: edges[value])
+    chart.add_y_axis(list(heights), lambda value, *_: heights[value])
+    for series, own in enumerate(shares):
+        tops = [min(share / (levels[-1] or 1), 1) ** power for share in own]
+        steps = [((i + side) / bins, height) for i, height in enumerate(tops) for side in (0, 1)]
+        chart.add_series(leather.Series([(0.0, 0.0), *steps, (1.0, 0.0)]), _Outline(series))
+
+    caption += ", on a square-root scale" * (power < 1)
+    root = ElementTree.Element(
+        "svg", {"viewBox": f"0 0 {WIDTH} {HEIGHT}", "role": "img", "aria-label": caption}
+    )
+    root.append(chart.to_svg_group(WIDTH, HEIGHT))
+    # leather computes in Decimal, and writes 28 digits.
+    svg = re.sub(r"(\.\d\d)\d{8,}", r"\1", ElementTree.tostring(root, "unicode"))
+    return Plot(caption, Markup(svg))
