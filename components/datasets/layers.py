@@ -36,6 +36,7 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
             ragged=spec.is_ragged,
             name=name,
         )
+        inputs[key].name = key  # Keras warns where a tensor's name differs from its key.
     return inputs
 
 

@@ -1,0 +1,39 @@
+"""Batches of columns to serialized tf.Examples, as a PTransform."""
+
+from typing import Any
+
+import apache_beam as beam
+
+from sparsefx.components.datasets.columns import read_columns, to_lists
+from sparsefx.components.records.examples import encode_examples
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.spec import ExtendedTensorSpec
+from sparsefx.schemas.structure import flat_specs
+from sparsefx.schemas.tfmd import to_schema
+
+
+class ToExamples(beam.PTransform):
+    """From dicts of scipy matrices, arrays and lists, or tables, to one serialized tf.Example a row.
+
+    `specs` describes one row, and every batch is checked against it.
+    """
+
+    def __init__(self, specs: Any) -> None:
+        super().__init__()
+        self._specs = flat_specs(specs)
+        if not self._specs:
+            raise SparsefxValueError("ToExamples has no specs.\n  Pass them, as from `infer_specs(batch)`.")
+        to_schema(self._specs)  # Refuses specs that no tf.Example can hold, before any worker starts.
+
+    @property
+    def schema(self) -> Any:
+        """The TFMD schema of the records."""
+        return to_schema(self._specs)
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        return batches | "Encode" >> beam.FlatMap(_encode, self._specs).with_output_types(bytes)
+
+
+def _encode(batch: Any, specs: dict[str, ExtendedTensorSpec]) -> list[bytes]:
+    columns, rows = read_columns(batch)
+    return encode_examples(to_lists(columns, specs)).to_pylist() if rows else []

@@ -1,0 +1,246 @@
+"""Columns in memory as the lists of tf.Examples, checked against their specs."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from sparsefx.components.records.examples import Lists
+from sparsefx.components.records.values import count_inexact, row_of, storable
+from sparsefx.schemas.errors import (
+    SparsefxTypeError,
+    SparsefxValueError,
+    SparsefxWarning,
+    printable,
+    quote,
+    suggest,
+)
+from sparsefx.schemas.spec import ExtendedTensorSpec
+from sparsefx.schemas.wire import has_indices, list_names, wire_dtype, wire_name, wire_shape
+
+from .casting import cast, warn_inexact
+from .entries import Entries, check_bounds, entries_of, is_sparse, is_sparse_list, name_row
+from .nests import common_length, flatten, plain, table_columns
+
+
+@dataclasses.dataclass(frozen=True)
+class Nested:
+    """Dense or ragged rows: the lengths of the lists on each axis of a row, and the flat values."""
+
+    rows: int
+    lengths: list[np.ndarray]
+    values: np.ndarray
+
+    @classmethod
+    def of_array(cls, array: np.ndarray) -> "Nested":
+        sizes = array.shape
+        lengths = [np.broadcast_to(sizes[axis], math.prod(sizes[:axis])) for axis in range(1, array.ndim)]
+        return cls(len(array), lengths, array.reshape(-1))
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        sizes = [int(n[0]) if len(n) and n.min() == n.max() else None for n in self.lengths]
+        return (self.rows, *sizes)
+
+
+Columns = dict[str, Entries | Nested]
+
+
+def read_columns(given: Any) -> tuple[Columns, int]:
+    """A dict of columns, or a table, under flat keys; and the number of rows."""
+    given = table_columns(given) or given
+    if not isinstance(given, Mapping):
+        raise SparsefxTypeError(
+            f"the columns are a {type(given).__name__}.\n  Pass a dict of names and columns, or a table."
+        )
+    columns = {}
+    for path, value in flatten(given).items():
+        if not all(isinstance(key, str) and key and "$" not in key for key in path):
+            raise SparsefxValueError(
+                f"{quote('/'.join(map(str, path)))} cannot name a column.\n"
+                "  Use strings without $ as names, and lists, not tuples, as columns."
+            )
+        if (name := "/".join(path)) in columns:
+            raise SparsefxValueError(f"two columns are named {quote(name)}.\n  Rename one of them.")
+        columns[name] = _read(value, _feature(name))
+    return columns, common_length({_feature(name): int(c.shape[0] or 0) for name, c in columns.items()})
+
+
+def _feature(name: str) -> str:
+    return f"feature {quote(name)}"
+
+
+def _read(value: Any, what: str) -> Entries | Nested:
+    if is_sparse(value) or is_sparse_list(value):
+        found = entries_of(value, what)
+        if len(found.shape) > 1:
+            return found
+        # A tf.Example has no sparse form for one number a row.
+        value = found.to_scipy().toarray()
+    if isinstance(value, tf.RaggedTensor):
+        inner = Nested.of_array(np.asarray(value.flat_values))
+        outer = [np.asarray(lengths) for lengths in value.nested_row_lengths()]
+        return Nested(int(value.nrows()), outer + inner.lengths, inner.values)
+    value = plain(value)
+    if isinstance(value, list):
+        return _read_list(value, what)
+    if (array := np.asarray(value)).ndim == 0:
+        raise SparsefxTypeError(
+            f"{what} is a {type(value).__name__}, which has no rows.\n  Pass a matrix, an array or a list."
+        )
+    return Nested.of_array(array)
+
+
+def _read_list(rows: list[Any], what: str) -> Nested:
+    if rows and isinstance(rows[0], tf.Tensor | np.ndarray):
+        rows = [np.asarray(row) for row in rows]
+        if len({row.shape for row in rows}) == 1 and rows[0].dtype.kind in "biuf":
+            return Nested.of_array(np.stack(rows))
+        rows = [row.tolist() for row in rows]
+    try:
+        array = pa.array(rows, from_pandas=bool(rows) and isinstance(rows[0], str | bytes))
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        raise SparsefxTypeError(
+            f"{what} has no one type: {printable(str(error)[:200])}\n"
+            "  Make its values all numbers or all strings, with none missing."
+        ) from None
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    lengths, offsets = [], np.arange(len(rows) + 1)
+    while not array.null_count and pa.types.is_list(array.type):
+        lengths.append(array.value_lengths().to_numpy())
+        offsets, array = _offsets(lengths[-1])[offsets], array.flatten()
+    if array.null_count:
+        row = row_of(offsets, int(np.argmax(array.is_null().to_numpy(zero_copy_only=False))))
+        raise SparsefxValueError(f"{what}, {name_row(row)}: a value is missing.\n  Fill it, or drop the row.")
+    if pa.types.is_nested(array.type) or pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type):
+        raise SparsefxTypeError(
+            f"{what} has the type {quote(array.type)}.\n  Convert it to numbers or strings."
+        )
+    return Nested(len(rows), lengths, array.to_numpy(zero_copy_only=False) if len(array) else np.zeros(0))
+
+
+def _offsets(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def stored_spec(name: str, column: Entries | Nested) -> ExtendedTensorSpec:
+    """The spec under which a column is stored when none is given: what ExampleGen would choose."""
+    kind, sparse, shape = column.values.dtype.kind, isinstance(column, Entries), column.shape[1:]
+    if kind not in "biufOSUT":
+        raise SparsefxTypeError(
+            f"{_feature(name)} holds {column.values.dtype}.\n  Convert it to integers, floats or strings."
+        )
+    dtype = tf.string if kind in "OSUT" else tf.float32 if sparse or kind == "f" else tf.int64
+    if 0 in shape:
+        raise SparsefxValueError(f"{_feature(name)} has rows of the shape {list(shape)}.\n  Leave it out.")
+    ragged = None in shape
+    return ExtendedTensorSpec(
+        [None, *shape[1:]] if ragged else shape, dtype, name, is_sparse=sparse, is_ragged=ragged
+    )
+
+
+def to_lists(columns: Columns, specs: Mapping[str, ExtendedTensorSpec]) -> dict[str, Lists]:
+    """What `encode_examples` takes. A column goes by its spec's key, or else by its name."""
+    lists, unused = {}, set(columns)
+    for key, spec in specs.items():
+        name = key if key in columns else wire_name(key, spec)
+        if name in columns:
+            unused.discard(name)
+            convert = _sparse_lists if has_indices(spec) else _dense_lists
+            lists |= dict(zip(list_names(key, spec), convert(columns[name], key, spec, name), strict=True))
+        elif not spec.is_optional:
+            raise SparsefxValueError(f"there is no column for {_feature(key)}. {suggest(key, columns)}")
+    for name in sorted(unused):
+        raise SparsefxValueError(f"there is no spec for the column {quote(name)}. {suggest(name, specs)}")
+    return lists
+
+
+def _sparse_lists(column: Entries | Nested, key: str, spec: ExtendedTensorSpec, name: str) -> list[Lists]:
+    what, wanted = _feature(name), wire_shape(key, spec)
+    if isinstance(column, Nested) and None not in column.shape and column.values.dtype.kind in "biuf":
+        column = Entries.of_dense(column.values.reshape(column.shape))  # type: ignore[arg-type]
+    if isinstance(column, Nested) or len(column.shape) != len(wanted) + 1:
+        _refuse_shape(what, column, wanted)
+    sizes = [column.shape[0], *(size or own for size, own in zip(wanted, column.shape[1:], strict=True))]
+    check_bounds(column.axes, np.array(sizes)[:, None], what)
+    if tuple(sizes) != column.shape:
+        _refuse_shape(what, column, wanted)
+    indptr = column.indptr()
+    values = _values(column.values, indptr, wire_dtype(key, spec), spec, what)
+    return [Lists(indptr, part) for part in (*column.axes[1:], values)]
+
+
+def _dense_lists(column: Entries | Nested, key: str, spec: ExtendedTensorSpec, name: str) -> list[Lists]:
+    what, wanted = _feature(name), wire_shape(key, spec)
+    if isinstance(column, Entries):
+        raise SparsefxTypeError(
+            f"{what} is sparse, and its spec has no indices.\n  Set is_sparse on the spec."
+        )
+    if len(column.lengths) != len(wanted) and (column.values.size or len(column.lengths) > len(wanted)):
+        _refuse_shape(what, column, wanted)
+    lists, offsets = [], np.arange(column.rows + 1)
+    for axis, size in enumerate(wanted):
+        lengths = column.lengths[axis] if axis < len(column.lengths) else np.zeros(0, np.int64)
+        padded = axis == 0 and spec.varlen_default_value is not None
+        if size is None and axis > 0:
+            lists.append(Lists(offsets, np.asarray(lengths, np.int64)))
+        elif size is not None and not padded and (wrong := lengths != size).any():
+            at = int(np.argmax(wrong))
+            raise SparsefxValueError(
+                f"{what}, {name_row(row_of(offsets, at))}: an axis has {lengths[at]:,} values, and the "
+                f"spec's shape is {wanted}.\n  Give every row that shape, or change the spec."
+            )
+        offsets = _offsets(lengths)[offsets]
+    values = _values(column.values, offsets, wire_dtype(key, spec), spec, what)
+    if (
+        spec.dtype.is_floating
+        and column.values.dtype == np.float64
+        and len(values)
+        and None not in column.shape
+    ):
+        _check_spread(column.values.reshape(column.rows, -1), values.reshape(column.rows, -1), what)
+    return [*lists, Lists(offsets, values)]
+
+
+def _refuse_shape(what: str, column: Entries | Nested, wanted: list[int | None]) -> NoReturn:
+    raise SparsefxValueError(
+        f"{what} has rows of the shape {list(column.shape[1:])}, and its spec says {wanted}.\n"
+        "  Pass a batch, whose first axis is the rows, or change the spec."
+    )
+
+
+def _values(values: np.ndarray, offsets: np.ndarray, wire: tf.DType, spec: Any, what: str) -> Any:
+    def refuse(row: int, problem: str, fix: str) -> NoReturn:
+        raise SparsefxValueError(f"{what}, {name_row(row)}: it {problem}\n  {fix}")
+
+    def refuse_value(at: int) -> NoReturn:
+        problem = f"holds {values[at]}, which does not fit its spec's {spec.dtype.name}."
+        refuse(row_of(offsets, at), problem, "Convert the values, or change the spec.")
+
+    if wire == tf.float32 and values.dtype.kind in "biuf":
+        if count_inexact(values):
+            warn_inexact(what)
+        return storable(values, refuse, offsets)
+    fitted = cast(values, tf.string if wire == tf.string else spec.dtype, what, refuse_value)
+    if wire == tf.string:
+        try:
+            return pa.array(fitted, pa.large_binary())
+        except (pa.ArrowException, UnicodeError):
+            raise SparsefxTypeError(f"{what} holds values that are not text.\n  Pass str or bytes.") from None
+    return storable(fitted, refuse, offsets) if wire == tf.float32 else cast(fitted, wire, what, refuse_value)
+
+
+def _check_spread(given: np.ndarray, stored: np.ndarray, what: str) -> None:
+    rounding = np.square(given - stored).mean(axis=0)
+    if np.any((np.ptp(given, axis=0) > 0) & (rounding > 1e-6 * given.var(axis=0))):
+        warnings.warn(
+            f"{what}: rounding to float32 loses some of its spread, as its values are large and close "
+            "together. Subtract a constant first, or write them as integers.",
+            SparsefxWarning,
+            stacklevel=1,
+        )

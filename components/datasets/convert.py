@@ -1,0 +1,37 @@
+"""Between scipy's matrices and TensorFlow's SparseTensors."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from sparsefx.schemas.errors import SparsefxTypeError
+
+from .entries import Entries, entries_of
+
+
+def to_sparse_tensor(matrix: Any) -> tf.SparseTensor:
+    """A SparseTensor of the same shape and dtype, with sorted indices and duplicates summed.
+
+    `matrix` is a scipy matrix or array, a SparseTensor, a DataFrame with sparse columns, a NumPy
+    array of numbers, or a list of sparse rows.
+    """
+    return _entries(matrix, "the matrix").to_tensor()
+
+
+def to_scipy(sparse_tensor: Any) -> Any:
+    """A sorted `csr_matrix` for rank 2, and a `coo_array` for any other. 16-bit floats become float32."""
+    found = _entries(sparse_tensor, "the tensor")
+    if found.values.dtype == object or not found.shape:
+        raise SparsefxTypeError(
+            "scipy holds neither strings nor scalars.\n  Pass a SparseTensor of numbers, of rank 1 or more."
+        )
+    if found.values.dtype.name in ("float16", "bfloat16"):
+        found = Entries(found.axes, found.values.astype(np.float32), found.shape)
+    return found.to_scipy()
+
+
+def _entries(value: Any, what: str) -> Entries:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        return Entries.of_dense(np.asarray(value))
+    return entries_of(value, what)

@@ -1,0 +1,188 @@
+"""Rows in memory as tf.data. Only row numbers are shuffled, and each batch is one gather."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from sparsefx.schemas.errors import SparsefxValueError
+
+from .entries import Entries, entries_of, is_pandas, is_sparse, is_sparse_list, name_row, stack
+from .nests import Path, as_tensor, common_length, flatten, is_structure, map_nest, name_path, table_columns
+from .records import Reading
+
+_UNBATCHED_ROWS, _UNBATCHED_VALUES = 256, 1 << 20
+_unconverted = tf.autograph.experimental.do_not_convert
+
+
+def from_tensor_slices(
+    tensors: Any, *, batch_size: int | None = None, shuffle: bool = False, seed: int | None = None
+) -> tf.data.Dataset:
+    """`tf.data.Dataset.from_tensor_slices` that also takes scipy matrices and lists of sparse rows.
+
+    Args:
+        tensors: Tuples and dicts of matrices, arrays, tensors, tables and lists, all with as many rows.
+        batch_size: The rows of a batch, of which the last may be short. None gives single rows.
+        shuffle: Whether all rows come in a new random order each epoch.
+        seed: Makes that series of orders the same from run to run.
+    """
+    reading = Reading(batch_size, shuffle, seed)
+    tensors = map_nest(_as_columns, tensors)
+    given = {path: leaf for path, leaf in flatten(tensors).items() if leaf is not None}
+    if any(map(_is_foreign, given.values())):
+        return _by_tensorflow(tensors, reading)
+    leaves = {path: _leaf(leaf, name_path(path, "tensors")) for path, leaf in given.items()}
+    rows = common_length({name_path(path, "tensors"): leaf.rows for path, leaf in leaves.items()})
+    singly = batch_size is None and not all(leaf.unbatches for leaf in leaves.values())
+    row_values = sum(leaf.size for leaf in leaves.values()) // max(rows, 1) + 1
+    size = 1 if singly else int(batch_size or max(1, min(_UNBATCHED_ROWS, _UNBATCHED_VALUES // row_values)))
+
+    @_unconverted
+    def gather(ids: tf.Tensor) -> Any:
+        taken = {path: leaf.one(ids) if singly else leaf.take(ids) for path, leaf in leaves.items()}
+        return map_nest(lambda path, _: taken.get(path), tensors)
+
+    dataset = _row_numbers(rows, size, reading).map(gather)
+    if batch_size is None and not singly:
+        dataset = dataset.unbatch()
+    return dataset.apply(tf.data.experimental.assert_cardinality(-(-rows // (batch_size or 1))))
+
+
+def _row_numbers(rows: int, size: int, reading: Reading) -> tf.data.Dataset:
+    starts = tf.data.Dataset.range(0, rows, size)
+    if not reading.shuffle:
+        return starts.map(_unconverted(lambda at: tf.range(at, tf.minimum(at + size, rows))))
+
+    @_unconverted
+    def epoch(draw: tf.Tensor) -> tf.data.Dataset:
+        order = tf.raw_ops.StatelessShuffle(
+            value=tf.range(tf.constant(rows, tf.int64)),
+            key=tf.cast([draw], tf.uint64),
+            counter=tf.zeros([2], tf.uint64),
+            alg=1,
+        )
+        order.set_shape([None])
+        return starts.map(_unconverted(lambda at: order[at : at + size]))
+
+    return tf.data.Dataset.random(reading.seed, rerandomize_each_iteration=True).take(1).flat_map(epoch)
+
+
+def _as_columns(path: Path, leaf: Any) -> Any:
+    """A table, or a list of records, as a structure of columns, unless TensorFlow makes a matrix of it."""
+    if is_pandas(leaf, "DataFrame") and (
+        all(dtype.kind in "biuf" for dtype in leaf.dtypes) or _is_tensor_like(leaf.head(100).to_numpy())
+    ):
+        return leaf
+    if (columns := table_columns(leaf)) is not None:
+        return columns
+    if not isinstance(leaf, list) or not leaf or not is_structure(leaf[0]) or _is_tensor_like(leaf):
+        return leaf
+    records = [flatten(record) for record in leaf]
+    for row in (row for row, record in enumerate(records) if record.keys() != records[0].keys()):
+        raise SparsefxValueError(
+            f"{name_path(path, 'tensors')}, {name_row(row)}, has other parts than the first row.\n"
+            "  Give all rows one structure."
+        )
+    return map_nest(lambda inner, _: [record[inner] for record in records], leaf[0])
+
+
+def _is_tensor_like(rows: Any) -> bool:
+    if len(rows) and (isinstance(rows[0], Mapping) or any(map(is_sparse, flatten(tuple(rows[0])).values()))):
+        return False
+    try:
+        tf.convert_to_tensor(rows)
+    except (ValueError, TypeError, tf.errors.InvalidArgumentError):
+        return False
+    return True
+
+
+def _is_foreign(leaf: Any) -> bool:
+    """What only TensorFlow can slice: tensors of a graph that is being traced, datasets, users' types."""
+    leaf = leaf[0] if isinstance(leaf, list) and leaf else leaf
+    if isinstance(leaf, tf.SparseTensor | tf.RaggedTensor):
+        return any(map(tf.is_symbolic_tensor, tf.nest.flatten(leaf, expand_composites=True)))
+    custom = hasattr(type(leaf), "__attrs_attrs__") or hasattr(type(leaf), "__tf_flatten__")
+    return (
+        custom
+        or isinstance(leaf, tf.data.Dataset | tf.experimental.ExtensionType)
+        or tf.is_symbolic_tensor(leaf)
+    )
+
+
+def _by_tensorflow(tensors: Any, reading: Reading) -> tf.data.Dataset:
+    def convert(path: Path, leaf: Any) -> Any:
+        if _is_foreign(leaf):
+            return tf.sparse.reorder(leaf) if isinstance(leaf, tf.SparseTensor) else leaf
+        sparse = is_sparse(leaf) or is_sparse_list(leaf)
+        return entries_of(leaf, name_path(path, "tensors")).to_tensor() if sparse else leaf
+
+    dataset = tf.data.Dataset.from_tensor_slices(map_nest(convert, tensors))
+    if reading.shuffle:
+        dataset = dataset.shuffle(tf.maximum(dataset.cardinality(), 1), reading.seed)
+    return dataset.batch(reading.batch_size) if reading.batch_size else dataset
+
+
+def _leaf(value: Any, what: str) -> "_Dense | _Sparse":
+    if is_sparse_list(value):
+        return _Sparse(*stack(list(value), what))
+    whole = entries_of(value, what) if is_sparse(value) else as_tensor(value, what)
+    if len(whole.shape) == 0:
+        raise SparsefxValueError(f"{what} is a scalar, so it has no rows.\n  Give it a leading axis.")
+    return _Sparse(whole) if isinstance(whole, Entries) else _Dense(whole)
+
+
+class _Dense:
+    """A dense or a ragged tensor."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+        self.rows = tensor.shape[0]
+        self.size = getattr(tensor, "flat_values", tensor).shape.num_elements()
+        self.unbatches = True
+
+    def take(self, ids: tf.Tensor) -> Any:
+        return tf.gather(self._tensor, ids)
+
+    def one(self, ids: tf.Tensor) -> Any:
+        return self._tensor[ids[0]]
+
+
+class _Sparse:
+    """CSR of any rank. `shapes` has each row's own shape, where the rows came one by one."""
+
+    def __init__(self, entries: Entries, shapes: np.ndarray | None = None) -> None:
+        self.rows, self.size = entries.shape[0], len(entries.values)
+        self._indptr = tf.constant(entries.indptr(), tf.int64)
+        self._indices = tf.constant(entries.axes[1:].T)
+        self._values = tf.constant(entries.values)
+        even = [shapes is None or (shapes[:, axis] == n).all() for axis, n in enumerate(entries.shape[1:])]
+        self._row_shape = [n if same else None for n, same in zip(entries.shape[1:], even, strict=True)]
+        self._shapes = None if all(even) else tf.constant(shapes)
+        self.unbatches = all(even) and bool(even)
+
+    def take(self, ids: tf.Tensor) -> tf.SparseTensor:
+        splits, at = tf.raw_ops.RaggedRange(
+            starts=tf.gather(self._indptr, ids),
+            limits=tf.gather(self._indptr, ids + 1),
+            deltas=tf.constant(1, tf.int64),
+        )
+        rows = tf.searchsorted(splits[1:], tf.range(splits[-1]), "right", tf.int64)
+        batch = tf.SparseTensor(
+            tf.concat([rows[:, None], tf.gather(self._indices, at)], axis=1),
+            tf.gather(self._values, at),
+            tf.concat([tf.shape(ids, tf.int64), self._shape_of(ids)], axis=0),
+        )
+        batch.set_shape([None, *self._row_shape])
+        return batch
+
+    def one(self, ids: tf.Tensor) -> tf.SparseTensor:
+        at = tf.range(self._indptr[ids[0]], self._indptr[ids[0] + 1])
+        row = tf.SparseTensor(tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(ids))
+        row.set_shape(self._row_shape)
+        return row
+
+    def _shape_of(self, ids: tf.Tensor) -> tf.Tensor:
+        if self._shapes is None:
+            return tf.constant(self._row_shape, tf.int64)
+        return tf.reduce_max(tf.gather(self._shapes, ids), axis=0)

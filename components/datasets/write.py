@@ -1,0 +1,130 @@
+"""Columns in memory as one raw split of an output folder, with no pipeline."""
+
+import importlib.metadata
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefx.components.config.model import check_split_name
+from sparsefx.components.records.examples import Lists, encode_examples
+from sparsefx.components.records.folder import PRIVATE, claim, replace_content
+from sparsefx.components.records.shards import shard_path, write_shard
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.manifest import (
+    MANIFEST,
+    SCHEMA_FILES,
+    Manifest,
+    check_file,
+    describe_file,
+    read_manifest,
+)
+from sparsefx.schemas.tfmd import write_schema
+
+from .columns import read_columns, stored_spec, to_lists
+
+SHARD_ROWS, SHARD_BYTES = 65_536, 32 << 20
+
+
+def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "train") -> None:
+    """Adds or replaces one raw split of `out`, which `load_dataset` and `load_specs` then read.
+
+    `columns` is a table, or maps names to matrices, arrays or lists. Sparse values and floats are
+    stored as float32, and dense integers as int64. All splits of a folder have the same specs.
+    """
+    try:
+        check_split_name(split)
+    except ValueError as error:
+        raise SparsefxValueError(str(error)) from None
+    out, (found, rows) = files.absolute(out), read_columns(columns)
+    if not rows:
+        raise SparsefxValueError(f"the columns have no rows.\n  Leave out the split {quote(split)}.")
+    specs = {name: stored_spec(name, column) for name, column in found.items()}
+    lists = to_lists(found, specs)
+    forms = {
+        name: {"kind": None, "shape": s.shape.as_list(), "dtype": s.dtype.name, "sparse": s.is_sparse}
+        for name, s in specs.items()
+    }
+    with claim(out):
+        splits, checksums = _other_splits(out, split, forms)
+        sources = {path: files.join(out, path) for path in checksums}
+        work, schema = files.join(out, PRIVATE, "written"), SCHEMA_FILES["raw"]
+        try:
+            write_schema(files.join(work, schema), {f"features/{name}": s for name, s in specs.items()})
+            checksums[schema], shards = describe_file(files.join(work, schema)), []
+            for index, part in enumerate(_in_shards(lists, rows)):
+                shard: Any = write_shard(work, f"examples/{shard_path(split, index)}", encode_examples(part))
+                checksums[shard["path"]] = {key: shard.pop(key) for key in ("bytes", "sha256")}
+                shards.append(shard)
+            manifest = {
+                "sparsefx_version": importlib.metadata.version("sparsefx"),
+                "splits": splits | {split: {"rows": rows, "shards": {"raw": shards}}},
+                "label": None,
+                "features": forms,
+                "labels": {},
+                "profile": {},
+                "warnings": [],
+                "checksums": dict(sorted(checksums.items())),
+            }
+            replace_content(out, {path: files.join(work, path) for path in checksums} | sources, manifest)
+        finally:
+            files.remove(work)
+
+
+def _other_splits(out: str, split: str, forms: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The splits that stay, and the checksums of their shards."""
+    if not files.exists(files.join(out, MANIFEST)):
+        return {}, {}
+    manifest = read_manifest(out)
+    if "layouts" in manifest:
+        raise SparsefxValueError(
+            f"{out} holds a fitted pipeline, whose splits all went through it.\n"
+            "  Name another folder, or use `apply` to put new rows through the pipeline."
+        )
+    splits = {name: entry for name, entry in manifest["splits"].items() if name != split}
+    if splits:
+        _check_same_specs(out, manifest, next(iter(splits)), forms)
+    paths = [shard["path"] for entry in splits.values() for shard in entry["shards"]["raw"]]
+    for path in paths:
+        check_file(out, manifest, path, content=False)
+    return splits, {path: manifest["checksums"][path] for path in paths}
+
+
+def _check_same_specs(out: str, manifest: Manifest, other: str, forms: Mapping[str, Any]) -> None:
+    def describe(form: Any) -> str:
+        return f"{'sparse ' * form['sparse']}{form['dtype']} {form['shape']}" if form else "absent"
+
+    stored = manifest["features"]
+    if differing := [name for name in {**stored, **forms} if stored.get(name) != forms.get(name)]:
+        lines = [
+            f"{quote(name)} is {describe(forms.get(name))} here and {describe(stored.get(name))} there"
+            for name in differing[:10]
+        ]
+        raise SparsefxValueError(
+            f"the columns differ from those of the split {quote(other)} in {out}: {'; '.join(lines)}.\n"
+            "  Give all splits the same columns, or name another folder."
+        )
+
+
+def _in_shards(lists: Mapping[str, Lists], rows: int) -> Iterator[dict[str, Lists]]:
+    before = sum(map(_bytes_before_rows, lists.values()), np.zeros(rows + 1, np.int64))
+    start = 0
+    while start < rows:
+        fitting = int(np.searchsorted(before, before[start] + SHARD_BYTES, side="right")) - 1
+        end = min(max(fitting, start + 1), start + SHARD_ROWS)
+        yield {
+            name: Lists(
+                x.offsets[start : end + 1] - x.offsets[start], x.values[x.offsets[start] : x.offsets[end]]
+            )
+            for name, x in lists.items()
+        }
+        start = end
+
+
+def _bytes_before_rows(lists: Lists) -> np.ndarray:
+    if not isinstance(lists.values, pa.Array):
+        return lists.offsets * 4
+    return np.frombuffer(lists.values.buffers()[1], np.int64)[lists.offsets]
