@@ -1,0 +1,120 @@
+"""The weighted mean of clients' values, round by round, with TensorFlow Federated's contract."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from sparsefx.components.datasets.entries import Entries
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
+
+from .binding import Traffic
+from .layout import Layout, check_total, read_weight
+from .rounds import OwnRound, TfmotRound, initial_state, is_tfmot
+
+
+class MeasuredProcessOutput(NamedTuple):
+    """Read by attribute, by key, or by unpacking."""
+
+    state: Any
+    result: Any
+    measurements: dict[str, Any]
+
+    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+        return self._asdict()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
+
+
+class MeasuredProcess:
+    """What `build_encoded_mean_process` returns. It keeps nothing between calls: the state is the caller's.
+
+    Attributes:
+        state_spec: The specs of the state, which are the same in every round.
+        result_spec: The specs of the mean, which are those of a client's value.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self.state_spec = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.initialize())
+        self.result_spec = layout.pack([form.type_spec() for form in layout.forms])
+
+    def initialize(self) -> dict[str, Any]:
+        return {
+            "round": tf.constant(0, tf.int64),
+            "encoders": tuple(map(initial_state, self._layout.encoders)),
+        }
+
+    def next(self, state: Any, values: Iterable[Any], weights: Iterable[float]) -> MeasuredProcessOutput:
+        """One round. `values` has one item a client, and is read one client at a time."""
+        layout, number = self._layout, self._round_of(state)
+        for name, given in (("values", values), ("weights", weights)):
+            if not isinstance(given, Iterable) or isinstance(given, Mapping):
+                raise SparsefxTypeError(f"{name} is a {type(given).__name__}.\n  Pass a list, by client.")
+        shares = [read_weight(weight, f"client {client}'s weight") for client, weight in enumerate(weights)]
+        check_total(len(shares), total := sum(shares))
+        rounds: list[Any] = [
+            TfmotRound(encoder, own) if is_tfmot(encoder) else OwnRound(encoder, number, leaf)
+            for leaf, (encoder, own) in enumerate(zip(layout.encoders, state["encoders"], strict=True))
+        ]
+        sums, traffic, clients = [form.new_sum() for form in layout.forms], Traffic(), 0
+        for client, value in enumerate(values):
+            clients += 1
+            if client >= len(shares):
+                break
+            for way, running, part in zip(rounds, sums, layout.read(value, f"client {client}"), strict=True):
+                received, sent = way.send(part, client)
+                traffic += sent
+                if shares[client]:
+                    running.add(received, shares[client] / total)
+        if clients != len(shares):
+            raise SparsefxValueError(
+                f"there are {len(shares):,} weights and {'more' if clients > len(shares) else clients} values.\n"
+                "  Give each client one of each."
+            )
+        means = [form.cast(running.divided(1)) for form, running in zip(layout.forms, sums, strict=True)]
+        return MeasuredProcessOutput(
+            {
+                "round": tf.constant(number + 1, tf.int64),
+                "encoders": tuple(way.next_state() for way in rounds),
+            },
+            layout.pack(
+                [mean.to_tensor() if isinstance(mean, Entries) else tf.constant(mean) for mean in means]
+            ),
+            vars(traffic) | {"clients": clients, "total_weight": total},
+        )
+
+    def _round_of(self, state: Any) -> int:
+        try:
+            tf.nest.assert_same_structure(self.state_spec, state, check_types=False)
+            return int(state["round"])
+        except (TypeError, ValueError, KeyError):
+            raise SparsefxTypeError(
+                "the state is not this process's.\n  Pass what `initialize()` gave, or the last round's `state`."
+            ) from None
+
+
+def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProcess:
+    """A process that encodes each client's value, decodes it, and takes the weighted mean.
+
+    Args:
+        value_spec: Any nest of dense or sparse specs, float32 or float64.
+        encoders: The same nest of encoders: ours, bound or not, or tensorflow-model-optimization's
+            GatherEncoders.
+    """
+    return MeasuredProcess(Layout(value_spec, encoders))
+
+
+def build_encoded_mean_process_from_model(
+    model_fn: Callable[[], Any], encoder_fn: Callable[[Any], Any]
+) -> MeasuredProcess:
+    """A process over the list of a Keras model's trainable weights, each with `encoder_fn(weight)`."""
+    for name, function in (("model_fn", model_fn), ("encoder_fn", encoder_fn)):
+        if not callable(function) or hasattr(function, "trainable_weights"):
+            raise SparsefxTypeError(f"{name} is a {type(function).__name__}.\n  Pass a function.")
+    model = model_fn()
+    if not hasattr(model, "trainable_weights"):
+        raise SparsefxTypeError(f"model_fn gave a {type(model).__name__}.\n  Return a Keras model.")
+    if not (weights := list(model.trainable_weights)):
+        raise SparsefxValueError(
+            "the model has no trainable weights.\n  Build it in model_fn, as with an Input."
+        )
+    return build_encoded_mean_process(weights, [encoder_fn(weight) for weight in weights])

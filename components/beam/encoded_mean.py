@@ -1,0 +1,107 @@
+"""A weighted mean as a CombineFn, whose partial results travel encoded."""
+
+import dataclasses
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+
+from sparsefx.components.aggregation.binding import Message, Traffic, values_of
+from sparsefx.components.aggregation.layout import Layout, check_total, read_weight
+from sparsefx.components.aggregation.rounds import is_tfmot
+from sparsefx.components.datasets.entries import Entries
+from sparsefx.schemas.errors import SparsefxTypeError
+
+
+@dataclasses.dataclass
+class Partial:
+    """Either open, with float64 `sums`, or sealed for the journey, with the `messages` of their mean."""
+
+    clients: int = 0
+    weight: float = 0.0
+    traffic: Traffic = dataclasses.field(default_factory=Traffic)
+    sums: list[Any] | None = None
+    messages: list[Message] | None = None
+    has_unsent_input: bool = False
+
+
+class EncodedMean(beam.CombineFn):
+    """From `(value, weight)` pairs to their mean, as NumPy arrays and scipy matrices.
+
+    The arguments are those of `build_encoded_mean_process`. With `measured`, the output is the pair of
+    the mean and the measurements.
+    """
+
+    def __init__(self, value_spec: Any, encoders: Any, *, measured: bool = False) -> None:
+        super().__init__()
+        self._layout, self._measured, self._sealed = Layout(value_spec, encoders), measured, 0
+        if any(map(is_tfmot, self._layout.encoders)):
+            raise SparsefxTypeError(
+                "tensorflow-model-optimization's encoders cannot be pickled for Beam's workers.\n"
+                "  Use those of sparsefx.components.aggregation."
+            )
+
+    def create_accumulator(self) -> Partial:
+        return Partial()
+
+    def add_input(self, partial: Partial, element: Any) -> Partial:
+        if not isinstance(element, tuple | list) or len(element) != 2:
+            raise SparsefxTypeError(f"EncodedMean got a {type(element).__name__}.\n  Pass (value, weight).")
+        parts, weight = self._layout.read(element[0], "a value"), read_weight(element[1], "a weight")
+        partial.clients += 1
+        if weight:
+            self._add(partial, parts, weight)
+            partial.has_unsent_input = True
+        return partial
+
+    def merge_accumulators(self, partials: Iterable[Partial]) -> Partial:
+        merged = Partial()
+        for partial in map(self._sent, partials):
+            merged.clients += partial.clients
+            merged.traffic += partial.traffic
+            if partial.weight:
+                self._add(merged, self._means(partial), partial.weight)
+        return merged
+
+    def compact(self, partial: Partial) -> Partial:
+        """Beam calls this before it sends a partial result to another worker."""
+        if partial.sums is None:
+            return partial
+        messages, traffic = [], partial.traffic
+        self._sealed += 1
+        for leaf, (encoder, mean) in enumerate(zip(self._layout.encoders, self._means(partial), strict=True)):
+            # Workers do not know of each other, so it is the content that sets their noise apart.
+            key = (self._sealed, leaf, zlib.crc32(np.ascontiguousarray(values_of(mean)).data))
+            message, sent = encoder.encode(mean, key)
+            messages.append(message)
+            traffic += sent
+        return Partial(partial.clients, partial.weight, traffic, messages=messages)
+
+    def extract_output(self, partial: Partial) -> Any:
+        check_total(partial.clients, partial.weight)
+        partial = self._sent(partial)
+        means = [form.cast(mean) for form, mean in zip(self._layout.forms, self._means(partial), strict=True)]
+        mean = self._layout.pack([m.to_scipy() if isinstance(m, Entries) else np.array(m) for m in means])
+        measurements = vars(partial.traffic) | {"clients": partial.clients, "total_weight": partial.weight}
+        return (mean, measurements) if self._measured else mean
+
+    def _sent(self, partial: Partial) -> Partial:
+        """A runner need not call `compact`, and the encoder applies all the same."""
+        return self.compact(partial) if partial.has_unsent_input else partial
+
+    def _means(self, partial: Partial) -> list[Any]:
+        if partial.messages is None:
+            return [running.divided(partial.weight) for running in partial.sums or ()]
+        return [e.decode(message) for e, message in zip(self._layout.encoders, partial.messages, strict=True)]
+
+    def _add(self, partial: Partial, parts: list[Any], weight: float) -> None:
+        additions = [(parts, weight)]
+        if partial.sums is None:
+            additions += [(self._means(partial), partial.weight)] if partial.weight else []
+            partial.sums, partial.messages = [form.new_sum() for form in self._layout.forms], None
+        for values, share in additions:
+            for running, value in zip(partial.sums, values, strict=True):
+                running.add(value, share)
+        partial.weight += weight

@@ -1,0 +1,49 @@
+"""Stored means: the groups as JSON, and for each feature a matrix with one row a group."""
+
+import io
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from sparsefx.schemas import files
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.schemas.manifest import check_file, read_manifest
+
+GROUPS = "groups.json"
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def sort_groups(names: Iterable[str]) -> list[Any]:
+    """In order: as numbers if all are integers. `007` is a word, which must stay apart from `7`."""
+    names = list(names)
+    return sorted(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else sorted(names)
+
+
+def write_matrix(folder: str, name: str, matrix: Any) -> None:
+    buffer, sparse = io.BytesIO(), scipy.sparse.issparse(matrix)
+    if sparse:
+        scipy.sparse.save_npz(buffer, matrix, compressed=False)
+    else:
+        np.save(buffer, matrix, allow_pickle=False)
+    files.write_bytes(files.join(folder, f"{name}.npz" if sparse else f"{name}.npy"), buffer.getbuffer())
+
+
+def load_means(out: str | os.PathLike[str], name: str) -> tuple[list[Any], Any]:
+    """The sorted groups, and their float64 means of one feature: CSR if it is sparse, else an array."""
+    out = os.fspath(out)
+    manifest = read_manifest(out)
+    if "means" not in manifest:
+        raise SparsefxValueError(f"{out} has no means.\n  Add `means` to the config, and run it again.")
+    if name not in (known := manifest["means"]["features"]):
+        raise SparsefxValueError(f"{out} has no means of {quote(name)}. {suggest(name, known)}")
+    sparse = f"means/{name}.npz" in manifest["checksums"]
+    groups, path = f"means/{GROUPS}", f"means/{name}.npz" if sparse else f"means/{name}.npy"
+    for needed in (groups, path):
+        check_file(out, manifest, needed)
+    with files.open_read(files.join(out, path)) as file:
+        matrix = scipy.sparse.load_npz(file) if sparse else np.load(file, allow_pickle=False)
+    return files.read_json(files.join(out, groups)), matrix
