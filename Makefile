@@ -25,8 +25,8 @@ test: lint
 test-slow: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
-test-flink: setup
-	$(BIN)/pytest -m flink
+test-flink: setup .tools/flink/ready
+	$(BIN)/pytest -m flink tests/end_to_end
 
 bench: setup
 	$(BIN)/python -m benchmarks.run $(ARGS)
@@ -45,4 +45,9 @@ $(UV):
 	$(UV) venv -q --seed --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,dev]'
 	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/sparsefx
+	touch $@
+
+.tools/flink/ready: tests/end_to_end/flink-pom.xml
+	rm -rf .tools/flink
+	mvn -q -B -f $< dependency:copy-dependencies -DoutputDirectory="$(CURDIR)/.tools/flink"
 	touch $@

@@ -14,6 +14,7 @@ from sparsefx.schemas import files
 from sparsefx.schemas.manifest import MANIFEST, describe_file
 
 _WORKING_FILES = ("tallies/", "columns/", CONTENTS)
+_AT_THE_TOP = (f"{FITTED}/", "serving/", "vocabulary/")
 
 Files = dict[str, tuple[str, dict[str, Any]]]
 """By its path in the output folder, where each file is now and its checksum."""
@@ -60,15 +61,14 @@ def publish(config: Mapping[str, Any], folders: Folders, out: str) -> None:
 
 
 def published_files(name: str, folder: str, checksums: Mapping[str, Any]) -> Files:
-    """Those of a step's files that belong to the format. ExampleGen's fitted ones go to the top."""
-    return {
-        path.removeprefix(f"{FITTED}/") if path.startswith(f"{FITTED}/") else f"{name}/{path}": (
-            files.join(folder, path),
-            entry,
-        )
-        for path, entry in checksums.items()
-        if name == "vocabulary" or not path.startswith(_WORKING_FILES)
-    }
+    """Those of a step's files that belong to the format."""
+    found = {}
+    for path, entry in checksums.items():
+        if path.startswith(_AT_THE_TOP):
+            found[path.removeprefix(f"{FITTED}/")] = files.join(folder, path), entry
+        elif not path.startswith(_WORKING_FILES):
+            found[f"{name}/{path}"] = files.join(folder, path), entry
+    return found
 
 
 def list_stages(raw: Mapping[str, Any], transformed: Mapping[str, Any]) -> dict[str, Any]:

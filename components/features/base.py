@@ -92,7 +92,10 @@ class Feature(Options):
         raise NotImplementedError
 
     def describe(self, tally: Tally, train: Tally, fitted: "Fitted") -> dict[str, Any]:
-        """One split's profile, as JSON. Warns of what looks wrong."""
+        """One split's profile, as JSON. Warns of what looks wrong.
+
+        For the split that was fitted on, `tally is train`. For new data, `train` is a copy of `tally`.
+        """
         return {}
 
     # Transform

@@ -104,6 +104,10 @@ class Category(Feature):
         return np.append(numbers, ABSENT)[_one_a_row(counts)], tally
 
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
+        # New data stands in for `train`, and can hold the id after the last.
+        found = train["frequencies"]
+        known = found.columns < fitted.layout["values"]
+        train = {"frequencies": Frequencies(found.columns[known], found.rows[known], found.totals[known])}
         profile = describe_values(tally, train, lambda ids: fitted.vocabulary.take(ids).to_pylist())
         return profile | {"empty_rows": int(tally["empty"])}
 

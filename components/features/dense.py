@@ -164,7 +164,7 @@ class Dense(Feature):
 
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
         moments = tally["moments"]
-        if not train["moments"].count.all() and self.missing == "mean":
+        if tally is train and self.missing == "mean" and not moments.count.all():
             raise SparsefxValueError(
                 f"{fitted.where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
             )

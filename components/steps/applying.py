@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import threading
+import uuid
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -29,12 +30,14 @@ _in_use: weakref.WeakValueDictionary[str, "Graph"] = weakref.WeakValueDictionary
 class Graph:
     """A saved transform_fn, which stock TensorFlow loads. Its labels may be left out of a call."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, identity: str | None = None) -> None:
+        # Not the path, since a later run may write another graph there.
+        self._folder, self._identity = folder, identity or uuid.uuid4().hex
         self.saved = tf.saved_model.load(files.join(folder, "transform_fn"))
+        _in_use[self._identity] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_graph, (self._folder,)
+        return _reopen, (self._folder, self._identity)
 
     def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
         function = self.saved.transform_fn
@@ -47,12 +50,10 @@ class Graph:
         return {name: tensor for name, tensor in outputs.items() if name in raw or name not in signature}
 
 
-def open_graph(folder: str) -> Graph:
+def _reopen(folder: str, identity: str) -> Graph:
     """One copy in a process, for as long as anything uses it."""
     with _loading:
-        graph = _in_use.get(folder) or Graph(folder)
-        _in_use[folder] = graph
-        return graph
+        return _in_use.get(identity) or Graph(folder, identity)
 
 
 def _blank(spec: Any, rows: tf.Tensor) -> Any:

@@ -85,7 +85,7 @@ TRANSFORM = Step(
     "Transform",
     "transform",
     ("examples", "schema"),
-    ("transform_graph", "transformed_examples", "serving"),
+    ("transform_graph", "transformed_examples"),
     lambda config: _pick(config, "features", "label", "preprocessing_fn"),
     _transform_paths,
 )

@@ -29,6 +29,8 @@ class Encoding:
     kept_columns: Sequence[str]
     """Input columns that are stored beside the shards, for episodes and means."""
     folder: str
+    new_data: bool = False
+    """Whether the features were fitted on other data, so that no split is their `train`."""
 
     def run(self, pieces: list[Piece], runner: Runner) -> dict[str, Any]:
         """Writes the shards, and returns the `splits` and the `profile` of the folder's contents."""
@@ -77,6 +79,7 @@ class Encoding:
 
     def _profile(self, tallies: dict[str, Tallies]) -> dict[str, dict[str, Any]]:
         first = next(iter(tallies.values()))
+        first = {name: dict(tally) for name, tally in first.items()} if self.new_data else first
         return {
             field.name: {
                 split: field.feature.describe(found[field.name], first[field.name], field)

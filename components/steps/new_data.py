@@ -10,7 +10,7 @@ from sparsefx.schemas import files
 from sparsefx.schemas.stored import load_specs
 from sparsefx.schemas.tfmd import write_schema
 
-from .applying import Application, open_graph
+from .applying import Application, Graph
 from .catalog import SCHEMA
 from .encoding import Encoding
 from .pieces import stage
@@ -30,11 +30,13 @@ def encode_and_transform(
     Returns the raw contents, and the transformed splits.
     """
     runner, examples = Runner(files.join(work, "scratch")), files.join(work, "examples")
-    raw = Encoding(fields, labels, [], examples).run(stage(sources, read, fields, [], runner), runner)
+    raw = Encoding(fields, labels, [], examples, new_data=True).run(
+        stage(sources, read, fields, [], runner), runner
+    )
     for stage_name, folder in (("raw", "schema"), ("transformed", "transformed_examples")):
         stored = load_specs(fitted, stage_name).items()
         specs = {key: spec for key, spec in stored if key.startswith("features/") or spec.name in labels}
         write_schema(files.join(work, folder, SCHEMA), specs)
-    application = Application(open_graph(files.join(fitted, "transform_graph")), fields, examples)
+    application = Application(Graph(files.join(fitted, "transform_graph")), fields, examples)
     by_name = {spec.name: spec for spec in specs.values()}
     return raw, application.run(raw["splits"], by_name, files.join(work, "transformed_examples"), runner)

@@ -54,7 +54,9 @@ class CountOverlap(beam.PTransform):
         )
 
 
-def _scatter(split: str, hashes: np.ndarray, buckets: int = 1) -> Iterator[tuple[int, tuple[str, np.ndarray]]]:
+def _scatter(
+    split: str, hashes: np.ndarray, buckets: int = 1
+) -> Iterator[tuple[int, tuple[str, np.ndarray]]]:
     hashes = np.sort(hashes)
     edges = np.searchsorted(
         hashes, np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)

@@ -1,5 +1,7 @@
 """`serving/`: a SavedModel of stock ops from raw columns to the final features."""
 
+import keyword
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,7 +35,22 @@ def serving_inputs(fields: Sequence[Fitted]) -> dict[str, Layout] | None:
             message = f"serving/ is not written: a graph cannot repeat {field.where} exactly, since {problem}. {fix}"
             warnings.warn(message, SparsefxWarning, stacklevel=1)
             return None
+    taken: set[str] = set()
+    # A column that can keep its name gets the first claim to it.
+    for column in sorted(inputs, key=lambda column: not column.isidentifier()):
+        inputs[column] = inputs[column] | {"arguments": _arguments(column, inputs[column], taken)}
     return inputs
+
+
+def _arguments(column: str, form: Layout, taken: set[str]) -> list[str]:
+    """A column's names in `serving_default`, which takes ASCII identifiers that differ in more than case."""
+    name = re.sub(r"\W", "_", column, flags=re.ASCII)
+    name = name if name[:1].isalpha() and not keyword.iskeyword(name) and name != "self" else f"column_{name}"
+    suffixes = ["_indices", "_values"] if form["sparse"] else [""]
+    while taken & {f"{name}{suffix}".lower() for suffix in suffixes}:
+        name += "_"
+    taken |= {f"{name}{suffix}".lower() for suffix in suffixes}
+    return [name + suffix for suffix in suffixes]
 
 
 def export(
@@ -53,16 +70,12 @@ def export(
         features = graph({field.name: field.feature.serve(given, field) for field in fields})
         return {name: _finished(features[name], spec) for name, spec in outputs.items()}
 
-    plain = {}
-    for column, spec in specs.items():
-        parts = {f"{column}_indices": tf.int64, f"{column}_values": spec.dtype} if spec.is_sparse else {}
-        plain |= {name: tf.TensorSpec([None, None], dtype, name) for name, dtype in parts.items()}
-        plain |= {} if parts else {column: tf.TensorSpec([None, *spec.shape], spec.dtype, column)}
+    plain = {column: _plain(specs[column], form["arguments"]) for column, form in inputs.items()}
 
     @tf.function(input_signature=[plain], autograph=False)
-    def from_tensors(given: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def from_tensors(given: dict[str, list[tf.Tensor]]) -> dict[str, tf.Tensor]:
         return _flat(
-            transform({c: _unpadded(given, s) if s.is_sparse else given[c] for c, s in specs.items()})
+            transform({c: _unpadded(*given[c], s) if s.is_sparse else given[c][0] for c, s in specs.items()})
         )
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
@@ -88,8 +101,16 @@ def _as_stored(spec: ExtendedTensorSpec) -> ExtendedTensorSpec:
     return spec.from_spec(spec, is_optional=spec.dtype == tf.string)
 
 
-def _unpadded(given: Mapping[str, tf.Tensor], spec: ExtendedTensorSpec) -> tf.SparseTensor:
-    indices, values = given[f"{spec.name}_indices"], given[f"{spec.name}_values"]
+def _plain(spec: ExtendedTensorSpec, names: list[str]) -> list[tf.TensorSpec]:
+    if not spec.is_sparse:
+        return [tf.TensorSpec([None, *spec.shape], spec.dtype, names[0])]
+    return [
+        tf.TensorSpec([None, None], tf.int64, names[0]),
+        tf.TensorSpec([None, None], spec.dtype, names[1]),
+    ]
+
+
+def _unpadded(indices: tf.Tensor, values: tf.Tensor, spec: ExtendedTensorSpec) -> tf.SparseTensor:
     at = tf.where(tf.not_equal(indices, -1))
     coordinates = tf.stack([at[:, 0], tf.gather_nd(indices, at)], axis=1)
     return tf.SparseTensor(

@@ -18,7 +18,7 @@ from sparsefx.schemas.tfmd import to_schema, write_schema
 
 from . import progress, serving, user_code
 from .analysis import analyze
-from .applying import Application, open_graph
+from .applying import Application, Graph
 from .catalog import SCHEMA, Folders, Settings
 from .raw import FITTED, open_examples, spec_key, storable_options
 from .runner import Runner
@@ -36,7 +36,7 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
     progress.listener.phase_started("analyzing", None)
     with user_code.loaded(config.preprocessing_fn) as (function, imported):
         analyze(fields, config.labels, function, (source, train), schema, graph_folder, runner)
-    application = Application(open_graph(graph_folder), fields, source)
+    application = Application(Graph(graph_folder), fields, source)
     found = application.output_specs(train[0])
     order = [*(name for name in config.features if name in found), *sorted(found), *config.labels]
     specs = {name: found[name] for name in sorted(found, key=lambda n: (n in config.labels, order.index(n)))}
@@ -49,13 +49,15 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
     with concurrent.futures.ThreadPoolExecutor(1) as beside:
         served = {name: spec for name, spec in specs.items() if name not in config.labels}
         export = columns and beside.submit(
-            serving.export, application.graph, features, columns, served, outputs["serving"]
+            serving.export, application.graph, features, columns, served, files.join(graph_folder, "serving")
         )
         splits = application.run(raw["splits"], specs, folder, runner)
         if export:
             export.result()
 
     write_schema(files.join(folder, SCHEMA), keyed)
+    # A stock Trainer is given the TransformGraph and no artifact of ours, so this holds all that it needs.
+    files.link_tree(files.join(source, FITTED, "vocabulary"), files.join(graph_folder, "vocabulary"))
     files.link_tree(files.join(source, "columns"), files.join(folder, "columns"))
     contents = {
         "splits": splits,

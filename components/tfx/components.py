@@ -26,12 +26,6 @@ class Vocabulary(types.Artifact):
     TYPE_NAME = "SparsefxVocabulary"
 
 
-class Serving(types.Artifact):
-    """The SavedModel from raw columns to features. It is empty where no graph can repeat them."""
-
-    TYPE_NAME = "SparsefxServing"
-
-
 class Means(types.Artifact):
     TYPE_NAME = "SparsefxMeans"
 
@@ -43,7 +37,6 @@ ARTIFACT_TYPES = {
     "schema": standard_artifacts.Schema,
     "transform_graph": standard_artifacts.TransformGraph,
     "transformed_examples": standard_artifacts.Examples,
-    "serving": Serving,
     "episodes": standard_artifacts.Examples,
     "means": Means,
 }
@@ -105,7 +98,7 @@ class SpecGen(_StepComponent):
 
 
 class SparseTransform(_StepComponent):
-    """Gives `transform_graph`, `transformed_examples` and `serving`."""
+    """Gives `transformed_examples`, and a `transform_graph` that also holds `serving/` and `vocabulary/`."""
 
     STEP = catalog.TRANSFORM
     SPEC_CLASS = _spec_class(STEP, "vocabulary")

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+import scipy.sparse
+
+from sparsefx.components.features.tally import Frequencies, Moments, add_up, load_tallies, save_tallies
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tallies_of_any_sharding_add_up_to_numpys_numbers(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    values = 1.7e9 * (seed % 2) + random.normal(size=(200, 3))
+    values[random.random(values.shape) < 0.3] = np.nan
+    matrix = scipy.sparse.random(
+        200, 10 ** (1 + seed % 5), 0.5 ** (1 + 3 * (seed % 5)), "csr", random_state=seed
+    )
+    tallies = []
+    for rows in np.split(np.arange(200), np.unique(random.integers(1, 200, 30))):
+        part = matrix[rows]
+        tally = {
+            "rows": len(rows),
+            "m": Moments.of(values[rows]),
+            "f": Frequencies.of(part.indices, part.data),
+        }
+        save_tallies(str(tmp_path / "t"), {"x": tally})
+        tallies.append(load_tallies(str(tmp_path / "t"))["x"])
+
+    total = add_up(tallies)
+
+    assert total["rows"] == 200
+    np.testing.assert_allclose(total["m"].mean, np.nanmean(values, 0), 1e-12)
+    np.testing.assert_allclose(total["m"].squares / total["m"].count, np.nanvar(values, 0), 1e-6)
+    np.testing.assert_array_equal(total["m"].low, np.nanmin(values, 0))
+    np.testing.assert_array_equal(total["f"].rows_of(np.arange(matrix.shape[1])), matrix.getnnz(0))
+    np.testing.assert_allclose(total["f"].totals, np.asarray(matrix.sum(0))[0, total["f"].columns])

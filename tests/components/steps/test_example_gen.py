@@ -1,0 +1,225 @@
+import hashlib
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.datasets import load_svmlight_files
+from sklearn.feature_extraction.text import CountVectorizer
+
+from sparsefx.components import limits
+from sparsefx.components.records.vocabulary import read_terms
+from sparsefx.components.steps import pieces
+from sparsefx.components.steps.catalog import EXAMPLE_GEN
+from sparsefx.schemas import SparsefxError
+from tests.support import read_examples, run_step, write_csv
+
+TEXT, DENSE, SPARSE = {"kind": "text"}, {"kind": "dense"}, {"kind": "sparse"}
+
+
+def generate(tmp_path, source, features, workers=None, **more):
+    outputs, seal = run_step(
+        EXAMPLE_GEN, {"input": source, "features": features, **more}, tmp_path, workers=workers
+    )
+    contents = json.loads(Path(outputs["examples"], "contents.json").read_text())
+    return outputs, contents | seal
+
+
+def matrix_of(rows, name, width):
+    dense = np.zeros((len(rows), width))
+    for i, row in enumerate(rows):
+        dense[i, row[f"{name}$sparse_indices_0"]] = row[f"{name}$sparse_values"]
+    return dense
+
+
+def files_of(tmp_path, **texts):
+    for name, text in texts.items():
+        (tmp_path / name.replace("_", ".")).write_text(text)
+    return {name.split("_")[0]: str(tmp_path / name.replace("_", ".")) for name in texts}
+
+
+def test_several_files_are_counted_in_order_on_the_vocabulary_of_train(tmp_path):
+    random = np.random.default_rng(0)
+    texts = [" ".join(f"w{n}" for n in random.zipf(1.5, random.integers(0, 9))) for _ in range(400)]
+    for i in range(4):
+        write_csv(tmp_path / f"part-{i}.csv", {"n": range(100), "t": texts[100 * i : 100 * i + 100]})
+    options = {"ngram_range": (1, 2), "min_df": 2, "max_df": 0.5, "stop_words": ["w3"]}
+    source = {"train": str(tmp_path / "part-[012].csv"), "eval": str(tmp_path / "part-3.csv")}
+
+    outputs, _ = generate(tmp_path, source, {"t": TEXT | options})
+
+    oracle = CountVectorizer(**options).fit(texts[:300])
+    terms = read_terms(f"{outputs['vocabulary']}/t.txt")
+    assert terms == list(oracle.get_feature_names_out())
+    rows = read_examples(outputs["examples"]) + read_examples(outputs["examples"], "eval")
+    np.testing.assert_array_equal(matrix_of(rows, "t", len(terms)), oracle.transform(texts).toarray())
+
+
+def test_svmlight_files_get_one_base_and_one_width(tmp_path):
+    for train, width in (("+1 0:1 9:2\n-1 3:1\n", 10), ("+1 1:1 9:2\n-1 3:1\n", 9)):
+        source = files_of(tmp_path, train_svm=train, eval_svm="+1 1:4 5:1\n")
+        outputs, _ = generate(tmp_path, source, {"matrix": SPARSE}, label="label")
+        loaded = load_svmlight_files(list(source.values()))
+        for split, matrix, labels in zip(source, loaded[::2], loaded[1::2], strict=True):
+            rows = read_examples(outputs["examples"], split)
+            np.testing.assert_array_equal(matrix_of(rows, "matrix", width), matrix.toarray())
+            assert [row["label"][0] for row in rows] == labels.tolist()
+
+
+def test_lists_of_labels_become_multi_hot_rows(tmp_path):
+    source = files_of(tmp_path, train_svm="0,2 1:1\n0, 1 2:1\n 3:1\n", eval_svm="2 1:1\n")
+    outputs, _ = generate(tmp_path, source, {"matrix": SPARSE}, label="label")
+    assert matrix_of(read_examples(outputs["examples"]), "label", 3).tolist() == [
+        [1, 0, 1],
+        [1, 1, 0],
+        [0, 0, 0],
+    ]
+    assert matrix_of(read_examples(outputs["examples"], "eval"), "label", 3).tolist() == [[0, 0, 1]]
+
+
+def test_a_late_word_makes_every_label_a_string(tmp_path):
+    path = write_csv(tmp_path / "a.csv", {"x": [0] * 100_001, "y": [2, 1] * 50_000 + ["other"]})
+    outputs, contents = generate(tmp_path, path, {"x": DENSE}, label="y")
+    assert read_terms(f"{outputs['vocabulary']}/y.txt") == ["1", "2", "other"]
+    assert contents["profile"]["y"]["train"]["values"] == [["1", 50_000], ["2", 50_000], ["other", 1]]
+
+
+def test_labels_that_train_lacks_come_last_with_a_warning(tmp_path):
+    source = files_of(tmp_path, train_csv="x,y\n1,m\n2,c\n", eval_csv="y,x\na,2\nm,4\n")
+    outputs, contents = generate(tmp_path, source, {"x": DENSE}, label="y")
+    assert read_terms(f"{outputs['vocabulary']}/y.txt") == ["c", "m", "a"]
+    assert read_examples(outputs["examples"], "eval") == [{"x": [2], "y": [2]}, {"x": [4], "y": [1]}]
+    assert 'no row of "a"' in contents["warnings"][0]
+    assert contents["splits"]["eval"]["rows_also_in_train"] == 1
+
+
+def test_a_width_of_2_to_the_33_costs_nothing(tmp_path):
+    matrix = scipy.sparse.csr_array(([5.0], [2**33 - 1], [0, 1, 1]), shape=(2, 2**33))
+    outputs, contents = generate(tmp_path, {"m": matrix}, {"m": SPARSE})
+    assert contents["layouts"]["m"]["shape"] == [2**33]
+    assert [row["m$sparse_indices_0"] for row in read_examples(outputs["examples"])] == [[2**33 - 1], []]
+
+
+def documented_split(key, seed):
+    def mix(x):
+        x = (x + 0x9E3779B97F4A7C15) % 2**64
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    assert mix(0) == 0xE220A8397B1DCDAF  # SplitMix64's first output.
+    fraction = (mix((key + mix(seed)) % 2**64) >> 11) / 2**53
+    return "train" if fraction < 0.6 else "a" if fraction < 0.7 else "b"
+
+
+@pytest.mark.parametrize("by, workers, piece_bytes", [(None, 1, 1000), (None, 3, 37), ("g", 2, 91)])
+def test_splits_follow_the_documented_hash_whatever_the_pieces(
+    tmp_path, monkeypatch, by, workers, piece_bytes
+):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+    groups = [f"user {i % 61}" for i in range(500)]
+    path = write_csv(tmp_path / "a.csv", {"x": range(500), "g": groups})
+    more = {"split": {"b": 0.3, "a": 0.1, "train": 0.6}, "seed": 7, "split_by": by}
+
+    outputs, _ = generate(tmp_path, path, {"x": DENSE}, workers, **more)
+
+    hashed = [int.from_bytes(hashlib.blake2b(g.encode(), digest_size=8).digest(), "little") for g in groups]
+    for split in more["split"]:
+        expected = [i for i in range(500) if documented_split(hashed[i] if by else i, 7) == split]
+        assert [row["x"][0] for row in read_examples(outputs["examples"], split)] == expected
+
+
+def one_entry(value, width=3):
+    return scipy.sparse.csr_array(([1, value], [0, 2], [0, 1, 2]), shape=(2, width))
+
+
+HUGE_PNG = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", limits.IMAGE_PIXELS, 2)
+IMAGE = {"kind": "image", "shape": [2, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    "source, feature, more, message",
+    [
+        ("x\n1\nn/a\n", DENSE, {}, r'a.csv, line 3: column "x" holds "n/a".*\n.*missing: mean.*feature "x"'),
+        ("x\n1\n1e40\n", DENSE, {}, "line 3: .* too large for float32"),
+        ("x\n1\ninf\n", DENSE, {}, 'line 3: column "x"'),
+        ("x\n1\n2.5\n", DENSE | {"dtype": "int64"}, {}, "line 3: .* stored as int64"),
+        ("x\n1\n", DENSE | {"shape": [2]}, {}, "does not fit `shape"),
+        ("x,y\n,1\n", DENSE | {"missing": "mean"}, {}, "no number to take the mean of"),
+        ("x\na\nb\n", TEXT, {}, 'feature "x": the vocabulary is empty'),
+        ("x\n", TEXT, {}, 'split "train" is empty'),
+        ("x\nab\n", TEXT, {"split": {"train": 0.5, "eval": 0.5}}, "split .* is empty"),
+        ("x,y\nab,1\ncd,\n", TEXT, {"label": "y"}, 'line 3: column "y" is empty'),
+        ("x,y\n,1\n", {"kind": "category"}, {}, "empty in every row"),
+        ("xs\nab\n", TEXT, {}, 'no column "x".\n  Did you mean "xs"'),
+        ("x\nnone.png\n", IMAGE, {}, "line 2: .* no file"),
+        ("x\na.csv\n", IMAGE, {}, "cannot be read as JPEG or PNG"),
+        ({"x": [HUGE_PNG]}, IMAGE, {}, "pixels, over"),
+        ({"x": one_entry(np.nan)}, SPARSE, {}, 'row 2: column "x" holds nan'),
+        ({"x": one_entry(1e40)}, SPARSE, {}, "row 2: .* too large"),
+        ({"x": one_entry(1)}, SPARSE | {"width": 2}, {}, "row 2: .* index 2, outside 0 to 1"),
+        ({"x": one_entry(1), "y": [1, 2, 3]}, SPARSE, {"label": "y"}, '"x" has 2, "y" has 3'),
+        (
+            {"train": {"x": one_entry(1)}, "eval": {"x": one_entry(1, 4)}},
+            SPARSE,
+            {},
+            "3 columns and .* has 4",
+        ),
+        (
+            {"train": {"x": np.ones((1, 2))}, "eval": {"x": np.ones((1, 3))}},
+            DENSE,
+            {},
+            r"shape \[[23]\], but",
+        ),
+    ],
+)
+def test_bad_input_is_refused_with_its_place(tmp_path, source, feature, more, message):
+    source = files_of(tmp_path, a_csv=source)["a"] if isinstance(source, str) else source
+    with pytest.raises(SparsefxError, match=message) as caught:
+        generate(tmp_path, source, {"x": feature}, **more)
+    assert "while running" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "column, feature, message",
+    [
+        (one_entry(2**24 + 1), SPARSE, "lose digits in float32"),
+        ([1.7e9, 1.7e9 + 10, 1.7e9 + 20], DENSE, "loses some of its spread"),
+        ([0.1, 0.1], DENSE, None),
+        (["ab cd"], TEXT | {"token_pattern": r"\w(?=\w)\w"}, "slower exact path"),
+    ],
+)
+def test_what_may_surprise_is_warned_of(tmp_path, column, feature, message):
+    _, contents = generate(tmp_path, {"x": column}, {"x": feature})
+    assert [('feature "x"' in w and message in w) for w in contents["warnings"]] == [True] * bool(message)
+
+
+@pytest.mark.parametrize(
+    "index, ids, more, message",
+    [
+        ('{"the": 1, "cat": 2}', [4, 6], {}, "row 1: .* id 6, and the index has no entry 3"),
+        ('{"the": 1, "cat": 1}', [4], {}, '"the" and "cat" both have the id 1'),
+        ('{"the": "1"}', [4], {}, "as its id"),
+        ('{"dog": 1}', [4], {"kind": "embedding"}, "none of its 1 terms"),
+        ('{"The": 1}', [4], {"kind": "embedding"}, "letter case is the likely cause"),
+    ],
+)
+def test_ids_that_cannot_be_right_are_refused(tmp_path, index, ids, more, message):
+    paths = files_of(tmp_path, index_json=index, vectors_txt="the 1 2\ncat 3 4\n")
+    feature = (
+        TEXT | {"index": paths["index"], "offset": 3} | more | ({"vectors": paths["vectors"]} if more else {})
+    )
+    with pytest.raises(SparsefxError, match=message):
+        generate(tmp_path, {"table": pd.DataFrame({"x": [ids]})}, {"x": feature})
+
+
+def test_low_coverage_is_a_warning_with_its_cause(tmp_path):
+    vectors = files_of(tmp_path, vectors_txt="the 1 2\ncat 3 4\n")["vectors"]
+    feature = {"kind": "embedding", "vectors": vectors, "lowercase": False}
+    _, contents = generate(tmp_path, {"x": ["The cat", "The Cat"]}, {"x": feature})
+    coverage = contents["profile"]["x"]["train"]["coverage"]
+    assert coverage == {"terms": pytest.approx(1 / 3), "tokens": 0.25, "commonest_missing": ["The", "Cat"]}
+    assert "letter case" in contents["warnings"][0]

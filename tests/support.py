@@ -1,0 +1,109 @@
+"""What many tests need: running steps and commands, and reading their output as NumPy and scipy."""
+
+import contextlib
+import csv
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import psutil
+import scipy.sparse
+
+SPARSEFX = str(Path(sys.executable).with_name("sparsefx"))
+
+
+def write_csv(path, columns):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+    return str(path)
+
+
+def command(*arguments, cwd=None, **options):
+    arguments = [SPARSEFX, *map(str, arguments)]
+    return subprocess.run(arguments, cwd=cwd, capture_output=True, text=True, timeout=600, **options)
+
+
+def python_without_sparsefx(code, *arguments):
+    """Runs `code` in a process in which importing sparsefx fails, and returns what it printed."""
+    guard = "import sys; sys.modules['sparsefx'] = None\n"
+    done = subprocess.run(
+        [sys.executable, "-c", guard + code, *map(str, arguments)], capture_output=True, text=True, cwd=os.sep
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def as_array(tensor):
+    """A dense tensor as an array, and a sparse one of rank 2 as CSR."""
+    if not hasattr(tensor, "dense_shape"):
+        return np.asarray(tensor)
+    entries = np.asarray(tensor.values), tuple(np.asarray(tensor.indices).T)
+    return scipy.sparse.csr_array(entries, shape=tuple(np.asarray(tensor.dense_shape)))
+
+
+def read_all(out, split="train", stage=None):
+    """All of a split, by name, with its label under `label`, or its labels under their names."""
+    from sparsefx.components import load_dataset
+
+    (batch,) = load_dataset(out, split, batch_size=10**7, stage=stage)
+    if isinstance(batch, tuple):
+        batch = batch[0] | (batch[1] if isinstance(batch[1], dict) else {"label": batch[1]})
+    return {name: as_array(tensor) for name, tensor in batch.items()}
+
+
+def assert_close(ours, theirs, tolerance=1e-6):
+    assert ours.shape == np.shape(theirs)
+    if scipy.sparse.issparse(ours) and scipy.sparse.issparse(theirs):
+        assert abs(ours - theirs).max() <= tolerance
+    else:
+        np.testing.assert_allclose(ours.toarray() if hasattr(ours, "toarray") else ours, theirs, 0, tolerance)
+
+
+def run_step(step, config, folder, inputs=None, workers=None):
+    """One step by itself, with no orchestrator. Returns its output folders and its seal."""
+    from sparsefx.components.config.loading import load_config
+    from sparsefx.components.steps.results import execute
+
+    outputs = {name: str(Path(folder, step.name, name)) for name in step.outputs}
+    settings = step.settings(load_config(config, str(Path(folder, "inputs"))))
+    inputs = {name: inputs[name] for name in step.inputs}
+    return outputs, execute(step, settings, inputs, outputs, workers=workers)
+
+
+def read_examples(folder, split="train"):
+    """A folder's records as dicts of lists, by TensorFlow's own reader and protobuf's own parser."""
+    import tensorflow as tf
+
+    paths = sorted(map(str, Path(folder, f"Split-{split}").iterdir()))
+    rows = []
+    for record in tf.data.TFRecordDataset(paths, "GZIP").as_numpy_iterator():
+        features = tf.train.Example.FromString(record).features.feature
+        rows.append({key: list(getattr(f, f.WhichOneof("kind")).value) for key, f in features.items()})
+    return rows
+
+
+@contextlib.contextmanager
+def watching(pids, addresses):
+    """Meanwhile, adds to `addresses` those on which the processes accept connections."""
+    done = threading.Event()
+
+    def watch():
+        while not done.wait(0.2):
+            for pid in pids:
+                with contextlib.suppress(psutil.Error):
+                    connections = psutil.Process(pid).net_connections()
+                    addresses.update(c.laddr.ip for c in connections if c.status == psutil.CONN_LISTEN)
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
