@@ -39,7 +39,9 @@ class Config(Options):
     preprocessing_fn: str | SkipJsonSchema[pydantic.InstanceOf[object]] | None = None
     """`file.py:function`: tf.Transform code that gets the features and returns the final ones."""
     episodes: Episodes | None = None
+    """Few-shot episodes of the transformed rows."""
     means: Means | None = None
+    """Weighted means of transformed features, by group."""
 
     @pydantic.field_validator("features", mode="before")
     @classmethod

@@ -1,5 +1,6 @@
 """Which split each file belongs to, and which files stand side by side, from their names."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -21,7 +22,9 @@ def find_sources(data: Sequence[str]) -> dict[str, Source]:
     """The source of each split, with `train` first."""
     named = [path for given in data for path in expand(files.absolute(given))]
     paths = list(dict.fromkeys(inner for path in named for inner in _split_files(path)))
-    shared = len(os.path.commonprefix([path.split("/")[:-1] for path in paths]))
+    # A folder that holds all of the files, whatever its name, does not tell them apart.
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     found = {path: _split_of(path.split("/")[shared:]) for path in paths}
     has_train = "train" in found.values()
     if not has_train and None not in found.values():

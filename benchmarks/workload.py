@@ -1,0 +1,84 @@
+"""The data and the job that the benchmarks share: TF-IDF of a text, z-scores of numbers, and a label."""
+
+import dataclasses
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+DATA = Path(os.environ.get("SPARSEFX_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+TERMS = 30_000
+QUICK_ROWS = 3_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    csv: str
+    text: str
+    label: str
+    numbers: tuple[str, ...]
+
+    def table(self, quick: bool) -> pd.DataFrame:
+        """The rows, under the names that all contestants use: `text`, `label`, `number_0`, …"""
+        given = pd.read_csv(
+            self.csv, dtype={self.text: str}, keep_default_na=False, nrows=QUICK_ROWS if quick else None
+        )
+        numbers = {f"number_{i}": pd.to_numeric(given[name]) for i, name in enumerate(self.numbers)}
+        return pd.DataFrame({"text": given[self.text], "label": given[self.label], **numbers})
+
+
+WORDNET = Workload(str(DATA / "wordnet" / "glosses.csv.gz"), "gloss", "lexfile", ("n_lemmas", "n_pointers"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One CSV in a folder of its own, and the commands that turn it into TFRecords in `out`."""
+
+    folder: Path
+    rows: int
+    numbers: tuple[str, ...]
+    terms: int | None = TERMS
+    vocabulary: Path | None = None
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, folder: Path, copies: int = 1, **options: Any) -> "Job":
+        (folder / "data").mkdir(parents=True)
+        body = table.to_csv(index=False, header=False).encode()
+        with open(folder / "data" / "rows.csv", "wb") as file:
+            file.writelines([",".join(table.columns).encode() + b"\n", *[body] * copies])
+        return cls(folder, len(table) * copies, tuple(table.columns[2:]), **options)
+
+    @property
+    def out(self) -> Path:
+        return self.folder / "out"
+
+    def ours(self) -> list[str]:
+        words = {"kind": "text", "column": "text", "weighting": "tfidf"}
+        words |= {"vocabulary": str(self.vocabulary)} if self.vocabulary else {"max_features": self.terms}
+        features = {"words": words} | {name: {"kind": "dense", "scale": "z_score"} for name in self.numbers}
+        return run_command({"input": "data/rows.csv", "features": features, "label": "label"}, self.folder)
+
+    def script(self) -> list[str]:
+        return self._peer("script")
+
+    def stock_tfx(self, workers: int) -> list[str]:
+        return [*self._peer("stock_tfx"), f"--workers={workers}"]
+
+    def _peer(self, name: str) -> list[str]:
+        command = [sys.executable, "-m", f"benchmarks.peers.{name}", str(self.folder / "data"), str(self.out)]
+        if self.vocabulary:
+            return [*command, f"--vocabulary={self.vocabulary}"]
+        return command + [f"--terms={self.terms}"] * bool(self.terms)
+
+
+def sparsefx(*arguments: object) -> list[str]:
+    return [str(Path(sys.executable).with_name("sparsefx")), *map(str, arguments)]
+
+
+def run_command(config: dict[str, Any], folder: Path) -> list[str]:
+    """Writes the config into `folder`. The command's output goes to `out` there."""
+    (folder / "pipeline.yaml").write_text(json.dumps(config))
+    return sparsefx("run", folder / "pipeline.yaml", "--out", folder / "out", "--no-cache")
