@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from sparsefx.components.datasets.entries import Entries
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
+from sparsefx.schemas.spec import TYPE_SPECS
+from sparsefx.schemas.structure import map_leaves
 
-from .binding import Traffic
+from .binding import Form, Traffic
 from .layout import Layout, check_total, read_weight
 from .rounds import OwnRound, TfmotRound, initial_state, is_tfmot
 
@@ -32,10 +34,13 @@ class MeasuredProcess:
         result_spec: The specs of the mean, which are those of a client's value.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, value_spec: Any, encoders: Any) -> None:
+        self._layout = Layout(value_spec, encoders)
         self.state_spec = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.initialize())
-        self.result_spec = layout.pack([form.type_spec() for form in layout.forms])
+        self.result_spec = map_leaves(
+            lambda key, leaf: leaf if isinstance(leaf, TYPE_SPECS) else Form.of(leaf, key).type_spec(),
+            value_spec,
+        )
 
     def initialize(self) -> dict[str, Any]:
         return {
@@ -100,7 +105,7 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
         encoders: The same nest of encoders: ours, bound or not, or tensorflow-model-optimization's
             GatherEncoders.
     """
-    return MeasuredProcess(Layout(value_spec, encoders))
+    return MeasuredProcess(value_spec, encoders)
 
 
 def build_encoded_mean_process_from_model(

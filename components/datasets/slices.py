@@ -34,18 +34,30 @@ def from_tensor_slices(
         return _by_tensorflow(tensors, reading)
     leaves = {path: _leaf(leaf, name_path(path, "tensors")) for path, leaf in given.items()}
     rows = common_length({name_path(path, "tensors"): leaf.rows for path, leaf in leaves.items()})
-    singly = batch_size is None and not all(leaf.unbatches for leaf in leaves.values())
+    singly = {
+        path: leaf
+        for path, leaf in leaves.items()
+        if batch_size is None and isinstance(leaf, _Sparse) and not leaf.unbatches
+    }
+    batched = [path for path in leaves if path not in singly]
     row_values = sum(leaf.size for leaf in leaves.values()) // max(rows, 1) + 1
-    size = 1 if singly else int(batch_size or max(1, min(_UNBATCHED_ROWS, _UNBATCHED_VALUES // row_values)))
+    size = int(batch_size or max(1, min(_UNBATCHED_ROWS, _UNBATCHED_VALUES // row_values)))
 
     @_unconverted
-    def gather(ids: tf.Tensor) -> Any:
-        taken = {path: leaf.one(ids) if singly else leaf.take(ids) for path, leaf in leaves.items()}
+    def gather(ids: tf.Tensor) -> tuple[Any, ...]:
+        return ids, *(leaves[path].take(ids) for path in batched)
+
+    @_unconverted
+    def arrange(ids: tf.Tensor, *gathered: Any) -> Any:
+        taken = dict(zip(batched, gathered, strict=True)) | {path: x.one(ids) for path, x in singly.items()}
         return map_nest(lambda path, _: taken.get(path), tensors)
 
-    dataset = _row_numbers(rows, size, reading).map(gather)
-    if batch_size is None and not singly:
-        dataset = dataset.unbatch()
+    numbers = _row_numbers(rows, size, reading)
+    if singly:
+        dataset = numbers.map(gather).unbatch().map(arrange)
+    else:
+        dataset = numbers.map(_unconverted(lambda ids: arrange(*gather(ids))))
+        dataset = dataset if batch_size else dataset.unbatch()
     return dataset.apply(tf.data.experimental.assert_cardinality(-(-rows // (batch_size or 1))))
 
 
@@ -139,13 +151,9 @@ class _Dense:
         self._tensor = tensor
         self.rows = tensor.shape[0]
         self.size = getattr(tensor, "flat_values", tensor).shape.num_elements()
-        self.unbatches = True
 
     def take(self, ids: tf.Tensor) -> Any:
         return tf.gather(self._tensor, ids)
-
-    def one(self, ids: tf.Tensor) -> Any:
-        return self._tensor[ids[0]]
 
 
 class _Sparse:
@@ -159,6 +167,7 @@ class _Sparse:
         even = [shapes is None or (shapes[:, axis] == n).all() for axis, n in enumerate(entries.shape[1:])]
         self._row_shape = [n if same else None for n, same in zip(entries.shape[1:], even, strict=True)]
         self._shapes = None if all(even) else tf.constant(shapes)
+        # `unbatch` gives all rows one shape, and refuses to make sparse scalars.
         self.unbatches = all(even) and bool(even)
 
     def take(self, ids: tf.Tensor) -> tf.SparseTensor:
@@ -176,8 +185,9 @@ class _Sparse:
         batch.set_shape([None, *self._row_shape])
         return batch
 
-    def one(self, ids: tf.Tensor) -> tf.SparseTensor:
-        at = tf.range(self._indptr[ids[0]], self._indptr[ids[0] + 1])
+    def one(self, number: tf.Tensor) -> tf.SparseTensor:
+        ids = number[None]
+        at = tf.range(self._indptr[number], self._indptr[number + 1])
         row = tf.SparseTensor(tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(ids))
         row.set_shape(self._row_shape)
         return row

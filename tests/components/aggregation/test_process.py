@@ -56,7 +56,10 @@ def test_random_nests_agree_with_numpy(seed):
         for x in data
     )
     state, result, _ = process.next(process.initialize(), values, weights)
-    assert tf.nest.map_structure(tf.type_spec_from_value, result) == process.result_spec == spec
+    assert tf.nest.map_structure(tf.type_spec_from_value, result) == spec | {
+        "sparse": (sparse.to_type_spec(),) * 2
+    }
+    assert process.result_spec == spec
     assert tf.nest.map_structure(tf.type_spec_from_value, state) == process.state_spec
     for mean in (*result["dense"], *map(tf.sparse.to_dense, result["sparse"])):
         np.testing.assert_allclose(

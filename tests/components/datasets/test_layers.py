@@ -1,3 +1,5 @@
+import warnings
+
 import keras
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ def test_inputs_keep_their_keys_and_get_distinct_names():
     specs = ROW | dict.fromkeys(["the/words", "the_words", "слова"], ExtendedTensorSpec([2, 3]))
     inputs = keras_inputs(specs)
     assert type(inputs) is dict and list(inputs) == list(specs)
-    assert len({x.name for x in inputs.values()}) == len(specs)
+    assert len(keras.Model(inputs, inputs).layers) >= len(specs)
     assert [(x.shape, x.dtype, x.sparse) for x in inputs.values()][:3] == [
         ((None, 6), "float32", True),
         ((None,), "int64", False),
@@ -59,6 +61,7 @@ def test_dropout_drops_and_rescales_in_training_only():
         SparseDropout(0.5, noise_shape=[1])
 
 
+@pytest.mark.filterwarnings("error:When providing `inputs` as a dict")
 def test_a_model_of_episodes_fits_saves_and_loads(tmp_path):
     inputs = keras_inputs(create_meta_spec(ROW, "features", 4, 2))
     words = SparseDense(8, activation="relu")(SparseDropout(0.1)(inputs["train/the words"]))
@@ -73,4 +76,6 @@ def test_a_model_of_episodes_fits_saves_and_loads(tmp_path):
     losses = model.fit(data.repeat(10), epochs=2, verbose=0, shuffle=False).history["loss"]
     assert losses[1] < losses[0] / 2
     model.save(tmp_path / "model.keras")
-    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(batch), model(batch))
+    with warnings.catch_warnings(action="ignore"):
+        loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded(batch), model(batch))

@@ -61,7 +61,9 @@ def averaged(matrix, groups, wanted, weights):
 
 def rerun(out, folder, **settings):
     """MeanGen alone, on the transformed examples in the cache."""
-    (source,) = (path.parent for path in out.glob(".sparsefx/**/transformed_examples/contents.json"))
+    (source,) = (
+        p.parent for p in out.glob(".sparsefx/**/contents.json") if "forms" in json.loads(p.read_text())
+    )
     settings = {"by": "team", "features": ["words"]} | settings
     execute(MEAN_GEN, settings, {"transformed_examples": str(source)}, {"means": str(folder / "means")})
     contents = json.loads((folder / "means/contents.json").read_text())
