@@ -72,8 +72,8 @@ class MeasuredProcess:
                     running.add(received, shares[client] / total)
         if clients != len(shares):
             raise SparsefxValueError(
-                f"there are {len(shares):,} weights and {'more' if clients > len(shares) else clients} values.\n"
-                "  Give each client one of each."
+                f"there are {len(shares):,} weights and {'more' if clients > len(shares) else clients} "
+                "values.\n  Give each client one of each."
             )
         means = [form.cast(running.divided(1)) for form, running in zip(layout.forms, sums, strict=True)]
         return MeasuredProcessOutput(
@@ -93,7 +93,8 @@ class MeasuredProcess:
             return int(state["round"])
         except (TypeError, ValueError, KeyError):
             raise SparsefxTypeError(
-                "the state is not this process's.\n  Pass what `initialize()` gave, or the last round's `state`."
+                "the state is not this process's.\n"
+                "  Pass what `initialize()` gave, or the last round's `state`."
             ) from None
 
 

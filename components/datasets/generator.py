@@ -196,7 +196,7 @@ class _Leaf:
             loose = [None, *shape[1:]] if shape else []
         raise SparsefxValueError(
             f"{what} has the shape {list(shape)}, where {wanted} was expected.\n"
-            f"  If that is meant, give it tf.{kind}({loose}, tf.{self._spec.dtype.name}) in `output_signature`."
+            f"  To allow it, give it tf.{kind}({loose}, tf.{self._spec.dtype.name}) in `output_signature`."
         )
 
     def _cast(self, values: np.ndarray, what: str) -> np.ndarray:

@@ -34,30 +34,25 @@ def from_tensor_slices(
         return _by_tensorflow(tensors, reading)
     leaves = {path: _leaf(leaf, name_path(path, "tensors")) for path, leaf in given.items()}
     rows = common_length({name_path(path, "tensors"): leaf.rows for path, leaf in leaves.items()})
-    singly = {
-        path: leaf
-        for path, leaf in leaves.items()
-        if batch_size is None and isinstance(leaf, _Sparse) and not leaf.unbatches
-    }
-    batched = [path for path in leaves if path not in singly]
+    sparse = {path: leaf for path, leaf in leaves.items() if isinstance(leaf, _Sparse)}
+    # `unbatch` refuses to make sparse scalars, and gives all rows of a batch one shape.
+    scalars = {path: leaf for path, leaf in sparse.items() if batch_size is None and not leaf.row_shape}
+    most = 1 if any(None in leaf.row_shape for leaf in sparse.values()) else _UNBATCHED_ROWS
     row_values = sum(leaf.size for leaf in leaves.values()) // max(rows, 1) + 1
-    size = int(batch_size or max(1, min(_UNBATCHED_ROWS, _UNBATCHED_VALUES // row_values)))
+    size = int(batch_size or max(1, min(most, _UNBATCHED_VALUES // row_values)))
 
     @_unconverted
-    def gather(ids: tf.Tensor) -> tuple[Any, ...]:
-        return ids, *(leaves[path].take(ids) for path in batched)
-
-    @_unconverted
-    def arrange(ids: tf.Tensor, *gathered: Any) -> Any:
-        taken = dict(zip(batched, gathered, strict=True)) | {path: x.one(ids) for path, x in singly.items()}
+    def gather(ids: tf.Tensor) -> Any:
+        taken = {path: ids if path in scalars else leaf.take(ids) for path, leaf in leaves.items()}
         return map_nest(lambda path, _: taken.get(path), tensors)
 
-    numbers = _row_numbers(rows, size, reading)
-    if singly:
-        dataset = numbers.map(gather).unbatch().map(arrange)
-    else:
-        dataset = numbers.map(_unconverted(lambda ids: arrange(*gather(ids))))
-        dataset = dataset if batch_size else dataset.unbatch()
+    def fetch_scalars(_: tf.Tensor, row: Any) -> Any:
+        return map_nest(lambda path, x: scalars[path].scalar(x) if path in scalars else x, row)
+
+    dataset = _row_numbers(rows, size, reading).map(gather)
+    dataset = dataset if batch_size else dataset.unbatch()
+    if scalars:  # Beside its number, a row reaches the function whole even if it is a tuple.
+        dataset = dataset.enumerate().map(_unconverted(fetch_scalars))
     return dataset.apply(tf.data.experimental.assert_cardinality(-(-rows // (batch_size or 1))))
 
 
@@ -165,10 +160,8 @@ class _Sparse:
         self._indices = tf.constant(entries.axes[1:].T)
         self._values = tf.constant(entries.values)
         even = [shapes is None or (shapes[:, axis] == n).all() for axis, n in enumerate(entries.shape[1:])]
-        self._row_shape = [n if same else None for n, same in zip(entries.shape[1:], even, strict=True)]
+        self.row_shape = [n if same else None for n, same in zip(entries.shape[1:], even, strict=True)]
         self._shapes = None if all(even) else tf.constant(shapes)
-        # `unbatch` gives all rows one shape, and refuses to make sparse scalars.
-        self.unbatches = all(even) and bool(even)
 
     def take(self, ids: tf.Tensor) -> tf.SparseTensor:
         splits, at = tf.raw_ops.RaggedRange(
@@ -182,17 +175,14 @@ class _Sparse:
             tf.gather(self._values, at),
             tf.concat([tf.shape(ids, tf.int64), self._shape_of(ids)], axis=0),
         )
-        batch.set_shape([None, *self._row_shape])
+        batch.set_shape([None, *self.row_shape])
         return batch
 
-    def one(self, number: tf.Tensor) -> tf.SparseTensor:
-        ids = number[None]
-        at = tf.range(self._indptr[number], self._indptr[number + 1])
-        row = tf.SparseTensor(tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(ids))
-        row.set_shape(self._row_shape)
-        return row
+    def scalar(self, row: tf.Tensor) -> tf.SparseTensor:
+        at = tf.range(self._indptr[row], self._indptr[row + 1])
+        return tf.SparseTensor(tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(row))
 
     def _shape_of(self, ids: tf.Tensor) -> tf.Tensor:
         if self._shapes is None:
-            return tf.constant(self._row_shape, tf.int64)
+            return tf.constant(self.row_shape, tf.int64)
         return tf.reduce_max(tf.gather(self._shapes, ids), axis=0)

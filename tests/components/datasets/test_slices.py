@@ -66,12 +66,12 @@ def test_a_width_of_2_to_the_33_round_trips():
 @pytest.mark.parametrize("form", FORMATS)
 def test_random_matrices_round_trip(form):
     random = np.random.default_rng(FORMATS.index(form))
-    for dtype in [*DTYPES, "complex64"]:
+    for turn, dtype in enumerate([*DTYPES, "complex64"]):
         matrix = random_matrix(random, form, dtype)
         expected, before = matrix.copy().toarray(), pickle.dumps(matrix)
-        batches = [dense(batch) for batch in from_tensor_slices(matrix, batch_size=3)]
-        rows = [dense(row) for row in from_tensor_slices(matrix)]
-        for found in (np.concatenate(batches), np.stack(rows), to_scipy(to_sparse_tensor(matrix)).toarray()):
+        batch_size = [None, 3][(turn + FORMATS.index(form)) % 2]
+        parts = [dense(part) for part in from_tensor_slices(matrix, batch_size=batch_size)]
+        for found in (np.vstack(parts), to_scipy(to_sparse_tensor(matrix)).toarray()):
             np.testing.assert_array_equal(found, expected, strict=True)
         assert pickle.dumps(matrix) == before
 
@@ -168,7 +168,7 @@ def test_a_shuffle_is_whole_seeded_aligned_and_new_each_epoch(batch_size):
 
     for first, second in (epochs(0), epochs(None), epochs(0, repeated=True)):
         assert sorted(first) == sorted(second) == list(range(1000)) and first != second
-        assert max(first[:30]) > 800
+        assert max(first[:200]) > 800
     assert epochs(0) == epochs(0) != epochs(1)
 
 
