@@ -9,6 +9,9 @@ from .survey import DISTINCT, Survey
 FEW_ROWS = 20
 """Below this, that all values differ says nothing."""
 
+IMAGE_SIDE = 64
+"""Transformed images are stored as floats, so they start small."""
+
 _ID_NAME = r"(^|_)(id|uuid|guid|idx|index|key)$|^unnamed_\d+$|^index_level_\d+$"
 _CODE_NAME = r"(^|_)(id|zip|zipcode|postcode|code|type|class|category)$"
 _AMOUNT_NAME = r"(^|_)(n|num|number|count|total|age|length|size|days|years|price|amount|score|rating)(_|$)"
@@ -31,8 +34,11 @@ def choose(column: Survey) -> Choice:
         return Choice(
             "Rows of a sparse matrix. If they are counts, try `weighting: tfidf`.", {"kind": "sparse"}
         )
-    if column.image or _most(column, r"(?i).*\.(png|jpe?g)$"):
-        return Choice("images need a size. Add them as {kind: image, shape: [height, width, channels]}.")
+    if column.image:
+        shrink = max(max(column.image) / IMAGE_SIDE, 1)
+        shape = [max(round(side / shrink), 1) for side in column.image]
+        reason = f"Images, all resized to this shape. The first is {column.image[0]} × {column.image[1]}."
+        return Choice(reason, {"kind": "image", "shape": [*shape, 3]})
     if not column.filled_in_train:
         return Choice("it is empty in every row of train.")
     if column.listed and column.holds_words:

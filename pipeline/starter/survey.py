@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from sparsefx.components.features import Fitted, as_label
 from sparsefx.components.features.category import flattened, is_listed, spell
+from sparsefx.components.features.image import Image, image_size
 from sparsefx.components.sources.arrays import is_text, to_numpy
 from sparsefx.components.sources.cells import as_entries, as_numbers
 from sparsefx.components.sources.column import Batch, Column
@@ -27,6 +29,9 @@ SAMPLE = 1000
 """The most distinct values that are counted, and the most cells that are kept, of one column."""
 
 _READ = ReadOptions()
+_IMAGES_AT_ONCE = 32
+# A URL is not among them, since looking at a table must fetch nothing.
+_IMAGE = rb"\x89PNG|\xff\xd8\xff|(?!.*://).{1,300}\.(?i:png|jpe?g)$"
 _FLOAT32 = float(np.finfo(np.float32).max)
 _NOT_AVAILABLE = r"^\s*(?i:na|n/a|nan|null|none|nil|missing|unknown|[?.\-–—]+)\s*$"
 _NUMBER_LIKE = r"^[\s\[\]()+\-−.,'’]*[0-9][0-9\s\[\]()+\-−.,'’eE]*$"
@@ -47,7 +52,8 @@ class Survey:
     holds_words: bool = False
     """Its type is text, or lists of text."""
     sparse: bool = False
-    image: bool = False
+    image: tuple[int, int] | None = None
+    """The height and width of its first image."""
     has_terms: bool = False
     """A row of `train` has something that the default tokenizer keeps."""
     numbers: int = 0
@@ -72,9 +78,8 @@ class Survey:
         try:
             if column.is_sparse:
                 self._add_entries(column)
-            elif self.image or _holds_images(column):
-                self.image = True
-                self.filled += len(column) - column.values.null_count
+            elif self.image or (self.rows == len(column) and _holds_images(column)):
+                self._add_images(column)
             else:
                 self._add_cells(column, in_train)
         except SparsefxError as error:
@@ -89,6 +94,14 @@ class Survey:
             self.unusable = f"{column.path} holds NaN, or a number too large for float32."
         elif len(self.shapes) > 1:
             self.unusable = "its files differ in width. Make all of them with one fitted vectorizer."
+
+    def _add_images(self, column: Column) -> None:
+        feature = Image(column=self.name, shape=[1, 1, 3])
+        for start in range(0, len(column), _IMAGES_AT_ONCE):
+            some = column.take(np.arange(start, min(start + _IMAGES_AT_ONCE, len(column))))
+            images, _ = feature.encode({self.name: some}, None, Fitted(self.name, feature, ""))
+            self.image = self.image or image_size(images[0].as_py())
+        self.filled += len(column)
 
     def _add_cells(self, column: Column, in_train: np.ndarray) -> None:
         self.listed |= is_listed(column)
@@ -148,11 +161,11 @@ class Survey:
 
 
 def _holds_images(column: Column) -> bool:
-    if not pa.types.is_large_binary(column.values.type):
+    """Whether its first cells are images, or their paths."""
+    if not is_text(column.values.type):
         return False
-    return any(
-        cell.startswith((b"\x89PNG", b"\xff\xd8\xff")) for cell in column.values.drop_null()[:1].to_pylist()
-    )
+    cells = [cell for cell in column.values[:20].cast(pa.large_binary()).to_pylist() if cell]
+    return bool(cells) and all(re.match(_IMAGE, cell) for cell in cells)
 
 
 def _in_one_line(error: Exception) -> str:
