@@ -1,0 +1,60 @@
+import importlib.util
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.run import format_table
+from benchmarks.timing import ROOT, row, run
+from tests.support import write_csv
+
+
+def test_the_table_says_whether_a_target_is_met():
+    lines = format_table(
+        [row("a|b", "c", 2, 9, 4), row("d", "e", 0.002, 0.003, 2), row("f", "g", 1, 1, None, "MB")]
+    )
+    assert lines.split("\n")[2:] == [
+        r"| a\|b | c | 2 s | 9 s | 4.5× | 4× | yes |",
+        "| d | e | 2 ms | 3 ms | 1.5× | 2× | no |",
+        "| f | g | 1 MB | 1 MB | 1× |  |  |",
+    ]
+
+
+def test_memory_counts_child_processes_and_a_failure_is_not_a_result():
+    child = [sys.executable, "-c", "import time; held = b'x' * 200_000_000; time.sleep(1)"]
+    assert run([sys.executable, "-c", f"import subprocess; subprocess.run({child})"]).megabytes > 200
+    with pytest.raises(RuntimeError, match="exited with 3"):
+        run([sys.executable, "-c", "raise SystemExit(3)"])
+
+
+@pytest.mark.slow
+def test_quick_mode_on_any_csv(tmp_path):
+    random = np.random.default_rng(0)
+    texts = [" ".join(f"Wört{i}," for i in random.zipf(1.3, random.integers(0, 12))) for _ in range(400)]
+    columns = {"n": random.normal(size=400), "body": texts, "topic": random.choice(["a", "b", "c"], 400)}
+    command = [sys.executable, "-m", "benchmarks.run", "--quick", "--results", tmp_path]
+    command += ["--csv", write_csv(tmp_path / "rows.csv", columns), "--text", "body", "--label", "topic"]
+    command += [
+        "--numbers",
+        "n",
+        "--only",
+        "end_to_end",
+        "scaling",
+        "startup",
+        "records",
+        "loading",
+        "serving",
+    ]
+    table = subprocess.check_output(command, cwd=ROOT, text=True)
+    for what in (
+        "end to end, 4,000 rows",
+        "40,000 rows",
+        "--help",
+        "with writing",
+        "load_dataset",
+        "serving/",
+    ):
+        assert what in table
+    assert ("stock TFX" in table) == bool(importlib.util.find_spec("tfx"))
+    assert subprocess.check_output([*command, "--saved"], cwd=ROOT, text=True) == table

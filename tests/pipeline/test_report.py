@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from markupsafe import escape
+
+from sparsefx.pipeline.report import render_report
+from sparsefx.pipeline.report.plots import histogram
+from tests.pipeline.browser import CHROMIUM, launch
+from tests.pipeline.hostile import IMAGE, LABEL, SCRIPT
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        pytest.skip("no Chromium is installed; on Debian, `apt-get install chromium`")
+    with launch(tmp_path_factory.mktemp("profile")) as browser:
+        yield browser
+
+
+def test_hostile_text_stays_text(browser, hostile):
+    browser.open(hostile / "out" / "report.html")
+    text = browser.evaluate("document.body.textContent")
+    for given in (IMAGE, SCRIPT, LABEL, "{{7*7}}", r"\x1b[2J", r"\u202e"):
+        assert given in text
+    assert all(character.isprintable() or character == "\n" for character in text)
+    assert browser.evaluate("document.title") == "sparsefx report"
+    assert (
+        browser.evaluate("document.querySelectorAll('script, img, a, link, h3 b, [src], [href]').length") == 0
+    )
+
+
+def test_nothing_is_requested_and_the_policy_would_block_it(browser, hostile, tmp_path):
+    page = hostile / "out" / "report.html"
+    browser.open(page)
+    assert [e["request"]["url"] for e in browser.events("Network.requestWillBeSent")] == [page.as_uri()]
+
+    (tmp_path / "unescaped.html").write_text(page.read_text().replace("<main>", f"<main>{IMAGE}{SCRIPT}"))
+    browser.open(tmp_path / "unescaped.html")
+    assert browser.evaluate("document.title") == "sparsefx report"
+    assert {event.get("blockedReason") for event in browser.events("Network.loadingFailed")} == {"csp"}
+
+
+@pytest.mark.parametrize("width", [320, 400, 760, 1400])
+@pytest.mark.parametrize("folder", ["out", "applied"])
+def test_nothing_scrolls_sideways(browser, hostile, folder, width):
+    browser.open(hostile / folder / "report.html", width)
+    too_wide = (
+        "[...document.querySelectorAll('html, .scroll')].filter(e => e.scrollWidth > e.clientWidth).length"
+    )
+    assert browser.evaluate("innerWidth") == width
+    assert browser.evaluate(too_wide) == 0
+
+
+def test_colours_follow_the_scheme(browser, hostile):
+    def brightness(key):
+        return sum(browser.evaluate(rf"getComputedStyle(document.body).{key}.match(/\d+/g).map(Number)"))
+
+    for scheme, sign in (("light", 1), ("dark", -1)):
+        browser.open(hostile / "out" / "report.html", scheme=scheme)
+        assert sign * (brightness("backgroundColor") - brightness("color")) > 500
+
+
+def test_concerns_stand_first_and_the_steps_are_listed(hostile):
+    page = (hostile / "out" / "report.html").read_text()
+    top = page[: page.index('id="splits"')]
+    for topic in ("Empty rows", "Unseen labels", "Unseen categories", "Drift", "Warning"):
+        assert f"<b>{topic}</b>" in top
+    assert all(f">{step}<" in page for step in ("ExampleGen", "SpecGen", "Transform"))
+    assert page.count("<svg") == 2
+
+
+def test_an_applied_folder_has_no_train(hostile):
+    page = (hostile / "applied" / "report.html").read_text()
+    assert "120 rows in apply" in page and "were not looked for" in page
+    assert str(escape(SCRIPT)) in page
+
+
+def test_episodes_and_means_are_shown(hostile):
+    manifest = json.loads((hostile / "out" / "manifest.json").read_text())
+    manifest["episodes"] = {"splits": {"eval": {"rows": 6001, "tasks": 77}}}
+    manifest["means"] = {"features": [IMAGE], "groups": 4321}
+    page = render_report(manifest, [{"name": "MeanGen", "seconds": 12.34, "cached": True}])
+    for shown in ("<td>6,001</td>", "4,321 groups", "<td>12.3</td><td>cached</td>"):
+        assert shown in page
+    assert IMAGE not in page
+
+
+@pytest.mark.parametrize(
+    "counts", [[[5]], [[0, 0, 9], []], [[1] * 200, [0] * 200], [[3, 2], [1, 1, 1]], [[6, 4]]]
+)
+def test_a_histogram_has_an_outline_for_each_split(counts):
+    svg = histogram("caption", counts, str).svg
+    assert svg.count('class="outline') == len(counts) and "nan" not in svg.lower()
+
+
+def test_rendering_imports_nothing_heavy():
+    code = (
+        "import sys, sparsefx.pipeline.report; print({'numpy', 'pyarrow', 'tensorflow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,284 @@
+import json
+import urllib.parse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+from ruamel.yaml import YAML
+from sklearn.datasets import dump_svmlight_file
+
+from sparsefx.components.steps.catalog import EXAMPLE_GEN
+from sparsefx.pipeline.starter import write_starter
+from sparsefx.schemas import SparsefxError
+from tests.support import command, run_step, write_csv
+
+ROWS = 60
+TABLE = {
+    "body": [f"where is my card number {i}" for i in range(ROWS)],
+    "price": [i % 13 / 4 for i in range(ROWS)],
+    "y": ["a", "b", "c"] * (ROWS // 3),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def init(*data, label=None, config="pipeline.yaml", run=True):
+    """The config that was written, after ExampleGen has read all rows with it."""
+    write_starter([str(path) for path in data], label, config)
+    if run:
+        run_step(EXAMPLE_GEN, config, Path.cwd() / "steps")
+    return YAML(typ="safe", pure=True).load(Path(config))
+
+
+def kinds(config):
+    return {feature.get("column", name): feature["kind"] for name, feature in config["features"].items()}
+
+
+def comments():
+    return " ".join(Path("pipeline.yaml").read_text().replace("#", "").split())
+
+
+def test_kinds_and_reasons():
+    columns = TABLE | {
+        "row": range(100, 100 + ROWS),
+        "ticketId": [7919 * i for i in range(ROWS)],
+        "hash": [f"ab{i * 977:x}z" for i in range(ROWS)],
+        "same": ["x"] * ROWS,
+        "blank": [""] * ROWS,
+        "day": [f"2024-01-{i % 28 + 1:02d}" for i in range(ROWS)],
+        "city": ["New York", "San Francisco", ""] * 20,
+        "area": ["01234", "99501"] * 30,
+        "flag": ["true", "false"] * 30,
+        "vector": [f"[{i}, 0.5]" for i in range(ROWS)],
+        "ragged": [str([1] * (i % 3 + 1)) for i in range(ROWS)],
+        "grouped": ["1,234", "5"] * 30,
+        "huge": ["1e40", "5"] * 30,
+        "chinese": [f"我的卡还没有到{i}" for i in range(ROWS)],
+    }
+    config = init(write_csv("rows.csv", columns), label="y")
+    assert kinds(config) == {
+        **dict.fromkeys(["body", "chinese"], "text"),
+        **dict.fromkeys(["price", "flag", "vector"], "dense"),
+        **dict.fromkeys(["city", "area"], "category"),
+    }
+    assert config["features"]["chinese"]["analyzer"] == "char"
+    assert (config["label"], config["split"]) == ("y", {"train": 0.8, "eval": 0.2})
+    reasons = {"same": "it is constant", "blank": "it is empty", "day": "it holds dates"}
+    for name, reason in (reasons | dict.fromkeys(["row", "ticketId", "hash"], "it looks like an id")).items():
+        assert f'Left out "{name}": {reason}' in comments()
+
+
+def test_what_comes_late_is_seen():
+    rows = 150_000
+    amounts = [str(i % 50) for i in range(rows - 1)]
+    columns = {
+        "gap": [*amounts, ""],
+        "word": [*amounts, "oops"],
+        "thousands": [*amounts, "1,234.5"],
+        "sorted": ["a"] * (rows - 1) + ["b"],
+        "clean": [*amounts, "1"],
+    }
+    features = init(write_csv("rows.csv", columns))["features"]
+    missing = {name: feature.get("missing") for name, feature in features.items()}
+    assert missing == {"gap": "mean", "word": "mean", "sorted": None, "clean": None}
+    assert "rows.csv, line 150001" in comments()
+
+
+def test_any_header_and_path_survives():
+    headers = [
+        "a/b",
+        "a$b",
+        "a b",
+        "no",
+        "null",
+        "1",
+        "1.5",
+        "#x: [y]",
+        "'\"",
+        "é\x1b\u2028😀",
+        "x" * 300,
+        "Y_",
+        "...",
+    ]
+    Path("~data [1]").mkdir()
+    path = write_csv("~data [1]/a*b?.csv", dict.fromkeys(headers, TABLE["price"]) | {"y/": TABLE["y"]})
+    write_csv("~data [1]/aXbY.csv", {"other": [1]})
+    config = init(Path(path).absolute(), label="y/")
+    assert kinds(config) == dict.fromkeys(headers, "dense") | {"y/": "category"}
+    assert config["features"][config["label"]]["column"] == "y/"
+    assert config["input"] == "./~data [[]1]/a[*]b[?].csv"
+
+
+def test_paths_start_at_the_config():
+    assert init(write_csv("rows.csv", TABLE), config="deep/er/p.yaml")["input"] == "../../rows.csv"
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("test.csv train.csv", {"train": "train.csv", "eval": "test.csv"}),
+        (
+            "aTrain.csv a_dev.csv a.test.csv",
+            {"train": "aTrain.csv", "eval": "a_dev.csv", "test": "a.test.csv"},
+        ),
+        ("train/0.csv train/1.csv val/0.csv", {"train": ["train/0.csv", "train/1.csv"], "eval": "val/0.csv"}),
+        ("contest.csv test.csv", {"train": "contest.csv", "eval": "test.csv"}),
+        ("train.csv extra.csv", {"train": "train.csv", "extra": "extra.csv"}),
+        ("test/restraint.csv test/latest.csv", ["test/restraint.csv", "test/latest.csv"]),
+        ("test.csv", "test.csv"),
+    ],
+)
+def test_splits_come_from_names(names, expected):
+    for name in names.split():
+        Path(name).parent.mkdir(exist_ok=True)
+        write_csv(name, TABLE)
+    config = init(*names.split(), run=False)
+    assert config["input"] == expected
+    assert ("split" in config) == (not isinstance(expected, dict))
+
+
+def test_a_column_that_one_file_lacks_is_left_out():
+    config = init(write_csv("train.csv", TABLE | {"more": TABLE["price"]}), write_csv("test.csv", TABLE))
+    assert "more" not in config["features"] and 'test.csv has no column "more"' in comments()
+
+
+@pytest.mark.parametrize("name", ["a.tsv.gz", "a.jsonl", "a.parquet", "a.feather", "a.tfrecord"])
+def test_tables_of_every_format(name):
+    table = pd.DataFrame(TABLE)
+    expected = {"body": "text", "price": "dense"}
+    if name == "a.tsv.gz":
+        table.to_csv(name, sep="\t")
+    elif name == "a.tfrecord":
+        import tensorflow as tf
+
+        with tf.io.TFRecordWriter(name) as writer:
+            for body, price, y in table.itertuples(index=False):
+                example = tf.train.Example()
+                example.features.feature["body"].bytes_list.value.append(body.encode())
+                example.features.feature["price"].float_list.value.append(price)
+                example.features.feature["y"].bytes_list.value.append(y.encode())
+                writer.write(example.SerializeToString())
+    else:
+        table["tags"], table["nested"] = [["a", "b"], [], ["c"]] * 20, [{"k": 1}] * ROWS
+        expected["tags"] = "category"
+        if name == "a.jsonl":
+            table.to_json(name, orient="records", lines=True)
+        else:
+            getattr(table, f"to_{name[2:]}")(name)
+    assert kinds(init(name, label="y")) == expected
+
+
+def test_matrices_of_every_format():
+    matrix, labels = scipy.sparse.random(ROWS, 9, 0.3, "csr", random_state=0), np.arange(ROWS) % 2
+    dump_svmlight_file(matrix, labels, "a.svm", query_id=np.arange(ROWS) // 5)
+    scipy.io.mmwrite("a.mtx", matrix)
+    np.save("a.npy", matrix.toarray())
+    for split in ("train", "test"):
+        scipy.sparse.save_npz(f"X_{split}.npz", matrix)
+        np.save(f"y_{split}.npy", labels)
+    svmlight = init("a.svm", config="1.yaml")
+    assert (kinds(svmlight), svmlight["label"]) == ({"matrix": "sparse"}, "label")
+    assert kinds(init("a.mtx", config="2.yaml")) == {"matrix": "sparse"}
+    assert kinds(init("a.npy", config="3.yaml")) == {"matrix": "dense"}
+    paired = init("X_*.npz", "y_*.npy", label="y")
+    assert (kinds(paired), paired["input"]["eval"]) == (
+        {"X": "sparse"},
+        {"X": "X_test.npz", "y": "y_test.npy"},
+    )
+
+
+def test_a_folder_of_texts_by_split_and_label():
+    for i, body in enumerate(TABLE["body"]):
+        path = Path("corpus", "train" if i % 5 else "test", TABLE["y"][i], f"{i}.txt")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(body)
+    config = init("corpus")
+    assert config["input"] == {"train": "corpus/train", "eval": "corpus/test"}
+    assert (kinds(config), config["label"]) == ({"text": "text"}, "label")
+
+
+def test_images_get_their_shape():
+    from PIL import Image
+
+    for i in range(3):
+        Image.new("RGB", (5, 4), (i, 0, 0)).save(f"{i}.png")
+    config = init(
+        write_csv("rows.csv", {"photo": ["0.png", "1.png", "2.png"], "gone": ["0.png", "1.png", "9.png"]})
+    )
+    assert config["features"] == {"photo": {"kind": "image", "shape": [4, 5, 3]}}
+
+
+def test_many_numbers_become_one_vector():
+    columns = {f"p{i}": TABLE["price"] for i in range(40)}
+    assert init(write_csv("rows.csv", columns))["features"]["numbers"]["column"] == list(columns)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 19, 20])
+def test_few_rows(rows):
+    config = init(write_csv("rows.csv", {name: cells[:rows] for name, cells in TABLE.items()}), label="y")
+    assert ("split" in config) == (rows == 20)
+
+
+@pytest.mark.parametrize(
+    ("columns", "label", "said"),
+    [
+        (TABLE, "prize", 'Did you mean "price"'),
+        (TABLE | {"y": [*TABLE["y"][1:], ""]}, "y", "line 61.*it is the label"),
+        ({"same": [1] * ROWS, "y": TABLE["y"]}, "y", "(?s)no column can be a feature.*constant"),
+        ({"body": []}, None, "has no rows"),
+    ],
+)
+def test_no_config_is_written_that_would_fail(columns, label, said):
+    with pytest.raises(SparsefxError, match=said):
+        init(write_csv("rows.csv", columns), label=label)
+    assert not Path("pipeline.yaml").exists()
+
+
+def test_the_command_advises_on_the_label_and_overwrites_nothing():
+    first = command("init", write_csv("rows.csv", TABLE))
+    assert first.returncode == 0 and "--label COLUMN" in first.stdout and 'could be one: "y"' in first.stdout
+    before = Path("pipeline.yaml").read_text()
+    Path("link.yaml").symlink_to("nowhere")
+    for config in ("pipeline.yaml", "link.yaml"):
+        again = command("init", "rows.csv", "--label", "y", "--config", config)
+        assert again.returncode == 2 and "exists already" in again.stderr
+    assert Path("pipeline.yaml").read_text() == before and not Path("nowhere").exists()
+
+
+def test_editors_find_the_schema():
+    init(write_csv("rows.csv", TABLE), run=False)
+    named = Path("pipeline.yaml").read_text().split("\n")[0].partition("$schema=file://")[2]
+    assert json.loads(Path(urllib.parse.unquote(named)).read_text()) == json.loads(
+        command("init", "--schema").stdout
+    )
+
+
+def test_real_data(real_data):
+    banking = init(real_data / "banking77", config="1.yaml", run=False)
+    assert kinds(banking) == {"text": "text", "category": "category"} and list(banking["input"]) == [
+        "train",
+        "eval",
+    ]
+    wordnet = kinds(init(real_data / "wordnet" / "glosses.csv.gz", run=False))
+    assert list(wordnet.values()) == ["text", "category", "category", "dense", "dense"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("data", "label"), [("banking77", "category"), ("wordnet/glosses.csv.gz", "lexfile")]
+)
+def test_real_data_runs_as_it_is(real_data, data, label):
+    for arguments in (
+        ["init", real_data / data, "--label", label],
+        ["run", "pipeline.yaml"],
+        ["inspect", "out"],
+    ):
+        done = command(*arguments)
+        assert done.returncode == 0, done.stderr
+    assert "drift" not in done.stdout
