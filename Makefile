@@ -25,8 +25,9 @@ test: lint
 test-slow: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
+# Beam's Java services listen on every interface, so they get a network that has loopback alone.
 test-flink: setup .tools/flink/ready
-	$(BIN)/pytest -m flink tests/end_to_end
+	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -m flink tests/end_to_end'
 
 bench: setup
 	$(BIN)/python -m benchmarks.run $(ARGS)

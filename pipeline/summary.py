@@ -29,7 +29,8 @@ def _lines(out: object, manifest: Manifest) -> Iterator[str]:
             words = " ".join("<unknown>" if word is None else word for word in layout["first_row"])
             yield f"  {name}, first row as words: {words}"
         if coverage := manifest["profile"].get(name, {}).get("train", {}).get("coverage"):
-            yield f"  {name}, coverage: {coverage['terms']:.1%} of terms and {coverage['tokens']:.1%} of tokens have a vector"
+            shares = f"{coverage['terms']:.1%} of terms and {coverage['tokens']:.1%} of tokens"
+            yield f"  {name}, coverage: {shares} have a vector"
             if coverage["commonest_missing"]:
                 yield "    commonest without one: " + ", ".join(map(quote, coverage["commonest_missing"]))
     if episodes := manifest.get("episodes"):

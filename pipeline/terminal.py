@@ -82,10 +82,8 @@ class _Lines(progress.Listener):
         if (now := time.monotonic()) - self.last_line > LOG_SECONDS:
             self.last_line = now
             of = f" of {self.total:,}" if self.total else ""
-            say(
-                "",
-                f"{self.step}: {self.phase}, {self.done:,}{of} rows, {self.done / (now - self.started):,.0f} rows/s",
-            )
+            rate = self.done / (now - self.started)
+            say("", f"{self.step}: {self.phase}, {self.done:,}{of} rows, {rate:,.0f} rows/s")
 
     def step_ended(self, step: str, seconds: float, cached: bool) -> None:
         self.close()

@@ -13,6 +13,11 @@ from .reading import read_yaml
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | Config
 
+_DATA_SUFFIXES = (
+    *(".npz", ".npy", ".mtx", ".svm", ".libsvm", ".csv", ".tsv", ".jsonl", ".parquet", ".arrow"),
+    *(".gz", ".bz2", ".zst"),
+)
+
 
 def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bool = True) -> Config:
     """The checked config. What it holds in memory is first written as plain files, into `spill`."""
@@ -33,7 +38,8 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
         raise SparsefxValueError(f"{where}: `input` is missing.\n  Add it, as in `input: data.csv`.")
     if not set(parsed.features) - set(parsed.labels):
         raise SparsefxValueError(
-            f"{where}: `features` names nothing but the label, if that.\n  Add one, as in `text: {{kind: text}}`."
+            f"{where}: `features` names nothing but the label, if that.\n"
+            "  Add one, as in `text: {kind: text}`."
         )
     return parsed
 
@@ -99,9 +105,7 @@ def _names_files(name: str, column: Any) -> bool:
     """A list of strings is a column of text, unless each names a data file."""
     if not isinstance(column, list) or not column or not all(map(_is_path, column)):
         return _is_path(column)
-    suffixes = (".npz", ".npy", ".mtx", ".svm", ".libsvm", ".csv", ".tsv", ".jsonl", ".parquet")
-    suffixes += (".gz", ".bz2", ".zst")
-    return name == "table" or all(os.fspath(item).lower().endswith(suffixes) for item in column)
+    return name == "table" or all(os.fspath(item).lower().endswith(_DATA_SUFFIXES) for item in column)
 
 
 def _without_vectorizer(name: str, feature: Any, spill: str | None) -> Any:

@@ -32,7 +32,7 @@ class Config(Options):
     """The seed of the hash that divides the rows."""
     read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
     """What cannot be detected from the files."""
-    features: dict[str, AnyFeature] = {}
+    features: dict[str, AnyFeature] = pydantic.Field(default_factory=dict)
     """The features, by their names in the output."""
     label: str | Annotated[list[str], pydantic.Field(min_length=1)] | None = None
     """A feature, else a column; or a list of them."""

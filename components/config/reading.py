@@ -26,8 +26,8 @@ def read_yaml(path: str) -> Any:
     try:
         text = data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise SparsefxValueError(f"{path}, line {line}: this is not UTF-8.\n  Save it as UTF-8.") from None
+        number = data.count(b"\n", 0, error.start) + 1
+        raise SparsefxValueError(f"{path}, line {number}: this is not UTF-8.\n  Save it as UTF-8.") from None
     try:
         _check_size(text, path)
         return yaml.YAML(typ="safe", pure=True).load(text)

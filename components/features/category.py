@@ -61,7 +61,7 @@ class Category(Feature):
     def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
         if not any(f["filled"] for f in facts):
             raise SparsefxValueError(
-                f"{fitted.where}: column {quote(self.column)} is empty in every row.\n  Leave the feature out."
+                f"{fitted.where}: column {quote(self.column)} is empty in every row.\n  Leave it out."
             )
         return {"listed": any(f["listed"] for f in facts), "integers": all(f["integers"] for f in facts)}
 

@@ -67,7 +67,8 @@ class Classes(Category):
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
         if unknown := tally["frequencies"].rows_of(np.array([fitted.layout["values"]]))[0]:
             result = "are left out of their lists" if fitted.layout["listed"] else "become -1"
-            message = f"label {quote(fitted.name)}: {unknown:,} rows have values that were not fitted. They {result}."
+            message = f"label {quote(fitted.name)}: {unknown:,} rows have values that were not fitted. They "
+            message += f"{result}."
             warnings.warn(message, SparsefxWarning, stacklevel=1)
         return super().describe(tally, train, fitted)
 
@@ -129,7 +130,7 @@ class Label(Feature):
             if all(form_name in f for f in facts) and (one_length or form_name != "numbers"):
                 return candidate.settle([f[form_name] for f in facts], fitted) | {"label": form_name}
         raise SparsefxValueError(
-            f"label {quote(fitted.name)}: its rows differ in form from file to file.\n  Save them all one way."
+            f"label {quote(fitted.name)}: its rows differ in form between files.\n  Save them one way."
         )
 
     def resolved(self, layout: Layout) -> Feature:

@@ -96,7 +96,8 @@ def add_up(tallies: Iterable[Tally]) -> Tally:
 
 def save_tallies(path: str, tallies: Mapping[str, Tally]) -> None:
     """One file for all features: a line of JSON that lists the arrays, then each in .npy format."""
-    listed, arrays = [], []
+    listed = []
+    arrays: list[Any] = []
     for name, tally in tallies.items():
         for key, value in tally.items():
             compound = isinstance(value, Frequencies | Moments)

@@ -60,7 +60,7 @@ class Weighted(Feature, WeightOptions):
             rows = np.zeros(width, np.int64)
             rows[frequencies.columns] = frequencies.rows
             idf = inverse_frequencies(rows, train["rows"], self)
-        return {"idf": idf, "mean_length": np.float64(frequencies.totals.sum() / train["rows"])[...]}
+        return {"idf": idf, "mean_length": np.array(frequencies.totals.sum() / train["rows"])}
 
     def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
         from sparsefx.components.text.graph_weighting import weigh

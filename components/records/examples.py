@@ -49,7 +49,7 @@ def encode_examples(columns: Mapping[str, Any]) -> pa.LargeBinaryArray:
         for key, lists in _wire_lists(name, column).items():
             kind, payloads = _payloads(lists)
             parts += [headers(lengths(payloads), functools.partial(_entry, key.encode(), kind)), payloads]
-    return concatenate([headers(sum(map(lengths, parts)), _field), *parts])
+    return concatenate([headers(functools.reduce(np.add, map(lengths, parts)), _field), *parts])
 
 
 def _wire_lists(name: str, column: Any) -> dict[str, Lists]:

@@ -6,6 +6,7 @@ analyzers of a user's function need the rows themselves.
 
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
+from tensorflow_transform import impl_helper
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 from tfx_bsl.tfxio.tf_example_record import TFExampleBeamRecord
 
@@ -29,6 +31,22 @@ from .tallying import AddTallies, Tallies
 from .user_code import explain
 
 _ANALYZED_ROWS = 8192
+
+
+def _one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
+    lock = threading.RLock()
+
+    @functools.wraps(function)
+    def locked(*args: Any, **kwargs: Any) -> Any:
+        with lock:
+            return function(*args, **kwargs)
+
+    return locked
+
+
+# tf.Transform traces through module globals, and a cluster's worker runs several stages on its threads.
+# A worker imports this module when it unpickles the preprocessing_fn, before it traces.
+impl_helper.trace_and_write_v2_saved_model = _one_at_a_time(impl_helper.trace_and_write_v2_saved_model)
 
 
 def analyze(

@@ -116,10 +116,10 @@ class Application:
             )
         ]
         progress.listener.phase_started("transforming", sum(entry["rows"] for entry in splits.values()))
-        shards = runner.map("Apply", jobs, lambda job: self._apply(*job, specs, folder))
+        shards = runner.map("Apply", jobs, lambda job: self._apply(specs, folder, *job))
         return list_splits((job[0], shard) for job, shard in zip(jobs, shards, strict=True))
 
-    def _apply(self, split: str, start: int, shard: Shard, specs: Mapping[str, Any], folder: str) -> Shard:
+    def _apply(self, specs: Mapping[str, Any], folder: str, split: str, start: int, shard: Shard) -> Shard:
         tensors = self.transform(read_shard(self.source, shard), split, start)
         columns = to_columns(tensors, specs, shard["rows"], lambda row: _where(split, start + row))
         progress.listener.advanced(shard["rows"])

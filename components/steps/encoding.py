@@ -43,7 +43,7 @@ class Encoding:
         rows, results = sum(piece["rows"] for piece in pieces), files.join(runner.scratch, "encoded")
         progress.listener.phase_started("encoding", rows)
         with runner.pipeline() as pipeline:
-            encoded = runner.each(pipeline, "Encode", jobs, lambda job: self._encode(*job, compared))
+            encoded = runner.each(pipeline, "Encode", jobs, lambda job: self._encode(compared, *job))
             _ = (
                 encoded
                 | beam.MapTuple(lambda split, tallies, _: (split, tallies))
@@ -62,7 +62,7 @@ class Encoding:
             "profile": self._profile({s: load_tallies(files.join(results, s)) for s in splits}),
         }
 
-    def _encode(self, piece: str, split: str, path: str, compared: bool) -> tuple[str, Tallies, Any]:
+    def _encode(self, compared: bool, piece: str, split: str, path: str) -> tuple[str, Tallies, Any]:
         batch = load_batch(piece)
         columns, tallies = {}, {}
         for i, field in enumerate(self.fields):

@@ -8,7 +8,7 @@ from sparsefx.components.config.sections import Episodes
 
 
 def draw(sizes: np.ndarray, options: Episodes, split: str, episodes: range) -> tuple[np.ndarray, np.ndarray]:
-    """Each episode's tasks, `[episodes, ways]`, and the ranks of its rows in them, `[episodes, ways, samples]`.
+    """Each episode's tasks, `[episodes, ways]`, and its rows' ranks in them, `[episodes, ways, samples]`.
 
     `sizes` has the rows of each task that has enough. A row's rank is its place among its task's rows.
     """

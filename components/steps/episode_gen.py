@@ -179,7 +179,8 @@ class Assembly:
         specs = self.specs | {
             f"labels/{name}": ExtendedTensorSpec([], tf.int64, name) for name in self.way_labels
         }
-        ways, meta = self.options.ways or 1, {}
+        ways = self.options.ways or 1
+        meta: dict[str, ExtendedTensorSpec] = {}
         for part in ("features", "labels"):
             row = {spec.name: spec for key, spec in specs.items() if key.startswith(f"{part}/")}
             halves = create_meta_spec(

@@ -1,5 +1,7 @@
 """The input columns that ExampleGen keeps beside each shard, by which later steps group its rows."""
 
+from typing import Any
+
 import numpy as np
 
 from sparsefx.components.features.category import is_listed, spell
@@ -10,7 +12,7 @@ from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
 
-def transformed_contents(folder: str) -> dict:
+def transformed_contents(folder: str) -> dict[str, Any]:
     contents = files.read_json(path) if files.exists(path := files.join(folder, CONTENTS)) else {}
     if "forms" not in contents:
         raise SparsefxValueError(
@@ -24,7 +26,8 @@ def kept_column(folder: str, shard: Shard, name: str) -> Column:
     batch = load_batch(path) if files.exists(path) else {}
     if name not in batch:
         raise SparsefxValueError(
-            f"The column {quote(name)} was not kept with the examples.\n  Give every component the same config."
+            f"The column {quote(name)} was not kept with the examples.\n"
+            "  Give every component the same config."
         )
     return batch[name]
 

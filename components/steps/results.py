@@ -107,7 +107,7 @@ def execute(
             files.remove(scratch)
     for path, _ in _stamps(step.paths(settings)).items() ^ stamps.items():
         raise SparsefxValueError(f"{path} changed while {step.name} read it.\n  Run again once it is whole.")
-    seal = {
+    seal: Seal = {
         "step": step.name,
         "checksums": {name: describe_folder(outputs[name]) for name in step.outputs},
         "read": read or {},

@@ -82,7 +82,7 @@ def _mistake_in(error: BaseException) -> str | None:
 
 
 class _InThreads(beam.DoFn):
-    """Arrow, NumPy and TensorFlow release the GIL, so threads use the cores at no cost in imports or ports."""
+    """Arrow, NumPy and TensorFlow release the GIL, so threads use the cores with no imports or ports."""
 
     def __init__(self, work: Callable[..., Any], threads: int) -> None:
         self._work, self._threads = work, threads

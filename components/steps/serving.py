@@ -32,8 +32,8 @@ def serving_inputs(fields: Sequence[Fitted]) -> dict[str, Layout] | None:
                 problem = f"another feature reads the column {quote(column)} in another form"
                 fix = "Give one of the two a copy of the column."
         if problem:
-            message = f"serving/ is not written: a graph cannot repeat {field.where} exactly, since {problem}. {fix}"
-            warnings.warn(message, SparsefxWarning, stacklevel=1)
+            cause = f"a graph cannot repeat {field.where} exactly, since {problem}"
+            warnings.warn(f"serving/ is not written: {cause}. {fix}", SparsefxWarning, stacklevel=1)
             return None
     taken: set[str] = set()
     # A column that can keep its name gets the first claim to it.
@@ -75,7 +75,7 @@ def export(
     @tf.function(input_signature=[plain], autograph=False)
     def from_tensors(given: dict[str, list[tf.Tensor]]) -> dict[str, tf.Tensor]:
         return _flat(
-            transform({c: _unpadded(*given[c], s) if s.is_sparse else given[c][0] for c, s in specs.items()})
+            transform({c: _unpadded(s, *given[c]) if s.is_sparse else given[c][0] for c, s in specs.items()})
         )
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
@@ -110,7 +110,7 @@ def _plain(spec: ExtendedTensorSpec, names: list[str]) -> list[tf.TensorSpec]:
     ]
 
 
-def _unpadded(indices: tf.Tensor, values: tf.Tensor, spec: ExtendedTensorSpec) -> tf.SparseTensor:
+def _unpadded(spec: ExtendedTensorSpec, indices: tf.Tensor, values: tf.Tensor) -> tf.SparseTensor:
     at = tf.where(tf.not_equal(indices, -1))
     coordinates = tf.stack([at[:, 0], tf.gather_nd(indices, at)], axis=1)
     return tf.SparseTensor(
@@ -144,7 +144,7 @@ def _finished(tensor: Any, spec: ExtendedTensorSpec) -> Any:
 
 def _flat(features: Mapping[str, Any]) -> dict[str, tf.Tensor]:
     """A signature gives plain tensors, so a sparse feature is its three parts."""
-    flat = {}
+    flat: dict[str, tf.Tensor] = {}
     for name, tensor in features.items():
         parts = ("indices", "values", "dense_shape") if isinstance(tensor, tf.SparseTensor) else ()
         flat |= {f"{name}/{part}": getattr(tensor, part) for part in parts} or {name: tensor}

@@ -98,7 +98,7 @@ class SpecGen(_StepComponent):
 
 
 class SparseTransform(_StepComponent):
-    """Gives `transformed_examples`, and a `transform_graph` that also holds `serving/` and `vocabulary/`."""
+    """Gives `transformed_examples`, and a `transform_graph` that holds `serving/` and `vocabulary/`."""
 
     STEP = catalog.TRANSFORM
     SPEC_CLASS = _spec_class(STEP, "vocabulary")

@@ -126,7 +126,7 @@ def project(tmp_path_factory):
         "label": "intent",
         "preprocessing_fn": "extend.py:extend",
         "episodes": {"task": "intent", "ways": 3, "train_samples": 2, "val_samples": 1, "count": {"eval": 9}},
-        # M        "means": {"by": "intent", "features": ["words", "pair"], "weight": "b"},
+        "means": {"by": "intent", "features": ["words", "pair"], "weight": "b"},
     }
     (folder / "pipeline.yaml").write_text(json.dumps(config))
     return Project(folder, config, {s: m[0] for s, m in made.items()}, {s: m[1] for s, m in made.items()})

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -22,7 +23,7 @@ from sparsefx.components import (
     load_dataset,
     load_embeddings,
     load_episodes,
-    # M    load_means,
+    load_means,
     load_vocabulary,
 )
 from sparsefx.pipeline import apply
@@ -188,52 +189,10 @@ def test_tfx_leaves_the_same_output_and_records_lineage(project, out, tmp_path):
     assert {e.custom_properties["step"].string_value for e in users} >= {"SpecGen", "Transform"}
 
 
-STOCK = """
-import glob, json, numpy as np, pandas as pd, scipy.sparse, tensorflow as tf, tensorflow_transform as tft
-out, data, result = sys.argv[1:]
-found = {}
-def keep(way, features):
-    for name, tensor in features.items():
-        found[f"{way} {name}"] = tf.sparse.to_dense(tensor) if isinstance(tensor, tf.SparseTensor) else tensor
-def unflattened(outputs):
-    sparse = {key.split("/")[0] for key in outputs if "/" in key}
-    parts = {name: [outputs.pop(f"{name}/{part}") for part in ("indices", "values", "dense_shape")] for name in sparse}
-    return outputs | {name: tf.SparseTensor(*three) for name, three in parts.items()}
-def records(stage):
-    return next(iter(tf.data.TFRecordDataset(sorted(glob.glob(f"{out}/{stage}/Split-eval/*.gz")), "GZIP").batch(999)))
-
-graph = tft.TFTransformOutput(f"{out}/transform_graph")
-keep("stored", tf.io.parse_example(records("transformed_examples"), graph.transformed_feature_spec()))
-keep("graph", graph.transform_features_layer()(tf.io.parse_example(records("examples"), graph.raw_feature_spec())))
-
-table, bow = pd.read_parquet(f"{data}/eval.parquet"), scipy.sparse.load_npz(f"{data}/eval.npz")
-serving, forms = tf.saved_model.load(f"{out}/serving"), json.load(open(f"{out}/manifest.json"))["serving"]["inputs"]
-def padded(rows, filler, dtype):
-    return tf.ragged.constant([list(row) for row in rows], dtype).to_tensor(filler)
-columns = {c: tf.constant(table[c].tolist(), f["dtype"]) for c, f in forms.items() if not f["shape"]}
-columns |= {"ids": padded(table.ids, -1, tf.int64), "tags": padded(table.tags, "", tf.string)}
-coo = bow.tocoo()
-backwards = tf.SparseTensor(np.stack([coo.row, coo.col], 1)[::-1].astype(np.int64), coo.data[::-1].astype("f"), bow.shape)
-keep("transform", serving.transform(columns | {"bow": backwards}))
-lists = bow.tolil()
-plain = columns | {"bow_indices": padded(lists.rows, -1, tf.int64), "bow_values": padded(lists.data, 0, tf.float32)}
-plain["the_text"] = plain.pop("the text")
-keep("default", unflattened(serving.signatures["serving_default"](**plain)))
-def example(i):
-    row = {c: [table[c][i]] for c, f in forms.items() if not f["shape"]} | {"ids": table.ids[i], "tags": table.tags[i]}
-    row |= {"bow$sparse_indices_0": lists.rows[i], "bow$sparse_values": lists.data[i]}
-    dtypes = {c: f["dtype"] for c, f in forms.items()} | {"bow$sparse_indices_0": "int64", "bow$sparse_values": "float32"}
-    kinds = {"int64": "int64_list", "float32": "float_list", "string": "bytes_list"}
-    encoded = {c: [v.encode() if isinstance(v, str) else v for v in values] for c, values in row.items()}
-    return tf.train.Example(features={"feature": {c: {kinds[dtypes[c]]: {"value": v}} for c, v in encoded.items()}})
-serialized = tf.constant([example(i).SerializeToString() for i in range(len(table))])
-keep("examples", unflattened(serving.signatures["serving_examples"](serialized)))
-np.savez(result, **found)
-"""
-
-
 def test_stock_tensorflow_reads_and_serves_a_moved_folder_without_sparsefx(project, out, tmp_path):
-    python_without_sparsefx(STOCK, out, project.folder, tmp_path / "found.npz")
+    python_without_sparsefx(
+        Path(__file__).with_name("stock_reader.py").read_text(), out, project.folder, tmp_path / "found.npz"
+    )
     found, ours = np.load(tmp_path / "found.npz"), read_all(out, "eval")
     ours["intent"] = ours.pop("label")
     for way in ("stored", "graph", "transform", "default", "examples"):

@@ -128,7 +128,8 @@ def test_sigkill_at_any_moment_leaves_the_old_result_or_the_new(folder, orchestr
         time.sleep(seconds * ((version - chance.random()) / kills) ** 0.4)
         process.kill()
         process.communicate()
-        assert (found := version_of(folder / "out")) in (last, version)
+        found = version_of(folder / "out")
+        assert found in (last, version)
         last = found
     assert command("run", "c.yaml", *arguments, cwd=folder).returncode == 0
     assert version_of(folder / "out") == kills

@@ -8,32 +8,16 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from sparsefx.components import load_means
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
-from tests.support import LOOPBACK, assert_close, read_all, read_examples, watching, write_csv
+from tests.support import assert_close, read_all, read_examples, write_csv
 
 pytestmark = pytest.mark.flink
-
-# Beam's own worker pool listens on every interface.
-WORKER_POOL = """
-import concurrent.futures, sys, grpc
-from apache_beam.portability.api import beam_fn_api_pb2_grpc as api
-from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
-server = grpc.server(concurrent.futures.ThreadPoolExecutor())
-api.add_BeamFnExternalWorkerPoolServicer_to_server(BeamFnExternalWorkerPoolServicer(), server)
-server.add_insecure_port(f"127.0.0.1:{sys.argv[1]}")
-server.start()
-server.wait_for_termination()
-"""
-FLINK_CONFIG = """\
-rest: {bind-address: 127.0.0.1, address: 127.0.0.1}
-jobmanager: {bind-host: 127.0.0.1}
-taskmanager: {bind-host: 127.0.0.1, host: 127.0.0.1}
-"""
 
 
 def free_port():
@@ -63,17 +47,13 @@ def serving(arguments, port, folder):
 @pytest.fixture(scope="module")
 def beam_args(tmp_path_factory):
     folder, jobs, workers = tmp_path_factory.mktemp("flink"), free_port(), free_port()
-    (folder / "config.yaml").write_text(FLINK_CONFIG)
+    up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
+    assert up == {"lo"}, "Beam's Java services listen on every interface: run `make test-flink`"
     java = ["java", "-cp", f"{ROOT}/.tools/flink/*", "org.apache.beam.runners.flink.FlinkJobServerDriver"]
     java += ["--job-host=127.0.0.1", f"--job-port={jobs}", "--artifact-port=0", "--expansion-port=0"]
-    java += ["--flink-master=[local]", f"--flink-conf-dir={folder}", f"--artifacts-dir={folder}/artifacts"]
-    pool = [sys.executable, "-c", WORKER_POOL, str(workers)]
-    seen = set()
-    with (
-        serving(java, jobs, folder / "server") as server,
-        serving(pool, workers, folder / "workers") as worker,
-        watching([server.pid, worker.pid, os.getpid()], seen),
-    ):
+    java += ["--flink-master=[local]", f"--artifacts-dir={folder}/artifacts"]
+    pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main", f"--service_port={workers}"]
+    with serving(java, jobs, folder / "server"), serving(pool, workers, folder / "workers"):
         yield [
             "--runner=PortableRunner",
             f"--job_endpoint=127.0.0.1:{jobs}",
@@ -81,7 +61,6 @@ def beam_args(tmp_path_factory):
             f"--environment_config=127.0.0.1:{workers}",
             "--parallelism=2",
         ]
-    assert seen and seen <= LOOPBACK
 
 
 def test_flink_gives_the_local_result(project, out, beam_args, tmp_path):

@@ -42,7 +42,8 @@ def test_a_mistake_exits_with_2_before_beam_or_tensorflow_is_imported(folder, co
 
 
 def test_help_imports_nothing_heavy():
-    code = "del sys.modules['sparsefx']\nimport sparsefx.pipeline.cli\nprint({'numpy', 'pydantic'} & {*sys.modules})"
+    code = "del sys.modules['sparsefx']\nimport sparsefx.pipeline.cli\n"
+    code += "print({'numpy', 'pydantic'} & {*sys.modules})"
     assert python_without_sparsefx(code).strip() == "set()"
 
 

@@ -133,7 +133,7 @@ def test_values_outside_a_transforms_domain_are_refused(tmp_path, column, featur
         ("return {'a': 1 / (x['x'] - 2)}", 'row 2: feature "a" holds inf'),
         ("return {'a': x['x'][:1]}", "one row for each input row"),
         (
-            "return {'a': tf.RaggedTensor.from_row_lengths(tf.repeat(x['x'], tf.cast(x['x'], 'int32')), tf.cast(x['x'], 'int64')).to_sparse()}",
+            "return {'a': tf.ragged.range(tf.cast(x['x'], tf.int64)).to_sparse()}",
             "changes from batch to batch",
         ),
         ("return (", "f.py, line 3: SyntaxError"),
