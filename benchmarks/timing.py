@@ -30,7 +30,7 @@ def repeats(quick: bool) -> int:
 
 
 def run(command: Sequence[str], out: Path | None = None, on: Sequence[int] = (), status: int = 0) -> Cost:
-    """One run on the cores `on`, with `out` removed first. Memory is the peak of the sum over its processes."""
+    """One run on the cores `on`, with `out` removed first. Memory is summed over its processes."""
     if out:
         shutil.rmtree(out, ignore_errors=True)
     pin = (lambda: os.sched_setaffinity(0, on)) if on else None

@@ -27,7 +27,8 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
         raise SparsefxValueError(f"{out} has no split {quote(split)}. {suggest(split, manifest['splits'])}")
     splits = list(manifest["splits"]) if split is None else [split]
     concerns = [concern for concern in find_concerns(manifest) if concern.split in (None, *splits)]
-    stage, first = "", []
+    stage = ""
+    first: list[dict[str, Any]] = []
     if rows:
         from .first_rows import first_rows
 
@@ -86,7 +87,7 @@ def _table(given: overview.Table, numbers: bool = True) -> Table:
 
 def _cell(value: Any) -> str:
     if isinstance(value, dict):
-        items = [f"{key if key.isalnum() else quote(key)} {_cell(own)}" for key, own in value.items()]
+        items = [f"{key if key.isalnum() else quote(key)}={_cell(own)}" for key, own in value.items()]
         return _some(items) or "(empty)"
     if isinstance(value, list):
         return f"[{_some([_cell(item) for item in value])}]"

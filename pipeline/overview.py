@@ -57,7 +57,7 @@ def fact_table(manifest: Manifest, name: str, splits: Sequence[str]) -> Table:
         for split in splits
     ]
     keys = dict.fromkeys(key for found in facts for key in found)
-    return Table(["", *splits], [[key, *(found.get(key, "") for found in facts)] for key in keys])
+    return Table(["", *splits], [[key, *(found.get(key, "–") for found in facts)] for key in keys])
 
 
 def shares(manifest: Manifest, name: str, splits: Sequence[str]) -> list[tuple[str, list[float]]]:

@@ -49,6 +49,8 @@ def main() -> None:
         f"--direct_num_workers={given.workers}",
         # Without an image, which this runner ignores, each component first builds a package of TFX.
         "--sdk_container_image=unused",
+        # The tensorflow-data-validation for an old glibc can be imported only after tfx, in workers too.
+        "--beam_plugin=tfx",
     ]
     metadata = tfx.orchestration.metadata.sqlite_metadata_connection_config(
         os.path.join(given.out, "mlmd.db")

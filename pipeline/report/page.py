@@ -87,8 +87,9 @@ def _plot(profiles: list[Mapping[str, Any]], layout: Mapping[str, Any]) -> Plot 
         return histogram("Rows by their non-zeros, in bins that widen", counts, edges.__getitem__)
     if "values" in profiles[0]:
         counts = [[count for _, count in profile["values"]] for profile in profiles]
+        ranks = [*map(str, range(1, len(counts[0]) + 1)), ""]
         caption = f"Balance of the {len(counts[0])} commonest values, by rank"
-        return histogram(caption, counts, lambda i: str(i + 1)) if len(counts[0]) > BARS else None
+        return histogram(caption, counts, ranks.__getitem__) if len(counts[0]) > BARS else None
     counts = [profile.get("histogram", []) for profile in profiles]
     if not any(counts):
         return None

@@ -41,7 +41,7 @@ def choose(column: Survey) -> Choice:
         return Choice(reason, {"kind": "image", "shape": [*shape, 3]})
     if not column.filled_in_train:
         return Choice("it is empty in every row of train.")
-    if column.listed and column.holds_words:
+    if column.listed and column.holds_words and column.sample:
         return Choice("Lists of values, which become a multi-hot row.", {"kind": "category"})
     if len(column.counts) == 1 and column.filled == column.rows and column.rows > 1:
         return Choice("it is constant, so a model can learn nothing from it.")
@@ -79,7 +79,7 @@ def _for_numbers(column: Survey) -> Choice:
     if plain and column.whole and not column.not_dense:
         if column.name == "qid":
             return Choice("it groups rows. With `split`, `split_by: qid` keeps each group in one split.")
-        counts_up = column.rows >= FEW_ROWS and column.high - column.low < 1.1 * column.rows
+        counts_up = column.filled >= FEW_ROWS and column.high - column.low < 1.1 * column.filled
         if _distinct_share(column) > 0.9 and (_named(column, _ID_NAME) or counts_up):
             return _as_id(column)
         if _named(column, _CODE_NAME) or any(re.match(r"0\d", cell) for cell in column.sample):
@@ -116,6 +116,8 @@ def _is_jagged(column: Survey) -> bool:
 
 
 def _for_words(column: Survey) -> Choice:
+    if not column.sample:
+        return Choice("it holds neither lists of words nor arrays of numbers.")
     words = sum(len(cell.split()) for cell in column.sample) / len(column.sample)
     unspaced = sum(len(re.findall(_UNSPACED, cell)) for cell in column.sample) / len(column.sample)
     length = max(words, unspaced / 2)

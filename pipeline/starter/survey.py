@@ -110,20 +110,21 @@ class Survey:
             items = items.flatten()
         self.holds_words |= is_text(items.type) and items.null_count < len(items)
         text, filled = None, to_numpy(column.values.is_valid())
-        if not is_listed(column) or is_text(items.type):
+        if not is_listed(column) or (is_text(items.type) and not is_listed(flattened(column)[0])):
             cells, rows = flattened(column)
             text = spell(cells)
             has_text = to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text)), 0) > 0
             filled = np.bincount(rows[has_text], minlength=len(column)) > 0
-            self._add_text(text.filter(has_text), in_train[rows[has_text]])
+            self._add_text(text.filter(has_text))
         # Once a column has shown itself to be words, parsing it as numbers is wasted.
         if self.others <= self.numbers + SAMPLE and not (self.listed and self.holds_words):
-            self._add_numbers(column, text, filled, in_train)
+            self._add_numbers(column, None if is_listed(column) else text, filled, in_train)
+        if self.others and text is not None and not is_listed(column) and not self.has_terms:
+            self.has_terms = bool((matches(text, r"[\p{L}\p{N}_]{2}") & in_train).any())
         self.filled += int(filled.sum())
         self.filled_in_train += int((filled & in_train).sum())
 
-    def _add_text(self, text: pa.Array, in_train: np.ndarray) -> None:
-        self.has_terms = self.has_terms or bool((matches(text, r"[\p{L}\p{N}_]{2}") & in_train).any())
+    def _add_text(self, text: pa.Array) -> None:
         if len(self.counts) <= DISTINCT:
             # The head of a long text tells it from the others, and bounds the memory.
             counted = pc.value_counts(pc.utf8_slice_codeunits(text, 0, 200))[: DISTINCT + 1]

@@ -49,7 +49,7 @@ def write_starter(data: Sequence[str], label: str | None, config: str) -> str:
         )
 
     folder, rows = os.path.dirname(files.absolute(config)), surveys[0].rows
-    label_name, label_feature = _label_entry(by_name[label]) if label else (None, None)
+    label_name, label_feature = _label_entry(by_name[label]) if label else ("", None)
     features = _features(choices, label_name) | ({label_name: label_feature} if label_feature else {})
     candidates = "" if label else _label_candidates(choices, by_name)
     lines = [
@@ -158,7 +158,7 @@ def _name(header: str, taken: set[str]) -> str:
     return name
 
 
-def _features(choices: Mapping[str, Choice], label: str | None) -> dict[Any, Choice]:
+def _features(choices: Mapping[str, Choice], label: str) -> dict[str, Choice]:
     kept = {header: choice for header, choice in choices.items() if choice.options}
     numbers = {h: c.options for h, c in kept.items() if c.options and c.options["kind"] == "dense"}
     taken = {label.casefold()} if label else set()
@@ -171,10 +171,10 @@ def _features(choices: Mapping[str, Choice], label: str | None) -> dict[Any, Cho
         reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
         features[_name("numbers", taken)] = Choice(reason, options | {"column": list(numbers)})
         kept = {header: choice for header, choice in kept.items() if header not in numbers}
-    for header, (reason, options) in kept.items():
-        assert options
+    for header, (reason, own) in kept.items():
+        assert own
         name = _name(header, taken)
-        features[name] = Choice(reason, options | ({} if name == header else {"column": header}))
+        features[name] = Choice(reason, own | ({} if name == header else {"column": header}))
     return features
 
 

@@ -41,7 +41,7 @@ def test_rows_have_terms_with_their_weights(hostile):
     assert row["a_text"] == pytest.approx({term: w for term, w in weights if w}, abs=1e-6)
     assert (empty["a_text"], empty["渠道"], row[LABEL]) == ({}, IMAGE, TERMINAL)
     shown = inspect_folder(str(hostile / "out"), "eval", rows=2)
-    assert "word1 0." in shown and "<unknown>" in shown and "\x1b[2J" not in shown
+    assert "word1=0." in shown and "<unknown>" in shown and "\x1b[2J" not in shown
 
 
 def test_an_applied_folder_shows_its_unknown_label(hostile):

@@ -174,6 +174,16 @@ def test_tables_of_every_format(name):
     assert kinds(init(name, label="y")) == expected
 
 
+def test_lists_and_mixed_types():
+    rows = [
+        {"none": [], "grid": [[1, 2], [3, i]], "ragged": [1] * (i % 3), "mixed": i % 5 if i % 9 else "x"}
+        | {"rare": 5 if i == 7 else None, "nested": [["a"], ["b"]], "nulls": [None]}
+        for i in range(ROWS)
+    ]
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert kinds(init("a.jsonl")) == dict.fromkeys(["grid", "mixed", "rare"], "dense")
+
+
 def test_matrices_of_every_format():
     matrix, labels = scipy.sparse.random(ROWS, 9, 0.3, "csr", random_state=0), np.arange(ROWS) % 2
     dump_svmlight_file(matrix, labels, "a.svm", query_id=np.arange(ROWS) // 5)
