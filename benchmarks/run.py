@@ -48,7 +48,7 @@ def format_table(rows: list[dict]) -> str:
             *(_cost(row[side], row["unit"]) for side in ("ours", "theirs")),
             "" if ratio is None else f"{_digits(ratio)}×",
             "" if target is None else f"{_digits(target)}×",
-            "" if target is None else "yes" if row["theirs"] >= target * row["ours"] else "no",
+            "" if target is None or ratio is None else "yes" if ratio >= target else "no",
         ]
         lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
     return "\n".join(lines)
@@ -59,7 +59,7 @@ def _digits(value: float) -> str:
 
 
 def _cost(value: float, unit: str) -> str:
-    return f"{_digits(value * 1000)} ms" if unit == "s" and value < 0.1 else f"{_digits(value)} {unit}"
+    return f"{_digits(value * 1000)} ms" if unit == "s" and abs(value) < 0.1 else f"{_digits(value)} {unit}"
 
 
 def _parse() -> tuple[argparse.Namespace, Workload]:
