@@ -28,29 +28,27 @@ def main(data, work):
         "features": {"words": {"kind": "text", "column": "text", "weighting": "tfidf"}},
         "label": "category",
     }
-    rows = run(config, out).manifest["splits"]["train"]["rows"]
-    sizes = [len(range(client, rows, CLIENTS)) for client in range(CLIENTS)]
+    run(config, out)
+    batches = list(load_dataset(out, batch_size=64, shuffle=True, seed=0))
+    clients = [batches[client::CLIENTS] for client in range(CLIENTS)]
+    sizes = [sum(len(labels) for _, labels in client) for client in clients]
 
     def model_fn():
         inputs = keras_inputs(load_specs(out))
         scores = SparseDense(len(load_vocabulary(out, "category")), kernel_initializer="zeros")
         model = keras.Model(inputs, scores(inputs["words"]))
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        model.compile(keras.optimizers.SGD(20.0), loss, metrics=["accuracy"])
+        model.compile(keras.optimizers.SGD(60.0), loss, metrics=["accuracy"])
         return model
 
-    def update(model, server, dataset):
+    def update(model, server, client):
         """What one epoch on a client's rows adds to the server's weights."""
         model.set_weights(server)
-        for features, labels in dataset:
+        for features, labels in client:
             model.train_on_batch(features, labels)
         return [new - old for new, old in zip(model.get_weights(), server, strict=True)]
 
     for name, encoder in {"identity": identity(), "8 bits": uniform_quantization(8)}.items():
-        clients = [
-            load_dataset(out, batch_size=64, shuffle=True, seed=client, shard=(client, CLIENTS))
-            for client in range(CLIENTS)
-        ]
         process = build_encoded_mean_process_from_model(model_fn, lambda weight, chosen=encoder: chosen)
         model, state, sent = model_fn(), process.initialize(), 0
         server = model.get_weights()

@@ -14,7 +14,7 @@ import tensorflow as tf
 from sparsefx.components import SparseDense, load_episodes, load_vocabulary
 from sparsefx.pipeline import run
 
-WAYS, INNER_STEPS, INNER_RATE = 5, 5, 1.0
+WAYS, INNER_STEPS, INNER_RATE, OUTER_RATE = 5, 5, 5.0, 0.3
 
 
 def main(data, work):
@@ -37,9 +37,10 @@ def main(data, work):
 
     keras.utils.set_random_seed(0)
     words = keras.Input([len(load_vocabulary(out, "words"))], sparse=True)
-    model = keras.Model(words, keras.layers.Dense(WAYS)(SparseDense(64, activation="relu")(words)))
-    optimizer = keras.optimizers.Adam(0.003)
-    optimizer.build(model.trainable_weights)
+    embed = SparseDense(64, use_bias=False, kernel_initializer=keras.initializers.RandomNormal(stddev=0.125))
+    # The ways are numbered anew in each episode, so the head always starts at zero, and at chance.
+    head = keras.layers.Dense(WAYS, use_bias=False, kernel_initializer="zeros")
+    model = keras.Model(words, head(embed(words)))
 
     def score(weights, words, labels):
         """The loss's gradients and the accuracy, with `weights` in place of the model's own."""
@@ -58,8 +59,8 @@ def main(data, work):
             gradients, _ = score(weights, features["train/words"], labels["train/category"])
             weights = [w - INNER_RATE * g for w, g in zip(weights, gradients, strict=True)]
         gradients, accuracy = score(weights, features["val/words"], labels["val/category"])
-        if learn:  # First order: the gradient at the adapted weights moves the initial ones.
-            optimizer.apply(gradients, model.trainable_weights)
+        if learn:  # First order: the gradient at the adapted weights moves the initial embedding.
+            embed.kernel.assign_sub(OUTER_RATE * gradients[0])
         return accuracy
 
     def report(name, steps):

@@ -16,6 +16,7 @@ from .entries import Entries, entries_of, is_one_row, is_sparse, is_sparse_list
 from .nests import Path, as_tensor, flatten, map_nest, name_path, plain
 
 
+@tf.autograph.experimental.do_not_convert
 def from_generator(generator: Any, *, output_signature: Any = None, args: Any = None) -> tf.data.Dataset:
     """`tf.data.Dataset.from_generator` whose items and arguments may be scipy matrices.
 

@@ -16,6 +16,7 @@ _UNBATCHED_ROWS, _UNBATCHED_VALUES = 256, 1 << 20
 _unconverted = tf.autograph.experimental.do_not_convert
 
 
+@_unconverted
 def from_tensor_slices(
     tensors: Any, *, batch_size: int | None = None, shuffle: bool = False, seed: int | None = None
 ) -> tf.data.Dataset:
@@ -49,7 +50,7 @@ def from_tensor_slices(
     def fetch_scalars(_: tf.Tensor, row: Any) -> Any:
         return map_nest(lambda path, x: scalars[path].scalar(x) if path in scalars else x, row)
 
-    dataset = _row_numbers(rows, size, reading).map(gather)
+    dataset = _row_numbers(rows, size, reading).map(gather, tf.data.AUTOTUNE, deterministic=True)
     dataset = dataset if batch_size else dataset.unbatch()
     if scalars:  # Beside its number, a row reaches the function whole even if it is a tuple.
         dataset = dataset.enumerate().map(_unconverted(fetch_scalars))
@@ -169,7 +170,8 @@ class _Sparse:
             limits=tf.gather(self._indptr, ids + 1),
             deltas=tf.constant(1, tf.int64),
         )
-        rows = tf.searchsorted(splits[1:], tf.range(splits[-1]), "right", tf.int64)
+        # Counting the rows that have ended is several times quicker than tf.repeat or a search.
+        rows = tf.cumsum(tf.scatter_nd(splits[1:, None], tf.ones_like(ids), splits[-1:] + 1))[:-1]
         batch = tf.SparseTensor(
             tf.concat([rows[:, None], tf.gather(self._indices, at)], axis=1),
             tf.gather(self._values, at),
