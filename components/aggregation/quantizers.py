@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -9,7 +10,7 @@ import scipy.linalg
 from .encoders import Encoder, Payload, check_finite, check_whole
 
 _CACHED_VALUES = 1 << 15
-_LARGEST_BLOCK, _LARGEST_FACTOR = 1 << 15, 32
+_LARGEST_BLOCK, _LARGEST_FACTOR = 1 << 12, 32
 
 
 def uniform_quantization(bits: int, *, seed: int = 0) -> Encoder:
@@ -31,7 +32,7 @@ class Uniform(Encoder):
         ends, top = np.array([values.min(), values.max()]), 2**self.bits - 1
         low, step = self._grid(ends)
         check_finite(step)
-        codes = np.zeros(len(values), np.uint8 if self.bits <= 8 else np.uint16)
+        codes: Any = np.zeros(len(values), np.uint8 if self.bits <= 8 else np.uint16)
         for start in range(0, len(values) if step else 0, _CACHED_VALUES):
             scaled = np.subtract(values[start : start + _CACHED_VALUES], low, dtype=np.float64)
             scaled /= step
@@ -90,13 +91,16 @@ def _rotate(values: np.ndarray, block: int) -> np.ndarray:
     """Each block times the orthonormal Hadamard matrix, which is its own inverse.
 
     That matrix is a Kronecker product of small ones, and BLAS applies those faster than NumPy's butterflies.
+    Each product is too small for BLAS to start threads, which stall when the cores are busy.
     """
     inner = 1
     while inner < block:
         factor = min(block // inner, _LARGEST_FACTOR)
         matrix = _matrix(factor, values.dtype)
         values = (
-            values.reshape(-1, factor) @ matrix if inner == 1 else matrix @ values.reshape(-1, factor, inner)
+            values.reshape(-1, block // factor, factor) @ matrix
+            if inner == 1
+            else matrix @ values.reshape(-1, factor, inner)
         )
         inner *= factor
     return values.reshape(-1)

@@ -146,7 +146,8 @@ def stored_spec(name: str, column: Entries | Nested) -> ExtendedTensorSpec:
 
 def to_lists(columns: Columns, specs: Mapping[str, ExtendedTensorSpec]) -> dict[str, Lists]:
     """What `encode_examples` takes. A column goes by its spec's key, or else by its name."""
-    lists, unused = {}, set(columns)
+    lists: dict[str, Lists] = {}
+    unused = set(columns)
     for key, spec in specs.items():
         name = key if key in columns else wire_name(key, spec)
         if name in columns:

@@ -161,7 +161,7 @@ class _Leaf:
 
     def __init__(self, path: Path, spec: tf.TypeSpec) -> None:
         self._path, self._spec = path, spec
-        self._shape = getattr(spec, "shape", None)
+        self._shape: Any = getattr(spec, "shape", None)
 
     def arrays(self, value: Any, number: int) -> Any:
         """Copies, since a generator may write to its arrays again while TensorFlow holds them."""

@@ -59,7 +59,7 @@ def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "trai
                 shard: Any = write_shard(work, f"examples/{shard_path(split, index)}", encode_examples(part))
                 checksums[shard["path"]] = {key: shard.pop(key) for key in ("bytes", "sha256")}
                 shards.append(shard)
-            manifest = {
+            manifest: Manifest = {
                 "sparsefx_version": importlib.metadata.version("sparsefx"),
                 "splits": splits | {split: {"rows": rows, "shards": {"raw": shards}}},
                 "label": None,
