@@ -25,7 +25,7 @@ PUBLISHED = "published.json"
 class Published(types.Artifact):
     """A copy of the manifest that was published."""
 
-    TYPE_NAME = "SparsefxManifest"
+    TYPE_NAME = "sparsefx.Manifest"
 
 
 class _Spec(ComponentSpec):

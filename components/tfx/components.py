@@ -23,11 +23,11 @@ with keeping_keras():
 class Vocabulary(types.Artifact):
     """A folder with `<name>.txt` for each feature or label that has terms."""
 
-    TYPE_NAME = "SparsefxVocabulary"
+    TYPE_NAME = "sparsefx.Vocabulary"
 
 
 class Means(types.Artifact):
-    TYPE_NAME = "SparsefxMeans"
+    TYPE_NAME = "sparsefx.Means"
 
 
 ARTIFACT_TYPES = {
@@ -78,7 +78,7 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
 
 
 class SparseExampleGen(_StepComponent):
-    """Gives `examples` and `vocabulary`: from the config's `input`, or from a stock ExampleGen's `examples`."""
+    """Gives `examples` and `vocabulary`, from `input` in the config or a stock ExampleGen's `examples`."""
 
     STEP = catalog.EXAMPLE_GEN
     SPEC_CLASS = _spec_class(STEP, "source")
@@ -98,7 +98,7 @@ class SpecGen(_StepComponent):
 
 
 class SparseTransform(_StepComponent):
-    """Gives `transformed_examples`, and a `transform_graph` that holds `serving/` and `vocabulary/`."""
+    """Gives `transformed_examples`, and a `transform_graph` with `serving/` and `vocabulary/`."""
 
     STEP = catalog.TRANSFORM
     SPEC_CLASS = _spec_class(STEP, "vocabulary")

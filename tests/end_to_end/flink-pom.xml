@@ -8,7 +8,7 @@
   <dependencies>
     <dependency>
       <groupId>org.apache.beam</groupId>
-      <artifactId>beam-runners-flink-2.0</artifactId>
+      <artifactId>beam-runners-flink-1.20</artifactId>
       <version>2.77.0</version>
     </dependency>
     <dependency>

@@ -1,0 +1,69 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.conftest import ROOT
+
+PACKAGES = ("schemas", "components", "pipeline")
+
+
+def call(*arguments, cwd=None):
+    done = subprocess.run(list(map(str, arguments)), cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = tmp_path_factory.mktemp("source")
+    for name in PACKAGES:
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        ".",
+        cwd=source,
+    )
+    return next(source.glob("*.whl"))
+
+
+def test_the_wheel_holds_every_file(wheel):
+    paths = [
+        path
+        for name in PACKAGES
+        for path in (ROOT / name).rglob("*")
+        if path.is_file() and path.suffix != ".pyc"
+    ]
+    held = {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("sparsefx/")}
+    assert held == {f"sparsefx/{path.relative_to(ROOT)}" for path in paths}
+
+
+@pytest.mark.slow
+def test_the_base_install_runs_the_demo_outside_the_checkout_without_tfx(wheel, tmp_path):
+    uv, python = ROOT / ".tools/uv/bin/uv", tmp_path / "venv/bin/python"
+    call(uv, "venv", "--python", sys.executable, tmp_path / "venv")
+    for source in (wheel, f"git+file://{ROOT}"):
+        call(
+            uv,
+            "pip",
+            "install",
+            "--python",
+            python,
+            "--compile-bytecode",
+            "--reinstall-package",
+            "sparsefx",
+            source,
+        )
+        shown = call(python.with_name("sparsefx"), "demo", cwd=tmp_path)
+        assert "direct orchestrator" in shown and "Held-out accuracy: 0." in shown
+        shutil.rmtree(tmp_path / "out")
