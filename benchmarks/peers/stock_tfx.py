@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -19,6 +20,13 @@ def listen_on_loopback() -> None:
         return made
 
     grpc.server = server
+
+
+def import_tfx_in_workers(folder: Path) -> None:
+    """The tensorflow-data-validation for an old glibc can be imported only after tfx."""
+    folder.mkdir(parents=True)
+    (folder / "sitecustomize.py").write_text("import tfx\n")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
 def main() -> None:
@@ -49,13 +57,12 @@ def main() -> None:
         f"--direct_num_workers={given.workers}",
         # Without an image, which this runner ignores, each component first builds a package of TFX.
         "--sdk_container_image=unused",
-        # The tensorflow-data-validation for an old glibc can be imported only after tfx, in workers too.
-        "--beam_plugin=tfx",
     ]
     metadata = tfx.orchestration.metadata.sqlite_metadata_connection_config(
         os.path.join(given.out, "mlmd.db")
     )
     listen_on_loopback()
+    import_tfx_in_workers(Path(given.out, "site"))
     tfx.orchestration.LocalDagRunner().run(
         tfx.dsl.Pipeline(
             "stock",
