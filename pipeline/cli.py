@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import gc
 import os
 import sys
 import traceback
@@ -143,4 +144,12 @@ def verify(folder: str) -> str:
 
 
 def main() -> None:
-    cli(prog_name="sparsefx")
+    # The imports make millions of objects and no garbage, and collecting after every 700 costs seconds.
+    gc.set_threshold(200_000, 20, 100)
+    if {"run", "apply"} & set(sys.argv[1:3]):
+        # tf.Transform sets this anyway. Set first, it saves TensorFlow importing Keras 3, which no step uses.
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+    try:
+        cli(prog_name="sparsefx")
+    finally:
+        gc.freeze()

@@ -200,7 +200,8 @@ class Dense(Feature):
 
     def statistic_shapes(self, fitted: Fitted) -> dict[str, list[int]]:
         needed = self.scale in ("z_score", "min_max") or self.missing == "mean"
-        return dict.fromkeys(("fill", "shift", "spread"), fitted.layout["shape"]) if needed else {}
+        shape: list[int] = fitted.layout["shape"]
+        return dict.fromkeys(("fill", "shift", "spread"), shape) if needed else {}
 
     def statistics(self, train: Tally, fitted: Fitted) -> dict[str, np.ndarray]:
         """Missing cells count as their fill, as when an imputer stands before a scaler."""

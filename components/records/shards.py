@@ -17,6 +17,8 @@ from .examples import binary, boundaries, concatenate, headers, lengths
 CONTENTS = "contents.json"
 """In a step's folder of shards: its `splits`, and what else later steps need to know."""
 
+_LENGTH = struct.Struct("<Q")
+
 
 class Shard(TypedDict):
     """A shard's entry in the manifest. `path` starts at the folder that holds the splits."""
@@ -60,16 +62,21 @@ def sidecar_path(folder: str, kind: str, shard_path: str) -> str:
     return files.join(folder, kind, shard_path.removesuffix(".gz"))
 
 
-def read_shard(folder: str, shard: Shard) -> Any:
-    """The first `rows` records of a shard, as a string tensor."""
-    import tensorflow as tf
-
-    records = tf.data.TFRecordDataset(files.join(folder, shard["path"]), "GZIP")
-    return records.batch(shard["rows"], drop_remainder=True).take(1).get_single_element()
+def read_shard(folder: str, shard: Shard) -> list[bytes]:
+    """The first `rows` records of a shard. gzip checks them. tf.data takes several times as long."""
+    data = isal_zlib.decompress(
+        files.read_bytes(files.join(folder, shard["path"])), 31, shard["unpacked_bytes"]
+    )
+    records, start, length_at = [], 12, _LENGTH.unpack_from
+    for _ in range(shard["rows"]):
+        end = start + length_at(data, start - 12)[0]
+        records.append(data[start:end])
+        start = end + 16
+    return records
 
 
 def _header(length: int) -> bytes:
-    size = struct.pack("<Q", length)
+    size = _LENGTH.pack(length)
     return size + struct.pack("<I", _masked(google_crc32c.value(size)))
 
 

@@ -75,7 +75,7 @@ def analyze(
 
 
 def _decode(folder: str, schema: bytes, shard: Shard) -> Any:
-    return ExamplesToRecordBatchDecoder(schema).DecodeBatch(read_shard(folder, shard).numpy().tolist())
+    return ExamplesToRecordBatchDecoder(schema).DecodeBatch(read_shard(folder, shard))
 
 
 def _in_batches(batch: Any) -> Iterator[Any]:

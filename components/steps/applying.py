@@ -69,7 +69,7 @@ class Application:
     fields: Sequence[Fitted]
     source: str
 
-    def transform(self, records: tf.Tensor, split: str, start: int) -> dict[str, Any]:
+    def transform(self, records: list[bytes], split: str, start: int) -> dict[str, Any]:
         raw = parse_examples(
             records, {field.name: spec_of(field.name, field.layout) for field in self.fields}
         )

@@ -162,7 +162,7 @@ class Plan:
         ordered, records = tasks[order], read_shard(self.source, self.shards[index])
         for block, slots, wanted, ranks in requests:
             rows = order[np.searchsorted(ordered, wanted) + ranks]
-            yield (self.split, block), (slots, tf.gather(records, rows).numpy().tolist())
+            yield (self.split, block), (slots, [records[row] for row in rows])
 
 
 @dataclasses.dataclass(frozen=True)

@@ -37,7 +37,7 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
         pieces = divide(pieces, config, runner)
 
     vocabularies = fit_vocabularies(pieces, fields, runner)
-    fields = [f.with_layout(f.feature.fit(terms, f)) for f, terms in zip(fields, vocabularies, strict=True)]
+    fields = [field.with_layout(field.feature.fit(vocabularies[field.name], field)) for field in fields]
     contents = Encoding(fields, config.labels, kept, folder).run(pieces, runner) | {
         "layouts": {field.name: field.layout for field in fields},
         "options": {field.name: storable_options(field.options.raw_options()) for field in fields},

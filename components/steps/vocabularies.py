@@ -3,7 +3,7 @@
 import functools
 import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -14,7 +14,9 @@ from sparsefx.components.features import Fitted
 from sparsefx.components.records.examples import binary, boundaries
 from sparsefx.components.sources.staging import load_batch
 from sparsefx.components.text.counting import TermCounts
-from sparsefx.components.text.fitting import FitVocabulary
+from sparsefx.components.text.fitting import DistinctTerms, FitVocabulary, prunes, sorted_terms
+from sparsefx.components.text.options import CountOptions
+from sparsefx.components.text.vocabulary import term_statistics
 from sparsefx.schemas import files
 
 from . import progress
@@ -22,36 +24,57 @@ from .pieces import Piece
 from .runner import Runner
 
 
+class _Wanted(NamedTuple):
+    """One vocabulary of one feature."""
+
+    name: str
+    scope: str
+    options: CountOptions
+    where: str
+    path: str
+
+
 def fit_vocabularies(
     pieces: list[Piece], fields: Sequence[Fitted], runner: Runner
-) -> list[dict[str, pa.Array]]:
+) -> dict[str, dict[str, pa.Array]]:
     """For each feature, the sorted terms of each vocabulary that it asks for."""
-    paths = [
-        {
-            scope: files.join(runner.scratch, "vocabularies", f"{i}-{scope}")
-            for scope in field.feature.vocabularies()
-        }
+    wanted = [
+        _Wanted(field.name, scope, options, field.where, files.join(runner.scratch, "terms", f"{i}-{scope}"))
         for i, field in enumerate(fields)
+        for scope, options in field.feature.vocabularies().items()
     ]
-    jobs = [(p["path"], p["split"]) for p in pieces if any(_counted(field, p["split"]) for field in fields)]
-    if jobs:
-        wanted = {path for path, _ in jobs}
-        progress.listener.phase_started("counting", sum(p["rows"] for p in pieces if p["path"] in wanted))
+    counted = [piece for piece in pieces if any(_counted(field, piece["split"]) for field in fields)]
+    if counted:
+        progress.listener.phase_started("counting", sum(piece["rows"] for piece in counted))
         with runner.pipeline() as pipeline:
-            counts = runner.each(pipeline, "Count", jobs, functools.partial(_count, fields))
-            for i, field in enumerate(fields):
-                for scope, options in field.feature.vocabularies().items():
-                    _ = (
-                        counts
-                        | f"Select{i}{scope}" >> beam.FlatMap(_select, field.name, scope)
-                        | f"Fit{i}{scope}" >> FitVocabulary(options, field.where)
-                        | f"Save{i}{scope}" >> beam.Map(_save_terms, paths[i][scope])
-                    )
-    return [{scope: _read_terms(_open(path)) for scope, path in scopes.items()} for scopes in paths]
+            jobs = [(piece["path"], piece["split"]) for piece in counted]
+            _fit(runner.each(pipeline, "Count", jobs, functools.partial(_count, fields)), wanted)
+    found: dict[str, dict[str, pa.Array]] = {field.name: {} for field in fields}
+    for one in wanted:
+        found[one.name][one.scope] = _read_terms(_open(one.path))
+    return found
+
+
+def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
+    for i, one in enumerate(wanted):
+        if prunes(one.options):
+            _ = (
+                counts
+                | f"Select{i}" >> beam.FlatMap(_select, one)
+                | f"Fit{i}" >> FitVocabulary(one.options, one.where)
+                | f"Save{i}" >> beam.Map(_save_terms, one.path)
+            )
+    if whole := [one for one in wanted if not prunes(one.options)]:
+        _ = (
+            counts
+            | beam.FlatMap(_statistics, whole).with_output_types(tuple[int, Any])
+            | beam.CombinePerKey(DistinctTerms())
+            | beam.Map(_save_whole, whole)
+        )
 
 
 def _counted(field: Fitted, split: str) -> bool:
-    return bool({"all", split if split == "train" else "all"} & field.feature.vocabularies().keys())
+    return any(scope in ("all", split) for scope in field.feature.vocabularies())
 
 
 def _count(fields: Sequence[Fitted], job: tuple[str, str]) -> tuple[str, dict[str, TermCounts]]:
@@ -67,9 +90,19 @@ def _count(fields: Sequence[Fitted], job: tuple[str, str]) -> tuple[str, dict[st
     return split, found
 
 
-def _select(counted: tuple[str, dict[str, TermCounts]], name: str, scope: str) -> list[TermCounts]:
+def _select(counted: Any, wanted: Any) -> list[TermCounts]:
     split, found = counted
-    return [found[name]] if scope in ("all", split) else []
+    return [found[wanted.name]] if wanted.scope in ("all", split) else []
+
+
+def _statistics(counted: Any, wanted: Any) -> list[tuple[int, Any]]:
+    selected = ((i, one, counts) for i, one in enumerate(wanted) for counts in _select(counted, one))
+    return [(i, term_statistics(counts, one.options)) for i, one, counts in selected]
+
+
+def _save_whole(keyed: Any, wanted: Any) -> None:
+    one = wanted[keyed[0]]
+    _save_terms(sorted_terms(keyed[1], one.options, one.where), one.path)
 
 
 def kept_counts(piece_path: str, position: int) -> TermCounts | None:

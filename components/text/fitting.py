@@ -4,6 +4,8 @@ Terms are shuffled in buckets by a hash, and each bucket is added up and pruned 
 carries its number of rows to every bucket, so shares of rows need no pass of their own.
 """
 
+import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -126,3 +128,37 @@ def _sort(survivors: Survivors, options: CountOptions, where: str) -> pa.LargeSt
     if not len(statistics.terms):
         raise refuse_empty(found, statistics.rows, options, where)
     return statistics.terms.take(arrays.sort_order(statistics.terms))
+
+
+def prunes(options: CountOptions) -> bool:
+    keeps_all = type(options.min_df) is int and options.min_df == 1 and repr(options.max_df) == "1.0"
+    return not keeps_all or options.max_features is not None
+
+
+class DistinctTerms(beam.CombineFn):
+    """The union of `TermStatistics`, of which `sorted_terms` makes a vocabulary that nothing prunes.
+
+    All terms end on one worker in any case. One keyed combine then serves any number of features, where
+    each `FitVocabulary` adds stages.
+    """
+
+    def create_accumulator(self) -> list[TermStatistics]:
+        return []
+
+    def add_input(self, parts: list[TermStatistics], part: TermStatistics) -> list[TermStatistics]:
+        parts.append(part)
+        if sum(len(later.terms) + 1000 for later in parts[1:]) < max(HELD_TERMS, len(parts[0].terms)):
+            return parts
+        merged = merge(parts)[0]
+        # Past the limit the fit fails, and holding more would only cost memory.
+        return [merged.take(np.arange(min(len(merged.terms), limits.VOCABULARY_TERMS + 1)))]
+
+    def merge_accumulators(self, accumulators: Iterable[list[TermStatistics]]) -> list[TermStatistics]:
+        return functools.reduce(self.add_input, itertools.chain.from_iterable(accumulators), [])
+
+    def extract_output(self, parts: list[TermStatistics]) -> TermStatistics:
+        return merge(parts)[0]
+
+
+def sorted_terms(statistics: TermStatistics, options: CountOptions, where: str) -> pa.LargeStringArray:
+    return _sort((len(statistics.terms), statistics.take(prune(statistics, options, where))), options, where)

@@ -19,6 +19,14 @@ from tests.support import assert_close, read_all, read_examples, write_csv
 
 pytestmark = pytest.mark.flink
 
+# One process for all jobs, so that TensorFlow is imported once.
+WORKER_POOL = """
+import sys
+from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
+_, server = BeamFnExternalWorkerPoolServicer.start(port=int(sys.argv[1]))
+server.wait_for_termination()
+"""
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -52,7 +60,7 @@ def beam_args(tmp_path_factory):
     java = ["java", "-cp", f"{ROOT}/.tools/flink/*", "org.apache.beam.runners.flink.FlinkJobServerDriver"]
     java += ["--job-host=127.0.0.1", f"--job-port={jobs}", "--artifact-port=0", "--expansion-port=0"]
     java += ["--flink-master=[local]", f"--artifacts-dir={folder}/artifacts"]
-    pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main", f"--service_port={workers}"]
+    pool = [sys.executable, "-c", WORKER_POOL, str(workers)]
     with serving(java, jobs, folder / "server"), serving(pool, workers, folder / "workers"):
         yield [
             "--runner=PortableRunner",
