@@ -32,10 +32,10 @@ test-flink: setup .tools/flink/ready
 bench: setup
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
-COMPILE := $(UV) pip compile -q pyproject.toml --all-extras --python-version 3.11 --no-header --no-annotate
+COMPILE := $(UV) pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate
 pins: $(UV)
-	$(COMPILE) --python-platform x86_64-manylinux_2_39 -o pins/standard.txt
-	$(COMPILE) --python-platform x86_64-manylinux_2_31 --override overrides.txt -o pins/old-glibc.txt
+	$(COMPILE) -o pins/standard.txt
+	$(COMPILE) --override overrides.txt -o pins/old-glibc.txt
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv

@@ -71,7 +71,10 @@ def analyze(
     with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
         read = shards if function else [{**shards[0], "rows": 1}]
         batches = runner.each(pipeline, "Decode", read, decode) | beam.FlatMap(_in_batches)
-        _ = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn) | tft_beam.WriteTransformFn(folder)
+        saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
+        # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
+        _ = saved | beam.Map(files.link_tree, files.join(folder, "transform_fn"))
+        _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)
 
 
 def _decode(folder: str, schema: bytes, shard: Shard) -> Any:
