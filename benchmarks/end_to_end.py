@@ -37,8 +37,9 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
         best = min(trials, key=trials.__getitem__)
         stock = median([trials[best], *(run(small.stock_tfx(best), small.out) for _ in range(times - 1))])
         yield from compare(_what(small), _stock(best), ours[small], stock, 4)
-        stock = run(large.stock_tfx(len(cores())), large.out)
-        yield from compare(_what(large), _stock(len(cores())) + ", one run", ours[large], stock, 10)
+        trials = {n: run(large.stock_tfx(n), large.out) for n in trials}
+        best = min(trials, key=trials.__getitem__)
+        yield from compare(_what(large), _stock(best) + ", one run", ours[large], trials[best], 10)
 
 
 def _what(job: Job) -> str:
