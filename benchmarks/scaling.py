@@ -11,7 +11,13 @@ from sparsefx.schemas.manifest import read_manifest
 from .timing import compare, cores, in_turns, repeats, row, run
 from .workload import WORDNET, Job, Workload
 
-IMPORTS = [sys.executable, "-c", "import apache_beam, scipy.sparse, tensorflow, tensorflow_transform"]
+# With the command line's own settings, or too much would be taken off.
+IMPORTS = [
+    sys.executable,
+    "-c",
+    "import gc, os; gc.set_threshold(200_000, 20, 100); os.environ['TF_USE_LEGACY_KERAS'] = '1'\n"
+    "import apache_beam, scipy.sparse, tensorflow, tensorflow_transform; gc.freeze()",
+]
 
 
 def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:

@@ -12,8 +12,9 @@ from sparsefx.components.records.folder import PRIVATE, check_ours, claim
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import plan_source
 from sparsefx.components.steps import progress
+from sparsefx.components.steps.isolation import keeping_keras, recording_warnings
 from sparsefx.components.steps.raw import callable_marks
-from sparsefx.components.steps.results import describe_folder, keeping_keras, recording_warnings
+from sparsefx.components.steps.results import describe_folder
 from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Manifest, check_file, read_manifest

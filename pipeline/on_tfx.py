@@ -3,13 +3,12 @@
 import os
 from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
 from sparsefx.components.config.loading import ConfigLike, load_config, refuse_callables
 from sparsefx.components.config.model import Config
 from sparsefx.components.records.folder import PRIVATE, check_ours
 from sparsefx.components.steps.beam_args import is_local
-from sparsefx.components.steps.results import keeping_keras
+from sparsefx.components.steps.isolation import keeping_keras, restoring
 from sparsefx.components.tfx.installation import require_tfx
 from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxValueError
@@ -86,6 +85,7 @@ def run_on_tfx(config: Config, out: str, workers: int | None, beam_args: Sequenc
 
         from .publisher import PUBLISHED
 
-        with mock.patch.dict(os.environ, {WORKERS_VARIABLE: str(workers)} if workers else {}):
+        with restoring(WORKERS_VARIABLE):
+            os.environ.update({WORKERS_VARIABLE: str(workers)} if workers else {})
             LocalDagRunner().run(pipeline)
     remove_old_results(root, set(files.read_json(files.join(out, PRIVATE, PUBLISHED)).values()))

@@ -8,7 +8,7 @@ import warnings
 import pytest
 from click.testing import CliRunner
 
-from sparsefx.components.steps.results import keeping_keras
+from sparsefx.components.steps.isolation import keeping_keras
 from sparsefx.pipeline.cli import cli
 from tests.conftest import ROOT
 

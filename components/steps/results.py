@@ -14,18 +14,18 @@ import os
 import pathlib
 import time
 import uuid
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sparsefx.components
 import sparsefx.schemas
 from sparsefx.schemas import files
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning
+from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import describe_file, find_damage
 
 from . import progress
 from .catalog import Folders, Settings, Step
+from .isolation import keeping_keras, recording_warnings
 
 Seal = dict[str, Any]
 
@@ -136,32 +136,3 @@ def describe_folder(folder: str) -> dict[str, Any]:
 def _stamps(paths: list[str]) -> dict[str, Any]:
     stats = {path: os.stat(path) for path in paths if os.path.exists(path)}
     return {path: (stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()}
-
-
-@contextlib.contextmanager
-def keeping_keras() -> Iterator[None]:
-    """Importing tf.Transform or TFX sets a variable that would turn the caller's `tf.keras` into Keras 2."""
-    before = os.environ.get("TF_USE_LEGACY_KERAS")
-    try:
-        yield
-    finally:
-        os.environ.pop("TF_USE_LEGACY_KERAS", None)
-        os.environ.update({} if before is None else {"TF_USE_LEGACY_KERAS": before})
-
-
-@contextlib.contextmanager
-def recording_warnings() -> Iterator[list[str]]:
-    """Collects our distinct warnings, and lets those of libraries through."""
-    messages: list[str] = []
-    with warnings.catch_warnings():
-        show = warnings.showwarning
-
-        def record(message: Any, category: type[Warning], *rest: Any) -> None:
-            if not issubclass(category, SparsefxWarning):
-                show(message, category, *rest)
-            elif str(message) not in messages:
-                messages.append(str(message))
-
-        warnings.showwarning = record  # type: ignore[assignment]
-        warnings.simplefilter("always", SparsefxWarning)
-        yield messages

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from sparsefx.components.config.loading import ConfigLike, load_config, refuse_callables
 from sparsefx.components.steps import catalog
-from sparsefx.components.steps.results import keeping_keras
+from sparsefx.components.steps.isolation import keeping_keras
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
 from .installation import require_tfx

@@ -29,7 +29,9 @@ def huge_image(folder):
 
 def huge_member(folder):
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (2**30, 2**6)})
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": (2**30, 2**6)}
+    )
     with zipfile.ZipFile(folder / "a.npz", "w") as archive:
         archive.writestr("x.npy", header.getvalue())
         archive.filelist[0].file_size = 2**39

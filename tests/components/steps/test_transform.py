@@ -158,3 +158,15 @@ def test_examples_that_were_made_with_other_options_are_refused(tmp_path):
         run_step(
             TRANSFORM, config | {"features": {"t": {"kind": "text", "lowercase": False}}}, tmp_path, folders
         )
+
+
+def test_an_embedding_table_is_a_variable_and_no_part_of_a_graph(tmp_path):
+    table = np.random.default_rng(0).normal(size=(1000, 500)).astype(np.float32)
+    (tmp_path / "v.txt").write_text(
+        "".join(f"w{i} {' '.join(map(str, row))}\n" for i, row in enumerate(table))
+    )
+    feature = {"kind": "embedding", "vectors": tmp_path / "v.txt", "keep": "all"}
+    rows, folders, _ = transform(tmp_path, {"t": ["w7"]}, {"t": feature})
+    assert rows[0]["t"] == table[7].tolist()
+    sizes = [path.stat().st_size for path in Path(folders["transform_graph"]).rglob("saved_model.pb")]
+    assert len(sizes) == 2 and max(sizes) < table.nbytes / 4
