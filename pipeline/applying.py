@@ -8,11 +8,11 @@ from typing import Any
 from sparsefx.components.config.loading import expand_source, refuse_callables, write_source
 from sparsefx.components.config.model import Config, check_split_name
 from sparsefx.components.features import Fitted
-from sparsefx.components.records.folder import PRIVATE, check_ours, claim
+from sparsefx.components.records.folder import OURS, PRIVATE, check_ours, claim
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import plan_source
 from sparsefx.components.steps import progress
-from sparsefx.components.steps.isolation import keeping_keras, recording_warnings
+from sparsefx.components.steps.isolation import recording_warnings
 from sparsefx.components.steps.raw import callable_marks
 from sparsefx.components.steps.results import describe_folder
 from sparsefx.schemas import files
@@ -43,8 +43,8 @@ def apply(
         check_split_name(split)
     except ValueError as error:
         raise SparsefxValueError(str(error)) from None
-    if os.path.realpath(source) == os.path.realpath(folder):
-        raise SparsefxValueError(f"{folder} is the fitted folder, and would be replaced.\n  Name another.")
+    if os.path.relpath(os.path.realpath(folder), os.path.realpath(source)).split(os.sep)[0] in (".", *OURS):
+        raise SparsefxValueError(f"{folder} is the fitted folder, or a part of it.\n  Name another.")
     check_ours(folder)
     kept = {
         path: (files.join(source, path), e)
@@ -67,7 +67,7 @@ def apply(
     labels = [name for name in config.labels if _has_columns(given, read, config.fields[name].columns())]
     fields = [field for field in fields if field.name in labels or field.name not in config.labels]
 
-    with claim(folder), keeping_keras():
+    with claim(folder):
         started = time.monotonic()
         progress.listener.step_started("Apply")
         files.remove(work)
@@ -83,6 +83,7 @@ def apply(
                 "labels": {name: manifest["labels"][name] for name in labels if name in manifest["labels"]},
                 "profile": raw["profile"],
                 "warnings": warned,
+                "applied": True,
             }
             step = {"name": "Apply", "seconds": time.monotonic() - started, "cached": False}
             write_output(folder, applied, kept, [step])
@@ -94,10 +95,8 @@ def apply(
 
 
 def _fitted_config(manifest: Manifest, source: str) -> Config:
-    if "layouts" not in manifest:
-        raise SparsefxValueError(
-            f"{source} holds examples, but no fitted pipeline.\n  Name the output of a run."
-        )
+    if "layouts" not in manifest or manifest.get("applied"):
+        raise SparsefxValueError(f"{source} holds examples, but was not fitted.\n  Name the output of a run.")
     stored = {key: value for key, value in manifest["config"].items() if key in ("features", "label", "read")}
     refuse_callables(callable_marks(stored["features"]), "an output folder")
     return Config.parse(stored)

@@ -1,7 +1,6 @@
 """A pipeline's config as a checked, frozen value."""
 
 import math
-import os
 import re
 from typing import Annotated, Any, Self
 
@@ -144,7 +143,7 @@ class Config(Options):
 def check_name(name: Any, what: str = "feature") -> str:
     if not isinstance(name, str):
         raise ValueError(f"the name {quote(name)[1:-1]} is not a string. Put it in quotes.")
-    if not name.isprintable() or re.search(r"[/$\\]|^\.*$", name) or len(os.fsencode(name)) > 150:
+    if not name.isprintable() or re.search(r"[/$\\]|^\.*$", name) or len(name.encode()) > 150:
         raise ValueError(
             f"{quote(name)} cannot name a {what}: a name is short and holds no /, \\ or $. "
             "Give a feature another name, and set its `column`."

@@ -121,6 +121,10 @@ class Feature(Options):
     def why_not_served(self) -> str | None:
         return None
 
+    def may_be_absent(self) -> bool:
+        """Whether a tf.Example may lack the column, which is then an empty cell."""
+        return False
+
     def serving_inputs(self, fitted: "Fitted") -> dict[str, Layout]:
         """The `form` of one row of each column that `serve` takes."""
         return {self.column: fitted.raw_form}

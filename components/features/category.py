@@ -1,5 +1,6 @@
 """The `category` kind: a value, or a list of values, out of a set that `train` decides."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparsefx.components.sources.column import Batch, Column
 from sparsefx.components.text.options import CountOptions
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
 
 from .base import Feature, Fitted, Layout, Tensors, form
 from .dense import ABSENT
@@ -27,13 +28,17 @@ def is_listed(column: Column) -> bool:
     return pa.types.is_large_list(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def spell(column: Column) -> pa.LargeStringArray:
-    """Each cell as text, or null if it is empty. 2.0 is `2`, as a table with gaps holds integers so."""
+def spell(column: Column, integers: bool = True) -> pa.LargeStringArray:
+    """Each cell as text, or null if it is empty.
+
+    A table with gaps holds integers as floats. So the float 2.0 is `2`, and with `integers` so is `2.0`.
+    """
     from sparsefx.components.sources.cells import as_text
 
     text = as_text(column)
-    if pa.types.is_floating(column.values.type):
-        text = pc.replace_substring_regex(text, r"\.0$", "")
+    if integers or pa.types.is_floating(column.values.type):
+        coded = text.dictionary_encode()
+        text = pc.replace_substring_regex(coded.dictionary, r"^(-?[0-9]+)\.0+$", r"\1").take(coded.indices)
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
@@ -77,7 +82,7 @@ class Category(Feature):
         if is_listed(column) and not fitted.layout["listed"]:
             column.fail(0, f"holds lists, and {fitted.where} was fitted on single values.", "Give one a row.")
         items, rows = flattened(column)
-        coded = spell(items).dictionary_encode()
+        coded = spell(items, fitted.layout["integers"]).dictionary_encode()
         ids = coded.indices.fill_null(-1).to_numpy()
         entries = np.ones((ids >= 0).sum(), np.int64), (rows[ids >= 0], ids[ids >= 0])
         matrix = scipy.sparse.csr_array(entries, shape=(len(column), len(coded.dictionary)))
@@ -104,12 +109,15 @@ class Category(Feature):
         return np.append(numbers, ABSENT)[_one_a_row(counts)], tally
 
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
-        # New data stands in for `train`, and can hold the id after the last.
-        found = train["frequencies"]
-        known = found.columns < fitted.layout["values"]
-        train = {"frequencies": Frequencies(found.columns[known], found.rows[known], found.totals[known])}
-        profile = describe_values(tally, train, lambda ids: fitted.vocabulary.take(ids).to_pylist())
-        return profile | {"empty_rows": int(tally["empty"])}
+        profile = describe_ids(tally, train, fitted)
+        if 2 * profile["unseen"] > tally["frequencies"].rows.sum():
+            warnings.warn(
+                f"{fitted.where}: most values of a split are not in `train`, which has for example "
+                f"{quote(fitted.vocabulary[0].as_py())}. They all get one id. Check how they are spelled.",
+                SparsefxWarning,
+                stacklevel=1,
+            )
+        return profile
 
     def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
         import tensorflow as tf
@@ -117,6 +125,9 @@ class Category(Feature):
         if fitted.layout["listed"]:
             return raw
         return _ids_in_graph(tf.strings.as_string(raw) if fitted.layout["integers"] else raw, fitted)
+
+    def may_be_absent(self) -> bool:
+        return True
 
     def serving_inputs(self, fitted: Fitted) -> dict[str, Layout]:
         return {self.column: form([None], "string") if fitted.layout["listed"] else fitted.raw_form}
@@ -133,6 +144,15 @@ class Category(Feature):
         return tf.SparseTensor(
             tf.stack([cells // width, cells % width], 1), tf.ones_like(cells, tf.float32), shape
         )
+
+
+def describe_ids(tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
+    # New data stands in for `train`, and can hold the id after the last.
+    found = train["frequencies"]
+    known = found.columns < fitted.layout["values"]
+    train = {"frequencies": Frequencies(found.columns[known], found.rows[known], found.totals[known])}
+    profile = describe_values(tally, train, lambda ids: fitted.vocabulary.take(ids).to_pylist())
+    return profile | {"empty_rows": int(tally["empty"])}
 
 
 def describe_values(tally: Tally, train: Tally, spell: Callable[[np.ndarray], list[str]]) -> dict[str, Any]:

@@ -85,7 +85,8 @@ class Dense(Feature):
 
     def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
         ends = [end for batch in facts for column in batch.values() for end in column["range"]] or [0.0]
-        exact = self._fills_whole or max(map(abs, ends)) > 1 << 24
+        # Integers stay integers, unless float32 holds them too and the options call for fractions.
+        exact = max(map(abs, ends)) > 1 << 24 or (self._fills_whole and "dtype" not in self.model_fields_set)
         columns = {}
         for name in self.columns():
             shapes = {str(f[name]["shape"]): f[name] for f in facts[::-1] if f[name]["shape"] is not None}
@@ -100,23 +101,19 @@ class Dense(Feature):
             columns[name] = form(shape, "int64" if integers else "float32")
         size = sum(math.prod(column["shape"]) for column in columns.values())
         shape = columns[self.column]["shape"] if isinstance(self.column, str) else [size]
-        if not 0 < size <= limits.DENSE_ELEMENTS or size != math.prod(
-            shape if self.shape is None else self.shape
-        ):
+        wanted = shape if self.shape is None else self.shape
+        if not 0 < size <= limits.DENSE_ELEMENTS or size != math.prod(wanted):
+            bound = (
+                f"the limit of 1 to {limits.DENSE_ELEMENTS:,}" if self.shape is None else f"`shape: {wanted}`"
+            )
             raise SparsefxValueError(
-                f"{fitted.where}: a row has {size:,} numbers, which does not fit "
-                + (
-                    f"`shape: {self.shape}`."
-                    if self.shape is not None
-                    else f"1 to {limits.DENSE_ELEMENTS:,}."
-                )
-                + "\n  Check the column and `shape`."
+                f"{fitted.where}: a row has {size:,} numbers, which does not fit {bound}.\n"
+                "  Check the column and `shape`."
             )
         dtype = "int64" if all(column["dtype"] == "int64" for column in columns.values()) else "float32"
         if dtype == "float32":
             columns = {name: column | {"dtype": dtype} for name, column in columns.items()}
-        layout = form(shape if self.shape is None else self.shape, dtype)
-        return layout | {"columns": columns, "range": [min(ends), max(ends)]}
+        return form(wanted, dtype) | {"columns": columns, "range": [min(ends), max(ends)]}
 
     def encode(self, batch: Batch, counts: Any, fitted: Fitted) -> tuple[Any, Tally]:
         layout = fitted.layout
@@ -157,7 +154,8 @@ class Dense(Feature):
         unfilled = np.isnan(values)
         for row, at in np.argwhere(~(_whole(values) | unfilled))[:1]:
             problem = f"holds {values[row, at]:g}, and {fitted.where} is stored as int64."
-            column.fail(row, problem, "Round it; or fit on data with fractions, without `dtype: int64`.")
+            fix = "Round it, or fit with `dtype: float32`. Above 2^53, leave no cell of the column empty."
+            column.fail(row, problem, fix)
         stored = np.where(unfilled, 0, values).astype(np.int64)
         stored[unfilled] = ABSENT
         return stored, values, absent
@@ -167,6 +165,13 @@ class Dense(Feature):
         if tally is train and self.missing == "mean" and not moments.count.all():
             raise SparsefxValueError(
                 f"{fitted.where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
+            )
+        if 2 * tally["missing"] > max(tally["rows"], 2) * moments.count.size:
+            warnings.warn(
+                f"{fitted.where}: most cells of a split are empty or no number, and `missing` fills them. "
+                "Check the column for units or signs, as in `$5`.",
+                SparsefxWarning,
+                stacklevel=1,
             )
         given = tally.get("given")
         if given and np.any((given.high > given.low) & (tally["rounding"] > 1e-6 * given.squares)):
@@ -230,7 +235,9 @@ class Dense(Feature):
         import tensorflow as tf
 
         if self.dtype == "int64":
-            return raw
+            return (
+                raw if isinstance(self.missing, str) else tf.where(raw == ABSENT, np.int64(self.missing), raw)
+            )
         values = tf.cast(raw, tf.float64)
         if self.missing != "error":
             absent = tf.equal(raw, ABSENT) if raw.dtype.is_integer else tf.math.is_nan(raw)
@@ -242,21 +249,23 @@ class Dense(Feature):
             values = (values - statistics["shift"]) / statistics["spread"]
         return tf.cast(values, tf.float32)
 
+    def may_be_absent(self) -> bool:
+        return self.missing != "error"
+
     def serving_inputs(self, fitted: Fitted) -> dict[str, Layout]:
         return {self.column: fitted.raw_form} if isinstance(self.column, str) else fitted.layout["columns"]
 
     def serve(self, inputs: Tensors, fitted: Fitted) -> Any:
         import tensorflow as tf
 
-        layout = fitted.layout
-        parts = [
-            tf.reshape(
-                tf.cast(inputs[name], layout["dtype"]), [-1, math.prod(layout["columns"][name]["shape"])]
-            )
-            for name in self.columns()
-        ]
+        layout, parts = fitted.layout, []
+        for name in self.columns():
+            part = tf.reshape(inputs[name], [-1, math.prod(layout["columns"][name]["shape"])])
+            if part.dtype != layout["dtype"]:  # Another feature has the column served as integers.
+                part = tf.where(part == ABSENT, np.nan, tf.cast(part, tf.float32))
+            parts.append(part)
         return tf.reshape(tf.concat(parts, axis=1), [-1, *layout["shape"]])
 
 
 def _whole(values: np.ndarray) -> np.ndarray:
-    return (values == np.floor(values)) & (np.abs(values) <= 2**53)
+    return (values == np.floor(values)) & (np.abs(values) < 2**53)

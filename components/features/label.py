@@ -12,7 +12,7 @@ from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
 
 from .base import Feature, Fitted, Layout, Tensors, form
-from .category import Category, describe_values, flattened, in_order, is_listed, multi_hot
+from .category import Category, describe_ids, describe_values, flattened, in_order, is_listed, multi_hot
 from .dense import Dense
 from .image import Image
 from .sparse import Sparse
@@ -70,7 +70,7 @@ class Classes(Category):
             message = f"label {quote(fitted.name)}: {unknown:,} rows have values that were not fitted. They "
             message += f"{result}."
             warnings.warn(message, SparsefxWarning, stacklevel=1)
-        return super().describe(tally, train, fitted)
+        return describe_ids(tally, train, fitted)
 
     def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
         return raw
@@ -145,4 +145,8 @@ def _refuse_empty(column: Column, listed: bool) -> None:
     if pa.types.is_large_string(values.type):
         empty = pc.or_kleene(empty, pc.or_(pc.equal(values, ""), pc.utf8_is_space(values)))
     for row in pc.indices_nonzero(empty)[:1]:
-        column.fail(row.as_py(), "is empty, and it is the label.", "Give the row a label, or remove it.")
+        column.fail(
+            row.as_py(),
+            "is empty, and it is the label.",
+            "Give the row a label. In `apply`, the column can be left out.",
+        )

@@ -62,7 +62,7 @@ class WordIndex:
 def read_index(path: str, offset: int) -> WordIndex:
     """From JSON of word → id, or from one word a line, counted from 0."""
     text = read_text(path, "index", limits.VOCABULARY_BYTES)
-    lines = text.rstrip("\n").split("\n")
+    lines = text.rstrip("\n \t").split("\n")
     is_json = path.lower().endswith(".json") or (text.lstrip()[:1] == "{" and text.rstrip()[-1:] == "}")
     pairs = _parse_json(text, path) if is_json else [(line.strip(" \t"), i) for i, line in enumerate(lines)]
     if not any(word for word, _ in pairs):

@@ -80,6 +80,9 @@ class Worded(Weighted, TokenOptions):
 
         return None if self.serve_from == "counts" else why_not_in_graph(self)
 
+    def may_be_absent(self) -> bool:
+        return self.serve_from == "text"
+
     def serving_inputs(self, fitted: Fitted) -> dict[str, Layout]:
         if self.serve_from == "counts":
             return {fitted.name: fitted.raw_form}

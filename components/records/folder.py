@@ -48,7 +48,7 @@ def claim(out: str) -> Iterator[None]:
     check_ours(out)
     try:
         files.make_dirs(files.join(out, PRIVATE))
-    except (PermissionError, NotADirectoryError) as error:
+    except (PermissionError, NotADirectoryError, FileNotFoundError, FileExistsError) as error:
         raise SparsefxValueError(f"{out} cannot be written: {error.strerror}.\n  Name another.") from None
     if files.is_url(out):
         yield

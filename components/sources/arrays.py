@@ -134,6 +134,10 @@ def _plain(values: pa.Array, depth: int = 0) -> pa.Array | None:
         return values
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
         return values.cast(pa.large_binary())
+    if pa.types.is_timestamp(kind):
+        # One spelling for a moment, whatever the column's unit and zone.
+        text = values.cast(pa.timestamp(kind.unit)).cast(pa.large_string())
+        return pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
     if is_text(kind) or kind in (pa.null(), pa.string_view()) or pa.types.is_temporal(kind):
         return values.cast(pa.large_string())
     return None

@@ -13,11 +13,6 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import tensorflow as tf
-import tensorflow_transform as tft
-import tensorflow_transform.beam as tft_beam
-from tensorflow_transform import impl_helper
-from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
-from tfx_bsl.tfxio.tf_example_record import TFExampleBeamRecord
 
 from sparsefx.components.config.model import check_name
 from sparsefx.components.features import Fitted
@@ -26,9 +21,17 @@ from sparsefx.components.records.shards import Shard, read_shard, sidecar_path
 from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, quote
 
+from .isolation import keeping_keras
 from .runner import Runner
 from .tallying import AddTallies, Tallies
 from .user_code import explain
+
+with keeping_keras():
+    import tensorflow_transform as tft
+    import tensorflow_transform.beam as tft_beam
+    from tensorflow_transform import impl_helper
+    from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+    from tfx_bsl.tfxio.tf_example_record import TFExampleBeamRecord
 
 _ANALYZED_ROWS = 8192
 
@@ -176,13 +179,18 @@ def _problem_with(tensor: Any) -> str:
         )
     if tensor.dtype not in (tf.float32, tf.int64, tf.string):
         return f"is {tensor.dtype.name}.\n  Cast it to float32, int64 or string."
-    if isinstance(tensor, tf.Tensor) and (not tensor.shape.rank or not tensor.shape[1:].is_fully_defined()):
-        return f"has the shape {tensor.shape}.\n  Give it a batch axis and fixed sizes, with tf.ensure_shape."
+    sparse = isinstance(tensor, tf.SparseTensor)
+    if (tensor.shape.rank or 0) < 1 + sparse or not (sparse or tensor.shape[1:].is_fully_defined()):
+        return f"has the shape {tensor.shape}.\n  Give it a batch axis and fixed sizes, by a reshape."
     return ""
 
 
 def _annotated(tensor: Any) -> Any:
-    # tf.Transform drops the column indices of an unannotated sparse output.
-    if isinstance(tensor, tf.SparseTensor) and tensor.shape.rank and tensor.shape[1:].is_fully_defined():
-        tft.experimental.annotate_sparse_output_shape(tensor, tensor.shape[1:].as_list())
+    if not isinstance(tensor, tf.SparseTensor):
+        return tensor
+    # The annotation is kept on the values, which sparse ops often pass on to a result of another shape.
+    shape, tensor = tensor.shape[1:], tensor.with_values(tf.identity(tensor.values))
+    if shape.is_fully_defined():
+        # tf.Transform drops the column indices of an unannotated sparse output.
+        tft.experimental.annotate_sparse_output_shape(tensor, shape.as_list())
     return tensor

@@ -1,11 +1,14 @@
 """Keeps what a step does to its process, in the environment and in warnings, away from the caller."""
 
 import contextlib
+import glob
 import os
+import tempfile
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxWarning
 
 
@@ -19,9 +22,26 @@ def restoring(variable: str) -> Iterator[None]:
         os.environ.update({} if before is None else {variable: before})
 
 
-def keeping_keras() -> contextlib.AbstractContextManager[None]:
-    """Importing tf.Transform or TFX sets a variable that would turn the caller's `tf.keras` into Keras 2."""
-    return restoring("TF_USE_LEGACY_KERAS")
+@contextlib.contextmanager
+def keeping_keras() -> Iterator[None]:
+    """Around an import of tf.Transform or TFX, which would turn the caller's `tf.keras` into Keras 2."""
+    import tensorflow as tf
+
+    _ = tf.keras.layers  # It is chosen on first use, by a variable that those imports set.
+    with restoring("TF_USE_LEGACY_KERAS"):
+        yield
+
+
+@contextlib.contextmanager
+def loadable(folder: str) -> Iterator[str]:
+    """A path to `folder` under which TensorFlow can load variables: it takes their path for a glob."""
+    if files.is_url(folder) or not glob.has_magic(folder):
+        yield folder
+        return
+    files.make_dirs(folder)
+    with tempfile.TemporaryDirectory() as plain:
+        os.symlink(folder, link := os.path.join(plain, "link"))
+        yield link
 
 
 @contextlib.contextmanager

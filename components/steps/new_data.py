@@ -13,6 +13,7 @@ from sparsefx.schemas.tfmd import write_schema
 from .applying import Application, Graph
 from .catalog import SCHEMA
 from .encoding import Encoding
+from .isolation import loadable
 from .pieces import stage
 from .runner import Runner
 
@@ -37,6 +38,7 @@ def encode_and_transform(
         stored = load_specs(fitted, stage_name).items()
         specs = {key: spec for key, spec in stored if key.startswith("features/") or spec.name in labels}
         write_schema(files.join(work, folder, SCHEMA), specs)
-    application = Application(Graph(files.join(fitted, "transform_graph")), fields, examples)
     by_name = {spec.name: spec for spec in specs.values()}
-    return raw, application.run(raw["splits"], by_name, files.join(work, "transformed_examples"), runner)
+    with loadable(files.join(fitted, "transform_graph")) as graph_folder:
+        application = Application(Graph(graph_folder), fields, examples)
+        return raw, application.run(raw["splits"], by_name, files.join(work, "transformed_examples"), runner)

@@ -25,7 +25,7 @@ from sparsefx.schemas.manifest import describe_file, find_damage
 
 from . import progress
 from .catalog import Folders, Settings, Step
-from .isolation import keeping_keras, recording_warnings
+from .isolation import recording_warnings
 
 Seal = dict[str, Any]
 
@@ -97,7 +97,7 @@ def execute(
     for folder in outputs.values():
         files.make_dirs(folder)
     try:
-        with keeping_keras(), recording_warnings() as warned:
+        with recording_warnings() as warned:
             from .runner import Runner
 
             module = importlib.import_module(f".{step.module}", __package__)

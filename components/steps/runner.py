@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,6 +19,14 @@ from sparsefx.schemas import files
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, quote
 
 from .beam_args import is_local, thread_count
+
+
+def _is_not_a_mistake(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], SparsefxError))
+
+
+# Beam logs a traceback for every error that passes, and a user's mistake needs none.
+logging.getLogger("apache_beam.runners.common").addFilter(_is_not_a_mistake)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`serving/`: a SavedModel of stock ops from raw columns to the final features."""
 
 import keyword
+import math
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,8 +11,8 @@ import tensorflow as tf
 
 from sparsefx.components.features import Fitted
 from sparsefx.components.features.base import Layout
+from sparsefx.components.features.dense import ABSENT
 from sparsefx.schemas.errors import SparsefxWarning, quote
-from sparsefx.schemas.parsing import parse_examples
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
 from .applying import Graph
@@ -78,10 +79,12 @@ def export(
             transform({c: _unpadded(s, *given[c]) if s.is_sparse else given[c][0] for c, s in specs.items()})
         )
 
+    required = {c for f in fields if not f.feature.may_be_absent() for c in f.feature.serving_inputs(f)}
+
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        parsed = parse_examples(examples, {str(i): _as_stored(spec) for i, spec in enumerate(specs.values())})
-        return _flat(transform(dict(zip(specs, parsed.values(), strict=True))))
+        stored = {column: _as_stored(spec, column not in required) for column, spec in specs.items()}
+        return _flat(transform(tf.io.parse_example(examples, stored)))
 
     module = tf.Module()
     module.graph, module.transform = graph.saved, transform
@@ -94,11 +97,18 @@ def _batched(spec: ExtendedTensorSpec) -> Any:
     return (tf.SparseTensorSpec if spec.is_sparse else tf.TensorSpec)([None, *spec.shape], spec.dtype)
 
 
-def _as_stored(spec: ExtendedTensorSpec) -> ExtendedTensorSpec:
-    """An absent string is an empty cell, as CsvExampleGen stores one; lists of ids are padded with -1."""
-    if spec.shape.as_list() == [None] and spec.dtype == tf.int64:
-        return spec.from_spec(spec, varlen_default_value=-1)
-    return spec.from_spec(spec, is_optional=spec.dtype == tf.string)
+def _as_stored(spec: ExtendedTensorSpec, optional: bool) -> Any:
+    """How a tf.Example holds a column. An absent one is an empty cell, as CsvExampleGen stores it."""
+    if spec.is_sparse:
+        return tf.io.SparseFeature(
+            f"{spec.name}$sparse_indices_0", f"{spec.name}$sparse_values", spec.dtype, spec.shape[0]
+        )
+    if spec.shape.as_list() == [None]:
+        return tf.io.FixedLenSequenceFeature([], spec.dtype, True, "" if spec.dtype == tf.string else -1)
+    empty = {tf.string: "", tf.int64: ABSENT, tf.float32: math.nan}[spec.dtype]
+    return tf.io.FixedLenFeature(
+        spec.shape, spec.dtype, tf.constant(empty, spec.dtype, spec.shape) if optional else None
+    )
 
 
 def _plain(spec: ExtendedTensorSpec, names: list[str]) -> list[tf.TensorSpec]:

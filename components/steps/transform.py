@@ -1,6 +1,7 @@
 """Transform: analyzes `train` with tf.Transform, applies the graph to every split, and exports serving/."""
 
 import concurrent.futures
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,7 @@ from . import progress, serving, user_code
 from .analysis import analyze
 from .applying import Application, Graph
 from .catalog import SCHEMA, Folders, Settings
+from .isolation import loadable
 from .raw import FITTED, open_examples, spec_key, storable_options
 from .runner import Runner
 from .spec_gen import derive_specs
@@ -27,11 +29,19 @@ from .spec_gen import derive_specs
 
 def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> Mapping[str, Any]:
     """Returns the checksums of the local modules that the user's function came to import."""
+    with loadable(outputs["transform_graph"]) as graph_folder, loadable(runner.scratch) as scratch:
+        runner = dataclasses.replace(runner, scratch=scratch)
+        return _run(settings, inputs, graph_folder, outputs["transformed_examples"], runner)
+
+
+def _run(
+    settings: Settings, inputs: Folders, graph_folder: str, folder: str, runner: Runner
+) -> Mapping[str, Any]:
     config = Config.parse(settings)
     source, raw = open_examples(inputs["examples"], settings, runner)
     fields = _fitted_fields(config, source, raw)
     schema = to_schema(derive_specs(raw["layouts"], config.labels))
-    train, graph_folder = raw["splits"]["train"]["shards"], outputs["transform_graph"]
+    train = raw["splits"]["train"]["shards"]
 
     progress.listener.phase_started("analyzing", None)
     with user_code.loaded(config.preprocessing_fn) as (function, imported):
@@ -43,7 +53,6 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
     keyed = {spec_key(name, config.labels): spec for name, spec in specs.items()}
     _write_metadata(graph_folder, schema, keyed)
 
-    folder = outputs["transformed_examples"]
     features = [field for field in fields if field.name not in config.labels]
     columns = serving.serving_inputs(features)
     with concurrent.futures.ThreadPoolExecutor(1) as beside:

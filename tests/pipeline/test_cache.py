@@ -111,6 +111,20 @@ print(sorted({{"tensorflow", "apache_beam"}} & sys.modules.keys()))
     assert steps_run(config, tmp_path / "out", cache=False) == ALL
 
 
+def test_a_run_leaves_the_callers_keras_alone_also_in_a_folder_with_brackets(tmp_path):
+    code = """
+del sys.modules["sparsefx"]
+import os, tensorflow as tf
+from sparsefx.pipeline import apply, run
+features = {"n": {"kind": "dense", "scale": "z_score"}}
+out = run({"input": {"n": [1, 2]}, "features": features}, sys.argv[1]).out
+apply(out, {"n": [3]}, out / "new")
+print(tf.keras.__version__[0], "TF_USE_LEGACY_KERAS" in os.environ)
+"""
+    assert python_without_sparsefx(code, tmp_path / "old [1]").split() == ["3", "False"]
+    assert read_all(tmp_path / "old [1]" / "new", "apply")["n"].tolist() == [3]
+
+
 def test_a_python_callable_is_never_cached_and_cannot_enter_tfx(tmp_path):
     config = {"input": {"n": [1.0]}, "features": {"n": {"kind": "dense"}}, "preprocessing_fn": lambda x: x}
     assert steps_run(config, tmp_path / "out") == ALL

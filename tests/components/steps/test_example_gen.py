@@ -147,6 +147,7 @@ IMAGE = {"kind": "image", "shape": [2, 2, 3]}
         ("x\n1\n1e40\n", DENSE, {}, "line 3: .* too large for float32"),
         ("x\n1\ninf\n", DENSE, {}, 'line 3: column "x"'),
         ("x\n1\n2.5\n", DENSE | {"dtype": "int64"}, {}, "line 3: .* stored as int64"),
+        (f"x,y\n{2**53 + 1},1\n,1\n", DENSE | {"dtype": "int64", "missing": 0}, {}, "Above 2\\^53"),
         ("x\n1\n", DENSE | {"shape": [2]}, {}, "does not fit `shape"),
         ("x,y\n,1\n", DENSE | {"missing": "mean"}, {}, "no number to take the mean of"),
         ("x\na\nb\n", TEXT, {}, 'feature "x": the vocabulary is empty'),
@@ -189,6 +190,7 @@ def test_bad_input_is_refused_with_its_place(tmp_path, source, feature, more, me
         (one_entry(2**24 + 1), SPARSE, "lose digits in float32"),
         ([1.7e9, 1.7e9 + 10, 1.7e9 + 20], DENSE, "loses some of its spread"),
         ([0.1, 0.1], DENSE, None),
+        (["$5", "$6", "7"], DENSE | {"missing": "mean"}, "most cells"),
         (["ab cd"], TEXT | {"token_pattern": r"\w(?=\w)\w"}, "slower exact path"),
     ],
 )
@@ -223,3 +225,14 @@ def test_low_coverage_is_a_warning_with_its_cause(tmp_path):
     coverage = contents["profile"]["x"]["train"]["coverage"]
     assert coverage == {"terms": pytest.approx(1 / 3), "tokens": 0.25, "commonest_missing": ["The", "Cat"]}
     assert "letter case" in contents["warnings"][0]
+
+
+def test_a_category_is_the_same_however_a_file_spells_it(tmp_path):
+    days = pd.to_datetime(["2020-01-01", "2020-01-02"])
+    zoned = pd.to_datetime(["2020-01-01T02:00+02:00", "2020-01-02T02:00+02:00"])
+    train = pd.DataFrame({"n": [1, 10], "day": days, "zoned": zoned, "flag": [True, False]})
+    held_out = files_of(tmp_path, eval_csv="n,day,zoned,flag\n10.0,2020-01-01,2020-01-02,yes\n")
+    features = {name: {"kind": "category"} for name in train}
+    _, contents = generate(tmp_path, {"train": {"table": train}} | held_out, features)
+    assert [contents["profile"][name]["eval"]["unseen"] for name in train] == [0, 0, 0, 1]
+    assert ['feature "flag": most values' in warning for warning in contents["warnings"]] == [True]

@@ -136,6 +136,7 @@ def test_values_outside_a_transforms_domain_are_refused(tmp_path, column, featur
             "return {'a': tf.ragged.range(tf.cast(x['x'], tf.int64)).to_sparse()}",
             "changes from batch to batch",
         ),
+        ("return {'a': tf.sparse.from_dense(x['x'])}", "a batch axis and fixed sizes"),
         ("return (", "f.py, line 3: SyntaxError"),
     ],
 )
@@ -170,3 +171,24 @@ def test_an_embedding_table_is_a_variable_and_no_part_of_a_graph(tmp_path):
     assert rows[0]["t"] == table[7].tolist()
     sizes = [path.stat().st_size for path in Path(folders["transform_graph"]).rglob("saved_model.pb")]
     assert len(sizes) == 2 and max(sizes) < table.nbytes / 4
+
+
+def test_a_sparse_output_of_another_rank_and_examples_that_lack_a_column(tmp_path):
+    features = {
+        "t": {"kind": "text"},
+        "whole": DENSE | {"column": "n", "missing": 7, "dtype": "int64"},
+        "mean": DENSE | {"column": "n", "missing": "mean"},
+        "c": {"kind": "category"},
+        "f": DENSE | {"dtype": "float32"},
+    }
+    columns = {"t": ["ab", "cd"], "n": [1, 2], "c": [5, 6], "f": [1, 2]}
+    rows, folders, _ = transform(
+        tmp_path, columns, features, preprocessing_fn=lambda x: x | {"t": tf.sparse.expand_dims(x["t"], 1)}
+    )
+    assert [rows[1][f"t$sparse_indices_{axis}"] for axis in (0, 1)] == [[0], [1]]
+    serving = tf.saved_model.load(f"{folders['transform_graph']}/serving")
+    example = tf.train.Example(features={"feature": {"f": {"float_list": {"value": [2.5]}}}})
+    served = serving.signatures["serving_examples"](tf.constant([example.SerializeToString()]))
+    assert [served[name].numpy()[0] for name in ("whole", "mean", "c", "f")] == [7, 1.5, 2, 2.5]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="required"):
+        serving.signatures["serving_examples"](tf.constant([b""]))
