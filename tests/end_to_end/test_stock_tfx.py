@@ -47,7 +47,10 @@ def only(root, pattern):
 
 
 def stock_preprocessing_fn(inputs):
-    return {"words": tf.sparse.reduce_sum(inputs["text"], 1), "category": inputs["category"]}
+    return {
+        "words": tf.reshape(tf.sparse.reduce_sum(inputs["text"], 1), [-1]),
+        "category": inputs["category"],
+    }
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ def out(tmp_path):
 
 def test_format_1_opens_whole(out):
     assert command("verify", out).returncode == 0
-    assert "kiwi" in command("inspect", out).stdout
+    assert "kiwi" in command("inspect", out, "--rows", 1).stdout
     rows = read_all(out)
     assert_close(rows["words"], TFIDF, 1e-5)
     assert_close(rows["pooled"], [[5 / 3, 8 / 3], [3, 4]])
