@@ -101,9 +101,10 @@ class Label(Feature):
     """Surveys a column as each thing that it might be, and leaves the rest to the one that it is."""
 
     def _candidates(self, layout: Layout) -> dict[str, Feature]:
+        whole: dict[str, Any] = {"dtype": "int64"} if layout.get("dtype") == "int64" else {}
         return {
             "sparse": Sparse(column=self.column),
-            "numbers": Numbers(column=self.column, dtype=layout.get("dtype", "float32")),
+            "numbers": Numbers(column=self.column, **whole),
             "classes": Classes(column=self.column),
         }
 

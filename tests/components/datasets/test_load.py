@@ -28,6 +28,7 @@ def test_rows_keep_their_order_and_the_last_short_batch(out):
     dataset = load_dataset(out, batch_size=64)
     assert rows_of(dataset) == list(range(ROWS))
     assert len(dataset) == 16
+    assert dataset.element_spec[1]["row"] == tf.TensorSpec([None], tf.int64)
     assert dataset.element_spec[0] == {"t": tf.SparseTensorSpec([None, 2], tf.float32)}
 
 
