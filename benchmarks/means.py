@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components import aggregation
-from sparsefx.components.steps.isolation import keeping_keras
+from sparsefx.components.runtime.isolation import keeping_keras
 
 
 def measure(quick: bool) -> list[dict]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
 

@@ -8,16 +8,16 @@ from typing import Any
 from sparsefx.components.config.loading import expand_source, refuse_callables, write_source
 from sparsefx.components.config.model import Config, check_split_name
 from sparsefx.components.features import Fitted
+from sparsefx.components.io import files
 from sparsefx.components.records.folder import OURS, PRIVATE, check_ours, claim
+from sparsefx.components.records.manifest import check_file, read_manifest
+from sparsefx.components.runtime import progress
+from sparsefx.components.runtime.cache import describe_folder
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import plan_source
-from sparsefx.components.steps import progress
-from sparsefx.components.steps.isolation import recording_warnings
-from sparsefx.components.steps.raw import callable_marks
-from sparsefx.components.steps.results import describe_folder
-from sparsefx.schemas import files
-from sparsefx.schemas.errors import SparsefxValueError
-from sparsefx.schemas.manifest import Manifest, check_file, read_manifest
+from sparsefx.components.steps.example_gen.contents import callable_marks
+from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings
+from sparsefx.schemas.manifest import Manifest
 
 from .publishing import list_stages, published_files, write_output
 from .running import Result, result_of
@@ -69,11 +69,11 @@ def apply(
 
     with claim(folder):
         started = time.monotonic()
-        progress.listener.step_started("Apply")
+        progress.listener().step_started("Apply")
         files.remove(work)
         try:
-            with recording_warnings() as warned:
-                from sparsefx.components.steps.new_data import encode_and_transform
+            with collecting_warnings() as warned:
+                from sparsefx.components.steps.apply import encode_and_transform
 
                 raw, splits = encode_and_transform({split: given}, read, fields, labels, source, work)
             for name in ("examples", "schema", "transformed_examples"):
@@ -90,7 +90,7 @@ def apply(
         finally:
             files.remove(work)
             files.remove(files.join(folder, PRIVATE, "inputs"))
-        progress.listener.step_ended("Apply", time.monotonic() - started, cached=False)
+        progress.listener().step_ended("Apply", time.monotonic() - started, cached=False)
         return result_of(folder)
 
 

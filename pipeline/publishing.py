@@ -5,13 +5,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.folder import PRIVATE, claim, replace_content
+from sparsefx.components.records.manifest import MANIFEST
 from sparsefx.components.records.shards import CONTENTS
+from sparsefx.components.runtime.cache import read_seal
 from sparsefx.components.steps.catalog import STEPS, Folders
-from sparsefx.components.steps.raw import FITTED, storable_options
-from sparsefx.components.steps.results import read_seal
-from sparsefx.schemas import files
-from sparsefx.schemas.manifest import MANIFEST, describe_file
+from sparsefx.components.steps.example_gen.contents import FITTED, storable_options
 
 _WORKING_FILES = ("tallies/", "columns/", CONTENTS)
 _AT_THE_TOP = (f"{FITTED}/", "serving/", "vocabulary/")

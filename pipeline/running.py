@@ -3,23 +3,23 @@
 import dataclasses
 import os
 import pathlib
-import warnings
 from collections.abc import Sequence
 
 from sparsefx.components.config.loading import ConfigLike, expand_source, load_config
 from sparsefx.components.config.model import Config
+from sparsefx.components.io import files
 from sparsefx.components.records.folder import PRIVATE, check_ours, claim
+from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.runtime.beam_args import thread_count
+from sparsefx.components.runtime.cache import existing_paths
+from sparsefx.components.runtime.user_code import check_defined
 from sparsefx.components.sources.plan import plan_source
-from sparsefx.components.steps.beam_args import thread_count
 from sparsefx.components.steps.catalog import EXAMPLE_GEN, TRANSFORM
-from sparsefx.components.steps.results import existing_paths
-from sparsefx.components.steps.user_code import check_defined
-from sparsefx.schemas import files
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote, suggest
-from sparsefx.schemas.manifest import Manifest, read_manifest
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
+from sparsefx.schemas.manifest import Manifest
 
-from .direct import run_direct
-from .on_tfx import run_on_tfx
+from .orchestrators.direct import run_direct
+from .orchestrators.tfx import run_on_tfx
 
 ORCHESTRATORS = {"direct": run_direct, "tfx": run_on_tfx}
 
@@ -86,5 +86,5 @@ def result_of(out: str) -> Result:
     """Warns again of all that the steps found, also of those that came from the cache."""
     manifest = read_manifest(out)
     for message in manifest["warnings"]:
-        warnings.warn(message, SparsefxWarning, stacklevel=3)
+        warn(message, stacklevel=3)
     return Result(out if files.is_url(out) else pathlib.Path(out), manifest)

@@ -1,7 +1,10 @@
 """Errors and warnings about things that a user can mend."""
 
+import contextlib
+import contextvars
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 
 
 class SparsefxError(Exception):
@@ -18,6 +21,28 @@ class SparsefxTypeError(SparsefxError, TypeError):
 
 class SparsefxWarning(UserWarning):
     """Something that gave a result, but perhaps not the one that was meant."""
+
+
+_collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("warnings", default=None)
+
+
+def warn(message: str, stacklevel: int = 1) -> None:
+    """Adds to the warnings that are being collected, as a step's are. Otherwise it is a `SparsefxWarning`."""
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, SparsefxWarning, stacklevel=stacklevel + 1)
+    elif message not in collected:
+        collected.append(message)
+
+
+@contextlib.contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """The distinct messages that this thread gives to `warn` meanwhile."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def quote(value: object, limit: int = 60) -> str:

@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from . import files
-from .errors import SparsefxTypeError, SparsefxValueError, printable, quote
+from .errors import SparsefxTypeError, SparsefxValueError, quote
 from .parsing import to_feature_spec
 from .spec import LIST_FORMAT, ExtendedTensorSpec
 from .struct import TensorSpecStruct
@@ -166,17 +164,3 @@ def _from_json(given: dict[str, Any]) -> ExtendedTensorSpec:
     if isinstance(given["varlen_default_value"], list):
         given["varlen_default_value"] = bytes(given["varlen_default_value"])
     return ExtendedTensorSpec(**given)
-
-
-def write_schema(path: str, specs: Any) -> None:
-    files.write_bytes(path, text_format.MessageToString(to_schema(specs)).encode())
-
-
-def read_schema(path: str) -> TensorSpecStruct:
-    try:
-        schema = text_format.Parse(files.read_bytes(path), schema_pb2.Schema())
-    except (OSError, UnicodeDecodeError, text_format.ParseError) as error:
-        raise SparsefxValueError(
-            f"{path} cannot be read as a schema: {printable(str(error)[:200])}\n  Name a schema.pbtxt."
-        ) from None
-    return from_schema(schema)

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from .errors import SparsefxTypeError, SparsefxValueError, quote
+from .list_names import sparse_list_names
 from .spec import LIST_FORMAT, ExtendedTensorSpec
 
 
@@ -55,7 +56,7 @@ def list_names(key: str, spec: ExtendedTensorSpec) -> list[str]:
     if spec.wire_keys:
         return list(spec.wire_keys)
     if has_indices(spec):
-        return [*(f"{name}$sparse_indices_{axis}" for axis in range(len(shape))), f"{name}$sparse_values"]
+        return sparse_list_names(name, len(shape))
     if spec.is_ragged and (ragged_axes := shape[1:].count(None)):
         return [*(f"{name}$row_lengths_{axis + 1}" for axis in range(ragged_axes)), f"{name}$ragged_values"]
     return [name]

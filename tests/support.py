@@ -65,7 +65,7 @@ def assert_close(ours, theirs, tolerance=1e-6):
 def run_step(step, config, folder, inputs=None, workers=None):
     """One step by itself, with no orchestrator. Returns its output folders and its seal."""
     from sparsefx.components.config.loading import load_config
-    from sparsefx.components.steps.results import execute
+    from sparsefx.components.runtime.cache import execute
 
     outputs = {name: str(Path(folder, step.name, name)) for name in step.outputs}
     settings = step.settings(load_config(config, str(Path(folder, "inputs"))))

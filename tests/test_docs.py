@@ -8,8 +8,8 @@ import warnings
 import pytest
 from click.testing import CliRunner
 
-from sparsefx.components.steps.isolation import keeping_keras
-from sparsefx.pipeline.cli import cli
+from sparsefx.components.runtime.isolation import keeping_keras
+from sparsefx.pipeline.cli.commands import cli
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -8,6 +8,7 @@ import pytest
 from tests.conftest import ROOT
 
 PACKAGES = ("schemas", "components", "pipeline")
+AT_THE_TOP = ("__init__.py", "py.typed")
 
 
 def call(*arguments, cwd=None):
@@ -21,7 +22,7 @@ def wheel(tmp_path_factory):
     source = tmp_path_factory.mktemp("source")
     for name in PACKAGES:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", *AT_THE_TOP):
         shutil.copy(ROOT / name, source)
     call(
         sys.executable,
@@ -45,7 +46,9 @@ def test_the_wheel_holds_every_file(wheel):
         if path.is_file() and path.suffix != ".pyc"
     ]
     held = {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("sparsefx/")}
-    assert held == {f"sparsefx/{path.relative_to(ROOT)}" for path in paths}
+    assert held == {
+        f"sparsefx/{path.relative_to(ROOT)}" for path in [*paths, *map(ROOT.joinpath, AT_THE_TOP)]
+    }
 
 
 @pytest.mark.slow

@@ -1,17 +1,6 @@
 """Weighted means of dense and sparse tensors, which travel encoded."""
 
-from sparsefx.schemas.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__,
-    {
-        ".binding": ["as_gather_encoder"],
-        ".encoders": ["Encoder", "identity", "top_k"],
-        ".process": [
-            "MeasuredProcess",
-            "build_encoded_mean_process",
-            "build_encoded_mean_process_from_model",
-        ],
-        ".quantizers": ["hadamard_quantization", "uniform_quantization"],
-    },
-)
+# The public names stand in __init__.pyi, and are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

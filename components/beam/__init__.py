@@ -1,8 +1,6 @@
 """PTransforms and a CombineFn for users' own Beam pipelines."""
 
-from sparsefx.schemas.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__,
-    {".vectorize": ["Vectorize"], ".to_examples": ["ToExamples"], ".encoded_mean": ["EncodedMean"]},
-)
+# The public names stand in __init__.pyi, and are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

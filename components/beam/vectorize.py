@@ -1,6 +1,5 @@
 """`Vectorizer` as a PTransform."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +15,7 @@ from sparsefx.components.text.fitting import FitVocabulary
 from sparsefx.components.text.options import TextOptions
 from sparsefx.components.text.support import why_slow
 from sparsefx.components.text.vocabulary import check_stop_words, given_vocabulary
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, warn
 
 Totals = tuple[np.ndarray | None, int, int]
 """The rows that hold each column, the rows, and the sum of all counts."""
@@ -34,7 +33,7 @@ class Vectorize(beam.PTransform):
         options = TextOptions.parse(text_options, "Vectorize")
         if reason := why_slow(options):
             message = f"Vectorize: {reason}, so texts take the slower exact path."
-            warnings.warn(message, SparsefxWarning, stacklevel=2)
+            warn(message, stacklevel=2)
         check_stop_words(options, "Vectorize")
         # Files are read here, since workers may not see them.
         self._terms = given_vocabulary(options)

@@ -4,19 +4,15 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from sparsefx.components.sources.paths import Source, expand
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.io.paths import Source, expand
+from sparsefx.components.sources.formats import is_data_file
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
 from .model import Config
 from .reading import read_yaml
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | Config
-
-_DATA_SUFFIXES = (
-    *(".npz", ".npy", ".mtx", ".svm", ".libsvm", ".csv", ".tsv", ".jsonl", ".parquet", ".arrow"),
-    *(".gz", ".bz2", ".zst"),
-)
 
 
 def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bool = True) -> Config:
@@ -92,7 +88,7 @@ def write_source(source: Any, spill: str | None) -> Any:
     in_memory = {name: column for name, column in source.items() if not _names_files(name, column)}
     if not in_memory:
         return dict(source)
-    from sparsefx.components.sources.memory import write_columns
+    from sparsefx.components.columns.memory import write_columns
 
     return {**source, **write_columns(in_memory, _spill_folder(spill, "input"))}
 
@@ -105,7 +101,7 @@ def _names_files(name: str, column: Any) -> bool:
     """A list of strings is a column of text, unless each names a data file."""
     if not isinstance(column, list) or not column or not all(map(_is_path, column)):
         return _is_path(column)
-    return name == "table" or all(os.fspath(item).lower().endswith(_DATA_SUFFIXES) for item in column)
+    return name == "table" or all(is_data_file(os.fspath(item)) for item in column)
 
 
 def _without_vectorizer(name: str, feature: Any, spill: str | None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from ruamel import yaml
 
 from sparsefx.components import limits
-from sparsefx.schemas import files
+from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, printable
 
 

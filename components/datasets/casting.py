@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components.records.values import count_inexact
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxWarning
+from sparsefx.schemas.errors import SparsefxTypeError, warn
 
 
 def cast(values: np.ndarray, dtype: tf.DType, what: str, refuse: Callable[[int], NoReturn]) -> np.ndarray:
@@ -40,9 +40,7 @@ def cast(values: np.ndarray, dtype: tf.DType, what: str, refuse: Callable[[int],
 
 
 def warn_inexact(what: str) -> None:
-    warnings.warn(
+    warn(
         f"{what}: integers above 2^24 lose digits in float32. "
-        "Scale them down first, or keep them as dense int64.",
-        SparsefxWarning,
-        stacklevel=1,
+        "Scale them down first, or keep them as dense int64."
     )

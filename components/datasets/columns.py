@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -15,10 +14,10 @@ from sparsefx.components.records.values import count_inexact, row_of, storable
 from sparsefx.schemas.errors import (
     SparsefxTypeError,
     SparsefxValueError,
-    SparsefxWarning,
     printable,
     quote,
     suggest,
+    warn,
 )
 from sparsefx.schemas.spec import ExtendedTensorSpec
 from sparsefx.schemas.wire import has_indices, list_names, wire_dtype, wire_name, wire_shape
@@ -239,9 +238,7 @@ def _values(values: np.ndarray, offsets: np.ndarray, wire: tf.DType, spec: Any, 
 def _check_spread(given: np.ndarray, stored: np.ndarray, what: str) -> None:
     rounding = np.square(given - stored).mean(axis=0)
     if np.any((np.ptp(given, axis=0) > 0) & (rounding > 1e-6 * given.var(axis=0))):
-        warnings.warn(
+        warn(
             f"{what}: rounding to float32 loses some of its spread, as its values are large and close "
-            "together. Subtract a constant first, or write them as integers.",
-            SparsefxWarning,
-            stacklevel=1,
+            "together. Subtract a constant first, or write them as integers."
         )

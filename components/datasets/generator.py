@@ -1,14 +1,13 @@
 """A Python generator as tf.data. Sparse items cross into TensorFlow as their three plain arrays."""
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote, warn
 from sparsefx.schemas.spec import ExtendedTensorSpec, as_dtype
 
 from .casting import cast
@@ -83,11 +82,9 @@ class _Source:
         ]
         items = iter(self._generator(*args) if callable(self._generator) else self._generator)
         if items is self._last:
-            warnings.warn(
+            warn(
                 "from_generator: this generator cannot start again, so the epoch lacks the items that were "
-                "read before. Pass the function that makes it.",
-                SparsefxWarning,
-                stacklevel=1,
+                "read before. Pass the function that makes it."
             )
         self._last = items
         return items

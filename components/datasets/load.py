@@ -6,12 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import check_file, read_manifest, stage_of
+from sparsefx.components.records.specs import load_specs, read_schema
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
-from sparsefx.schemas.manifest import check_file, read_manifest, stage_of
 from sparsefx.schemas.parsing import parse_examples
-from sparsefx.schemas.stored import load_specs
-from sparsefx.schemas.tfmd import read_schema
 
 from .records import Reading
 

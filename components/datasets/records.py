@@ -7,9 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import check_file
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.manifest import Manifest, check_file
+from sparsefx.schemas.manifest import Manifest
 
 SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
 """The most that is mixed at once, in rows and in unpacked bytes."""

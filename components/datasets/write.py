@@ -9,20 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.config.model import check_split_name
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.examples import Lists, encode_examples
 from sparsefx.components.records.folder import PRIVATE, claim, replace_content
+from sparsefx.components.records.manifest import MANIFEST, SCHEMA_FILES, check_file, read_manifest
 from sparsefx.components.records.shards import shard_path, write_shard
-from sparsefx.schemas import files
+from sparsefx.components.records.specs import write_schema
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.manifest import (
-    MANIFEST,
-    SCHEMA_FILES,
-    Manifest,
-    check_file,
-    describe_file,
-    read_manifest,
-)
-from sparsefx.schemas.tfmd import write_schema
+from sparsefx.schemas.manifest import Manifest
 
 from .columns import read_columns, stored_spec, to_lists
 

@@ -2,15 +2,20 @@
 
 import functools
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from sparsefx.schemas import files
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning, quote, suggest
-from sparsefx.schemas.manifest import check_file, read_manifest
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import check_file, read_manifest
+from sparsefx.schemas.errors import (
+    SparsefxTypeError,
+    SparsefxValueError,
+    quote,
+    suggest,
+    warn,
+)
 
 from .paths import file_of
 from .reading import read_vectors
@@ -56,7 +61,7 @@ class Embeddings:
         found = sources >= 0
         if wanted and not found.any():
             message = f"{self._path} has no vector for any of the {len(wanted):,} words, such as "
-            warnings.warn(f"{message}{quote(wanted[0])}. Check their case.", SparsefxWarning, stacklevel=2)
+            warn(f"{message}{quote(wanted[0])}. Check their case.", stacklevel=2)
         table = np.zeros((rows.max(initial=-1) + 1, vectors.shape[1]), np.float32)
         table[rows[found]] = vectors[sources[found]]
         return table

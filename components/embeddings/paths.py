@@ -2,7 +2,7 @@
 
 import re
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
 
 
 def file_of(path: str) -> str:

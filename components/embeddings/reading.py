@@ -2,13 +2,12 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from sparsefx.components import limits
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from .binary_format import read_binary
 from .streams import read_blocks
@@ -121,4 +120,4 @@ class _Words:
         for problem, (number, word, count) in self._skipped.items():
             others = f" The same goes for {count - 1:,} more." if count > 1 else ""
             message = f"{path}, {self._unit} {number}: the word {quote(word)} {problem}.{others}"
-            warnings.warn(message, SparsefxWarning, stacklevel=3)
+            warn(message, stacklevel=3)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparsefx.components.io import files
 from sparsefx.components.records.vocabulary import read_terms, write_terms
-from sparsefx.schemas import files
 
 RESERVED = ("<pad>", "<unk>")
 """What stands for the first two rows, which are zeros, so that line i of the words is row i."""

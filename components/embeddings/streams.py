@@ -11,7 +11,7 @@ from typing import IO, Any
 from isal import igzip, isal_zlib
 
 from sparsefx.components import limits
-from sparsefx.schemas import files
+from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 
 from .paths import file_of

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from sparsefx.components.columns.column import Batch
+from sparsefx.components.io import files
 from sparsefx.components.options import Options
 from sparsefx.components.records.values import Refuse
 from sparsefx.components.records.vocabulary import read_terms, write_terms
-from sparsefx.components.sources.column import Batch
 from sparsefx.components.text.options import CountOptions
-from sparsefx.schemas import files
 from sparsefx.schemas.errors import quote
 
-from .tally import Tally
+from .statistics import Tally
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts

@@ -1,6 +1,5 @@
 """The `category` kind: a value, or a list of values, out of a set that `train` decides."""
 
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -8,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.sources.column import Batch, Column
+from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.text.options import CountOptions
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from .base import Feature, Fitted, Layout, Tensors, form
 from .dense import ABSENT
-from .tally import Frequencies, Tally
+from .statistics import Frequencies, Tally
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
@@ -33,7 +32,7 @@ def spell(column: Column, integers: bool = True) -> pa.LargeStringArray:
 
     A table with gaps holds integers as floats. So the float 2.0 is `2`, and with `integers` so is `2.0`.
     """
-    from sparsefx.components.sources.cells import as_text
+    from sparsefx.components.columns.cells import as_text
 
     text = as_text(column)
     if integers or pa.types.is_floating(column.values.type):
@@ -111,11 +110,9 @@ class Category(Feature):
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
         profile = describe_ids(tally, train, fitted)
         if 2 * profile["unseen"] > tally["frequencies"].rows.sum():
-            warnings.warn(
+            warn(
                 f"{fitted.where}: most values of a split are not in `train`, which has for example "
-                f"{quote(fitted.vocabulary[0].as_py())}. They all get one id. Check how they are spelled.",
-                SparsefxWarning,
-                stacklevel=1,
+                f"{quote(fitted.vocabulary[0].as_py())}. They all get one id. Check how they are spelled."
             )
         return profile
 

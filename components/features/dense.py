@@ -1,19 +1,18 @@
 """The `dense` kind: a number, or an array of them, from one column or several."""
 
 import math
-import warnings
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
 
 from sparsefx.components import limits
+from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.records.values import Refuse, count_inexact, storable
-from sparsefx.components.sources.column import Batch, Column
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from .base import Feature, Fitted, Layout, Tensors, form
-from .tally import Moments, Tally
+from .statistics import Moments, Tally
 
 ABSENT = np.iinfo(np.int64).min
 """An empty cell among raw integers, where NaN cannot stand for it."""
@@ -61,7 +60,7 @@ class Dense(Feature):
         return f"Set `missing: mean` or `missing: 0` on {fitted.where} to fill such cells."
 
     def _numbers(self, column: Column, fitted: Fitted) -> np.ndarray:
-        from sparsefx.components.sources.cells import as_numbers
+        from sparsefx.components.columns.cells import as_numbers
 
         values = as_numbers(column, lenient=self.missing != "error", fix=self.fix(fitted))
         if values.dtype.kind == "f":
@@ -167,19 +166,15 @@ class Dense(Feature):
                 f"{fitted.where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
             )
         if 2 * tally["missing"] > max(tally["rows"], 2) * moments.count.size:
-            warnings.warn(
+            warn(
                 f"{fitted.where}: most cells of a split are empty or no number, and `missing` fills them. "
-                "Check the column for units or signs, as in `$5`.",
-                SparsefxWarning,
-                stacklevel=1,
+                "Check the column for units or signs, as in `$5`."
             )
         given = tally.get("given")
         if given and np.any((given.high > given.low) & (tally["rounding"] > 1e-6 * given.squares)):
-            warnings.warn(
+            warn(
                 f"{fitted.where}: rounding to float32 loses some of its spread, as its values are large "
-                "and close together. Subtract a constant first, or write them as integers.",
-                SparsefxWarning,
-                stacklevel=1,
+                "and close together. Subtract a constant first, or write them as integers."
             )
         profile = {key: int(tally[key]) for key in ("missing", "inexact")}
         if not (count := moments.count.sum()):
@@ -196,11 +191,9 @@ class Dense(Feature):
 
     def review(self, profiles: list[dict[str, Any]], fitted: Fitted) -> None:
         if self.scale == "none" and self.dtype == "float32" and any(p["inexact"] for p in profiles):
-            warnings.warn(
+            warn(
                 f"{fitted.where}: integers above 2^24 lose digits in float32. "
-                "Set `dtype: int64` to keep them, or a `scale`.",
-                SparsefxWarning,
-                stacklevel=1,
+                "Set `dtype: int64` to keep them, or a `scale`."
             )
 
     def statistic_shapes(self, fitted: Fitted) -> dict[str, list[int]]:

@@ -1,6 +1,5 @@
 """The `embedding` kind: a text as its words' pretrained vectors, pooled or as rows of the table."""
 
-import warnings
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,19 +8,19 @@ import pyarrow.compute as pc
 import pydantic
 
 from sparsefx.components import limits
+from sparsefx.components.columns.column import Batch
 from sparsefx.components.embeddings.paths import file_of
 from sparsefx.components.embeddings.stored import RESERVED, read_table, write_table
+from sparsefx.components.io import files
 from sparsefx.components.options import FilePath
 from sparsefx.components.records.vocabulary import read_terms, write_terms
-from sparsefx.components.sources.column import Batch
 from sparsefx.components.text.options import CountOptions
-from sparsefx.schemas import files
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from .base import Fitted, Layout, Tensors, form
-from .tally import Frequencies, Tally
-from .weighted import describe_matrix, tally_matrix
-from .worded import Worded, tally_tokens
+from .statistics import Frequencies, Tally
+from .tokenizing import Worded, tally_tokens
+from .weighting import describe_matrix, tally_matrix
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
@@ -124,7 +123,7 @@ class Embedding(Worded):
         return pc.add(found, len(RESERVED)).fill_null(otherwise).to_numpy()
 
     def _padded(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        from sparsefx.components.sources.cells import as_text
+        from sparsefx.components.columns.cells import as_text
         from sparsefx.components.text.counting import analyze
 
         column, length = batch[self.column], fitted.layout["shape"][0]
@@ -146,11 +145,9 @@ class Embedding(Worded):
         }
         low = coverage["tokens"] < LOW_TOKEN_COVERAGE or coverage["terms"] < LOW_TERM_COVERAGE
         if low and tally is train:
-            warnings.warn(
+            warn(
                 f"{fitted.where}: low coverage: only {coverage['tokens']:.0%} of tokens and "
-                f"{coverage['terms']:.0%} of terms have a vector. {self._likely_cause(missing.to_pylist())}",
-                SparsefxWarning,
-                stacklevel=1,
+                f"{coverage['terms']:.0%} of terms have a vector. {self._likely_cause(missing.to_pylist())}"
             )
         tokens = {key: int(tally[key]) for key in ("tokens", "unknown_tokens")}
         profile = describe_matrix(tally, train, fitted.vocabulary) | tokens

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pydantic
 
 from sparsefx.components import limits
+from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.values import Refuse
-from sparsefx.components.sources.column import Batch, Column
-from sparsefx.schemas import files
 from sparsefx.schemas.errors import quote
-from sparsefx.schemas.manifest import describe_file
 
 from .base import Feature, Fitted, Layout, Tensors, form
-from .tally import Tally
+from .statistics import Tally
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -93,8 +93,7 @@ def _path(column: Column, row: int, cell: Any) -> str | None:
     if not cell or not isinstance(cell, str | bytes):
         column.fail(row, "holds no image.", "Give it the path or the bytes of a JPEG or PNG file.")
     name = os.fsdecode(cell)
-    # Columns from memory are staged in a folder of ours, so their paths start at the working folder.
-    folder = os.getcwd() if f"{os.sep}.sparsefx{os.sep}" in column.path else os.path.dirname(column.path)
+    folder = column.working_folder or os.path.dirname(column.path)
     path = name if files.is_url(name) else os.path.join(folder, name)
     if not files.exists(path) or files.is_dir(path):
         column.fail(row, f"names {quote(name)}, which is no file.", f"A relative path starts at {folder}.")

@@ -1,22 +1,21 @@
 """A label that names a column. Its data decides whether it is numbers, classes or a sparse row."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.sources.column import Batch, Column
+from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.text.options import CountOptions
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from .base import Feature, Fitted, Layout, Tensors, form
 from .category import Category, describe_ids, describe_values, flattened, in_order, is_listed, multi_hot
 from .dense import Dense
 from .image import Image
 from .sparse import Sparse
-from .tally import Frequencies, Tally
+from .statistics import Frequencies, Tally
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
@@ -46,11 +45,9 @@ class Classes(Category):
         others = in_order(list(set(vocabularies["all"].to_pylist()).difference(trained)), fitted)
         if others:
             shown = ", ".join(map(quote, others[:5])) + ", …" * (len(others) > 5)
-            warnings.warn(
+            warn(
                 f"label {quote(fitted.name)}: `train` has no row of {shown} ({len(others):,} in all), so a "
-                "model cannot learn them. They get the last ids.",
-                SparsefxWarning,
-                stacklevel=1,
+                "model cannot learn them. They get the last ids."
             )
         fitted.write_vocabulary(trained + others)
         size = len(trained) + len(others)
@@ -69,7 +66,7 @@ class Classes(Category):
             result = "are left out of their lists" if fitted.layout["listed"] else "become -1"
             message = f"label {quote(fitted.name)}: {unknown:,} rows have values that were not fitted. They "
             message += f"{result}."
-            warnings.warn(message, SparsefxWarning, stacklevel=1)
+            warn(message)
         return describe_ids(tally, train, fitted)
 
     def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
@@ -109,7 +106,7 @@ class Label(Feature):
         }
 
     def survey(self, batch: Batch, fitted: Fitted) -> dict[str, Any]:
-        from sparsefx.components.sources.cells import number_type
+        from sparsefx.components.columns.cells import number_type
 
         column, candidates = batch[self.column], self._candidates({})
         if column.is_sparse:

@@ -1,18 +1,17 @@
 """The `sparse` kind: rows of a matrix that has its columns already."""
 
-import warnings
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 
+from sparsefx.components.columns.column import Batch
 from sparsefx.components.records.values import Refuse, count_inexact, row_of, storable
-from sparsefx.components.sources.column import Batch
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning
+from sparsefx.schemas.errors import SparsefxValueError, warn
 
 from .base import Fitted, Layout, form
-from .tally import Tally
-from .weighted import Weighted, describe_matrix, tally_matrix
+from .statistics import Tally
+from .weighting import Weighted, describe_matrix, tally_matrix
 
 
 class Sparse(Weighted):
@@ -23,7 +22,7 @@ class Sparse(Weighted):
     """The number of columns. It defaults to what the files state, or else to what they use."""
 
     def survey(self, batch: Batch, fitted: Fitted) -> dict[str, Any]:
-        from sparsefx.components.sources.cells import as_entries
+        from sparsefx.components.columns.cells import as_entries
 
         column = batch[self.column]
         _, indices, _, width = as_entries(column)
@@ -55,7 +54,7 @@ class Sparse(Weighted):
     def encode(self, batch: Batch, counts: Any, fitted: Fitted) -> tuple[Any, Tally]:
         import scipy.sparse
 
-        from sparsefx.components.sources.cells import as_entries
+        from sparsefx.components.columns.cells import as_entries
 
         column, (width,) = batch[self.column], fitted.layout["shape"]
         indptr, written, values, stated = as_entries(column)
@@ -77,11 +76,9 @@ class Sparse(Weighted):
 
     def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
         if tally["inexact"]:
-            warnings.warn(
+            warn(
                 f"{fitted.where}: integers above 2^24 lose digits in float32. "
-                "Scale them down first, or keep them in a dense feature with `dtype: int64`.",
-                SparsefxWarning,
-                stacklevel=1,
+                "Scale them down first, or keep them in a dense feature with `dtype: int64`."
             )
         return describe_matrix(tally, train)
 

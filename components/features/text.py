@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.sources.column import Batch
+from sparsefx.components.columns.column import Batch
 from sparsefx.components.text.options import CountOptions
 
 from .base import Fitted, Layout, Tensors, form
-from .tally import Tally
-from .weighted import describe_matrix, tally_matrix
-from .worded import Worded, tally_tokens
+from .statistics import Tally
+from .tokenizing import Worded, tally_tokens
+from .weighting import describe_matrix, tally_matrix
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts

@@ -6,12 +6,14 @@ made once for each distinct length, and Arrow joins them to the payloads, which 
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from sparsefx.components.io.buffers import binary, boundaries, concatenate, headers, lengths
+from sparsefx.schemas.list_names import sparse_list_names
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 
@@ -62,8 +64,8 @@ def _wire_lists(name: str, column: Any) -> dict[str, Lists]:
         return {name: Lists(np.arange(len(column) + 1) * size, column.reshape(-1))}
     if not isinstance(column, SparseRows):
         column = SparseRows(column.indptr, (column.indices,), column.data)
-    lists = {f"{name}$sparse_indices_{i}": Lists(column.indptr, x) for i, x in enumerate(column.indices)}
-    return lists | {f"{name}$sparse_values": Lists(column.indptr, column.values)}
+    lists = (Lists(column.indptr, part) for part in (*column.indices, column.values))
+    return dict(zip(sparse_list_names(name, len(column.indices)), lists, strict=True))
 
 
 def _payloads(lists: Lists) -> tuple[int, pa.LargeBinaryArray]:
@@ -129,29 +131,3 @@ def _entry(key: bytes, kind: int, length: int) -> bytes:
     head = _field(len(head) + length, kind) + head
     head = _field(len(key)) + key + _field(len(head) + length, 2) + head
     return _field(len(head) + length) + head
-
-
-def headers(sizes: np.ndarray, make: Callable[[int], bytes]) -> pa.LargeBinaryArray:
-    """`make(size)` for each row, called once for each distinct size."""
-    coded = pa.array(sizes).dictionary_encode()
-    made = pa.array([make(size) for size in coded.dictionary.to_pylist()], pa.large_binary())
-    return made.take(coded.indices)
-
-
-def concatenate(parts: list[pa.LargeBinaryArray]) -> pa.LargeBinaryArray:
-    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
-
-
-def binary(offsets: np.ndarray, data: Any) -> pa.LargeBinaryArray:
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-
-
-def boundaries(array: pa.LargeBinaryArray) -> np.ndarray:
-    if not len(array):
-        return np.zeros(1, np.int64)
-    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
-
-
-def lengths(array: pa.LargeBinaryArray) -> np.ndarray:
-    return np.diff(boundaries(array))

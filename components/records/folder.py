@@ -10,9 +10,10 @@ from typing import Any
 
 import filelock
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import MANIFEST, read_manifest
 from sparsefx.schemas.errors import SparsefxValueError
-from sparsefx.schemas.manifest import FORMAT_VERSION, MANIFEST, Manifest, read_manifest
+from sparsefx.schemas.manifest import FORMAT_VERSION, Manifest
 
 PRIVATE = ".sparsefx"
 """The cache and ML Metadata. It also marks a folder as ours before its first run has ended."""

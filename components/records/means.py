@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import check_file, read_manifest
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
-from sparsefx.schemas.manifest import check_file, read_manifest
 
 GROUPS = "groups.json"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")

@@ -1,23 +1,18 @@
 """Shards: gzipped TFRecord files, written whole and without TensorFlow."""
 
 import hashlib
-import struct
 from collections.abc import Iterable
-from typing import Any, TypedDict
+from typing import Any
 
-import google_crc32c
-import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
+from typing_extensions import TypedDict
 
-from sparsefx.schemas import files
-
-from .examples import binary, boundaries, concatenate, headers, lengths
+from sparsefx.components.io import files
+from sparsefx.components.io.framing import first_records, frame
 
 CONTENTS = "contents.json"
 """In a step's folder of shards: its `splits`, and what else later steps need to know."""
-
-_LENGTH = struct.Struct("<Q")
 
 
 class Shard(TypedDict):
@@ -35,12 +30,7 @@ def shard_path(split: str, index: int) -> str:
 
 
 def write_shard(folder: str, path: str, records: pa.LargeBinaryArray) -> Shard:
-    checksums = np.fromiter(
-        map(google_crc32c.value, records.to_numpy(zero_copy_only=False)), np.uint32, len(records)
-    )
-    footers = binary(np.arange(len(records) + 1) * 4, _masked(checksums).astype("<u4"))
-    framed = concatenate([headers(lengths(records), _header), records, footers])
-    data = memoryview(framed.buffers()[2])[: boundaries(framed)[-1]]
+    data = frame(records)
     packed = isal_zlib.compress(data, 1, wbits=31)
     files.write_bytes(files.join(folder, path), packed)
     checksum = hashlib.sha256(packed).hexdigest()
@@ -67,18 +57,4 @@ def read_shard(folder: str, shard: Shard) -> list[bytes]:
     data = isal_zlib.decompress(
         files.read_bytes(files.join(folder, shard["path"])), 31, shard["unpacked_bytes"]
     )
-    records, start, length_at = [], 12, _LENGTH.unpack_from
-    for _ in range(shard["rows"]):
-        end = start + length_at(data, start - 12)[0]
-        records.append(data[start:end])
-        start = end + 16
-    return records
-
-
-def _header(length: int) -> bytes:
-    size = _LENGTH.pack(length)
-    return size + struct.pack("<I", _masked(google_crc32c.value(size)))
-
-
-def _masked(crc: Any) -> Any:
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+    return first_records(data, shard["rows"])

@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import check_file, read_manifest
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
-from sparsefx.schemas.manifest import check_file, read_manifest
 
 _UNESCAPED = {"n": "\n", "r": "\r", "\\": "\\"}
 

@@ -1,1 +1,1 @@
-"""One file a format, each giving batches of Arrow columns."""
+"""From the files of a source to batches of Arrow columns."""

@@ -3,20 +3,15 @@
 import os
 import re
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.io.framing import starts_with_record
+from sparsefx.components.io.streams import open_unpacked, text_head
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .formats import FORMATS, Format
+from .formats import FORMATS, Format, extension
 from .options import ReadOptions
-from .streams import open_unpacked, text_head
-from .tfrecord import starts_with_record
 
-_COMPRESSED = re.compile(r"\.(gz|gzip|bz2|zst|zstd|xz)$")
 _PICKLE = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
-
-
-def extension(path: str) -> str:
-    return os.path.splitext(_COMPRESSED.sub("", path.lower()))[1]
 
 
 def detect(path: str, options: ReadOptions) -> Format:

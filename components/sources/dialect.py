@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from sparsefx.components.io.streams import HEAD_BYTES, text_head
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .detection import extension
+from .formats import extension
 from .options import ReadOptions
-from .streams import HEAD_BYTES, text_head
 
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 20

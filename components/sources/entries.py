@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from sparsefx.components import limits
+from sparsefx.components.columns.arrays import numbered, offsets_of, sparse_rows
+from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .arrays import numbered, offsets_of, sparse_rows
-from .column import Batch, Column
-from .npy import MATRIX
-from .streams import BATCH_BYTES, BATCH_ROWS
+from .formats.npy import MATRIX
 
 BATCH_ENTRIES = BATCH_BYTES // 16
 

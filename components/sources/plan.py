@@ -15,20 +15,20 @@ import pyarrow.compute as pc
 from isal import isal_zlib
 
 from sparsefx.components import limits
-from sparsefx.schemas import files
+from sparsefx.components.columns.alignment import align, count_rows, cut
+from sparsefx.components.columns.arrays import is_text, to_numpy
+from sparsefx.components.columns.column import Batch
+from sparsefx.components.io import files
+from sparsefx.components.io.paths import TABLE, Source, visible_files
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, refuse_long
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, printable, quote, suggest
 
-from .alignment import align, count_rows, cut
-from .arrays import is_text, to_numpy
-from .column import Batch
 from .detection import detect
 from .dialect import find_named_header
-from .folder import holds_shards
 from .formats import Format
-from .npy import MATRIX
+from .formats.folder import holds_shards
+from .formats.npy import MATRIX
 from .options import ReadOptions
-from .paths import TABLE, Source, visible_files
-from .streams import BATCH_BYTES, BATCH_ROWS, refuse_long
 
 # What the decompressors, zipfile and Arrow raise for a damaged file.
 _DAMAGE: tuple[Any, ...] = (

@@ -10,11 +10,10 @@ from typing import Any
 from sparsefx.components.config.loading import expand_source
 from sparsefx.components.config.model import Config
 from sparsefx.components.features import Category
-from sparsefx.components.sources.paths import source_files
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.io.paths import source_files
+from sparsefx.components.runtime.user_code import local_files
 from sparsefx.schemas.errors import SparsefxValueError
-
-from .user_code import local_files
 
 Settings = dict[str, Any]
 Folders = Mapping[str, str]
@@ -78,12 +77,12 @@ def _transform_paths(settings: Settings) -> list[str]:
 
 
 EXAMPLE_GEN = Step(
-    "ExampleGen", "example_gen", (), ("examples", "vocabulary"), _example_settings, _example_paths
+    "ExampleGen", "example_gen.step", (), ("examples", "vocabulary"), _example_settings, _example_paths
 )
 SPEC_GEN = Step("SpecGen", "spec_gen", ("examples",), ("schema",), _raw_settings)
 TRANSFORM = Step(
     "Transform",
-    "transform",
+    "transform.step",
     ("examples", "schema"),
     ("transform_graph", "transformed_examples"),
     lambda config: _pick(config, "features", "label", "preprocessing_fn"),
@@ -91,14 +90,14 @@ TRANSFORM = Step(
 )
 EPISODE_GEN = Step(
     "EpisodeGen",
-    "episode_gen",
+    "episode_gen.episodes",
     ("transformed_examples",),
     ("episodes",),
     lambda c: _pick(c, "episodes").get("episodes") or {},
 )
 MEAN_GEN = Step(
     "MeanGen",
-    "mean_gen",
+    "mean_gen.means",
     ("transformed_examples",),
     ("means",),
     lambda c: _pick(c, "means").get("means") or {},

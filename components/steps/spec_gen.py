@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.records.specs import write_schema
+from sparsefx.components.runtime.runner import Runner
 from sparsefx.schemas.spec import ExtendedTensorSpec
-from sparsefx.schemas.tfmd import write_schema
 
 from .catalog import SCHEMA, Folders, Settings
-from .raw import open_examples, spec_key
-from .runner import Runner
+from .example_gen.contents import open_examples, spec_key
 
 
 def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> None:

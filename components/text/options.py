@@ -1,7 +1,6 @@
 """The options of a text feature. They have scikit-learn's names, defaults and meanings."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from sparsefx.components import limits
 from sparsefx.components.options import FilePath, Options, resolve_path
-from sparsefx.schemas.errors import SparsefxWarning, quote
+from sparsefx.schemas.errors import quote, warn
 
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
 
@@ -98,7 +97,7 @@ class TokenOptions(Options):
         for name in _changed(self, unused):
             if getattr(self, name) is not None:
                 message = f"`{name}` has no effect with this `analyzer`, as in scikit-learn. Leave it out."
-                warnings.warn(message, SparsefxWarning, stacklevel=1)
+                warn(message)
         return self
 
     def paths(self) -> list[str]:
@@ -146,7 +145,7 @@ class CountOptions(TokenOptions):
         if self.vocabulary is not None:
             for name in _changed(self, ["min_df", "max_df", "max_features"]):
                 message = f"`{name}` has no effect on a given `vocabulary`, as in scikit-learn. Leave it out."
-                warnings.warn(message, SparsefxWarning, stacklevel=1)
+                warn(message)
         elif type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
             raise ValueError(f"min_df {self.min_df} is above max_df {self.max_df}, so no term can stay.")
         return self

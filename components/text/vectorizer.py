@@ -5,7 +5,6 @@ import inspect
 import io
 import json
 import os
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -16,8 +15,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from sparsefx.schemas import files
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, SparsefxWarning
+from sparsefx.components.io import files
+from sparsefx.components.runtime import private_apis
+from sparsefx.schemas.errors import (
+    SparsefxTypeError,
+    SparsefxValueError,
+    collecting_warnings,
+    warn,
+)
 
 from . import arrays, wordlists
 from .batches import text_batches
@@ -137,7 +142,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
             options = options.model_copy(update={"stop_words": tuple(wordlists.stop_words(options))})
         if reason := why_slow(options):
             message = f"Vectorizer: {reason}, so texts take the slower exact path."
-            warnings.warn(message, SparsefxWarning, stacklevel=3)
+            warn(message, stacklevel=3)
         check_stop_words(options, "Vectorizer")
         terms = given_vocabulary(options)
         if terms is None and options.hash_buckets is None:
@@ -221,10 +226,10 @@ def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
         raise UnfittedError(f"This {kind} is not fitted yet. Call its `fit` first.")
     if fitted.input != "content":
         raise SparsefxValueError(f"This {kind} reads files. Call `set_params(input='content')` on it first.")
-    if overrides("transform", "_count_vocab"):
+    if overrides("transform", *private_apis.SKLEARN_COUNTING):
         raise SparsefxTypeError(f"{kind} has a `transform` of its own, which cannot be repeated.")
     steps = ["build_analyzer", "build_preprocessor", "build_tokenizer", "get_stop_words", "decode"]
-    if overrides(*steps, "_word_ngrams", "_char_ngrams", "_char_wb_ngrams"):
+    if overrides(*steps, *private_apis.SKLEARN_NGRAMS):
         parameters = {"analyzer": fitted.build_analyzer()}
     elif callable(fitted.analyzer):
         parameters = {"analyzer": fitted.analyzer}
@@ -246,9 +251,7 @@ def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
 def options_of(fitted: Any, folder: str) -> dict[str, Any]:
     """The keys of a `text` feature that repeat a fitted vectorizer, with its terms and idf in `folder`."""
     if not isinstance(fitted, Vectorizer):
-        with warnings.catch_warnings():
-            # The run itself says if it takes the slower path.
-            warnings.simplefilter("ignore", SparsefxWarning)
+        with collecting_warnings():  # The run itself says if it takes the slower path.
             fitted = Vectorizer.from_sklearn(fitted)
     fitted._check_fitted()
     options = fitted._options

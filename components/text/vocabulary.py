@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparsefx.components import limits
 from sparsefx.components.records.vocabulary import unescape
-from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from . import arrays, patterns, tokens, wordlists
 from .counting import TermCounts
@@ -102,10 +101,9 @@ def check_stop_words(options: TokenOptions, where: str) -> None:
     listed = wordlists.stop_words(options)
     words = tokens.split_words(tokens.preprocess(arrays.from_strings(listed), options), options)
     if missed := sorted(set(arrays.to_strings(words.terms)).difference(listed)):
-        warnings.warn(
+        warn(
             f"{where}: in a text, a word of `stop_words` becomes {quote(missed[0])}, which is not listed and "
             "so stays. List stop words as they are once lowercased and split.",
-            SparsefxWarning,
             stacklevel=2,
         )
 
@@ -124,10 +122,9 @@ def given_vocabulary(options: CountOptions) -> pa.LargeStringArray | None:
     if lowercased and options.strip_accents is None:
         capitals = pc.indices_nonzero(pc.not_equal(pc.ascii_lower(vocabulary), vocabulary))
         if len(capitals) and options.tokenizer is None:
-            warnings.warn(
+            warn(
                 f"vocabulary: {quote(terms[capitals[0].as_py()])} has capitals, so no lowercased text "
                 "holds it. Lowercase the terms, or set `lowercase: false`.",
-                SparsefxWarning,
                 stacklevel=2,
             )
     return vocabulary

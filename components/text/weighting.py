@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from sparsefx.components import limits
-from sparsefx.schemas import files
+from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .options import WeightOptions

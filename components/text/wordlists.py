@@ -4,7 +4,7 @@ import codecs
 import re
 
 from sparsefx.components import limits
-from sparsefx.schemas import files
+from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .options import TokenOptions

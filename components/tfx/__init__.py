@@ -1,7 +1,6 @@
 """The steps as TFX components."""
 
-from sparsefx.schemas.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__, {".components": ["SparseExampleGen", "SpecGen", "SparseTransform", "EpisodeGen", "MeanGen"]}
-)
+# The public names stand in __init__.pyi, and are imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,8 +4,8 @@ import json
 from typing import Any, ClassVar
 
 from sparsefx.components.config.loading import ConfigLike, load_config, refuse_callables
+from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.steps import catalog
-from sparsefx.components.steps.isolation import keeping_keras
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
 from .installation import require_tfx

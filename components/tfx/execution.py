@@ -11,11 +11,10 @@ from tfx.proto import example_gen_pb2
 from tfx.proto.orchestration import driver_output_pb2
 from tfx.types import standard_artifacts
 
+from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS
-from sparsefx.components.steps import progress
+from sparsefx.components.runtime.cache import cache_key, execute, intact_seal
 from sparsefx.components.steps.catalog import STEPS
-from sparsefx.components.steps.results import cache_key, execute, intact_seal
-from sparsefx.schemas import files
 
 WORKERS_VARIABLE = "SPARSEFX_WORKERS"
 """The number of threads. As a parameter it would be part of TFX's cache key."""
@@ -58,7 +57,7 @@ class StepExecutor(base_beam_executor.BaseBeamExecutor):
     def __init__(self, context: Any = None) -> None:
         # BaseBeamExecutor's own constructor builds a source distribution of TFX, which no step needs.
         base_executor.BaseExecutor.__init__(self, context)
-        self._beam_pipeline_args = list(getattr(context, "beam_pipeline_args", None) or ())
+        self._beam_args = list(getattr(context, "beam_pipeline_args", None) or ())
 
     def Do(
         self, input_dict: dict[str, Any], output_dict: dict[str, Any], exec_properties: dict[str, Any]
@@ -66,8 +65,8 @@ class StepExecutor(base_beam_executor.BaseBeamExecutor):
         step, outputs = STEPS[exec_properties["step"]], folders_of(output_dict)
         workers = int(os.environ[WORKERS_VARIABLE]) if os.environ.get(WORKERS_VARIABLE) else None
         settings = json.loads(exec_properties["settings"])
-        seal = execute(step, settings, folders_of(input_dict), outputs, self._beam_pipeline_args, workers)
-        for warning in seal["warnings"] if type(progress.listener) is progress.Listener else ():
+        seal = execute(step, settings, folders_of(input_dict), outputs, self._beam_args, workers)
+        for warning in seal["warnings"]:
             logging.getLogger("sparsefx").warning(warning)
         for name, (artifact,) in output_dict.items():
             if artifact.type_name == standard_artifacts.Examples.TYPE_NAME:

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from sparsefx.schemas.errors import printable
 from sparsefx.schemas.manifest import Manifest
 
-from .. import overview
-from ..concerns import find_concerns, percent
+from . import tables as overview
+from .anomalies import find_concerns, percent
 from .plots import COLOURS, Plot, histogram
 
 PLOTTED = 40

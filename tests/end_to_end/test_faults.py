@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from sparsefx.components.steps import runner
+from sparsefx.components.runtime import runner
 from sparsefx.pipeline import run
-from sparsefx.pipeline.verifying import verify
+from sparsefx.pipeline.cli.verify import verify
 from tests.support import LOOPBACK, SPARSEFX, command, read_all, watching, write_csv
 
 CONFIG = "input: a.csv\nfeatures:\n  t: {kind: text, weighting: tfidf}\n  n: {kind: dense}\n"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from sparsefx.components.steps.isolation import keeping_keras
+from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.tfx import MeanGen, SparseExampleGen, SparseTransform, SpecGen
 from sparsefx.pipeline import create_pipeline
 from sparsefx.schemas import SparsefxError

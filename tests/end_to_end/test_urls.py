@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from sparsefx.components import load_vocabulary
 from sparsefx.pipeline import run
-from sparsefx.pipeline.verifying import verify
+from sparsefx.pipeline.cli.verify import verify
 from tests.support import assert_close, read_all
 
 

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from sparsefx.components.steps import progress, results
+from sparsefx.components.runtime import cache as results
+from sparsefx.components.runtime import progress
 from sparsefx.pipeline import create_pipeline, run
 from sparsefx.schemas import SparsefxError
 from tests.support import python_without_sparsefx, read_all, write_csv

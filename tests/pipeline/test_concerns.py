@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sparsefx.pipeline.concerns import find_concerns, percent
+from sparsefx.pipeline.report.anomalies import find_concerns, percent
 
 
 def concerns(profiles, rows=(10_000, 2_000), label=False, layout=None, **more):

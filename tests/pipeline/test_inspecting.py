@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from sparsefx.pipeline.inspecting import inspect_folder
+from sparsefx.pipeline.cli.inspect import inspect_folder
 from tests.pipeline.hostile import IMAGE, LABEL, TERMINAL
 from tests.support import command
 

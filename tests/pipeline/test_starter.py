@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from sklearn.datasets import dump_svmlight_file
 
 from sparsefx.components.steps.catalog import EXAMPLE_GEN
-from sparsefx.pipeline.starter import write_starter
+from sparsefx.pipeline.init import write_starter
 from sparsefx.schemas import SparsefxError
 from tests.support import command, run_step, write_csv
 

@@ -6,10 +6,11 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import describe_file
+from sparsefx.components.records.specs import write_schema
 from sparsefx.schemas import ExtendedTensorSpec as Spec
-from sparsefx.schemas import SparsefxError, files, from_schema, load_specs, to_feature_spec
-from sparsefx.schemas.manifest import describe_file
-from sparsefx.schemas.tfmd import write_schema
+from sparsefx.schemas import SparsefxError, from_schema, load_specs, to_feature_spec
 
 SPECS = {
     "features/words": Spec([9], tf.float32, "words", is_sparse=True),

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from sparsefx.components import load_dataset, load_episodes, load_vocabulary
 from sparsefx.components.datasets import records
-from sparsefx.components.steps import pieces
+from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from sparsefx.components import load_dataset, to_scipy, write_examples
 from sparsefx.components.datasets import write
-from sparsefx.pipeline.verifying import verify
+from sparsefx.pipeline.cli.verify import verify
 from sparsefx.schemas import SparsefxError, SparsefxWarning, load_specs
 from tests.components.datasets.matrices import DTYPES, FORMATS, dense, listed, random_matrix
 from tests.support import read_examples

@@ -6,9 +6,10 @@ import tensorflow as tf
 from sparsefx.components import load_embeddings
 from sparsefx.components.embeddings import load
 from sparsefx.components.embeddings.stored import write_table
-from sparsefx.schemas import files
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import describe_file
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, SparsefxWarning
-from sparsefx.schemas.manifest import FORMAT_VERSION, describe_file
+from sparsefx.schemas.manifest import FORMAT_VERSION
 
 THE, CAT, UNK, ZEROS = [1, 2], [3, 4], [5, 6], [0, 0]
 

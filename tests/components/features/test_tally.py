@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from sparsefx.components.features.tally import Frequencies, Moments, add_up, load_tallies, save_tallies
+from sparsefx.components.features.statistics import Frequencies, Moments, add_up, load_tallies, save_tallies
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -21,11 +21,11 @@ def small_blocks(monkeypatch):
     for known in FORMATS.values():
         known.load()
     for name, size in {
-        "streams.BATCH_BYTES": 37,
-        "npy.BATCH_BYTES": 100,
-        "npz.BATCH_ENTRIES": 7,
-        "npz.BATCH_ROWS": 5,
-        "entries.BATCH_ENTRIES": 7,
-        "tfrecord.BATCH_ROWS": 4,
+        "io.streams.BATCH_BYTES": 37,
+        "sources.formats.npy.BATCH_BYTES": 100,
+        "sources.formats.npz.BATCH_ENTRIES": 7,
+        "sources.formats.npz.BATCH_ROWS": 5,
+        "sources.entries.BATCH_ENTRIES": 7,
+        "sources.formats.tfrecord.BATCH_ROWS": 4,
     }.items():
-        monkeypatch.setattr(f"sparsefx.components.sources.{name}", size)
+        monkeypatch.setattr(f"sparsefx.components.{name}", size)

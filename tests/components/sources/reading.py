@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from sparsefx.components.sources import cells
+from sparsefx.components.columns import cells
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import column_names, plan_source, read_part
 

@@ -3,9 +3,9 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from sparsefx.components.sources import cells
-from sparsefx.components.sources.arrays import make_column, numbered, sparse_rows
-from sparsefx.components.sources.column import Column
+from sparsefx.components.columns import cells
+from sparsefx.components.columns.arrays import make_column, numbered, sparse_rows
+from sparsefx.components.columns.column import Column
 from sparsefx.schemas.errors import SparsefxError
 
 NAN = np.nan

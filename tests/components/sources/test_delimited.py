@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from sparsefx.components import limits
-from sparsefx.components.sources import cells
+from sparsefx.components.columns import cells
 from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
 from tests.components.sources.reading import batches, numbers, values
 

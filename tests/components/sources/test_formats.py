@@ -18,11 +18,12 @@ import tensorflow as tf
 from sklearn.datasets import dump_svmlight_file, load_svmlight_files
 
 from sparsefx.components import limits
-from sparsefx.components.sources import cells, paths
-from sparsefx.components.sources.memory import write_columns
+from sparsefx.components.columns import cells
+from sparsefx.components.columns.memory import write_columns
+from sparsefx.components.columns.staging import load_batch, save_batch
+from sparsefx.components.io import paths
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import column_names, plan_source
-from sparsefx.components.sources.staging import load_batch, save_batch
 from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
 from tests.components.sources.reading import batches, matrix, numbers, values
 from tests.components.sources.samples import WRITERS, random_matrix
@@ -269,7 +270,8 @@ def test_columns_in_memory(tmp_path):
 def test_readers_import_neither_tensorflow_nor_beam(write):
     files = [write(name, save(random_matrix(0))) for name, save in WRITERS.items()]
     code = (
-        "import sys\nfrom sparsefx.components.sources import cells, memory, options, plan, staging\n"
+        "import sys\nfrom sparsefx.components.columns import cells, memory, staging\n"
+        "from sparsefx.components.sources import options, plan\n"
         "for part in plan.plan_source(sys.argv[1:], options.ReadOptions(), ['matrix']): "
         "list(plan.read_part(part))\n"
         "assert not {'tensorflow', 'apache_beam'} & set(sys.modules)"

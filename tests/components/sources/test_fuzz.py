@@ -11,7 +11,8 @@ import zipfile
 
 import pytest
 
-from sparsefx.components.sources import cells, tfrecord
+from sparsefx.components.columns import cells
+from sparsefx.components.sources.formats import tfrecord
 from sparsefx.schemas.errors import SparsefxError
 from tests.components.sources.reading import batches
 from tests.components.sources.samples import WRITERS, random_matrix

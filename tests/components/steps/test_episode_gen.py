@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparsefx.components.steps import episode_gen, pieces
 from sparsefx.components.steps.catalog import EPISODE_GEN, EXAMPLE_GEN, SPEC_GEN, TRANSFORM
+from sparsefx.components.steps.episode_gen import episodes as episode_gen
+from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import SparsefxError
 from tests.support import read_examples, run_step
 

@@ -12,8 +12,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from sparsefx.components import limits
 from sparsefx.components.records.vocabulary import read_terms
-from sparsefx.components.steps import pieces
 from sparsefx.components.steps.catalog import EXAMPLE_GEN
+from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import SparsefxError
 from tests.support import read_examples, run_step, write_csv
 

@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from sparsefx.components import load_means
 from sparsefx.components.aggregation import build_encoded_mean_process, uniform_quantization
 from sparsefx.components.records.means import sort_groups
+from sparsefx.components.runtime.cache import execute
 from sparsefx.components.steps.catalog import MEAN_GEN
-from sparsefx.components.steps.results import execute
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.support import assert_close, write_csv

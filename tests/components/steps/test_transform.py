@@ -6,10 +6,10 @@ import pytest
 import tensorflow as tf
 
 from sparsefx.components import limits
-from sparsefx.components.steps import pieces
+from sparsefx.components.records.specs import read_schema
 from sparsefx.components.steps.catalog import EXAMPLE_GEN, SPEC_GEN, TRANSFORM
+from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import ExtendedTensorSpec, SparsefxError
-from sparsefx.schemas.tfmd import read_schema
 from tests.support import read_examples, run_step
 
 DENSE = {"kind": "dense"}

@@ -1,0 +1,157 @@
+"""Columns in memory, written down as files so that every step can treat them as any other source."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+
+from sparsefx.components.io import files
+from sparsefx.components.io.paths import TABLE, expand
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
+from sparsefx.schemas.errors import SparsefxError, SparsefxTypeError, SparsefxValueError, quote
+
+from .arrays import from_numpy, from_python, sparse_rows
+from .staging import UNTYPED, WORKING_FOLDER
+
+
+def write_columns(columns: Mapping[str, Any], folder: str) -> dict[str, list[str]]:
+    """A source with the same columns. Each file is named by its content, so equal data gives equal paths."""
+    source, counts = {}, {}
+    for name, data in columns.items():
+        if isinstance(data, str | os.PathLike):
+            source[name] = expand(os.fspath(data))
+            continue
+        table = _table(data) if name == TABLE else _with_fields({name: _convert(name, data)})
+        source[name], counts[name] = [_write(table, os.fspath(folder))], len(table)
+    if len(set(counts.values())) > 1:
+        listed = ", ".join(f"{quote(name)} has {count:,}" for name, count in counts.items())
+        raise SparsefxValueError(
+            f"the columns differ in their number of rows: {listed}.\n  Rows match by position."
+        )
+    return source
+
+
+def _write(table: pa.Table, folder: str) -> str:
+    step = int(np.clip(BATCH_BYTES * len(table) // max(table.nbytes, 1), 1, BATCH_ROWS))
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table, max_chunksize=step)
+    content = sink.getvalue()
+    digest = hashlib.sha256(content).hexdigest()
+    path = files.join(folder if files.is_url(folder) else os.path.abspath(folder), f"{digest[:32]}.arrow")
+    if not files.exists(path) or files.checksum(path) != digest:
+        files.write_bytes(path, content)
+    return path
+
+
+def _with_fields(columns: dict[str, tuple[pa.Array, bool]]) -> pa.Table:
+    fields = [
+        pa.field(name, a.type, metadata=UNTYPED if untyped else None)
+        for name, (a, untyped) in columns.items()
+    ]
+    schema = pa.schema(fields, {WORKING_FOLDER: os.getcwdb()})
+    return pa.table([array for array, _ in columns.values()], schema=schema)
+
+
+def _table(data: Any) -> pa.Table:
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        items = list(zip(data.column_names, data.columns, strict=True))
+    elif isinstance(data, pd.DataFrame):
+        items = [(str(name), values) for name, values in data.items()]
+    else:
+        raise SparsefxTypeError(f"`table` is a {type(data).__name__}.\n  Pass a DataFrame or an Arrow table.")
+    columns = {}
+    for name, values in items:
+        if name in columns:
+            raise SparsefxValueError(f"`table` has two columns named {quote(name)}.\n  Rename one of them.")
+        try:
+            columns[name] = _convert(name, values)
+        except SparsefxTypeError:
+            # The reader refuses this type, so the column is an error only if a feature uses it.
+            columns[name] = pa.nulls(len(values), pa.struct({"Python objects": pa.bool_()})), False
+    return _with_fields(columns)
+
+
+def _convert(name: str, data: Any) -> tuple[pa.Array, bool]:
+    """A column as an Arrow array, and whether it is untyped."""
+    try:
+        return _arrow(name, _from_tensorflow(data))
+    except SparsefxError:
+        raise
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise SparsefxTypeError(
+            f"column {quote(name)} cannot be stored: {quote(error, 120)}.\n"
+            "  Pass strings, real numbers, lists of them, or a sparse matrix."
+        ) from None
+
+
+def _from_tensorflow(data: Any) -> Any:
+    tf = sys.modules.get("tensorflow")
+    if tf and isinstance(data, tf.SparseTensor):
+        shape, places = data.dense_shape.numpy().tolist(), data.indices.numpy()
+        if len(shape) == 1:
+            shape, places = [1, *shape], np.insert(places, 0, 0, axis=1)
+        return scipy.sparse.coo_array((data.values.numpy(), tuple(places.T)), shape=tuple(shape))
+    if tf and isinstance(data, tf.RaggedTensor):
+        return data.to_list()
+    return data.numpy() if tf and isinstance(data, tf.Tensor | tf.Variable) else data
+
+
+def _arrow(name: str, data: Any) -> tuple[pa.Array, bool]:
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        data = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
+        return pa.concat_arrays([data]), False
+    if isinstance(data, pd.DataFrame):
+        sparse = all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in data.dtypes)
+        data = data.sparse.to_coo() if sparse else data.to_numpy()
+    if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        plain = isinstance(data.dtype, np.dtype | pd.SparseDtype)
+        data = np.asarray(data) if plain else pd.Series(data).astype(object).to_numpy(na_value=None)
+    if scipy.sparse.issparse(data):
+        return _matrix(name, data), False
+    if isinstance(data, np.ma.MaskedArray):
+        data = data.tolist()
+    if isinstance(data, np.ndarray) and data.ndim:
+        if data.dtype.kind not in "OT":
+            return from_numpy(np.asarray(data)), False
+        data = data.tolist()
+    if not isinstance(data, list | tuple | range):
+        raise SparsefxTypeError(
+            f"column {quote(name)} is a {type(data).__name__}.\n"
+            "  Pass a list, an array, a Series or a sparse matrix."
+        )
+    return _rows(name, list(data))
+
+
+def _rows(name: str, rows: list[Any]) -> tuple[pa.Array, bool]:
+    if rows and not isinstance(rows[0], str | bytes | int | float | list):
+        rows = [os.fspath(row) if isinstance(row, os.PathLike) else _from_tensorflow(row) for row in rows]
+        if scipy.sparse.issparse(rows[0]):
+            matrices = [row.reshape(1, -1) if row.ndim == 1 else row for row in rows]
+            if any(matrix.shape != (1, matrices[0].shape[1]) for matrix in matrices):
+                raise SparsefxValueError(
+                    f"column {quote(name)} is a list of unlike rows.\n  Make each 1 × width."
+                )
+            return _matrix(name, scipy.sparse.vstack(matrices)), False
+        if all(
+            isinstance(row, np.ndarray) and row.shape == rows[0].shape and row.dtype != object for row in rows
+        ):
+            return from_numpy(np.stack(rows)), False
+    return from_python(rows)
+
+
+def _matrix(name: str, matrix: Any) -> pa.Array:
+    if matrix.ndim != 2:
+        raise SparsefxValueError(
+            f"column {quote(name)} has shape {matrix.shape}.\n  Reshape it to rows × width."
+        )
+    csr = matrix.tocsr()
+    rows = sparse_rows(csr.indptr, csr.indices[: csr.nnz], csr.data[: csr.nnz])
+    size = pa.array(np.full(len(rows), csr.shape[1], np.int64))
+    return pa.StructArray.from_arrays([*rows.flatten(), size], ["indices", "values", "size"])

@@ -1,0 +1,1 @@
+"""Bytes: paths and stores, checksums, unpacking, decoding and TFRecord framing."""

@@ -1,0 +1,34 @@
+"""Arrow arrays of byte strings, built and measured through their buffers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def headers(sizes: np.ndarray, make: Callable[[int], bytes]) -> pa.LargeBinaryArray:
+    """`make(size)` for each row, called once for each distinct size."""
+    coded = pa.array(sizes).dictionary_encode()
+    made = pa.array([make(size) for size in coded.dictionary.to_pylist()], pa.large_binary())
+    return made.take(coded.indices)
+
+
+def concatenate(parts: list[pa.LargeBinaryArray]) -> pa.LargeBinaryArray:
+    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+
+
+def binary(offsets: np.ndarray, data: Any) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def boundaries(array: pa.LargeBinaryArray) -> np.ndarray:
+    if not len(array):
+        return np.zeros(1, np.int64)
+    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+
+
+def lengths(array: pa.LargeBinaryArray) -> np.ndarray:
+    return np.diff(boundaries(array))

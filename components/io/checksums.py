@@ -1,0 +1,21 @@
+"""A file's size and digest, and how a file differs from them."""
+
+from typing import Any
+
+from . import files
+
+
+def describe_file(path: str) -> dict[str, Any]:
+    """A file's entry under `checksums`."""
+    return {"bytes": files.size(path), "sha256": files.checksum(path)}
+
+
+def find_damage(path: str, entry: dict[str, Any], *, content: bool = True) -> str | None:
+    """How a file differs from its entry, if it does. Without `content`, only its size is compared."""
+    if not files.exists(path):
+        return "is missing"
+    if (size := files.size(path)) != entry["bytes"]:
+        return f"has {size:,} bytes, not the {entry['bytes']:,} that were written"
+    if content and files.checksum(path) != entry["sha256"]:
+        return "has changed since it was written"
+    return None

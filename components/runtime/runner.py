@@ -1,0 +1,148 @@
+"""How a step uses Beam. Elements are shards or batches, and results come back through files."""
+
+import collections
+import concurrent.futures
+import contextlib
+import dataclasses
+import functools
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.window import GlobalWindows
+
+from sparsefx.components.io import files
+from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, collecting_warnings, quote, warn
+from sparsefx.schemas.record import from_json, to_json
+
+from . import progress
+from .beam_args import is_local, thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def _is_not_a_mistake(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], SparsefxError))
+
+
+# Beam logs a traceback for every error that passes, and a user's mistake needs none.
+logging.getLogger("apache_beam.runners.common").addFilter(_is_not_a_mistake)
+
+
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    scratch: str
+    """A folder that the driver and every worker can reach, and that is removed after the step."""
+    beam_args: Sequence[str] = ()
+    workers: int | None = None
+
+    @contextlib.contextmanager
+    def pipeline(self) -> Iterator[beam.Pipeline]:
+        """A pipeline that runs on leaving. Workers' warnings come back, and a user's mistake as itself."""
+        options, local = PipelineOptions(list(self.beam_args)), is_local(self.beam_args)
+        if local and self.beam_args:
+            _refuse_unknown(self.beam_args, options.get_all_options())
+        try:
+            # Plain DirectRunner would first try to download Prism.
+            with beam.Pipeline("FnApiRunner" if local else None, options) as pipeline:
+                yield pipeline
+        except Exception as error:
+            if mistake := _mistake_in(error):
+                raise mistake from error
+            raise
+        for name in files.walk(self._warnings) if files.exists(self._warnings) else ():
+            for message in files.read_json(files.join(self._warnings, name)) if name[0] != "." else ():
+                warn(message)
+        files.remove(self._warnings)
+
+    def each(
+        self, pipeline: beam.Pipeline, label: str, items: Sequence[Item], work: Callable[[Item], Any]
+    ) -> beam.PCollection:
+        """The PCollection of `work(item)`. A retry must find the same files to write as the first try."""
+        jobs = [(files.join(self._warnings, f"{label}-{i:09d}.json"), item) for i, item in enumerate(items)]
+        created = pipeline | f"List{label}" >> beam.Create(jobs, reshuffle=not is_local(self.beam_args))
+        reported = functools.partial(_reported, work, progress.listener())
+        return created | label >> beam.ParDo(_InThreads(reported, thread_count(self.workers, self.beam_args)))
+
+    def map(
+        self, label: str, items: Sequence[Item], work: Callable[[Item], Result], returns: type[Result]
+    ) -> list[Result]:
+        """`work(item)` for each item, in order. Its results are small, and travel as JSON."""
+        paths = [files.join(self.scratch, label, f"{i}.json") for i in range(len(items))]
+        with self.pipeline() as pipeline:
+            self.each(pipeline, label, list(zip(paths, items, strict=True)), functools.partial(_saved, work))
+        return [from_json(returns, files.read_json(path)) for path in paths]
+
+    @property
+    def _warnings(self) -> str:
+        return files.join(self.scratch, "warnings")
+
+
+def _refuse_unknown(beam_args: Sequence[str], known: dict[str, Any]) -> None:
+    for flag in beam_args:
+        name = flag[2:].partition("=")[0]
+        if flag.startswith("--") and not {name, name + "s", name.removeprefix("no_")} & known.keys():
+            raise SparsefxValueError(f"Beam has no option {quote(flag)}.\n  Mend it, or leave it out.")
+
+
+def _reported(work: Callable[[Item], Result], listener: progress.Listener, job: tuple[str, Item]) -> Result:
+    """Works on one item for its run: progress goes to the run's listener, and warnings into a file."""
+    path, item = job
+    with progress.listening(listener), collecting_warnings() as warned:
+        result = work(item)
+    if warned:
+        files.write_json(path, warned)
+    return result
+
+
+def _saved(work: Callable[[Item], Any], job: tuple[str, Item]) -> None:
+    files.write_json(job[0], to_json(work(job[1])))
+
+
+def _mistake_in(error: BaseException) -> SparsefxError | None:
+    """The `SparsefxError` that a runner raised again with a suffix, or quoted in a worker's traceback."""
+    classes = {kind.__name__: kind for kind in _with_subclasses(SparsefxError)}
+    if isinstance(error, SparsefxError):
+        kind, text = type(error), str(error)
+    elif quoted := re.search(rf"\b({'|'.join(classes)}): (.*(?:\n  (?!File ).*)*)", str(error)):
+        kind, text = classes[quoted[1]], quoted[2]
+    else:
+        return _mistake_in(error.__cause__) if error.__cause__ else None
+    return kind(re.sub(r" \[while running '.*", "", text, flags=re.DOTALL))
+
+
+def _with_subclasses(kind: type[SparsefxError]) -> list[type[SparsefxError]]:
+    return [kind, *(inner for subclass in kind.__subclasses__() for inner in _with_subclasses(subclass))]
+
+
+class _InThreads(beam.DoFn):
+    """Arrow, NumPy and TensorFlow release the GIL, so threads use the cores with no imports or ports."""
+
+    def __init__(self, work: Callable[..., Any], threads: int) -> None:
+        self._work, self._threads = work, threads
+
+    def start_bundle(self) -> None:
+        self._pool = concurrent.futures.ThreadPoolExecutor(self._threads)
+        self._running: collections.deque[concurrent.futures.Future[Any]] = collections.deque()
+
+    def process(self, item: Any) -> Iterator[Any]:
+        self._running.append(self._pool.submit(self._work, item))
+        if len(self._running) > self._threads:
+            yield self._next()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        while self._running:
+            yield GlobalWindows.windowed_value(self._next())
+        self._pool.shutdown()
+
+    def _next(self) -> Any:
+        try:
+            return self._running.popleft().result()
+        except BaseException as error:
+            # Work still in flight must not write into folders that are being cleared away.
+            self._pool.shutdown(wait=isinstance(error, Exception), cancel_futures=True)
+            raise

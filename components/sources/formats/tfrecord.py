@@ -1,0 +1,88 @@
+"""TFRecord files of tf.Examples, read without TensorFlow."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefx.components.columns.arrays import make_column, numbered, to_numpy, unnest
+from sparsefx.components.columns.column import Batch
+from sparsefx.components.io.framing import checked_records
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, open_unpacked
+from sparsefx.components.sources.options import ReadOptions
+from sparsefx.schemas.errors import SparsefxValueError, printable
+from sparsefx.schemas.list_names import feature_of_values, sparse_list_names
+
+
+def _records(path: str) -> Iterator[list[bytes]]:
+    records: list[bytes] = []
+    size = 0
+    with open_unpacked(path) as file:
+        for record in checked_records(file, path):
+            records.append(record)
+            size += len(record)
+            if size >= BATCH_BYTES or len(records) == BATCH_ROWS:
+                yield records
+                records, size = [], 0
+    if records:
+        yield records
+
+
+def _decoded(path: str) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    """Each batch's number of rows, and its lists by name."""
+    from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+    for records in _records(path):
+        try:
+            lists = ExamplesToRecordBatchDecoder().DecodeBatch(records)
+        except (RuntimeError, ValueError) as error:
+            raise SparsefxValueError(
+                f"{path} does not hold tf.Examples of one schema: {printable(str(error)[:160])}\n"
+                "  Write each feature with the same type in every record."
+            ) from None
+        if not lists.num_columns and any(len(record) > 2 for record in records):
+            raise SparsefxValueError(
+                f"{path} holds records that are not tf.Examples.\n  Write it as tf.Examples."
+            )
+        yield len(records), dict(zip(lists.column_names, lists.columns, strict=True))
+
+
+def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
+    found: set[str] = set()
+    for _, lists in _decoded(path):
+        found.update(lists)
+        if found and not thorough:
+            break
+    for name in {feature_of_values(name) for name in found}:
+        own = set(sparse_list_names(name))
+        if own <= found and not set(sparse_list_names(name, 2)) <= found:
+            found = found - own | {name}
+    return sorted(found)
+
+
+def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
+    done = 0
+    for rows, lists in _decoded(path):
+        positions = numbered(done, rows)
+        yield {
+            name: make_column(name, _values(name, lists, rows), path, positions, unit="record")
+            for name in names
+        }
+        done += rows
+
+
+def _values(name: str, lists: dict[str, pa.Array], rows: int) -> pa.Array:
+    index_list, value_list = sparse_list_names(name)
+    if value_list in lists or index_list in lists:
+        empty = pa.scalar([], pa.large_list(pa.int64()))
+        indices = lists.get(index_list, pa.nulls(rows))
+        # A null would mark a dense vector.
+        indices = pa.repeat(empty, rows) if indices.type == pa.null() else indices.fill_null([])
+        return pa.StructArray.from_arrays(
+            [indices, lists.get(value_list, pa.nulls(rows))], ["indices", "values"]
+        )
+    values = lists.get(name, pa.nulls(rows))
+    if values.type == pa.null() or to_numpy(values.value_lengths(), 0).max() > 1:
+        return values
+    indptr, items = unnest(values)
+    return items.take(pa.array(indptr[:-1], mask=np.diff(indptr) == 0))

@@ -1,0 +1,1 @@
+"""EpisodeGen: few-shot episodes of transformed rows."""

@@ -1,0 +1,222 @@
+"""EpisodeGen: few-shot episodes of transformed rows, each stored as one tf.Example.
+
+It counts each task's rows in each shard, draws ranks from those counts, and fetches only the drawn rows.
+So no worker holds a task, however large it is.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import tensorflow as tf
+
+from sparsefx.components.config.sections import Episodes
+from sparsefx.components.io import files
+from sparsefx.components.records.examples import encode_examples
+from sparsefx.components.records.shards import (
+    CONTENTS,
+    Shard,
+    list_splits,
+    read_shard,
+    shard_path,
+    write_shard,
+)
+from sparsefx.components.records.specs import read_schema, write_schema
+from sparsefx.components.records.tensors import to_columns
+from sparsefx.components.runtime import progress
+from sparsefx.components.runtime.runner import Runner
+from sparsefx.components.steps.catalog import SCHEMA, Folders, Settings
+from sparsefx.components.steps.transform.contents import group_rows, transformed_contents
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
+from sparsefx.schemas.meta import create_meta_spec
+from sparsefx.schemas.parsing import parse_examples
+from sparsefx.schemas.spec import ExtendedTensorSpec
+
+from .draws import TaskTable, draw
+
+SHARD_ROWS, SHARD_BYTES = 65_536, 32 << 20
+
+
+def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> None:
+    options, source, folder = Episodes.parse(settings), inputs["transformed_examples"], outputs["episodes"]
+    contents = transformed_contents(source)
+    counts = (
+        options.count if isinstance(options.count, dict) else dict.fromkeys(contents["splits"], options.count)
+    )
+    for split in counts.keys() - contents["splits"].keys():
+        raise SparsefxValueError(
+            f"episodes.count: there is no split {quote(split)}. {suggest(split, contents['splits'])}"
+        )
+    stored = dict(read_schema(files.join(source, SCHEMA)).items())
+    assembly = Assembly(options, stored, _way_labels(options, contents), folder, runner.scratch)
+
+    shards = [(split, shard) for split in counts for shard in contents["splits"][split]["shards"]]
+    sizes = runner.map(
+        "CountTasks", [shard for _, shard in shards], functools.partial(_sizes, source, options.task), dict
+    )
+    plans, left_out = {}, {}
+    for split, count in counts.items():
+        table = TaskTable([found for (name, _), found in zip(shards, sizes, strict=True) if name == split])
+        usable, left_out[split] = _usable_tasks(table, options, split)
+        plans[split] = Plan(options, split, count, table, usable, contents["splits"][split]["shards"], source)
+
+    blocks = [(split, block) for split, plan in plans.items() for block in range(plan.blocks)]
+    progress.listener().phase_started("drawing episodes", sum(counts.values()))
+    with runner.pipeline() as pipeline:
+        _ = (
+            pipeline
+            | beam.Create(blocks)
+            | beam.FlatMapTuple(lambda split, block: plans[split].requests(block)).with_output_types(_Keyed)
+            | "ByShard" >> beam.GroupByKey()
+            | beam.FlatMapTuple(lambda key, asked: plans[key[0]].fetch(key[1], asked)).with_output_types(
+                _Keyed
+            )
+            | "ByBlock" >> beam.GroupByKey()
+            | beam.MapTuple(assembly.write)
+        )
+    splits = list_splits((key[0], files.read_json(assembly.receipt(key))) for key in blocks)
+    for split, entry in splits.items():
+        entry |= {"tasks": len(plans[split].usable), "left_out": left_out[split]}
+    write_schema(files.join(folder, SCHEMA), assembly.meta_specs())
+    files.write_json(files.join(folder, CONTENTS), {"splits": splits})
+
+
+_Keyed = tuple[tuple[str, int], Any]
+
+
+def _sizes(source: str, task: str, shard: Shard) -> dict[str, int]:
+    names, ids = group_rows(source, shard, task)
+    return dict(zip(names, np.bincount(ids).tolist(), strict=True))
+
+
+def _way_labels(options: Episodes, contents: dict[str, Any]) -> list[str]:
+    """The labels that become the way's number. Where none is the task, one named after it is added."""
+    if options.ways is None:
+        return []
+    named = [name for name, columns in contents["label_columns"].items() if columns == [options.task]]
+    clashes = options.task in contents["forms"] or "/" in options.task
+    return named or ["$way" if clashes else options.task]
+
+
+def _usable_tasks(table: TaskTable, options: Episodes, split: str) -> tuple[np.ndarray, dict[str, Any]]:
+    needed = options.train_samples + options.val_samples
+    usable, small = np.flatnonzero(table.sizes >= needed), np.flatnonzero(table.sizes < needed)
+    if len(usable) < (options.ways or 1):
+        raise SparsefxValueError(
+            f"episodes: in split {quote(split)}, {len(usable):,} of the {len(table.sizes):,} values of "
+            f"{quote(options.task)} have the {needed} rows that an episode takes, and it needs "
+            f"{options.ways or 1}. The largest has {table.sizes.max():,}.\n"
+            "  Lower `ways`, `train_samples` or `val_samples`."
+        )
+    names = [table.names[task] for task in small[:100]]
+    if names:
+        warn(
+            f"episodes: split {quote(split)} leaves out {len(small):,} of {len(table.sizes):,} tasks, with "
+            f"fewer than {needed} rows: {', '.join(map(quote, names[:10]))}{', …' * (len(small) > 10)}."
+        )
+    return usable, {"count": len(small), "names": names}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """One split's episodes, in blocks that become one shard each."""
+
+    options: Episodes
+    split: str
+    count: int
+    table: TaskTable
+    usable: np.ndarray
+    shards: list[Shard]
+    source: str
+
+    @property
+    def block_size(self) -> int:
+        row_bytes = sum(s["unpacked_bytes"] for s in self.shards) // sum(s["rows"] for s in self.shards)
+        rows = (self.options.ways or 1) * (self.options.train_samples + self.options.val_samples)
+        return max(1, min(SHARD_ROWS, SHARD_BYTES // row_bytes) // rows)
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.count // self.block_size)
+
+    def requests(self, block: int) -> Iterator[_Keyed]:
+        """By shard, the rows that a block wants: their slots in it, their tasks and their ranks."""
+        episodes = range(self.count)[block * self.block_size :][: self.block_size]
+        drawn, ranks = draw(self.table.sizes[self.usable], self.options, self.split, episodes)
+        tasks = np.repeat(self.usable[drawn], ranks.shape[2])
+        shards, ranks = self.table.locate(tasks, ranks.reshape(-1))
+        order = np.argsort(shards, kind="stable")
+        for slots in np.split(order, np.flatnonzero(np.diff(shards[order])) + 1):
+            yield (self.split, int(shards[slots[0]])), (block, slots, tasks[slots], ranks[slots])
+
+    def fetch(self, index: int, requests: Iterable[Any]) -> Iterator[_Keyed]:
+        names, ids = group_rows(self.source, self.shards[index], self.options.task)
+        tasks = self.table.numbers_of(names)[ids]
+        order = np.argsort(tasks, kind="stable")
+        ordered, records = tasks[order], read_shard(self.source, self.shards[index])
+        for block, slots, wanted, ranks in requests:
+            rows = order[np.searchsorted(ordered, wanted) + ranks]
+            yield (self.split, block), (slots, [records[row] for row in rows])
+
+
+@dataclasses.dataclass(frozen=True)
+class Assembly:
+    """Rows to episodes."""
+
+    options: Episodes
+    specs: dict[str, ExtendedTensorSpec]
+    way_labels: list[str]
+    folder: str
+    scratch: str
+
+    def meta_specs(self) -> dict[str, ExtendedTensorSpec]:
+        specs = self.specs | {
+            f"labels/{name}": ExtendedTensorSpec([], tf.int64, name) for name in self.way_labels
+        }
+        ways = self.options.ways or 1
+        meta: dict[str, ExtendedTensorSpec] = {}
+        for part in ("features", "labels"):
+            row = {spec.name: spec for key, spec in specs.items() if key.startswith(f"{part}/")}
+            halves = create_meta_spec(
+                row, part, ways * self.options.train_samples, ways * self.options.val_samples
+            )
+            meta |= {f"{part}/{key}": spec for key, spec in halves.items()}
+        return meta
+
+    def receipt(self, key: tuple[str, int]) -> str:
+        return files.join(self.scratch, "episodes", key[0], f"{key[1]}.json")
+
+    def write(self, key: tuple[str, int], parts: Iterable[Any]) -> None:
+        slots, fetched = zip(*parts, strict=True)
+        records = np.array([record for part in fetched for record in part], object)[
+            np.argsort(np.concatenate(slots))
+        ]
+        ways, cut = self.options.ways or 1, self.options.train_samples
+        records = records.reshape(-1, ways, cut + self.options.val_samples)
+        count, meta = len(records), {spec.name: spec for spec in self.meta_specs().values()}
+        tensors = {name: tf.zeros([count, 1], tf.int64) for name in meta if name.startswith("val_mode/")}
+        for half, rows in (("train", records[:, :, :cut]), ("val", records[:, :, cut:])):
+            parsed = {self.specs[k].name: t for k, t in parse_examples(rows.reshape(-1), self.specs).items()}
+            parsed |= dict.fromkeys(
+                self.way_labels, tf.constant(np.indices(rows.shape)[1].reshape(-1), tf.int64)
+            )
+            tensors |= {f"{half}/{name}": _by_episode(tensor, count) for name, tensor in parsed.items()}
+        columns = to_columns(tensors, meta, count, lambda row: f"split {quote(key[0])}, episodes")
+        files.write_json(
+            self.receipt(key), write_shard(self.folder, shard_path(*key), encode_examples(columns))
+        )
+        progress.listener().advanced(count)
+
+
+def _by_episode(tensor: Any, count: int) -> Any:
+    """`[count * samples, …]` as `[count, samples, …]`."""
+    shape = [count, tensor.shape[0] // count, *tensor.shape[1:]]
+    if not isinstance(tensor, tf.SparseTensor):
+        return tf.reshape(tensor, shape)
+    rows = tensor.indices[:, :1]
+    return tf.SparseTensor(
+        tf.concat([rows // shape[1], rows % shape[1], tensor.indices[:, 1:]], 1), tensor.values, shape
+    )

@@ -1,0 +1,1 @@
+"""ExampleGen: files to raw tf.Examples."""

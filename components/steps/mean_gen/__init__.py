@@ -1,0 +1,1 @@
+"""MeanGen: weighted means of transformed features, by group."""

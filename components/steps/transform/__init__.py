@@ -1,0 +1,1 @@
+"""Transform: raw tf.Examples to final ones, with the graph and serving/."""

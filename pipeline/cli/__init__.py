@@ -1,0 +1,5 @@
+"""The `sparsefx` command."""
+
+from .commands import cli, main
+
+__all__ = ["cli", "main"]

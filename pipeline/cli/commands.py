@@ -1,0 +1,157 @@
+"""The `sparsefx` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import errno
+import functools
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from sparsefx.schemas.errors import SparsefxError
+
+_debug = click.option("--debug", is_flag=True, help="Show tracebacks and the libraries' logs.")
+_ORCHESTRATOR = click.Choice(["direct", "tfx"])
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sparsefx")
+@_debug
+def cli(debug: bool) -> None:
+    """Turn text, tables and scipy matrices into tf.data datasets of sparse and dense tensors."""
+
+
+def _command(function: Callable[..., str | None]) -> Any:
+    """A command that prints what it returns. A user's mistake exits with 2, and anything else with 1."""
+
+    @functools.wraps(function)
+    def guarded(debug: bool, **arguments: Any) -> None:
+        from .terminal import reporting, say
+
+        debug = debug or click.get_current_context().find_root().params["debug"]
+        try:
+            with reporting(debug):
+                result = function(**arguments)
+        except (Exception, KeyboardInterrupt) as error:
+            if debug:
+                traceback.print_exc()
+            say("error: ", _explain(error))
+            sys.exit(2 if isinstance(error, SparsefxError) else 1)
+        if result is not None:
+            click.echo(result)
+
+    return cli.command()(_debug(guarded))
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, SparsefxError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted. Earlier output is whole, and the next run goes on from the finished steps."
+    if os.strerror(errno.ENOSPC) in str(error):
+        return "the disk is full. Earlier output is whole.\n  Free some space, and run again."
+    first_line = str(error).strip().split("\n")[0][:300]
+    return f"{type(error).__name__}: {first_line}\n  `--debug` shows the traceback."
+
+
+@_command
+@click.argument("config")
+@click.argument("beam_args", nargs=-1, metavar="[-- BEAM_ARGS...]")
+@click.option("--out", default="out", metavar="DIR", show_default=True, help="The output folder.")
+@click.option("--orchestrator", type=_ORCHESTRATOR, default="direct", show_default=True)
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Threads. The default is one a core.")
+@click.option("--no-cache", is_flag=True, help="Run every step, also where nothing has changed.")
+def run(
+    config: str, beam_args: tuple[str, ...], out: str, orchestrator: str, workers: int, no_cache: bool
+) -> str:
+    """Run the pipeline that CONFIG describes."""
+    from sparsefx.pipeline.running import run as run_pipeline
+
+    from .summary import summarize
+
+    if beam_args and not beam_args[0].startswith("-"):
+        raise SparsefxError(
+            f"unexpected argument {beam_args[0]}.\n  Name one config, and the folder with --out."
+        )
+    result = run_pipeline(
+        config, out, orchestrator=orchestrator, workers=workers, beam_args=beam_args, cache=not no_cache
+    )
+    return summarize(out, result.manifest)
+
+
+@_command
+@click.option("--out", default="out", metavar="DIR", show_default=True, help="The output folder.")
+@click.option("--orchestrator", type=_ORCHESTRATOR, help="The default is tfx, where TFX is installed.")
+def demo(out: str, orchestrator: str | None) -> None:
+    """Run a pipeline on scipy's and scikit-learn's docstrings, and train a model on it."""
+    from .demo import run_demo
+
+    run_demo(out, orchestrator)
+
+
+@_command
+@click.argument("data", nargs=-1)
+@click.option("--label", metavar="COLUMN", help="The column that a model is to predict.")
+@click.option(
+    "--config", default="pipeline.yaml", metavar="FILE", show_default=True, help="The file to write."
+)
+@click.option("--schema", is_flag=True, help="Print the config's JSON Schema, and write nothing.")
+def init(data: tuple[str, ...], label: str | None, config: str, schema: bool) -> str:
+    """Look at DATA, and write a config that runs as it is."""
+    if schema:
+        from sparsefx.components.config.json_schema import SCHEMA_FILE
+
+        return SCHEMA_FILE.read_text("utf-8").rstrip()
+    from sparsefx.pipeline.init import write_starter
+
+    return write_starter(data, label, config)
+
+
+@_command
+@click.argument("folder", metavar="DIR")
+@click.option("--split", metavar="NAME", help="Show this split alone.")
+@click.option("--rows", type=click.IntRange(0), default=0, metavar="N", help="Show the first N rows too.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+def inspect(folder: str, split: str | None, rows: int, as_json: bool) -> str:
+    """Show the splits, specs, sparsity and label balance of the output in DIR."""
+    from .inspect import inspect_folder
+
+    return inspect_folder(folder, split, rows, as_json)
+
+
+@_command
+@click.argument("fitted", metavar="DIR")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="DIR2", help="The folder for the result.")
+@click.option("--split", default="apply", metavar="NAME", show_default=True, help="The name of its split.")
+def apply(fitted: str, data: tuple[str, ...], out: str, split: str) -> str:
+    """Put new DATA through the pipeline that was fitted in DIR."""
+    from sparsefx.pipeline.applying import apply as apply_pipeline
+
+    from .summary import summarize
+
+    return summarize(out, apply_pipeline(fitted, list(data), out, split=split).manifest)
+
+
+@_command
+@click.argument("folder", metavar="DIR")
+def verify(folder: str) -> str:
+    """Check every file in DIR against its manifest."""
+    from .verify import verify as verify_folder
+
+    return verify_folder(folder)
+
+
+def main() -> None:
+    # The imports make millions of objects and no garbage, and collecting after every 700 costs seconds.
+    gc.set_threshold(200_000, 20, 100)
+    if {"run", "apply"} & set(sys.argv[1:3]):
+        # tf.Transform sets this anyway. Set first, it saves TensorFlow importing Keras 3, which no step uses.
+        os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
+    try:
+        cli(prog_name="sparsefx")
+    finally:
+        gc.freeze()

@@ -1,0 +1,229 @@
+"""One streamed pass over all rows, which keeps a bounded amount about each column."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components.columns.arrays import is_text, to_numpy
+from sparsefx.components.columns.cells import as_entries, as_numbers
+from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.columns.numerals import matches
+from sparsefx.components.features import Fitted, as_label
+from sparsefx.components.features.category import flattened, is_listed, spell
+from sparsefx.components.features.image import Image, image_size
+from sparsefx.components.io.paths import Source, source_files
+from sparsefx.components.runtime import progress
+from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.sources.plan import column_names, plan_source, read_part
+from sparsefx.components.steps.example_gen.splitting import assign_splits
+from sparsefx.schemas.errors import SparsefxError, SparsefxValueError
+
+SHARES = {"train": 0.8, "eval": 0.2}
+DISTINCT = 20_000
+SAMPLE = 1000
+"""The most distinct values that are counted, and the most cells that are kept, of one column."""
+
+_READ = ReadOptions()
+_IMAGES_AT_ONCE = 32
+# A URL is not among them, since looking at a table must fetch nothing.
+_IMAGE = rb"\x89PNG|\xff\xd8\xff|(?!.*://).{1,300}\.(?i:png|jpe?g)$"
+_FLOAT32 = float(np.finfo(np.float32).max)
+_NOT_AVAILABLE = r"^\s*(?i:na|n/a|nan|null|none|nil|missing|unknown|[?.\-–—]+)\s*$"
+_NUMBER_LIKE = r"^[\s\[\]()+\-−.,'’]*[0-9][0-9\s\[\]()+\-−.,'’eE]*$"
+
+
+@dataclasses.dataclass
+class Survey:
+    """What one column holds."""
+
+    name: str
+    rows: int = 0
+    filled: int = 0
+    filled_in_train: int = 0
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """The rows of each value, until there are more than `DISTINCT` values."""
+    sample: list[str] = dataclasses.field(default_factory=list)
+    listed: bool = False
+    holds_words: bool = False
+    """Its type is text, or lists of text."""
+    sparse: bool = False
+    image: tuple[int, int] | None = None
+    """The height and width of its first image."""
+    has_terms: bool = False
+    """A row of `train` has something that the default tokenizer keeps."""
+    numbers: int = 0
+    numbers_in_train: int = 0
+    others: int = 0
+    """The cells that are neither numbers nor a usual way to write a missing one."""
+    gaps: str | None = None
+    """Where the first missing number is."""
+    shapes: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
+    whole: bool = True
+    low: float = np.inf
+    high: float = -np.inf
+    unusable: str | None = None
+    """Why no feature can read it."""
+    not_dense: str | None = None
+    """Why a dense feature cannot."""
+
+    def add(self, column: Column, in_train: np.ndarray) -> None:
+        self.rows += len(column)
+        if self.unusable:
+            return
+        try:
+            if column.is_sparse:
+                self._add_entries(column)
+            elif self.image or (self.rows == len(column) and _holds_images(column)):
+                self._add_images(column)
+            else:
+                self._add_cells(column, in_train)
+        except SparsefxError as error:
+            self.unusable = _in_one_line(error)
+
+    def _add_entries(self, column: Column) -> None:
+        _, _, values, width = as_entries(column)
+        self.sparse = True
+        self.filled += len(values)
+        self.shapes |= {(width,)} if width else set()
+        if not (np.abs(values) <= _FLOAT32).all():
+            self.unusable = f"{column.path} holds NaN, or a number too large for float32."
+        elif len(self.shapes) > 1:
+            self.unusable = "its files differ in width. Make all of them with one fitted vectorizer."
+
+    def _add_images(self, column: Column) -> None:
+        feature = Image(column=self.name, shape=[1, 1, 3])
+        for start in range(0, len(column), _IMAGES_AT_ONCE):
+            some = column.take(np.arange(start, min(start + _IMAGES_AT_ONCE, len(column))))
+            images, _ = feature.encode({self.name: some}, None, Fitted(self.name, feature, ""))
+            self.image = self.image or image_size(images[0].as_py())
+        self.filled += len(column)
+
+    def _add_cells(self, column: Column, in_train: np.ndarray) -> None:
+        self.listed |= is_listed(column)
+        items = column.values
+        while isinstance(items, pa.LargeListArray | pa.ListArray | pa.FixedSizeListArray):
+            items = items.flatten()
+        self.holds_words |= is_text(items.type) and items.null_count < len(items)
+        text, filled = None, to_numpy(column.values.is_valid())
+        if not is_listed(column) or (is_text(items.type) and not is_listed(flattened(column)[0])):
+            cells, rows = flattened(column)
+            text = spell(cells)
+            has_text = to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text)), 0) > 0
+            filled = np.bincount(rows[has_text], minlength=len(column)) > 0
+            self._add_text(text.filter(has_text))
+        # Once a column has shown itself to be words, parsing it as numbers is wasted.
+        if self.others <= self.numbers + SAMPLE and not (self.listed and self.holds_words):
+            self._add_numbers(column, None if is_listed(column) else text, filled, in_train)
+        if self.others and text is not None and not is_listed(column) and not self.has_terms:
+            self.has_terms = bool((matches(text, r"[\p{L}\p{N}_]{2}") & in_train).any())
+        self.filled += int(filled.sum())
+        self.filled_in_train += int((filled & in_train).sum())
+
+    def _add_text(self, text: pa.Array) -> None:
+        if len(self.counts) <= DISTINCT:
+            # The head of a long text tells it from the others, and bounds the memory.
+            counted = pc.value_counts(pc.utf8_slice_codeunits(text, 0, 200))[: DISTINCT + 1]
+            self.counts.update(dict(zip(*(part.to_pylist() for part in counted.flatten()), strict=True)))
+        if len(self.sample) < SAMPLE:
+            spread = text.take(np.arange(0, len(text), max(len(text) // (SAMPLE // 4), 1)))
+            self.sample += pc.utf8_slice_codeunits(spread, 0, 400).to_pylist()
+
+    def _add_numbers(
+        self, column: Column, text: pa.Array | None, filled: np.ndarray, train: np.ndarray
+    ) -> None:
+        try:
+            values = as_numbers(column, lenient=True, fix="")
+        except SparsefxError as error:
+            self.not_dense = self.not_dense or _in_one_line(error)
+            numeric = int((filled if text is None else matches(text, _NUMBER_LIKE)).sum())
+            self.numbers, self.others = self.numbers + numeric, self.others + int(filled.sum()) - numeric
+            return
+        absent = np.isnan(values).reshape(len(column), -1)
+        numeric = ~absent.all(axis=1)
+        self.numbers += int(numeric.sum())
+        self.numbers_in_train += int((~absent.any(axis=1) & train).sum())
+        if absent.any():
+            self.gaps = self.gaps or column.where(int(absent.any(axis=1).argmax()))
+            if text is not None:
+                self.others += int((filled & ~numeric & ~matches(text, _NOT_AVAILABLE)).sum())
+        if (known := values[~np.isnan(values)]).size:
+            self.shapes.add(values.shape[1:])
+            self.low, self.high = min(self.low, float(known.min())), max(self.high, float(known.max()))
+            self.whole = self.whole and bool((known == np.floor(known)).all())
+        if max(-self.low, self.high) > _FLOAT32:
+            self.not_dense = self.not_dense or f"{column.path} holds a number too large for float32."
+        if len(self.shapes) > 1:
+            self.not_dense = self.not_dense or "its rows differ in length."
+
+
+def _holds_images(column: Column) -> bool:
+    """Whether its first cells are images, or their paths."""
+    if not is_text(column.values.type):
+        return False
+    cells = [cell for cell in column.values[:20].cast(pa.large_binary()).to_pylist() if cell]
+    return bool(cells) and all(re.match(_IMAGE, cell) for cell in cells)
+
+
+def _in_one_line(error: Exception) -> str:
+    return " ".join(line.strip() for line in str(error).split("\n")).strip()
+
+
+def list_columns(sources: Mapping[str, Source]) -> dict[str, str | None]:
+    """The columns of `train`, each with the reason why it cannot be read, if there is one."""
+    names = list(dict.fromkeys(column_names(sources["train"], _READ)))
+    if not names:
+        raise SparsefxValueError(
+            f"{source_files(sources['train'])[0]} has no columns.\n  Name a file with data."
+        )
+    if _first_problem(sources, names) is None:
+        return dict.fromkeys(names)
+    problems = {name: _first_problem(sources, [name]) for name in names}
+    if all(problems.values()):
+        raise SparsefxValueError(problems[names[0]])
+    return {name: problem and problem.split("\n")[0] for name, problem in problems.items()}
+
+
+def _first_problem(sources: Mapping[str, Source], names: list[str]) -> str | None:
+    try:
+        for source in sources.values():
+            next(read_part(plan_source(source, _READ, names)[0]), None)
+    except SparsefxError as error:
+        return str(error)
+    return None
+
+
+def survey_columns(sources: Mapping[str, Source], names: Sequence[str], label: str | None) -> list[Survey]:
+    """Refuses what would stop any run: a damaged file, an empty split, or a row without its label."""
+    surveys = [Survey(name) for name in names]
+    labelled = Fitted(label, as_label(label, None), "") if label else None
+    label_facts = []
+    progress.listener().phase_started("reading", None)
+    for split, source in sources.items():
+        start = 0
+        for batch in _batches(source, names):
+            rows = len(batch[names[0]])
+            if len(sources) > 1:
+                in_train = np.full(rows, split == "train")
+            else:
+                in_train = assign_splits(start + np.arange(rows), SHARES, 0) == 0
+            for survey in surveys:
+                survey.add(batch[survey.name], in_train)
+            label_facts += [labelled.options.survey(batch, labelled)] if labelled else []
+            start += rows
+            progress.listener().advanced(rows)
+        if not start:
+            first = source_files(source)[0]
+            raise SparsefxValueError(f"{first} has no rows.\n  Name a file with data, or leave it out.")
+    if labelled:
+        labelled.options.settle(label_facts, labelled)
+    return surveys
+
+
+def _batches(source: Source, names: Sequence[str]) -> Iterator[Batch]:
+    for part in plan_source(source, _READ, names):
+        yield from read_part(part)

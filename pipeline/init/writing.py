@@ -1,0 +1,246 @@
+"""The text of the config, and what `init` says about it."""
+
+import glob
+import json
+import os
+import re
+import shlex
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sparsefx.components.config.json_schema import SCHEMA_FILE
+from sparsefx.components.config.model import check_name
+from sparsefx.components.io import files
+from sparsefx.components.io.paths import Source
+from sparsefx.components.runtime import progress
+from sparsefx.components.sources.detection import detect
+from sparsefx.components.sources.options import ReadOptions
+from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
+
+from .choices import FEW_ROWS, Choice, choose
+from .inputs import find_sources
+from .scanning import SHARES, Survey, list_columns, survey_columns
+
+SEPARATE_NUMBERS = 32
+"""More columns of numbers than this become one vector."""
+
+
+def write_starter(data: Sequence[str], label: str | None, config: str) -> str:
+    """Writes the config, and returns what to tell the user."""
+    if not data:
+        raise SparsefxValueError("init needs data.\n  Name it, as in `sparsefx init train.csv test.csv`.")
+    _refuse_existing(config)
+    sources = find_sources(data)
+    problems = list_columns(sources)
+    label = _find_label(label, problems, sources["train"])
+    progress.listener().step_started("init")
+    surveys = survey_columns(sources, [name for name in problems if not problems[name]], label)
+    by_name = {survey.name: survey for survey in surveys}
+    choices = {
+        name: Choice(problem) if problem else choose(by_name[name])
+        for name, problem in problems.items()
+        if name != label
+    }
+    if not any(choice.options for choice in choices.values()):
+        reasons = "".join(f"\n  {quote(name)}: {c.reason}" for name, c in list(choices.items())[:10])
+        raise SparsefxValueError(
+            f"no column can be a feature.{reasons}\n  Add one, or write the config by hand."
+        )
+
+    folder, rows = os.path.dirname(files.absolute(config)), surveys[0].rows
+    label_name, label_feature = _label_entry(by_name[label]) if label else ("", None)
+    features = _features(choices, label_name) | ({label_name: label_feature} if label_feature else {})
+    candidates = "" if label else _label_candidates(choices, by_name)
+    lines = [
+        f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}",
+        *_comment(f"Written by `sparsefx init` from {rows:,} rows. Paths start at this file's folder."),
+        "",
+        *_input_lines(sources, folder, rows),
+        "",
+        *_feature_lines(features, choices, folder),
+        "",
+        *_comment("What a model is to predict. Words become ids, and numbers stay as they are."),
+        *([f"label: {_yaml(label_name)}"] if label else [*_comment(candidates), "# label: COLUMN"]),
+    ]
+    _create(config, "\n".join(lines) + "\n")
+
+    said = [
+        f"Wrote {config}",
+        f"  {rows:,} rows; splits: {', '.join(sources if not _divided(sources, rows) else SHARES)}",
+    ]
+    said += [
+        f"  feature {name}: {c.options['kind']}"
+        for name, c in features.items()
+        if c.options and name != label_name
+    ]
+    said += [f"  left out {quote(name)}: {c.reason}" for name, c in choices.items() if not c.options]
+    if label:
+        said.append(f"  label {label_name}")
+    else:
+        said.append(
+            f"  no label: set `label:` in the file, or delete it and pass --label COLUMN. {candidates}"
+        )
+    said.append(f"Read it, then: sparsefx run {shlex.quote(config)}")
+    return "\n".join(printable(line.rstrip()) for line in said)
+
+
+def _refuse_existing(config: str) -> None:
+    path = files.absolute(config)
+    if os.path.islink(path) or files.exists(path):
+        raise SparsefxValueError(
+            f"{config} exists already.\n  Remove it, or name another file with --config."
+        )
+
+
+def _create(config: str, text: str) -> None:
+    _refuse_existing(config)
+    path = files.absolute(config)
+    if files.is_url(path):
+        return files.write_bytes(path, text.encode())
+    try:
+        files.make_dirs(os.path.dirname(path))
+        with open(path, "x", encoding="utf-8") as file:
+            file.write(text)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise SparsefxValueError(
+            f"{config} cannot be written: {error.strerror}.\n  Name another file with --config."
+        ) from None
+
+
+def _find_label(given: str | None, problems: Mapping[str, str | None], train: Source) -> str | None:
+    if given is None:
+        # Only these formats say which column is the label.
+        says = isinstance(train, list) and detect(train[0], ReadOptions()).module in ("svmlight", "folder")
+        return "label" if says and "label" in problems else None
+    alike = [name for name in problems if name.strip().casefold() == given.strip().casefold()]
+    if given not in problems and len(alike) != 1:
+        raise SparsefxValueError(f"--label: there is no column {quote(given)}. {suggest(given, problems)}")
+    label = given if given in problems else alike[0]
+    if problems[label]:
+        raise SparsefxValueError(f"--label: {problems[label]}\n  Name only files whose rows have the label.")
+    return label
+
+
+def _label_entry(column: Survey) -> tuple[str, Choice | None]:
+    """A header that cannot name a label needs a feature to stand between them."""
+    try:
+        return check_name(column.name), None
+    except ValueError:
+        pass
+    options: dict[str, Any] = {"kind": "sparse" if column.sparse else "category", "column": column.name}
+    if column.numbers == column.rows and not (column.not_dense or column.gaps):
+        options |= {"kind": "dense", "dtype": "int64" if column.whole else "float32"}
+    return _name(column.name, set()), Choice("The label, whose header cannot be a name.", options)
+
+
+def _label_candidates(choices: Mapping[str, Choice], surveys: Mapping[str, Survey]) -> str:
+    likely = [
+        name
+        for name, choice in choices.items()
+        if choice.options
+        and choice.options["kind"] != "text"
+        and surveys[name].filled == surveys[name].rows
+        and 1 < len(surveys[name].counts) <= 1000
+    ]
+    likely.sort(key=lambda name: (choices[name].options or {})["kind"] != "category")
+    return f"Columns that could be one: {', '.join(map(quote, likely[:5]))}." if likely else ""
+
+
+def _name(header: str, taken: set[str]) -> str:
+    """A name that suits a file, a Keras layer and a Python argument. It is added to `taken`."""
+    stem = re.sub(r"\W+", "_", header)[:32].strip("_") or "column"
+    name, number = stem, 1
+    while name.casefold() in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    taken.add(name.casefold())
+    return name
+
+
+def _features(choices: Mapping[str, Choice], label: str) -> dict[str, Choice]:
+    kept = {header: choice for header, choice in choices.items() if choice.options}
+    numbers = {h: c.options for h, c in kept.items() if c.options and c.options["kind"] == "dense"}
+    taken = {label.casefold()} if label else set()
+    features = {}
+    if len(numbers) > SEPARATE_NUMBERS:
+        fills = {options["missing"] for options in numbers.values() if "missing" in options}
+        options = {"kind": "dense", "scale": "z_score"} | (
+            {"missing": 0 if 0 in fills else "mean"} if fills else {}
+        )
+        reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
+        features[_name("numbers", taken)] = Choice(reason, options | {"column": list(numbers)})
+        kept = {header: choice for header, choice in kept.items() if header not in numbers}
+    for header, (reason, own) in kept.items():
+        assert own
+        name = _name(header, taken)
+        features[name] = Choice(reason, own | ({} if name == header else {"column": header}))
+    return features
+
+
+def _divided(sources: Mapping[str, Source], rows: int) -> bool:
+    return len(sources) == 1 and rows >= FEW_ROWS
+
+
+def _input_lines(sources: Mapping[str, Source], folder: str, rows: int) -> Iterator[str]:
+    if len(sources) > 1:
+        yield from _comment(
+            "The splits follow the files' names. Vocabularies and scales come from train alone."
+        )
+        yield "input:"
+        yield from (f"  {_yaml(split)}: {_yaml(_relative(own, folder))}" for split, own in sources.items())
+        return
+    yield f"input: {_yaml(_relative(sources['train'], folder))}"
+    if _divided(sources, rows):
+        yield from _comment(
+            "No file is named as a held-out split, so rows are divided by a hash of their position. "
+            "`split_by: COLUMN` keeps rows with equal values together."
+        )
+        yield f"split: {_yaml(SHARES)}"
+    else:
+        yield from _comment("These are too few rows to hold some out. With more, add:")
+        yield f"# split: {_yaml(SHARES)}"
+
+
+def _relative(source: Any, folder: str) -> Any:
+    if isinstance(source, dict):
+        return {column: _relative(paths, folder) for column, paths in source.items()}
+    if isinstance(source, list):
+        return (
+            [_relative(path, folder) for path in source] if len(source) > 1 else _relative(source[0], folder)
+        )
+    if files.is_url(source) or files.is_url(folder):
+        return source
+    return re.sub("^~", "./~", glob.escape(os.path.relpath(source, folder)))
+
+
+def _feature_lines(
+    features: Mapping[str, Choice], choices: Mapping[str, Choice], folder: str
+) -> Iterator[str]:
+    yield "features:"
+    for name, (reason, options) in features.items():
+        yield from _comment(reason.replace(folder.rstrip("/") + "/", "") if folder != "/" else reason, "  ")
+        yield f"  {_yaml(name)}: {_yaml(options)}"
+    for header, (reason, options) in choices.items():
+        if not options:
+            yield from _comment(f"Left out {quote(header)}: {reason}", "  ")
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    lines = textwrap.wrap(printable(text), 104, break_long_words=False, break_on_hyphens=False)
+    return [f"{indent}# {line}" for line in lines]
+
+
+def _yaml(value: Any) -> str:
+    """In flow style. A string is bare only where no version of YAML could take it for something else."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(own)}" for key, own in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_yaml, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    reserved = value.lower() in ("true", "false", "null", "yes", "no", "on", "off")
+    if re.fullmatch(r"(\.\./|[A-Za-z])[\w./-]*", value, re.ASCII) and not reserved:
+        return value
+    quoted = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)

@@ -1,0 +1,1 @@
+"""The two ways to run the steps in order: `direct` and `tfx`."""

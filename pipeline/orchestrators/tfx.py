@@ -1,0 +1,91 @@
+"""The steps as a TFX pipeline, and the `tfx` orchestrator, which runs it under LocalDagRunner."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from sparsefx.components.config.loading import ConfigLike, load_config, refuse_callables
+from sparsefx.components.config.model import Config
+from sparsefx.components.io import files
+from sparsefx.components.records.folder import PRIVATE, check_ours
+from sparsefx.components.runtime.beam_args import is_local
+from sparsefx.components.runtime.isolation import keeping_keras, restoring
+from sparsefx.components.tfx.installation import require_tfx
+from sparsefx.schemas.errors import SparsefxValueError
+
+from .cleanup import remove_old_results
+
+
+def create_pipeline(
+    config: ConfigLike,
+    pipeline_root: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    name: str = "sparsefx",
+    metadata_path: str | os.PathLike[str] | None = None,
+    beam_args: Sequence[str] = (),
+    cache: bool = True,
+) -> Any:
+    """A TFX Pipeline, for any TFX runner.
+
+    Args:
+        config: The path of a YAML config, or the same as a dict.
+        pipeline_root: Where TFX keeps the artifacts.
+        out: An output folder for a last node to publish.
+        name: The pipeline's name.
+        metadata_path: ML Metadata's SQLite file. It defaults to `metadata.sqlite` in a local root.
+        beam_args: Beam's command-line arguments.
+        cache: Pass False for Kubeflow v2, which skips the driver that keeps the cache from going stale.
+    """
+    root = files.absolute(pipeline_root)
+    parsed = load_config(config, files.join(root, PRIVATE, "inputs"))
+    refuse_callables(parsed.callables(), "a TFX pipeline")
+    is_local(beam_args)
+    if out is not None:
+        check_ours(files.absolute(out))
+    require_tfx()
+    with keeping_keras():
+        from tfx.orchestration import metadata, pipeline
+
+        from sparsefx.components import tfx as steps
+
+        from .tfx_publisher import Publisher
+
+    nodes = [steps.SparseExampleGen(config=parsed)]
+    nodes.append(steps.SpecGen(config=parsed, examples=nodes[0].outputs["examples"]))
+    nodes.append(steps.SparseTransform(config=parsed, schema=nodes[1].outputs["schema"], **nodes[0].outputs))
+    transformed = nodes[2].outputs["transformed_examples"]
+    for asked, component in ((parsed.episodes, steps.EpisodeGen), (parsed.means, steps.MeanGen)):
+        nodes += [component(config=parsed, transformed_examples=transformed)] if asked else []
+    if out is not None:
+        channels = {key: channel for node in nodes for key, channel in node.outputs.items()}
+        nodes.append(Publisher(parsed, files.absolute(out), channels))
+    if metadata_path is None and not files.is_url(root):
+        metadata_path = files.join(root, "metadata.sqlite")
+    connection = metadata_path and metadata.sqlite_metadata_connection_config(files.absolute(metadata_path))
+    return pipeline.Pipeline(
+        name, root, connection, components=nodes, enable_cache=cache, beam_pipeline_args=list(beam_args)
+    )
+
+
+def run_on_tfx(config: Config, out: str, workers: int | None, beam_args: Sequence[str], cache: bool) -> None:
+    if files.is_url(out):
+        raise SparsefxValueError(
+            f"The tfx orchestrator keeps SQLite in the output folder, and {out} is not local.\n"
+            "  Use the direct orchestrator, or `create_pipeline` with a `metadata_path`."
+        )
+    root, database = files.join(out, PRIVATE, "tfx"), files.join(out, PRIVATE, "metadata.sqlite")
+    pipeline = create_pipeline(
+        config, root, out=out, metadata_path=database, beam_args=beam_args, cache=cache
+    )
+    with keeping_keras():
+        from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+
+        from sparsefx.components.tfx.execution import WORKERS_VARIABLE
+
+        from .tfx_publisher import PUBLISHED
+
+        with restoring(WORKERS_VARIABLE):
+            os.environ.update({WORKERS_VARIABLE: str(workers)} if workers else {})
+            LocalDagRunner().run(pipeline)
+    remove_old_results(root, set(files.read_json(files.join(out, PRIVATE, PUBLISHED)).values()))

@@ -1,0 +1,66 @@
+"""The last node of a TFX pipeline, which publishes the output folder."""
+
+import json
+import uuid
+from typing import Any, ClassVar
+
+from tfx import types
+from tfx.dsl.components.base import base_component, base_driver, base_executor, executor_spec
+from tfx.proto.orchestration import driver_output_pb2
+from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
+
+from sparsefx.components.config.model import Config
+from sparsefx.components.io import files
+from sparsefx.components.records.folder import PRIVATE
+from sparsefx.components.records.manifest import MANIFEST
+from sparsefx.components.tfx.components import ARTIFACT_TYPES
+from sparsefx.components.tfx.execution import folders_of
+from sparsefx.pipeline.publishing import publish
+
+PUBLISHED = "published.json"
+"""In the private folder: the artifacts that the output folder was last made from."""
+
+
+class Published(types.Artifact):
+    """A copy of the manifest that was published."""
+
+    TYPE_NAME = "sparsefx.Manifest"
+
+
+class _Spec(ComponentSpec):
+    PARAMETERS: ClassVar = {name: ExecutionParameter(type=str) for name in ("config", "out")}
+    INPUTS: ClassVar = {
+        name: ChannelParameter(type=kind, optional=True) for name, kind in ARTIFACT_TYPES.items()
+    }
+    OUTPUTS: ClassVar = {"manifest": ChannelParameter(type=Published)}
+
+
+class AlwaysDriver(base_driver.BaseDriver):
+    """The output folder can change behind TFX's back, so this node is never taken from the cache."""
+
+    def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
+        output = driver_output_pb2.DriverOutput()
+        output.exec_properties["result_token"].string_value = uuid.uuid4().hex
+        return output
+
+
+class PublishExecutor(base_executor.BaseExecutor):
+    def Do(
+        self, input_dict: dict[str, Any], output_dict: dict[str, Any], exec_properties: dict[str, Any]
+    ) -> None:
+        out, folders = exec_properties["out"], folders_of(input_dict)
+        publish(json.loads(exec_properties["config"]), folders, out)
+        files.link(files.join(out, MANIFEST), files.join(folders_of(output_dict)["manifest"], MANIFEST))
+        files.write_json(files.join(out, PRIVATE, PUBLISHED), folders | folders_of(output_dict))
+
+
+class Publisher(base_component.BaseComponent):
+    SPEC_CLASS = _Spec
+    EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(PublishExecutor)
+    DRIVER_CLASS = AlwaysDriver
+
+    def __init__(self, config: Config, out: str, channels: dict[str, Any]) -> None:
+        manifest = types.Channel(type=Published)
+        super().__init__(
+            spec=_Spec(config=json.dumps(config.to_dict()), out=out, manifest=manifest, **channels)
+        )

@@ -1,0 +1,11 @@
+"""The names that tf.Transform gives a sparse feature's lists in a tf.Example. It needs no TensorFlow."""
+
+
+def sparse_list_names(name: str, rank: int = 1) -> list[str]:
+    """The indices on each axis of a row, and then the values."""
+    return [*(f"{name}$sparse_indices_{axis}" for axis in range(rank)), f"{name}$sparse_values"]
+
+
+def feature_of_values(list_name: str) -> str:
+    """The sparse feature whose values a list holds. Any other list is a feature by itself."""
+    return list_name.removesuffix(sparse_list_names("")[-1])
