@@ -1,7 +1,7 @@
 """The base of every set of options: frozen, strictly typed, and with errors that a user can act on."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -42,13 +42,12 @@ class Options(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for key in given:
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {quote(key)}. {suggest(key, cls.model_fields)}")
-        return {key: _plain(value) for key, value in given.items()}
+    def _take_keys(cls, given: Any) -> Any:
+        return cls.by_field(given) if isinstance(given, dict) else given
+
+    @classmethod
+    def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _known(given, cls.model_fields)
 
     @classmethod
     def parse(cls, given: Any, where: str = "", base: str = "") -> Self:
@@ -62,6 +61,48 @@ class Options(pydantic.BaseModel):
     def paths(self) -> list[str]:
         """The files that these options name. A step reruns when the content of one changes."""
         return []
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, as `parse` takes them back. Python callables stay as they are."""
+        return {key: _as_given(value) for key, value in self if key in self.model_fields_set}
+
+
+class FlatOptions(Options):
+    """Options with parts. A part is a field that holds options, whose keys are written beside the others."""
+
+    @classmethod
+    def parts(cls) -> dict[str, type[Options]]:
+        types = {name: field.annotation for name, field in cls.model_fields.items()}
+        return {name: kind for name, kind in types.items() if type(kind) is type(Options) and kind}
+
+    @classmethod
+    def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
+        parts = cls.parts()
+        inner = [key for part in parts.values() for key in part.model_fields]
+        given = _known(given, [*inner, *(key for key in cls.model_fields if key not in parts)])
+        for name, part in parts.items():
+            given[name] = {key: given.pop(key) for key in part.model_fields if key in given}
+        return given
+
+    def paths(self) -> list[str]:
+        return [path for name in self.parts() for path in getattr(self, name).paths()]
+
+    def to_dict(self) -> dict[str, Any]:
+        own = super().to_dict()
+        return {key: value for name in self.parts() for key, value in own.pop(name, {}).items()} | own
+
+
+def _known(given: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
+    for key in given:
+        if key not in keys:
+            raise ValueError(f"unknown key {quote(key)}. {suggest(key, keys)}")
+    return {key: _plain(value) for key, value in given.items()}
+
+
+def _as_given(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_given(inner) for key, inner in value.items()}
+    return value.to_dict() if isinstance(value, Options) else value
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,122 @@
-"""The manifest of an output folder: what the folder holds, and the checksum of every file."""
+"""The manifest of an output folder: what the folder holds, and the checksum of every file.
 
-from typing import Any
+These records are the stored format. A new field needs a default, so that older folders still open.
+"""
+
+import sparsefx
+
+from .layouts import Form
+from .profiles import Coverage
+from .record import Json, record
 
 FORMAT_VERSION = 1
 
-Manifest = dict[str, Any]
+
+@record
+class Checksum:
+    bytes: int
+    sha256: str
+
+
+@record
+class ShardEntry:
+    path: str
+    rows: int
+    unpacked_bytes: int
+
+
+@record
+class SplitEntry:
+    rows: int
+    shards: dict[str, list[ShardEntry]]
+    """By stage: `raw`, and `transformed` if the folder has that."""
+    rows_also_in_train: int = 0
+
+
+@record
+class _OfKind:
+    kind: str | None
+    """None for a tensor that no feature of a config has the name of."""
+
+
+@record
+class TensorEntry(Form, _OfKind):
+    """A feature or a label as `load_dataset` gives it."""
+
+    coverage: Coverage | None = None
+
+
+@record
+class ServingInput(Form):
+    arguments: list[str]
+    """Its names in the signature `serving_default`."""
+
+
+@record
+class ServingEntry:
+    inputs: dict[str, ServingInput]
+
+
+@record
+class LeftOutTasks:
+    count: int
+    names: list[str]
+
+
+@record
+class EpisodeSplit:
+    rows: int
+    shards: list[ShardEntry]
+    tasks: int
+    left_out: LeftOutTasks
+
+
+@record
+class EpisodesEntry:
+    splits: dict[str, EpisodeSplit]
+
+
+@record
+class MeansEntry:
+    features: list[str]
+    groups: int
+    bytes_before: int
+    bytes_after: int
+    value_bytes_before: int
+    value_bytes_after: int
+
+
+@record
+class Manifest:
+    format_version: int
+    sparsefx_version: str
+    config: Json | None = None
+    """None in a folder of examples that no pipeline was fitted on."""
+    splits: dict[str, SplitEntry]
+    label: str | list[str] | None
+    features: dict[str, TensorEntry]
+    labels: dict[str, TensorEntry]
+    layouts: dict[str, Json] | None = None
+    profile: dict[str, dict[str, Json]]
+    """By feature, and then by split. A feature's kind declares the types of its layout and its profiles."""
+    warnings: list[str]
+    serving: ServingEntry | None = None
+    episodes: EpisodesEntry | None = None
+    means: MeansEntry | None = None
+    checksums: dict[str, Checksum]
+    applied: bool = False
+
+    @classmethod
+    def empty(cls) -> "Manifest":
+        """This release's manifest of a folder that holds nothing yet."""
+        return cls(
+            format_version=FORMAT_VERSION,
+            sparsefx_version=sparsefx.__version__,
+            splits={},
+            label=None,
+            features={},
+            labels={},
+            profile={},
+            warnings=[],
+            checksums={},
+        )

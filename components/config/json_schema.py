@@ -16,7 +16,11 @@ def generate_schema() -> dict[str, Any]:
     schema = Config.model_json_schema()
     definitions = schema["$defs"]
     for kind, options in KINDS.items():
-        feature = definitions[options.__name__]
+        feature = definitions[options.__name__] = options.model_json_schema()
+        parts = feature.pop("$defs", {})
+        for name, part in options.parts().items():
+            del feature["properties"][name]
+            feature["properties"] |= parts[part.__name__]["properties"]
         feature["required"] = ["kind", *feature.get("required", ())]
         feature["properties"]["kind"] = {"const": kind, "description": feature["description"]}
         # The real default is the feature's name.
@@ -36,7 +40,7 @@ def generate_schema() -> dict[str, Any]:
     }
     schema["properties"]["features"]["propertyNames"] = {"pattern": r"^[^/$\\]+$"}
     definitions["ReadOptions"]["properties"]["format"]["enum"] = [*FORMATS, None]
-    definitions["Encoder"] |= {"minProperties": 1, "maxProperties": 1}
+    definitions["EncoderOptions"] |= {"minProperties": 1, "maxProperties": 1}
     # `input` is not required, since a stock TFX component may bring the rows.
     named = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "sparsefx config"}
     return named | schema | named | {"required": ["features"]}

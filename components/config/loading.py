@@ -9,7 +9,7 @@ from sparsefx.components.io.paths import Source, expand
 from sparsefx.components.sources.formats import is_data_file
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
-from .model import Config
+from .model import Config, Patterns
 from .reading import read_yaml
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | Config
@@ -49,7 +49,7 @@ def refuse_callables(keys: list[str], carrier: str) -> None:
         )
 
 
-def expand_source(patterns: Any) -> Source:
+def expand_source(patterns: Patterns) -> Source:
     """The files that one source names today."""
     if isinstance(patterns, dict):
         return {column: _expand(paths) for column, paths in patterns.items()}

@@ -1,26 +1,25 @@
-"""A pipeline's config as a checked, frozen value."""
+"""A pipeline's config as a checked, frozen value. Its parts are classes, of which a step takes some."""
 
 import math
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 import pydantic
 from pydantic.json_schema import SkipJsonSchema
 
-from sparsefx.components.features import AnyFeature, Feature, as_label, parse_feature
+from sparsefx.components.features import Feature, parse_feature
+from sparsefx.components.features.label import as_label
 from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.components.sources.options import ReadOptions
-from sparsefx.schemas.errors import quote, suggest
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
-from .sections import Episodes, Means, Seed
+from .sections import EpisodeOptions, MeanOptions, Seed
 
 Paths = FilePath | Annotated[list[FilePath], pydantic.Field(min_length=1)]
 Patterns = Paths | Annotated[dict[str, Paths], pydantic.Field(min_length=1)]
 
 
-class Config(Options):
-    """What sparsefx reads, and what it makes of it."""
-
+class InputConfig(Options):
     input: Patterns | dict[str, Patterns] | None = None
     """A source, or a mapping of split names to sources that has the key `train`."""
     split: dict[str, Annotated[float, pydantic.Field(gt=0, le=1)]] | None = None
@@ -31,34 +30,6 @@ class Config(Options):
     """The seed of the hash that divides the rows."""
     read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
     """What cannot be detected from the files."""
-    features: dict[str, AnyFeature] = pydantic.Field(default_factory=dict)
-    """The features, by their names in the output."""
-    label: str | Annotated[list[str], pydantic.Field(min_length=1)] | None = None
-    """A feature, else a column; or a list of them."""
-    preprocessing_fn: str | SkipJsonSchema[pydantic.InstanceOf[object]] | None = None
-    """`file.py:function`: tf.Transform code that gets the features and returns the final ones."""
-    episodes: Episodes | None = None
-    """Few-shot episodes of the transformed rows."""
-    means: Means | None = None
-    """Weighted means of transformed features, by group."""
-
-    @pydantic.field_validator("features", mode="before")
-    @classmethod
-    def _parse_features(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
-        if not isinstance(given, dict):
-            return given
-        base = (info.context or {}).get("base", "")
-        return {check_name(name): parse_feature(name, options, base) for name, options in given.items()}
-
-    @pydantic.field_validator("preprocessing_fn")
-    @classmethod
-    def _resolve_function(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
-        if given is None or callable(given):
-            return given
-        path, _, function = str(given).rpartition(":")
-        if not path.endswith(".py") or not function.isidentifier():
-            raise ValueError(f"{quote(given)} does not name a function. Write it as file.py:function.")
-        return f"{resolve_path(path, info)}:{function}"
 
     @pydantic.model_validator(mode="after")
     def _check_splits(self) -> Self:
@@ -74,36 +45,43 @@ class Config(Options):
             raise ValueError(f"split: the shares add up to {total:g}. Make them add up to 1.")
         for split in self.splits:
             check_split_name(split)
-        counts = self.episodes.count if self.episodes else None
-        for split in counts if isinstance(counts, dict) and self.input else ():
-            if split not in self.splits:
-                raise ValueError(
-                    f"episodes.count: there is no split {quote(split)}. {suggest(split, self.splits)}"
-                )
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _check_names(self) -> Self:
-        if len(set(self.labels)) < len(self.labels):
-            raise ValueError("label: lists a name twice. List each once.")
-        for name in self.labels:
-            check_name(name, "label")
-        names = self.fields
-        for name in self.means.features if self.means and names and not self.preprocessing_fn else ():
-            if name not in names:
-                raise ValueError(f"means.features: there is no feature {quote(name)}. {suggest(name, names)}")
         return self
 
     @property
-    def sources(self) -> dict[str, Any]:
+    def sources(self) -> dict[str, Patterns]:
         """Each split's paths or globs, before `split` divides them."""
         if isinstance(self.input, dict) and "train" in self.input:
             return dict(self.input)
-        return {} if self.input is None else {"train": self.input}
+        return {} if self.input is None else {"train": cast(Patterns, self.input)}
 
     @property
     def splits(self) -> list[str]:
         return sorted(self.split or self.sources, key=lambda name: (name != "train", name))
+
+
+class FeatureConfig(Options):
+    features: dict[str, Annotated[pydantic.InstanceOf[Feature], pydantic.WithJsonSchema({})]] = (
+        pydantic.Field(default_factory=dict)
+    )
+    """The features, by their names in the output."""
+    label: str | Annotated[list[str], pydantic.Field(min_length=1)] | None = None
+    """A feature, else a column; or a list of them."""
+
+    @pydantic.field_validator("features", mode="before")
+    @classmethod
+    def _parse_features(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        if not isinstance(given, dict):
+            return given
+        base = (info.context or {}).get("base", "")
+        return {check_name(name): parse_feature(name, options, base) for name, options in given.items()}
+
+    @pydantic.model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if len(set(self.labels)) < len(self.labels):
+            raise ValueError("label: lists a name twice. List each once.")
+        for name in self.labels:
+            as_label(check_name(name, "label"), self.features.get(name))
+        return self
 
     @property
     def labels(self) -> list[str]:
@@ -115,6 +93,44 @@ class Config(Options):
         features = {name: feature for name, feature in self.features.items() if name not in self.labels}
         return features | {name: as_label(name, self.features.get(name)) for name in self.labels}
 
+
+class FunctionConfig(Options):
+    preprocessing_fn: str | SkipJsonSchema[pydantic.InstanceOf[object]] | None = None
+    """`file.py:function`: tf.Transform code that gets the features and returns the final ones."""
+
+    @pydantic.field_validator("preprocessing_fn")
+    @classmethod
+    def _resolve_function(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        if given is None or callable(given):
+            return given
+        path, _, function = str(given).rpartition(":")
+        if not path.endswith(".py") or not function.isidentifier():
+            raise ValueError(f"{quote(given)} does not name a function. Write it as file.py:function.")
+        return f"{resolve_path(path, info)}:{function}"
+
+
+class Config(FunctionConfig, FeatureConfig, InputConfig):
+    """What sparsefx reads, and what it makes of it."""
+
+    episodes: EpisodeOptions | None = None
+    """Few-shot episodes of the transformed rows."""
+    means: MeanOptions | None = None
+    """Weighted means of transformed features, by group."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_sections(self) -> Self:
+        counts = self.episodes.count if self.episodes else None
+        for split in counts if isinstance(counts, dict) and self.input else ():
+            if split not in self.splits:
+                raise ValueError(
+                    f"episodes.count: there is no split {quote(split)}. {suggest(split, self.splits)}"
+                )
+        names = self.fields
+        for name in self.means.features if self.means and names and not self.preprocessing_fn else ():
+            if name not in names:
+                raise ValueError(f"means.features: there is no feature {quote(name)}. {suggest(name, names)}")
+        return self
+
     @property
     def group_columns(self) -> list[str]:
         """The input columns that episodes and means read."""
@@ -123,19 +139,15 @@ class Config(Options):
         return sorted(set(names))
 
     def to_dict(self) -> dict[str, Any]:
-        """What `parse` takes back. Python callables stay as they are."""
-        plain = self.model_dump(exclude_unset=True, exclude={"features", "preprocessing_fn"})
-        if self.features:
-            plain["features"] = {name: feature.to_dict() for name, feature in self.features.items()}
-        return plain | ({"preprocessing_fn": self.preprocessing_fn} if self.preprocessing_fn else {})
+        given = super().to_dict()
+        last = {key: given.pop(key) for key in ("features", "preprocessing_fn") if key in given}
+        return given | {key: value for key, value in last.items() if value}
 
     def callables(self) -> list[str]:
         """The keys that hold Python callables, which can be neither stored nor compared."""
+        options = {name: feature.to_dict() for name, feature in self.features.items()}
         keys = [
-            f"features.{name}.{key}"
-            for name, feature in self.features.items()
-            for key, value in feature
-            if callable(value)
+            f"features.{name}.{key}" for name, own in options.items() for key in own if callable(own[key])
         ]
         return keys + (["preprocessing_fn"] if callable(self.preprocessing_fn) else [])
 
@@ -153,4 +165,4 @@ def check_name(name: Any, what: str = "feature") -> str:
 
 def check_split_name(name: Any) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
-        raise ValueError(f"{quote(name)} cannot name a split. Use letters, digits, - and _.")
+        raise SparsefxValueError(f"{quote(name)} cannot name a split. Use letters, digits, - and _.")

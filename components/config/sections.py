@@ -11,7 +11,7 @@ Seed = Annotated[int, pydantic.Field(ge=0, lt=2**64)]
 Bits = Annotated[int, pydantic.Field(ge=1, le=16)]
 
 
-class Episodes(Options):
+class EpisodeOptions(Options):
     """Few-shot episodes, each with a train half and a val half."""
 
     task: str
@@ -28,7 +28,7 @@ class Episodes(Options):
     """The seed of the draws."""
 
 
-class Encoder(Options):
+class EncoderOptions(Options):
     """How partial sums are encoded on their way between workers. Set one key."""
 
     uniform_quantization: Bits | None = None
@@ -45,7 +45,7 @@ class Encoder(Options):
         return self
 
 
-class Means(Options):
+class MeanOptions(Options):
     """Weighted means of transformed features over `train`, by group."""
 
     by: str
@@ -54,5 +54,5 @@ class Means(Options):
     """The transformed features to average."""
     weight: str | None = None
     """The input column with each row's weight. Without it, rows weigh the same."""
-    encoder: Literal["identity"] | Encoder = "identity"
+    encoder: Literal["identity"] | EncoderOptions = "identity"
     """How partial sums are encoded on their way between workers."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
@@ -13,6 +13,8 @@ from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.parsing import parse_examples
 
 from .records import Reading
+
+T = TypeVar("T")
 
 _EPISODE_SCHEMA = "episodes/schema.pbtxt"
 _MAML_KEYS = {
@@ -42,12 +44,17 @@ def load_dataset(
         seed: Makes that series of orders the same from run to run.
         stage: "raw", "transformed", or None for the latest that the folder has.
         shard: (index, count), for one worker's share of the rows.
+
+    Example:
+        >>> features, labels = next(iter(load_dataset("out", batch_size=4)))
+        >>> type(features["words"]).__name__, labels.shape.as_list()
+        ('SparseTensor', [4])
     """
     out, reading = os.fspath(out), Reading(batch_size, shuffle, seed, shard)
     manifest = read_manifest(out)
     stage = stage_of(manifest, stage)
-    shards = _split_of(manifest["splits"], split, f"{out} has no split")["shards"][stage]
-    specs, label = dict(load_specs(out, stage).items()), manifest.get("label")
+    shards = _split_of(manifest.splits, split, f"{out} has no split").shards[stage]
+    specs, label = dict(load_specs(out, stage).items()), manifest.label
 
     def arrange(parsed: dict[str, Any]) -> Any:
         features, labels = _under("features", parsed), _under("labels", parsed)
@@ -67,16 +74,27 @@ def load_episodes(
 ) -> tf.data.Dataset:
     """One split's episodes as (features, labels), each a plain dict with flat keys.
 
-    The keys are those of `create_meta_spec`; or, with `layout="maml"`, of `create_maml_feature_spec`
-    and `create_maml_label_spec`. The other arguments are those of `load_dataset`.
+    Args:
+        out: An output folder whose config has `episodes`.
+        split: The split's name.
+        batch_size: The episodes of a batch. None gives single episodes.
+        shuffle: Whether the episodes come in a new random order each epoch.
+        seed: Makes that series of orders the same from run to run.
+        layout: "train_val" for the keys of `create_meta_spec`, or "maml" for those of
+            `create_maml_feature_spec` and `create_maml_label_spec`.
+
+    Example:
+        >>> features, labels = next(iter(load_episodes("out")))
+        >>> "train/words" in features and "val/intent" in labels
+        True
     """
     if layout not in (layouts := ("train_val", "maml")):
         raise SparsefxValueError(f"unknown layout {quote(layout)}. {suggest(layout, layouts)}")
     out, reading = os.fspath(out), Reading(batch_size, shuffle, seed)
     manifest = read_manifest(out)
-    if "episodes" not in manifest:
+    if manifest.episodes is None:
         raise SparsefxValueError(f"{out} has no episodes.\n  Add `episodes` to the config, and run it again.")
-    shards = _split_of(manifest["episodes"]["splits"], split, f"{out} has no episodes of the split")["shards"]
+    shards = _split_of(manifest.episodes.splits, split, f"{out} has no episodes of the split").shards
     check_file(out, manifest, _EPISODE_SCHEMA)
     specs = dict(read_schema(files.join(out, _EPISODE_SCHEMA)).items())
 
@@ -90,7 +108,7 @@ def load_episodes(
     return reading.dataset(out, manifest, shards, _parser(specs, arrange))
 
 
-def _split_of(splits: dict[str, Any], split: str, problem: str) -> dict[str, Any]:
+def _split_of(splits: dict[str, T], split: str, problem: str) -> T:
     if split not in splits:
         raise SparsefxValueError(f"{problem} {quote(split)}. {suggest(split, splits)}")
     return splits[split]

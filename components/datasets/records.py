@@ -10,7 +10,7 @@ import tensorflow as tf
 from sparsefx.components.io import files
 from sparsefx.components.records.manifest import check_file
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.manifest import Manifest, ShardEntry
 
 SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
 """The most that is mixed at once, in rows and in unpacked bytes."""
@@ -46,18 +46,18 @@ class Reading:
             )
 
     def dataset(
-        self, out: str, manifest: Manifest, shards: list[dict[str, Any]], parse: Callable[[tf.Tensor], Any]
+        self, out: str, manifest: Manifest, shards: list[ShardEntry], parse: Callable[[tf.Tensor], Any]
     ) -> tf.data.Dataset:
         index, count = self.shard or (0, 1)
         if len(shards) >= 8 * count:
             shards, index, count = shards[index::count], 0, 1
-        stored = sum(manifest["checksums"].get(shard["path"], {}).get("bytes", 0) for shard in shards)
+        stored = sum(entry.bytes for shard in shards if (entry := manifest.checksums.get(shard.path)))
         for shard in shards:
-            check_file(out, manifest, shard["path"], content=stored <= CHECKSUM_BYTES)
+            check_file(out, manifest, shard.path, content=stored <= CHECKSUM_BYTES)
 
-        all_rows = sum(shard["rows"] for shard in shards)
+        all_rows = sum(shard.rows for shard in shards)
         rows = len(range(index, all_rows, count))
-        row_bytes = sum(shard["unpacked_bytes"] for shard in shards) // max(all_rows, 1) + 1
+        row_bytes = sum(shard.unpacked_bytes for shard in shards) // max(all_rows, 1) + 1
         size = self.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // row_bytes))
         window = max(1, min(SHUFFLE_ROWS, SHUFFLE_BYTES // row_bytes) // size) * size
 
@@ -72,9 +72,9 @@ class Reading:
         return parsed.prefetch(tf.data.AUTOTUNE)
 
     def _records(
-        self, out: str, shards: list[dict[str, Any]], index: int, count: int, interleaved: bool
+        self, out: str, shards: list[ShardEntry], index: int, count: int, interleaved: bool
     ) -> tf.data.Dataset:
-        paths = tf.constant([files.join(files.absolute(out), shard["path"]) for shard in shards], tf.string)
+        paths = tf.constant([files.join(files.absolute(out), shard.path) for shard in shards], tf.string)
         if not interleaved:
             records = tf.data.TFRecordDataset(paths, "GZIP")
             return records.shard(count, index) if count > 1 else records
@@ -84,7 +84,7 @@ class Reading:
             records = tf.data.TFRecordDataset(path, "GZIP")
             return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
 
-        starts = tf.cumsum(tf.constant([shard["rows"] for shard in shards], tf.int64), exclusive=True)
+        starts = tf.cumsum(tf.constant([shard.rows for shard in shards], tf.int64), exclusive=True)
         listed = tf.data.Dataset.from_tensor_slices((paths, starts)).shuffle(len(shards), self.seed)
         return listed.interleave(read, cycle_length=min(len(shards), _OPEN_SHARDS), block_length=16)
 

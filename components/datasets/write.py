@@ -1,6 +1,6 @@
 """Columns in memory as one raw split of an output folder, with no pipeline."""
 
-import importlib.metadata
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,7 +17,8 @@ from sparsefx.components.records.manifest import MANIFEST, SCHEMA_FILES, check_f
 from sparsefx.components.records.shards import shard_path, write_shard
 from sparsefx.components.records.specs import write_schema
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.layouts import Form
+from sparsefx.schemas.manifest import Checksum, Manifest, SplitEntry, TensorEntry
 
 from .columns import read_columns, stored_spec, to_lists
 
@@ -27,22 +28,27 @@ SHARD_ROWS, SHARD_BYTES = 65_536, 32 << 20
 def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "train") -> None:
     """Adds or replaces one raw split of `out`, which `load_dataset` and `load_specs` then read.
 
-    `columns` is a table, or maps names to matrices, arrays or lists. Sparse values and floats are
-    stored as float32, and dense integers as int64. All splits of a folder have the same specs.
+    Sparse values and floats are stored as float32, and dense integers as int64.
+
+    Args:
+        columns: A table, or a mapping of names to matrices, arrays or lists.
+        out: A new or empty folder, or one that this function wrote. All its splits have the same specs.
+        split: The name that the rows get.
+
+    Example:
+        >>> import scipy.sparse
+        >>> from sparsefx.components import load_dataset
+        >>> write_examples({"bow": scipy.sparse.eye(3, 1000), "age": [31, 45, 27]}, "written")
+        >>> len(load_dataset("written"))
+        3
     """
-    try:
-        check_split_name(split)
-    except ValueError as error:
-        raise SparsefxValueError(str(error)) from None
+    check_split_name(split)
     out, (found, rows) = files.absolute(out), read_columns(columns)
     if not rows:
         raise SparsefxValueError(f"the columns have no rows.\n  Leave out the split {quote(split)}.")
     specs = {name: stored_spec(name, column) for name, column in found.items()}
     lists = to_lists(found, specs)
-    forms = {
-        name: {"kind": None, "shape": s.shape.as_list(), "dtype": s.dtype.name, "sparse": s.is_sparse}
-        for name, s in specs.items()
-    }
+    forms = {name: TensorEntry(kind=None, **vars(Form.of(spec))) for name, spec in specs.items()}
     with claim(out):
         splits, checksums = _other_splits(out, split, forms)
         sources = {path: files.join(out, path) for path in checksums}
@@ -51,48 +57,48 @@ def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "trai
             write_schema(files.join(work, schema), {f"features/{name}": s for name, s in specs.items()})
             checksums[schema], shards = describe_file(files.join(work, schema)), []
             for index, part in enumerate(_in_shards(lists, rows)):
-                shard: Any = write_shard(work, f"examples/{shard_path(split, index)}", encode_examples(part))
-                checksums[shard["path"]] = {key: shard.pop(key) for key in ("bytes", "sha256")}
-                shards.append(shard)
-            manifest: Manifest = {
-                "sparsefx_version": importlib.metadata.version("sparsefx"),
-                "splits": splits | {split: {"rows": rows, "shards": {"raw": shards}}},
-                "label": None,
-                "features": forms,
-                "labels": {},
-                "profile": {},
-                "warnings": [],
-                "checksums": dict(sorted(checksums.items())),
-            }
+                shard = write_shard(
+                    files.join(work, "examples"), shard_path(split, index), encode_examples(part)
+                )
+                shards.append(shard.entry("examples"))
+                checksums[shards[-1].path] = shard.checksum
+            manifest = dataclasses.replace(
+                Manifest.empty(),
+                splits=splits | {split: SplitEntry(rows=rows, shards={"raw": shards})},
+                features=forms,
+                checksums=dict(sorted(checksums.items())),
+            )
             replace_content(out, {path: files.join(work, path) for path in checksums} | sources, manifest)
         finally:
             files.remove(work)
 
 
-def _other_splits(out: str, split: str, forms: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _other_splits(
+    out: str, split: str, forms: Mapping[str, TensorEntry]
+) -> tuple[dict[str, SplitEntry], dict[str, Checksum]]:
     """The splits that stay, and the checksums of their shards."""
     if not files.exists(files.join(out, MANIFEST)):
         return {}, {}
     manifest = read_manifest(out)
-    if "layouts" in manifest:
+    if manifest.config is not None:
         raise SparsefxValueError(
             f"{out} holds a fitted pipeline, whose splits all went through it.\n"
             "  Name another folder, or use `apply` to put new rows through the pipeline."
         )
-    splits = {name: entry for name, entry in manifest["splits"].items() if name != split}
+    splits = {name: entry for name, entry in manifest.splits.items() if name != split}
     if splits:
         _check_same_specs(out, manifest, next(iter(splits)), forms)
-    paths = [shard["path"] for entry in splits.values() for shard in entry["shards"]["raw"]]
+    paths = [shard.path for entry in splits.values() for shard in entry.shards["raw"]]
     for path in paths:
         check_file(out, manifest, path, content=False)
-    return splits, {path: manifest["checksums"][path] for path in paths}
+    return splits, {path: manifest.checksums[path] for path in paths}
 
 
-def _check_same_specs(out: str, manifest: Manifest, other: str, forms: Mapping[str, Any]) -> None:
-    def describe(form: Any) -> str:
-        return f"{'sparse ' * form['sparse']}{form['dtype']} {form['shape']}" if form else "absent"
+def _check_same_specs(out: str, manifest: Manifest, other: str, forms: Mapping[str, TensorEntry]) -> None:
+    def describe(form: Form | None) -> str:
+        return f"{'sparse ' * form.sparse}{form.dtype} {form.shape}" if form else "absent"
 
-    stored = manifest["features"]
+    stored = manifest.features
     if differing := [name for name in {**stored, **forms} if stored.get(name) != forms.get(name)]:
         lines = [
             f"{quote(name)} is {describe(forms.get(name))} here and {describe(stored.get(name))} there"

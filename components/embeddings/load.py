@@ -111,6 +111,15 @@ def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Em
     """The vectors in a GloVe, word2vec or fastText file, or those of feature `name` in an output folder.
 
     A folder's table starts with two rows of zeros, for padding and for unknown words. A file's does not.
+
+    Args:
+        path: A file of vectors, or an output folder.
+        name: An `embedding` feature of that folder. It can be left out if there is only one.
+
+    Example:
+        >>> table = load_embeddings("out", "pooled")
+        >>> table.words[:2]
+        ['<pad>', '<unk>']
     """
     path = os.fspath(path)
     real = file_of(path)
@@ -129,7 +138,7 @@ def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Em
 def _load_feature(out: str, name: str | None) -> Embeddings:
     manifest = read_manifest(out)
     stored = (
-        path.removeprefix("embeddings/") for path in manifest["checksums"] if path.startswith("embeddings/")
+        path.removeprefix("embeddings/") for path in manifest.checksums if path.startswith("embeddings/")
     )
     known = [file.removesuffix(".npy") for file in stored if file.endswith(".npy")]
     if name is None and len(known) == 1:

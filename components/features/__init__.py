@@ -1,26 +1,21 @@
-"""One file a kind of feature: its options, its encoding, its transform and its serving side."""
+"""One file a kind of feature, and the list of kinds. `base.py` says what a kind provides."""
 
-from typing import Annotated, Any
-
-import pydantic
+from typing import Any
 
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
-from .base import Feature, Fitted
+from .base import Feature
 from .category import Category
 from .dense import Dense
 from .embedding import Embedding
 from .image import Image
-from .label import as_label
 from .sparse import Sparse
 from .text import Text
 
-__all__ = ["KINDS", "AnyFeature", "Feature", "Fitted", "as_label", "parse_feature"]
-
-Kind = Text | Sparse | Dense | Category | Embedding | Image
-KINDS: dict[str, type[Feature]] = {kind.model_fields["kind"].default: kind for kind in Kind.__args__}
-
-AnyFeature = Annotated[Feature, pydantic.GetPydanticSchema(lambda _, handler: handler(Kind))]
+KINDS: dict[str, type[Feature]] = {
+    kind.model_fields["kind"].default: kind for kind in (Text, Sparse, Dense, Category, Embedding, Image)
+}
+"""`init` asks them in this order."""
 
 
 def parse_feature(name: str, given: Any, base: str = "") -> Feature:

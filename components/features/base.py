@@ -1,185 +1,182 @@
-"""What every kind of feature provides. The steps call these methods in the order in which they stand.
+"""What a kind of feature provides, by the stage that asks for it.
 
-Modules of kinds import TensorFlow inside methods: a config must be checked, and ExampleGen run, without it.
+A `Feature` is the kind's options, and scans the data for its layout. With that layout it is a `Fitted`,
+which encodes rows and declares its `Transform` and its `Serving`.
+
+Modules of kinds import TensorFlow inside functions: a config must be checked, and ExampleGen run, without it.
 """
 
 import dataclasses
-import functools
-import os
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.io import files
-from sparsefx.components.options import Options
+from sparsefx.components.options import FlatOptions
 from sparsefx.components.records.values import Refuse
-from sparsefx.components.records.vocabulary import read_terms, write_terms
 from sparsefx.components.text.options import CountOptions
-from sparsefx.schemas.errors import quote
+from sparsefx.schemas.layouts import Form, Layout
+from sparsefx.schemas.manifest import Checksum
+from sparsefx.schemas.profiles import Profile
+from sparsefx.schemas.record import Json, from_json, record
 
-from .statistics import Tally
+from .context import Context
+from .recognition import ColumnSummary, Proposal
+from .statistics import Statistics
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
 
-Layout = dict[str, Any]
-"""What the data decided about a feature, as JSON. `shape`, `dtype` and `sparse` describe one raw row."""
+Tensor = Any
+"""A dense or a sparse tensor of TensorFlow's."""
+Tensors = Mapping[str, Tensor]
+Scope = Literal["train", "all"]
+"""The splits whose rows a vocabulary is fitted on."""
 
-Tensors = Mapping[str, Any]
-T = TypeVar("T")
+F = TypeVar("F", bound="Feature")
+L = TypeVar("L", bound=Layout)
+S = TypeVar("S", bound=Statistics)
 
 
-def form(shape: list[Any], dtype: str, *, sparse: bool = False) -> Layout:
-    return {"shape": shape, "dtype": dtype, "sparse": sparse}
+@record
+class Scan:
+    """What one batch showed of a feature."""
+
+    def files_read(self) -> dict[str, Checksum]:
+        """The files that its cells name. ExampleGen runs again when one changes."""
+        return {}
 
 
-class Feature(Options):
+@dataclasses.dataclass(frozen=True)
+class VocabularyFit:
+    """Asks for a pass that counts terms, since the layout depends on them."""
+
+    count: Callable[[Batch], "TermCounts"]
+    vocabularies: Mapping[Scope, CountOptions]
+    finish: Callable[[Mapping[Scope, pa.Array]], Layout]
+    """From the sorted terms of each vocabulary. It also writes the feature's files."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Transform(Generic[S]):
+    """A feature's way from its raw tensor to its final one. By default, they are the same."""
+
+    apply: Callable[[Tensor, Tensors], Tensor] = lambda raw, constants: raw
+    shapes: Mapping[str, list[int]] = dataclasses.field(default_factory=dict)
+    """Those of the constants that `apply` gets."""
+    constants: Callable[[S], Mapping[str, np.ndarray]] = lambda train: {}
+    """Their float64 values, from the statistics of `train`."""
+    needs_rows: bool = False
+    """Whether `apply` calls an analyzer of tf.Transform, which must then see every row of `train`."""
+    validate: Callable[[Sequence[Any]], object] = lambda profiles: None
+    """Before the analysis: refuses, or warns of, options that do not suit the splits' profiles."""
+    check: Callable[[Tensor, Refuse], None] = lambda raw, refuse: None
+    """For each batch: refuses, by its row, a raw value that `apply` is not defined for."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Serving:
+    """A feature's way from the columns of a request to its raw tensor."""
+
+    inputs: Mapping[str, Form]
+    encode: Callable[[Tensors], Tensor]
+    """The twin of `Fitted.encode`, in TensorFlow ops."""
+    optional: bool = False
+    """Whether a tf.Example may lack the columns, which are then empty cells."""
+    obstacle: str | None = None
+    """Why no graph can repeat the feature, if that is so."""
+
+
+class Feature(FlatOptions):
     kind: str
     column: str = ""
     """The input column. It defaults to the feature's name."""
 
-    transform_keys: ClassVar[frozenset[str]] = frozenset()
-    """The options that only Transform reads. Changing one does not run ExampleGen again."""
+    scan_type: ClassVar[type[Scan]] = Scan
+    groups_rows: ClassVar[bool] = False
+    """Whether episodes or means are likely to be asked for by its column, which is therefore kept."""
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"kind": self.kind} | {key: value for key, value in self if key in self.model_fields_set}
-
-    def raw_options(self) -> dict[str, Any]:
-        """The options that ExampleGen reads."""
-        return {key: value for key, value in self.to_dict().items() if key not in self.transform_keys}
+    # The config
 
     def columns(self) -> list[str]:
         return [self.column]
+
+    def transform_keys(self) -> set[str]:
+        """The fields that only Transform reads. Changing one does not run ExampleGen again."""
+        return set()
+
+    def raw(self) -> Self:
+        """The feature as ExampleGen sees it."""
+        kept = self.model_fields_set - self.transform_keys()
+        return self.model_construct(**{key: value for key, value in self if key in kept})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind} | super().to_dict()
 
     def assets(self) -> dict[str, str]:
         """By option, the files that encoding reads. The output keeps a copy of each, for new data."""
         return {}
 
+    @classmethod
+    def propose(cls, column: ColumnSummary) -> Proposal | None:
+        """What `init` writes for a column that is of this kind."""
+        return None
+
+    # Fitting
+
     def row_bytes(self) -> int:
         """What a row can take in memory beyond its cells. It bounds the rows of a shard."""
         return 0
 
-    # ExampleGen
+    def scan(self, batch: Batch, context: Context) -> Scan:
+        """Looks at one batch of any split, and gives a `scan_type`."""
+        return Scan()
 
-    def survey(self, batch: Batch, fitted: "Fitted") -> dict[str, Any]:
-        """Facts about one batch of any split, as JSON."""
-        return {}
-
-    def settle(self, facts: list[dict[str, Any]], fitted: "Fitted") -> Layout:
-        """The layout, as far as the facts of all batches decide it. The first batch is of `train`."""
-        return {}
-
-    def resolved(self, layout: Layout) -> "Feature":
-        """The feature that does the work from here on, where the data decides the kind."""
-        return self
-
-    def vocabularies(self) -> dict[str, CountOptions]:
-        """The vocabularies to fit on what `count` gives: over the rows of `train`, or of `all` splits."""
-        return {}
-
-    def count(self, batch: Batch, fitted: "Fitted") -> "TermCounts":
+    def infer(self, scans: Sequence[Any], context: Context) -> Layout | VocabularyFit:
+        """The layout, from the scans of all batches. The first is of `train`."""
         raise NotImplementedError
 
-    def fit(self, vocabularies: dict[str, pa.Array], fitted: "Fitted") -> Layout:
-        """Writes the feature's files, and returns the rest of its layout."""
-        return {}
-
-    def encode(self, batch: Batch, counts: "TermCounts | None", fitted: "Fitted") -> tuple[Any, Tally]:
-        """The raw rows, as `encode_examples` takes them. `counts` is what `count` gave, if that was kept."""
+    @classmethod
+    def fitted_type(cls, layout: Json) -> "type[Fitted[Any, Any, Any]]":
         raise NotImplementedError
 
-    def describe(self, tally: Tally, train: Tally, fitted: "Fitted") -> dict[str, Any]:
-        """One split's profile, as JSON. Warns of what looks wrong.
-
-        For the split that was fitted on, `tally is train`. For new data, `train` is a copy of `tally`.
-        """
-        return {}
-
-    # Transform
-
-    def review(self, profiles: list[dict[str, Any]], fitted: "Fitted") -> None:
-        """Refuses, or warns of, a transform that does not suit the data."""
-
-    def statistic_shapes(self, fitted: "Fitted") -> dict[str, list[int]]:
-        return {}
-
-    def statistics(self, train: Tally, fitted: "Fitted") -> dict[str, np.ndarray]:
-        """The float64 constants of the transform, with the shapes that `statistic_shapes` states."""
-        return {}
-
-    def check(self, raw: Any, refuse: Refuse) -> None:
-        """Refuses, by its row, a raw value that the transform is not defined for."""
-
-    def transform(self, raw: Any, statistics: Tensors, fitted: "Fitted") -> Any:
-        return raw
-
-    # Serving
-
-    def why_not_served(self) -> str | None:
-        return None
-
-    def may_be_absent(self) -> bool:
-        """Whether a tf.Example may lack the column, which is then an empty cell."""
-        return False
-
-    def serving_inputs(self, fitted: "Fitted") -> dict[str, Layout]:
-        """The `form` of one row of each column that `serve` takes."""
-        return {self.column: fitted.raw_form}
-
-    def serve(self, inputs: Tensors, fitted: "Fitted") -> Any:
-        """The twin of `encode`, in TensorFlow ops."""
-        return inputs[self.column]
+    def fitted(self, layout: Json, context: Context) -> "AnyFitted":
+        kind = self.fitted_type(layout)
+        return kind(self, from_json(kind.layout_type, layout), context)
 
 
-@dataclasses.dataclass
-class Fitted:
-    """A feature with what ExampleGen learned: its layout, and its files under `folder`."""
+@dataclasses.dataclass(frozen=True)
+class Fitted(Generic[F, L, S]):
+    """A feature with what ExampleGen learned: its layout, and the files of its context."""
 
-    name: str
-    options: Feature
-    folder: str
-    layout: Layout = dataclasses.field(default_factory=dict)
-    _loaded: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    feature: F
+    layout: L
+    context: Context
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_loaded": {}}
-
-    def once(self, key: str, load: Callable[[], T]) -> T:
-        """What `load` gives, kept for this worker's later batches."""
-        if key not in self._loaded:
-            self._loaded[key] = load()
-        return self._loaded[key]
-
-    def with_layout(self, more: Layout) -> "Fitted":
-        return Fitted(self.name, self.options, self.folder, self.layout | more)
-
-    @functools.cached_property
-    def feature(self) -> Any:
-        """The feature, reading its copies of the files that its options name."""
-        copies = {key: self.asset_path(key, path) for key, path in self.options.assets().items()}
-        return self.options.model_copy(update=copies).resolved(self.layout)
+    layout_type: ClassVar[type[Layout]] = Layout
+    statistics_type: ClassVar[type[Statistics]] = Statistics
+    profile_type: ClassVar[type[Profile[Any]]] = Profile
 
     @property
-    def where(self) -> str:
-        return f"feature {quote(self.name)}"
+    def name(self) -> str:
+        return self.context.name
 
-    @property
-    def raw_form(self) -> Layout:
-        return {key: self.layout[key] for key in ("shape", "dtype", "sparse")}
+    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, S]:
+        """The raw rows, as `encode_examples` takes them. `counts` is what a `VocabularyFit` counted."""
+        raise NotImplementedError
 
-    @property
-    def vocabulary(self) -> pa.LargeStringArray:
-        return self.once("vocabulary", lambda: pa.array(read_terms(self._vocabulary_path), pa.large_string()))
+    def profile(self, found: S, reference: S, is_train: bool) -> Profile[Any]:
+        """One split's figures, and its warnings. `reference` is `train`, or for new data the split."""
+        return Profile()
 
-    def write_vocabulary(self, terms: list[str]) -> None:
-        write_terms(self._vocabulary_path, terms)
+    def transform(self) -> Transform[S]:
+        return Transform()
 
-    def asset_path(self, key: str, original: str) -> str:
-        return files.join(self.folder, "assets", self.name, key + os.path.splitext(original)[1])
+    def serving(self) -> Serving:
+        (column,) = self.feature.columns()
+        return Serving({column: self.layout.form}, lambda inputs: inputs[column])
 
-    @property
-    def _vocabulary_path(self) -> str:
-        return files.join(self.folder, "vocabulary", f"{self.name}.txt")
+
+AnyFitted = Fitted[Feature, Layout, Statistics]

@@ -1,7 +1,9 @@
 """The `dense` kind: a number, or an array of them, from one column or several."""
 
+import dataclasses
 import math
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
@@ -10,14 +12,33 @@ from sparsefx.components import limits
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.records.values import Refuse, count_inexact, storable
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.schemas.layouts import DenseLayout, Layout
+from sparsefx.schemas.profiles import NumbersProfile
+from sparsefx.schemas.record import Json, record
 
-from .base import Feature, Fitted, Layout, Tensors, form
-from .statistics import Moments, Tally
+from .base import Feature, Fitted, Scan, Serving, Tensor, Tensors, Transform
+from .context import Context
+from .recognition import ColumnSummary, Proposal
+from .statistics import Moments, Statistics
 
 ABSENT = np.iinfo(np.int64).min
 """An empty cell among raw integers, where NaN cannot stand for it."""
 
 BINS = 24
+
+
+@record
+class _ColumnScan:
+    where: str
+    shape: list[int] | None
+    """None if the batch has no number."""
+    integers: bool
+    range: list[float]
+
+
+@record
+class DenseScan(Scan):
+    columns: dict[str, _ColumnScan]
 
 
 class Dense(Feature):
@@ -35,11 +56,11 @@ class Dense(Feature):
     dtype: Literal["float32", "int64"] = "float32"
     """`int64` keeps whole numbers exact. It takes no scaling."""
 
-    transform_keys: ClassVar[frozenset[str]] = frozenset({"scale"})
+    scan_type: ClassVar = DenseScan
 
     @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
-        if self.dtype == "int64" and (self.scale != "none" or not self._fills_whole):
+        if self.dtype == "int64" and (self.scale != "none" or not self.fills_whole):
             raise ValueError(
                 "`dtype: int64` takes no `scale`, and no `missing` but a whole number. Drop one."
             )
@@ -48,7 +69,7 @@ class Dense(Feature):
         return self
 
     @property
-    def _fills_whole(self) -> bool:
+    def fills_whole(self) -> bool:
         if isinstance(self.missing, str):
             return self.missing == "error"
         return abs(self.missing) < 2**53 and self.missing == int(self.missing)
@@ -56,208 +77,259 @@ class Dense(Feature):
     def columns(self) -> list[str]:
         return [self.column] if isinstance(self.column, str) else self.column
 
-    def fix(self, fitted: Fitted) -> str:
-        return f"Set `missing: mean` or `missing: 0` on {fitted.where} to fill such cells."
+    def transform_keys(self) -> set[str]:
+        return {"scale"}
 
-    def _numbers(self, column: Column, fitted: Fitted) -> np.ndarray:
+    @classmethod
+    def propose(cls, column: ColumnSummary) -> Proposal | None:
+        if not column.is_numbers or column.why_codes():
+            return None
+        if column.not_dense:
+            lists = column.listed or any(cell.lstrip().startswith("[") for cell in column.sample)
+            return Proposal(column.not_dense + " Lists of word ids take `kind: text` with `index`." * lists)
+        span = f"from {column.low:,.6g} to {column.high:,.6g}"
+        options: dict[str, str | int] = {"kind": "dense", "scale": "z_score"}
+        if column.whole and column.low >= 0 and column.high <= 1:
+            reason, options = "Zeros and ones, which need no scaling.", {"kind": "dense"}
+        elif column.is_scalars:
+            reason = f"Numbers {span}, scaled to mean 0 and deviation 1."
+        else:
+            reason = f"Arrays of shape {list(min(column.shapes))}, {span}. Each element is scaled."
+        if column.gaps:
+            options["missing"] = "mean" if column.numbers_in_train else 0
+            fill = "the mean" if column.numbers_in_train else "0"
+            reason += f" Cells that are empty or no number get {fill}; the first is at {column.gaps}."
+        return Proposal(reason, options)
+
+    def fix(self, context: Context) -> str:
+        return f"Set `missing: mean` or `missing: 0` on {context.where} to fill such cells."
+
+    def numbers(self, column: Column, context: Context) -> np.ndarray:
         from sparsefx.components.columns.cells import as_numbers
 
-        values = as_numbers(column, lenient=self.missing != "error", fix=self.fix(fitted))
+        values = as_numbers(column, lenient=self.missing != "error", fix=self.fix(context))
         if values.dtype.kind == "f":
             storable(np.where(np.isnan(values), 0, values), column.fail)
         return values
 
-    def survey(self, batch: Batch, fitted: Fitted) -> dict[str, Any]:
+    def scan(self, batch: Batch, context: Context) -> DenseScan:
         columns = {}
         for name in self.columns():
-            values = self._numbers(batch[name], fitted)
+            values = self.numbers(batch[name], context)
             known = values[~np.isnan(values)]
-            # Integers with an empty cell among them arrive as floats.
-            integers = values.dtype.kind == "i" or (known.size < values.size and _whole(known).all())
-            columns[name] = {
-                "where": batch[name].where(0),
-                "shape": list(values.shape[1:]) if known.size else None,
-                "integers": bool(integers),
-                "range": [float(known.min()), float(known.max())] if known.size else [],
-            }
-        return columns
+            columns[name] = _ColumnScan(
+                where=batch[name].where(0),
+                shape=list(values.shape[1:]) if known.size else None,
+                # Integers with an empty cell among them arrive as floats.
+                integers=bool(values.dtype.kind == "i" or (known.size < values.size and _whole(known).all())),
+                range=[float(known.min()), float(known.max())] if known.size else [],
+            )
+        return DenseScan(columns=columns)
 
-    def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
-        ends = [end for batch in facts for column in batch.values() for end in column["range"]] or [0.0]
+    def infer(self, scans: Sequence[DenseScan], context: Context) -> DenseLayout:
+        seen = [column for scan in scans for column in scan.columns.values()]
+        ends = [end for column in seen for end in column.range] or [0.0]
         # Integers stay integers, unless float32 holds them too and the options call for fractions.
-        exact = max(map(abs, ends)) > 1 << 24 or (self._fills_whole and "dtype" not in self.model_fields_set)
-        columns = {}
-        for name in self.columns():
-            shapes = {str(f[name]["shape"]): f[name] for f in facts[::-1] if f[name]["shape"] is not None}
-            if len(shapes) > 1:
-                one, other, *_ = shapes.values()
-                raise SparsefxValueError(
-                    f"{other['where']}: column {quote(name)} has the shape {other['shape']}, but "
-                    f"{one['shape']} at {one['where']}.\n  Give every row as many numbers."
-                )
-            integers = self.dtype == "int64" or (exact and all(f[name]["integers"] for f in facts))
-            shape = next(iter(shapes.values()))["shape"] if shapes else []
-            columns[name] = form(shape, "int64" if integers else "float32")
-        size = sum(math.prod(column["shape"]) for column in columns.values())
-        shape = columns[self.column]["shape"] if isinstance(self.column, str) else [size]
+        exact = max(map(abs, ends)) > 1 << 24 or (self.fills_whole and "dtype" not in self.model_fields_set)
+        integers = self.dtype == "int64" or (exact and all(column.integers for column in seen))
+        dtype = "int64" if integers else "float32"
+        columns = {
+            name: Layout(shape=_shape_of(name, scans), dtype=dtype, sparse=False) for name in self.columns()
+        }
+        size = sum(column.size for column in columns.values())
+        shape = columns[self.column].shape if isinstance(self.column, str) else [size]
         wanted = shape if self.shape is None else self.shape
         if not 0 < size <= limits.DENSE_ELEMENTS or size != math.prod(wanted):
             bound = (
                 f"the limit of 1 to {limits.DENSE_ELEMENTS:,}" if self.shape is None else f"`shape: {wanted}`"
             )
             raise SparsefxValueError(
-                f"{fitted.where}: a row has {size:,} numbers, which does not fit {bound}.\n"
+                f"{context.where}: a row has {size:,} numbers, which does not fit {bound}.\n"
                 "  Check the column and `shape`."
             )
-        dtype = "int64" if all(column["dtype"] == "int64" for column in columns.values()) else "float32"
-        if dtype == "float32":
-            columns = {name: column | {"dtype": dtype} for name, column in columns.items()}
-        return form(wanted, dtype) | {"columns": columns, "range": [min(ends), max(ends)]}
+        return DenseLayout(
+            shape=wanted, dtype=dtype, sparse=False, columns=columns, range=(min(ends), max(ends))
+        )
 
-    def encode(self, batch: Batch, counts: Any, fitted: Fitted) -> tuple[Any, Tally]:
-        layout = fitted.layout
-        parts = [self._column(batch[name], layout["columns"][name], fitted) for name in self.columns()]
+    @classmethod
+    def fitted_type(cls, layout: Json) -> "type[FittedDense]":
+        return FittedDense
+
+
+def _shape_of(name: str, scans: Sequence[DenseScan]) -> list[int]:
+    columns = (scan.columns[name] for scan in scans[::-1])
+    shapes = {tuple(column.shape): column.where for column in columns if column.shape is not None}
+    if len(shapes) > 1:
+        (one, one_place), (other, other_place), *_ = shapes.items()
+        raise SparsefxValueError(
+            f"{other_place}: column {quote(name)} has the shape {list(other)}, but {list(one)} at "
+            f"{one_place}.\n  Give every row as many numbers."
+        )
+    return list(next(iter(shapes), ()))
+
+
+@dataclasses.dataclass(frozen=True)
+class DenseStatistics(Statistics):
+    rows: int
+    moments: Moments
+    missing: int
+    histogram: np.ndarray
+    inexact: int
+    given: Moments
+    """Before the values were rounded to float32."""
+    rounding: np.ndarray
+    """For each element, the sum of that rounding's squares."""
+
+
+class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
+    layout_type = DenseLayout
+    statistics_type: ClassVar[type[DenseStatistics]] = DenseStatistics
+    profile_type: ClassVar[type[NumbersProfile]] = NumbersProfile
+
+    def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, DenseStatistics]:
+        parts = [self._column(batch[name], self.layout.columns[name]) for name in self.feature.columns()]
         stored, given, absent = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
-        numbers = np.where(stored == ABSENT, np.nan, stored) if stored.dtype.kind == "i" else stored
-        (low, high), known = layout["range"], numbers[~np.isnan(numbers)].astype(np.float64)
+        rounded = stored.dtype.kind == "f"
+        numbers = stored if rounded else np.where(stored == ABSENT, np.nan, stored)
+        (low, high), known = self.layout.range, numbers[~np.isnan(numbers)].astype(np.float64)
         bins = np.clip((known - low) / (high - low or 1) * BINS, 0, BINS - 1).astype(np.intp)
-        tally = {
-            "moments": Moments.of(numbers),
-            "missing": absent.sum(),
-            "histogram": np.bincount(bins, minlength=BINS),
-            "inexact": count_inexact(stored),
-        }
-        if stored.dtype.kind == "f":
-            tally |= {"given": Moments.of(given), "rounding": np.nansum(np.square(given - stored), axis=0)}
-        return stored.reshape(-1, *layout["shape"]), tally
+        moments = Moments.of(numbers)
+        return stored.reshape(-1, *self.layout.shape), DenseStatistics(
+            rows=len(stored),
+            moments=moments,
+            missing=absent.sum(),
+            histogram=np.bincount(bins, minlength=BINS),
+            inexact=count_inexact(stored),
+            given=Moments.of(given) if rounded else moments,
+            rounding=np.nansum(np.square(given - stored), axis=0) if rounded else np.zeros(stored.shape[1]),
+        )
 
-    def _column(self, column: Column, wanted: Layout, fitted: Fitted) -> tuple[np.ndarray, ...]:
+    def _column(self, column: Column, wanted: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One column's values as stored and as given, and where they are missing, each `[rows, size]`."""
-        values, size = self._numbers(column, fitted).reshape(len(column), -1), math.prod(wanted["shape"])
-        if values.shape[1] != size and np.isnan(values).all():
-            values = np.full((len(column), size), np.nan)
-        if values.shape[1] != size:
-            problem = f"has {values.shape[1]:,} numbers, and {fitted.where} was fitted on {size:,}."
+        feature, where = self.feature, self.context.where
+        values = feature.numbers(column, self.context).reshape(len(column), -1)
+        if values.shape[1] != wanted.size and np.isnan(values).all():
+            values = np.full((len(column), wanted.size), np.nan)
+        if values.shape[1] != wanted.size:
+            problem = f"has {values.shape[1]:,} numbers, and {where} was fitted on {wanted.size:,}."
             column.fail(0, problem, "Give every row as many numbers.")
-        absent = np.isnan(values)
-        if (
-            not isinstance(self.missing, str)
-            and absent.any()
-            and (wanted["dtype"] != "int64" or self._fills_whole)
-        ):
-            values = np.where(absent, self.missing, values)
-        if wanted["dtype"] == "float32":
+        absent, can_hold_fill = np.isnan(values), wanted.dtype != "int64" or feature.fills_whole
+        if not isinstance(feature.missing, str) and can_hold_fill and absent.any():
+            values = np.where(absent, feature.missing, values)
+        if wanted.dtype == "float32":
             return values.astype(np.float32), values.astype(np.float64), absent
         if values.dtype.kind == "i":
             return values, values, absent
         unfilled = np.isnan(values)
-        for row, at in np.argwhere(~(_whole(values) | unfilled))[:1]:
-            problem = f"holds {values[row, at]:g}, and {fitted.where} is stored as int64."
+        if (fractions := ~(_whole(values) | unfilled)).any():
+            row, at = np.argwhere(fractions)[0]
+            problem = f"holds {values[row, at]:g}, and {where} is stored as int64."
             fix = "Round it, or fit with `dtype: float32`. Above 2^53, leave no cell of the column empty."
             column.fail(row, problem, fix)
         stored = np.where(unfilled, 0, values).astype(np.int64)
         stored[unfilled] = ABSENT
         return stored, values, absent
 
-    def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
-        moments = tally["moments"]
-        if tally is train and self.missing == "mean" and not moments.count.all():
+    def profile(self, found: DenseStatistics, reference: DenseStatistics, is_train: bool) -> NumbersProfile:
+        moments, given, where = found.moments, found.given, self.context.where
+        if is_train and self.feature.missing == "mean" and not moments.count.all():
             raise SparsefxValueError(
-                f"{fitted.where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
+                f"{where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
             )
-        if 2 * tally["missing"] > max(tally["rows"], 2) * moments.count.size:
+        if 2 * found.missing > max(found.rows, 2) * moments.count.size:
             warn(
-                f"{fitted.where}: most cells of a split are empty or no number, and `missing` fills them. "
+                f"{where}: most cells of a split are empty or no number, and `missing` fills them. "
                 "Check the column for units or signs, as in `$5`."
             )
-        given = tally.get("given")
-        if given and np.any((given.high > given.low) & (tally["rounding"] > 1e-6 * given.squares)):
+        if np.any((given.high > given.low) & (found.rounding > 1e-6 * given.squares)):
             warn(
-                f"{fitted.where}: rounding to float32 loses some of its spread, as its values are large "
+                f"{where}: rounding to float32 loses some of its spread, as its values are large "
                 "and close together. Subtract a constant first, or write them as integers."
             )
-        profile = {key: int(tally[key]) for key in ("missing", "inexact")}
+        profile = NumbersProfile(missing=int(found.missing), inexact=int(found.inexact))
         if not (count := moments.count.sum()):
             return profile
         mean = (moments.mean * moments.count).sum() / count
         squares = (moments.squares + moments.count * (moments.mean - mean) ** 2).sum()
-        return profile | {
-            "mean": float(mean),
-            "std": math.sqrt(squares / count),
-            "min": float(moments.low.min()),
-            "max": float(moments.high.max()),
-            "histogram": tally["histogram"].tolist(),
-        }
+        return dataclasses.replace(
+            profile,
+            mean=float(mean),
+            std=math.sqrt(squares / count),
+            min=float(moments.low.min()),
+            max=float(moments.high.max()),
+            histogram=found.histogram.tolist(),
+        )
 
-    def review(self, profiles: list[dict[str, Any]], fitted: Fitted) -> None:
-        if self.scale == "none" and self.dtype == "float32" and any(p["inexact"] for p in profiles):
+    def transform(self) -> Transform[DenseStatistics]:
+        fitted = self.feature.scale in ("z_score", "min_max") or self.feature.missing == "mean"
+        shapes = dict.fromkeys(("fill", "shift", "spread"), self.layout.shape) if fitted else {}
+        return Transform(self._scale, shapes, self._constants, validate=self._validate, check=self._check)
+
+    def _validate(self, profiles: Sequence[NumbersProfile]) -> None:
+        as_given = self.feature.scale == "none" and self.feature.dtype == "float32"
+        if as_given and any(profile.inexact for profile in profiles):
             warn(
-                f"{fitted.where}: integers above 2^24 lose digits in float32. "
+                f"{self.context.where}: integers above 2^24 lose digits in float32. "
                 "Set `dtype: int64` to keep them, or a `scale`."
             )
 
-    def statistic_shapes(self, fitted: Fitted) -> dict[str, list[int]]:
-        needed = self.scale in ("z_score", "min_max") or self.missing == "mean"
-        shape: list[int] = fitted.layout["shape"]
-        return dict.fromkeys(("fill", "shift", "spread"), shape) if needed else {}
-
-    def statistics(self, train: Tally, fitted: Fitted) -> dict[str, np.ndarray]:
+    def _constants(self, train: DenseStatistics) -> dict[str, np.ndarray]:
         """Missing cells count as their fill, as when an imputer stands before a scaler."""
-        moments, rows, eps = train["moments"], train["rows"], np.finfo(np.float64).eps
-        fill = moments.mean if isinstance(self.missing, str) else np.full_like(moments.mean, self.missing)
-        absent = rows - moments.count
+        moments, missing = train.moments, self.feature.missing
+        fill = moments.mean if isinstance(missing, str) else np.full_like(moments.mean, missing)
+        absent = train.rows - moments.count
         ends = (np.where(absent > 0, fill, end) for end in (np.inf, -np.inf))
         moments += Moments(absent, fill, np.zeros_like(fill), *ends)
-        if self.scale == "min_max":
+        if self.feature.scale == "min_max":
             shift, spread = moments.low, moments.high - moments.low
-            constant = spread < 10 * eps
+            constant = spread < 10 * np.finfo(np.float64).eps
         else:
-            shift, spread = moments.mean, np.sqrt(moments.squares / rows)
+            shift, spread = moments.mean, np.sqrt(moments.squares / train.rows)
             constant = moments.high == moments.low
-        found = {"fill": fill, "shift": shift, "spread": np.where(constant, 1.0, spread)}
-        return {key: value.reshape(fitted.layout["shape"]) for key, value in found.items()}
+        return {"fill": fill, "shift": shift, "spread": np.where(constant, 1.0, spread)}
 
-    def check(self, raw: Any, refuse: Refuse) -> None:
-        if self.scale == "log1p":
-            values = np.asarray(raw).reshape(len(raw), -1)
-            for row, at in np.argwhere((values <= -1) & (values != ABSENT))[:1]:
-                problem = f"holds {values[row, at]:g}, and log1p is defined above -1."
-                refuse(row, problem, "Choose another `scale`, or shift the values.")
+    def _check(self, raw: Tensor, refuse: Refuse) -> None:
+        if self.feature.scale != "log1p":
+            return
+        values = np.asarray(raw).reshape(len(raw), -1)
+        if (outside := (values <= -1) & (values != ABSENT)).any():
+            row, at = np.argwhere(outside)[0]
+            problem = f"holds {values[row, at]:g}, and log1p is defined above -1."
+            refuse(row, problem, "Choose another `scale`, or shift the values.")
 
-    def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
+    def _scale(self, raw: Tensor, constants: Tensors) -> Tensor:
         import tensorflow as tf
 
-        if self.dtype == "int64":
-            return (
-                raw if isinstance(self.missing, str) else tf.where(raw == ABSENT, np.int64(self.missing), raw)
-            )
+        missing, scale = self.feature.missing, self.feature.scale
+        if self.feature.dtype == "int64":
+            return raw if isinstance(missing, str) else tf.where(raw == ABSENT, np.int64(missing), raw)
         values = tf.cast(raw, tf.float64)
-        if self.missing != "error":
+        if missing != "error":
             absent = tf.equal(raw, ABSENT) if raw.dtype.is_integer else tf.math.is_nan(raw)
-            fill = statistics["fill"] if self.missing == "mean" else tf.constant(self.missing, tf.float64)
+            fill = constants["fill"] if missing == "mean" else tf.constant(missing, tf.float64)
             values = tf.where(absent, fill, values)
-        if self.scale == "log1p":
+        if scale == "log1p":
             values = tf.math.log1p(values)
-        elif self.scale != "none":
-            values = (values - statistics["shift"]) / statistics["spread"]
+        elif scale != "none":
+            values = (values - constants["shift"]) / constants["spread"]
         return tf.cast(values, tf.float32)
 
-    def may_be_absent(self) -> bool:
-        return self.missing != "error"
+    def serving(self) -> Serving:
+        column = self.feature.column
+        layouts = {column: self.layout} if isinstance(column, str) else self.layout.columns
+        inputs = {name: layout.form for name, layout in layouts.items()}
+        return Serving(inputs, self._encode_in_graph, optional=self.feature.missing != "error")
 
-    def serving_inputs(self, fitted: Fitted) -> dict[str, Layout]:
-        return {self.column: fitted.raw_form} if isinstance(self.column, str) else fitted.layout["columns"]
-
-    def serve(self, inputs: Tensors, fitted: Fitted) -> Any:
+    def _encode_in_graph(self, inputs: Tensors) -> Tensor:
         import tensorflow as tf
 
-        layout, parts = fitted.layout, []
-        for name in self.columns():
-            part = tf.reshape(inputs[name], [-1, math.prod(layout["columns"][name]["shape"])])
-            if part.dtype != layout["dtype"]:  # Another feature has the column served as integers.
+        parts = []
+        for name in self.feature.columns():
+            part = tf.reshape(inputs[name], [-1, self.layout.columns[name].size])
+            if part.dtype != self.layout.dtype:  # Another feature has the column served as integers.
                 part = tf.where(part == ABSENT, np.nan, tf.cast(part, tf.float32))
             parts.append(part)
-        return tf.reshape(tf.concat(parts, axis=1), [-1, *layout["shape"]])
+        return tf.reshape(tf.concat(parts, axis=1), [-1, *self.layout.shape])
 
 
 def _whole(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,8 @@
 """The `embedding` kind: a text as its words' pretrained vectors, pooled or as rows of the table."""
 
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,23 +16,26 @@ from sparsefx.components.embeddings.paths import file_of
 from sparsefx.components.embeddings.stored import RESERVED, read_table, write_table
 from sparsefx.components.io import files
 from sparsefx.components.options import FilePath
-from sparsefx.components.records.vocabulary import read_terms, write_terms
+from sparsefx.components.records.vocabulary import write_terms
 from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.schemas.layouts import EmbeddingLayout
+from sparsefx.schemas.profiles import Coverage, TermsProfile
+from sparsefx.schemas.record import Json
 
-from .base import Fitted, Layout, Tensors, form
-from .statistics import Frequencies, Tally
-from .tokenizing import Worded, tally_tokens
-from .weighting import describe_matrix, tally_matrix
+from .base import Fitted, Scope, Serving, Tensor, Tensors, Transform, VocabularyFit
+from .context import Context
+from .statistics import Frequencies
+from .tokenizing import TermsStatistics, Tokenized, Tokenizer, WordsScan, count_tokens
+from .weighting import measure, weighting
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
 
 UNKNOWN = 1
-LOW_TOKEN_COVERAGE, LOW_TERM_COVERAGE = 0.9, 0.5
 
 
-class Embedding(Worded):
+class Embedding(Tokenized):
     """The pretrained vectors of a text's words."""
 
     kind: Literal["embedding"] = "embedding"
@@ -46,17 +52,15 @@ class Embedding(Worded):
     def _check_combiner(self) -> Self:
         if (self.combiner == "none") != (self.max_length is not None):
             raise ValueError("`combiner: none` and `max_length` go together. Set both, or neither.")
-        if self.max_length and self.weighting != "count":
+        if self.max_length and self.weights.weighting != "count":
             raise ValueError("`weighting` has no effect with `combiner: none`. Leave it out.")
-        if self.max_length and self.index and (self.stop_words or self.ngram_range != (1, 1)):
+        if self.max_length and self.index and (self.tokens.stop_words or self.tokens.ngram_range != (1, 1)):
             raise ValueError("ids under `combiner: none` take no `stop_words` or `ngram_range`. Drop them.")
         return self
 
-    def raw_options(self) -> dict[str, Any]:
+    def transform_keys(self) -> set[str]:
         # Every way of pooling starts from the same counts.
-        return {
-            key: value for key, value in super().raw_options().items() if key != "combiner" or self.max_length
-        }
+        return super().transform_keys() | (set() if self.max_length else {"combiner"})
 
     def paths(self) -> list[str]:
         return [*super().paths(), file_of(self.vectors)]
@@ -64,13 +68,18 @@ class Embedding(Worded):
     def row_bytes(self) -> int:
         return 8 * self.max_length if self.max_length else 2048
 
-    def vocabularies(self) -> dict[str, CountOptions]:
-        return {"train": CountOptions()}
+    def infer(self, scans: Sequence[WordsScan], context: Context) -> VocabularyFit:
+        tokenizer = Tokenizer(self, context)
+        tokenizer.warn_of_options()
+        finish = functools.partial(self._write_table, scans[0], context)
+        return VocabularyFit(tokenizer.count, {"train": CountOptions()}, finish)
 
-    def fit(self, vocabularies: dict[str, pa.Array], fitted: Fitted) -> Layout:
+    def _write_table(
+        self, scan: WordsScan, context: Context, fitted: Mapping[Scope, pa.Array]
+    ) -> EmbeddingLayout:
         from sparsefx.components.embeddings.reading import read_vectors
 
-        terms = vocabularies["train"].to_pylist()
+        terms = fitted["train"].to_pylist()
         words, vectors = read_vectors(self.vectors, None if self.keep == "all" else set(terms))
         if self.keep == "used":
             order = sorted(range(len(words)), key=words.__getitem__)
@@ -78,17 +87,23 @@ class Embedding(Worded):
         missing = sorted(set(terms).difference(words))
         if len(missing) == len(terms):
             raise SparsefxValueError(
-                f"{fitted.where}: none of its {len(terms):,} terms, such as {quote(terms[0])}, has a vector "
-                f"in {self.vectors}.\n  {self._likely_cause(missing)}"
+                f"{context.where}: none of its {len(terms):,} terms, such as {quote(terms[0])}, has a vector "
+                f"in {self.vectors}.\n  {self.likely_cause(missing)}"
             )
-        write_table(files.join(fitted.folder, "embeddings"), fitted.name, words, vectors)
-        write_terms(fitted.asset_path("without_vector", "words.txt"), missing)
-        fitted.write_vocabulary([*RESERVED, *words])
+        write_table(files.join(context.folder, "embeddings"), context.name, words, vectors)
+        write_terms(_missing_path(context), missing)
+        context.write_vocabulary([*RESERVED, *words])
         rows = len(RESERVED) + len(words)
-        layout = form([self.max_length], "int64") if self.max_length else form([rows], "float32", sparse=True)
-        return layout | {"table": [rows, vectors.shape[1]], "terms": len(terms)}
+        return EmbeddingLayout(
+            **vars(scan),
+            shape=[self.max_length or rows],
+            dtype="int64" if self.max_length else "float32",
+            sparse=not self.max_length,
+            table=(rows, vectors.shape[1]),
+            terms=len(terms),
+        )
 
-    def _likely_cause(self, missing: list[str]) -> str:
+    def likely_cause(self, missing: list[str]) -> str:
         if sum(term.isdigit() for term in missing) > len(missing) / 2 and not self.index:
             return "The terms are numbers: for a column of ids, set `index` and `offset`."
         if sum(term != term.lower() for term in missing) > len(missing) / 4:
@@ -100,106 +115,133 @@ class Embedding(Worded):
             "Check that the vectors have the data's language and letter case (`lowercase`), and its accents."
         )
 
-    def _words(self, fitted: Fitted) -> pa.Array:
-        return fitted.vocabulary[len(RESERVED) :]
+    @classmethod
+    def fitted_type(cls, layout: Json) -> "type[FittedEmbedding]":
+        return FittedEmbedding
 
-    def _missing(self, fitted: Fitted) -> pa.Array:
-        path = fitted.asset_path("without_vector", "words.txt")
-        return fitted.once("missing", lambda: pa.array(read_terms(path), pa.large_string()))
 
-    def encode(self, batch: Batch, counts: "TermCounts | None", fitted: Fitted) -> tuple[Any, Tally]:
+def _missing_path(context: Context) -> str:
+    """The terms of `train` that have no vector."""
+    return context.asset_path("without_vector", "words.txt")
+
+
+@dataclasses.dataclass(frozen=True)
+class EmbeddingStatistics(TermsStatistics):
+    without_vector: Frequencies
+
+
+class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
+    layout_type, statistics_type, profile_type = EmbeddingLayout, EmbeddingStatistics, TermsProfile
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.feature, self.context)
+
+    @property
+    def _words(self) -> pa.Array:
+        return self.context.vocabulary[len(RESERVED) :]
+
+    @property
+    def _missing(self) -> pa.Array:
+        return self.context.terms_at(_missing_path(self.context))
+
+    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, EmbeddingStatistics]:
         from sparsefx.components.text.counting import move_columns, project
 
-        counts = counts or self.count(batch, fitted)
-        rows = self._rows_of(counts.terms, fitted, -1)
-        matrix = move_columns(counts.matrix, rows, fitted.layout["table"][0], binary=False)
-        missed = project(counts, self._missing(fitted), CountOptions())
-        tally = tally_matrix(matrix) | tally_tokens(counts, rows >= 0)
-        tally["without_vector"] = Frequencies.of(missed.indices, missed.data)
-        return self._padded(batch, fitted) if self.max_length else matrix.astype(np.float32), tally
+        counts = counts or self._tokenizer.count(batch)
+        rows = self._rows_of(counts.terms, -1)
+        matrix = move_columns(counts.matrix, rows, self.layout.width, binary=False)
+        missed = project(counts, self._missing, CountOptions())
+        statistics = EmbeddingStatistics(
+            *measure(matrix), *count_tokens(counts, rows >= 0), Frequencies.of(missed.indices, missed.data)
+        )
+        return self._padded(batch) if self.feature.max_length else matrix.astype(np.float32), statistics
 
-    def _rows_of(self, terms: pa.Array, fitted: Fitted, otherwise: int) -> np.ndarray:
-        found = pc.index_in(terms, self._words(fitted), skip_nulls=True)
+    def _rows_of(self, terms: pa.Array, otherwise: int) -> np.ndarray:
+        found = pc.index_in(terms, self._words, skip_nulls=True)
         return pc.add(found, len(RESERVED)).fill_null(otherwise).to_numpy()
 
-    def _padded(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        from sparsefx.components.columns.cells import as_text
-        from sparsefx.components.text.counting import analyze
-
-        column, length = batch[self.column], fitted.layout["shape"][0]
-        tokens = self.word_index(fitted).decode(column) if self.index else analyze(as_text(column), self)
-        tokens = pc.list_slice(tokens, 0, length)
-        ids = np.zeros((len(column), length), np.int64)
+    def _padded(self, batch: Batch) -> np.ndarray:
+        (length,) = self.layout.shape
+        tokens = pc.list_slice(self._tokenizer.terms(batch), 0, length)
+        ids = np.zeros((len(tokens), length), np.int64)
         filled = np.arange(length) < pc.list_value_length(tokens).to_numpy()[:, None]
-        ids[filled] = self._rows_of(tokens.flatten(), fitted, UNKNOWN)
+        ids[filled] = self._rows_of(tokens.flatten(), UNKNOWN)
         return ids
 
-    def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
-        missing, missed = self._missing(fitted), tally["without_vector"]
-        coverage = {
-            "terms": 1 - len(missing) / fitted.layout["terms"],
-            "tokens": float(1 - tally["unknown_tokens"] / max(tally["tokens"], 1)),
-            "commonest_missing": missing.take(
-                missed.columns[np.argsort(-missed.totals, kind="stable")[:10]]
-            ).to_pylist(),
-        }
-        low = coverage["tokens"] < LOW_TOKEN_COVERAGE or coverage["terms"] < LOW_TERM_COVERAGE
-        if low and tally is train:
-            warn(
-                f"{fitted.where}: low coverage: only {coverage['tokens']:.0%} of tokens and "
-                f"{coverage['terms']:.0%} of terms have a vector. {self._likely_cause(missing.to_pylist())}"
-            )
-        tokens = {key: int(tally[key]) for key in ("tokens", "unknown_tokens")}
-        profile = describe_matrix(tally, train, fitted.vocabulary) | tokens
-        return profile | ({"coverage": coverage} if tally is train else {})
+    def profile(
+        self, found: EmbeddingStatistics, reference: EmbeddingStatistics, is_train: bool
+    ) -> TermsProfile:
+        return found.terms_profile(
+            reference, self.context.vocabulary, self._coverage(found) if is_train else None
+        )
 
-    def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
+    def _coverage(self, train: EmbeddingStatistics) -> Coverage:
+        missing, missed = self._missing, train.without_vector
+        commonest = missed.columns[np.argsort(-missed.totals, kind="stable")[:10]]
+        coverage = Coverage(
+            terms=1 - len(missing) / self.layout.terms,
+            tokens=float(1 - train.unknown_tokens / max(train.tokens, 1)),
+            commonest_missing=missing.take(commonest).to_pylist(),
+        )
+        if coverage.is_low:
+            cause = self.feature.likely_cause(missing.to_pylist())
+            warn(f"{self.context.where}: low coverage: {coverage} {cause}")
+        return coverage
+
+    def transform(self) -> Transform[EmbeddingStatistics]:
+        if self.feature.max_length:
+            return Transform()
+        weigh: Transform[EmbeddingStatistics] = weighting(
+            self.feature.weights, self.layout.width, self.context.where
+        )
+
+        def apply(raw: Tensor, constants: Tensors) -> Tensor:
+            return self._pool(self._table(), weigh.apply(raw, constants))
+
+        return dataclasses.replace(weigh, apply=apply)
+
+    def _table(self) -> Tensor:
         import tensorflow as tf
         import tensorflow_transform as tft
 
-        if self.max_length:
-            return raw
-
         def load() -> tf.Module:
             holder = tf.Module()
-            _, vectors = read_table(files.join(fitted.folder, "embeddings"), fitted.name)
+            _, vectors = read_table(files.join(self.context.folder, "embeddings"), self.name)
             holder.table = tf.Variable(vectors, trainable=False)
             return holder
 
-        table = tft.make_and_track_object(load, name=f"table_{fitted.name.encode().hex()}").table
-        weights = super().transform(raw, statistics, fitted)
-        # Unlike embedding_lookup_sparse, a product keeps empty rows at the end of a batch.
-        pooled = tf.sparse.sparse_dense_matmul(weights, table)
-        if self.combiner != "sum":
-            # A count of 3 stands for three tokens of weight 1.
-            squared = self.combiner == "sqrtn" and self.weighting != "count"
-            values = tf.square(weights.values) if squared else weights.values
-            total = tf.math.unsorted_segment_sum(values, weights.indices[:, 0], weights.dense_shape[0])[
-                :, None
-            ]
-            pooled = tf.math.divide_no_nan(pooled, tf.sqrt(total) if self.combiner == "sqrtn" else total)
-        return tf.ensure_shape(pooled, [None, fitted.layout["table"][1]])
+        return tft.make_and_track_object(load, name=f"table_{self.name.encode().hex()}").table
 
-    def serve(self, inputs: Tensors, fitted: Fitted) -> Any:
+    def _pool(self, table: Tensor, weights: Tensor) -> Tensor:
+        import tensorflow as tf
+
+        # Unlike embedding_lookup_sparse, a product keeps empty rows at the end of a batch.
+        pooled, combiner = tf.sparse.sparse_dense_matmul(weights, table), self.feature.combiner
+        if combiner != "sum":
+            # A count of 3 stands for three tokens of weight 1.
+            squared = combiner == "sqrtn" and self.feature.weights.weighting != "count"
+            values = tf.square(weights.values) if squared else weights.values
+            sums = tf.math.unsorted_segment_sum(values, weights.indices[:, 0], weights.dense_shape[0])
+            total = sums[:, None]
+            pooled = tf.math.divide_no_nan(pooled, tf.sqrt(total) if combiner == "sqrtn" else total)
+        return tf.ensure_shape(pooled, [None, self.layout.table[1]])
+
+    def serving(self) -> Serving:
+        return self._tokenizer.serving(self.layout, self._encode_in_graph)
+
+    def _encode_in_graph(self, cells: Tensor) -> Tensor:
         import tensorflow as tf
 
         from sparsefx.components.text import graph
 
-        if self.serve_from == "counts":
-            return inputs[fitted.name]
-        words, first = self._words(fitted).to_pylist(), len(RESERVED)
-        if not self.max_length:
-            tokenizing = {
-                key: getattr(self, key) for key in self.model_fields_set & set(CountOptions.model_fields)
-            }
-            counts = self.count_in_graph(inputs, words, CountOptions.model_construct(**tokenizing), fitted)
+        words, first = self._words.to_pylist(), len(RESERVED)
+        if not self.feature.max_length:
+            counts = self._tokenizer.count_in_graph(cells, words)
             shift = tf.constant([0, first], tf.int64)
             return tf.SparseTensor(counts.indices + shift, counts.values, counts.dense_shape + shift)
-        if self.index:
-            tokens, known = self.word_index(fitted).decode_in_graph(inputs[self.column])
-        else:
-            tokens, known = graph.analyze(inputs[self.column], self), None
+        tokens, known = self._tokenizer.terms_in_graph(cells)
         found = graph.lookup(tokens.flat_values, words)
         has_row = found >= 0 if known is None else (found >= 0) & known.flat_values
         ids = tokens.with_flat_values(tf.where(has_row, found + first, tf.constant(UNKNOWN, tf.int64)))
-        return ids.to_tensor(0, shape=[None, self.max_length])
+        return ids.to_tensor(0, shape=[None, self.feature.max_length])

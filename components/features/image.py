@@ -1,8 +1,9 @@
 """The `image` kind: JPEG or PNG files, stored as they are and decoded in Transform."""
 
+import io
 import os
-import struct
-from typing import Annotated, Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +15,27 @@ from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.values import Refuse
 from sparsefx.schemas.errors import quote
+from sparsefx.schemas.layouts import Layout
+from sparsefx.schemas.manifest import Checksum
+from sparsefx.schemas.record import Json, record
 
-from .base import Feature, Fitted, Layout, Tensors, form
-from .statistics import Tally
+from .base import Feature, Fitted, Scan, Tensor, Tensors, Transform
+from .context import Context
+from .recognition import ColumnSummary, Proposal
+from .statistics import Statistics
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
-_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+FIRST_SIDE = 64
+"""The longer side that `init` proposes. Transformed images are stored as floats, so they start small."""
+
+
+@record
+class ImageScan(Scan):
+    read: dict[str, Checksum]
+
+    def files_read(self) -> dict[str, Checksum]:
+        return self.read
 
 
 class Image(Feature):
@@ -28,6 +44,8 @@ class Image(Feature):
     kind: Literal["image"] = "image"
     shape: Annotated[list[Annotated[int, pydantic.Field(ge=1)]], pydantic.Field(min_length=3, max_length=3)]
     """Height, width and channels. An image of another size is resized."""
+
+    scan_type: ClassVar = ImageScan
 
     @pydantic.field_validator("shape")
     @classmethod
@@ -45,45 +63,66 @@ class Image(Feature):
     def row_bytes(self) -> int:
         return max(4 * self.shape[0] * self.shape[1] * self.shape[2], 1 << 18)
 
-    def survey(self, batch: Batch, fitted: Fitted) -> dict[str, Any]:
+    @classmethod
+    def propose(cls, column: ColumnSummary) -> Proposal | None:
+        if not column.image:
+            return None
+        shrink = max(max(column.image) / FIRST_SIDE, 1)
+        shape = [max(round(side / shrink), 1) for side in column.image]
+        reason = f"Images, all resized to this shape. The first is {column.image[0]} × {column.image[1]}."
+        return Proposal(reason, {"kind": "image", "shape": [*shape, 3]})
+
+    def scan(self, batch: Batch, context: Context) -> ImageScan:
         column = batch[self.column]
         paths = [_path(column, row, cell) for row, cell in enumerate(column.values.to_pylist())]
-        return {"read": {path: describe_file(path) for path in paths if path}}
+        return ImageScan(read={path: describe_file(path) for path in paths if path})
 
-    def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
-        return form([], "string")
+    def infer(self, scans: Sequence[ImageScan], context: Context) -> Layout:
+        return Layout(shape=[], dtype="string", sparse=False)
 
-    def encode(self, batch: Batch, counts: Any, fitted: Fitted) -> tuple[Any, Tally]:
-        column, images = batch[self.column], []
-        for row, cell in enumerate(column.values.to_pylist()):
-            path = _path(column, row, cell)
-            images.append(files.read_bytes(path) if path else cell)
-            size, shown = image_size(images[-1]), f"names {path}, which" if path else "holds bytes that"
-            if size is None:
-                column.fail(row, f"{shown} cannot be read as JPEG or PNG.", "Save it in one of the two.")
-            if size[0] * size[1] > limits.IMAGE_PIXELS:
-                problem = f"{shown} would be {size[0]:,} × {size[1]:,} pixels, over {limits.IMAGE_PIXELS:,}."
-                column.fail(row, problem, "Scale it down to that limit.")
-        return pa.array(images, pa.large_binary()), {}
+    @classmethod
+    def fitted_type(cls, layout: Json) -> "type[FittedImage]":
+        return FittedImage
 
-    def check(self, raw: Any, refuse: Refuse) -> None:
+
+class FittedImage(Fitted[Image, Layout, Statistics]):
+    def encode(self, batch: Batch, counts: object) -> tuple[pa.Array, Statistics]:
+        return pa.array(read_images(batch[self.feature.column]), pa.large_binary()), Statistics()
+
+    def transform(self) -> Transform[Statistics]:
+        return Transform(self._decode, check=self._check)
+
+    def _check(self, raw: Tensor, refuse: Refuse) -> None:
         import tensorflow as tf
 
+        channels = self.feature.shape[2]
         for row, image in enumerate(np.asarray(raw)):
             try:
-                tf.io.decode_image(image, channels=self.shape[2], expand_animations=False)
+                tf.io.decode_image(image, channels=channels, expand_animations=False)
             except tf.errors.InvalidArgumentError:
                 refuse(
-                    row,
-                    f"holds an image that is damaged, or cannot have {self.shape[2]} channels.",
-                    "Replace it.",
+                    row, f"holds an image that is damaged, or cannot have {channels} channels.", "Replace it."
                 )
 
-    def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
+    def _decode(self, raw: Tensor, constants: Tensors) -> Tensor:
         from sparsefx.schemas.images import decode_images
         from sparsefx.schemas.spec import ExtendedTensorSpec
 
-        return decode_images(raw, ExtendedTensorSpec(self.shape, "float32"))
+        return decode_images(raw, ExtendedTensorSpec(self.feature.shape, "float32"))
+
+
+def read_images(column: Column) -> list[bytes]:
+    images = []
+    for row, cell in enumerate(column.values.to_pylist()):
+        path = _path(column, row, cell)
+        images.append(files.read_bytes(path) if path else cell)
+        size, shown = image_size(images[-1]), f"names {path}, which" if path else "holds bytes that"
+        if size is None:
+            column.fail(row, f"{shown} cannot be read as JPEG or PNG.", "Save it in one of the two.")
+        if size[0] * size[1] > limits.IMAGE_PIXELS:
+            problem = f"{shown} would be {size[0]:,} × {size[1]:,} pixels, over {limits.IMAGE_PIXELS:,}."
+            column.fail(row, problem, "Scale it down to that limit.")
+    return images
 
 
 def _path(column: Column, row: int, cell: Any) -> str | None:
@@ -104,15 +143,12 @@ def _path(column: Column, row: int, cell: Any) -> str | None:
 
 def image_size(data: bytes) -> tuple[int, int] | None:
     """The height and width in an image's header, read before anything is decoded."""
-    if data.startswith(_PNG) and len(data) >= 24:
-        width, height = struct.unpack_from(">II", data, 16)
-        return height, width
-    at = 2 if data.startswith(_JPEG) else len(data)
-    while 0 <= (at := data.find(b"\xff", at)) <= len(data) - 9:
-        marker = data[at + 1]
-        if marker in _JPEG_FRAMES:
-            height, width = struct.unpack_from(">HH", data, at + 5)
-            return height, width
-        bare = marker in (0x00, 0x01, 0xFF) or 0xD0 <= marker <= 0xD9
-        at += 1 if bare else 2 + struct.unpack_from(">H", data, at + 2)[0]
-    return None
+    from PIL import JpegImagePlugin, PngImagePlugin
+
+    try:
+        if not data.startswith(_PNG):
+            return JpegImagePlugin.JpegImageFile(io.BytesIO(data)).size[::-1]
+        # Pillow refuses large metadata, which TensorFlow passes over, so it gets the first chunk alone.
+        return PngImagePlugin.PngImageFile(io.BytesIO(data[:33] + b"\0\0\0\0IDAT")).size[::-1]
+    except (SyntaxError, OSError, ValueError):
+        return None

@@ -1,21 +1,28 @@
 """A label that names a column. Its data decides whether it is numbers, classes or a sparse row."""
 
-from typing import TYPE_CHECKING, Any
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns.categories import flattened, is_listed
+from sparsefx.components.columns.cells import number_type
 from sparsefx.components.columns.column import Batch, Column
-from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.schemas.layouts import CategoryLayout, DenseLayout, Layout, Spelling
+from sparsefx.schemas.profiles import NumberedClassesProfile
+from sparsefx.schemas.record import Json, from_json, record
 
-from .base import Feature, Fitted, Layout, Tensors, form
-from .category import Category, describe_ids, describe_values, flattened, in_order, is_listed, multi_hot
-from .dense import Dense
+from .base import AnyFitted, Feature, Fitted, Scan, Scope, Transform, VocabularyFit
+from .category import Category, CategoryScan, CategoryStatistics, FittedCategory, in_order, profile_values
+from .context import Context
+from .dense import Dense, DenseScan, DenseStatistics, FittedDense
 from .image import Image
-from .sparse import Sparse
-from .statistics import Frequencies, Tally
+from .sparse import Sparse, SparseScan
+from .statistics import Frequencies
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
@@ -27,124 +34,173 @@ def as_label(name: str, feature: Feature | None) -> Feature:
         raise ValueError(f"label: {quote(name)} is an image, which cannot be a label.")
     if isinstance(feature, Category):
         return Classes(column=feature.column)
-    return feature or Label(kind="label", column=name)
+    return feature or Label(column=name)
 
 
 class Classes(Category):
     """Ids for the values of `train`, then for those that only other splits have."""
 
-    def vocabularies(self) -> dict[str, CountOptions]:
-        return {"train": CountOptions(), "all": CountOptions()}
+    scopes: ClassVar = ("train", "all")
 
-    def count(self, batch: Batch, fitted: Fitted) -> "TermCounts":
-        _refuse_empty(batch[self.column], fitted.layout["listed"])
-        return super().count(batch, fitted)
+    def count(self, batch: Batch, spelling: Spelling, context: Context) -> "TermCounts":
+        if not spelling.listed:
+            _refuse_empty(batch[self.column])
+        return super().count(batch, spelling, context)
 
-    def fit(self, vocabularies: dict[str, pa.Array], fitted: Fitted) -> Layout:
-        trained = in_order(vocabularies["train"].to_pylist(), fitted)
-        others = in_order(list(set(vocabularies["all"].to_pylist()).difference(trained)), fitted)
+    def number_values(
+        self, fitted: Mapping[Scope, pa.Array], spelling: Spelling, context: Context
+    ) -> CategoryLayout:
+        trained = in_order(fitted["train"].to_pylist(), spelling)
+        others = in_order(set(fitted["all"].to_pylist()).difference(trained), spelling)
         if others:
             shown = ", ".join(map(quote, others[:5])) + ", …" * (len(others) > 5)
             warn(
-                f"label {quote(fitted.name)}: `train` has no row of {shown} ({len(others):,} in all), so a "
+                f"label {quote(context.name)}: `train` has no row of {shown} ({len(others):,} in all), so a "
                 "model cannot learn them. They get the last ids."
             )
-        fitted.write_vocabulary(trained + others)
-        size = len(trained) + len(others)
-        layout = form([size], "float32", sparse=True) if fitted.layout["listed"] else form([], "int64")
-        return layout | {"values": size}
+        context.write_vocabulary(values := trained + others)
+        return CategoryLayout(
+            **vars(spelling),
+            shape=[len(values)] if spelling.listed else [],
+            dtype="float32" if spelling.listed else "int64",
+            sparse=spelling.listed,
+            values=len(values),
+        )
 
-    def encode(self, batch: Batch, counts: "TermCounts | None", fitted: Fitted) -> tuple[Any, Tally]:
-        hot, tally = multi_hot(counts or self.count(batch, fitted), fitted)
-        size = fitted.layout["values"]
-        return hot[:, :size] if fitted.layout["listed"] else np.where(
-            hot.indices < size, hot.indices, -1
-        ), tally
+    @classmethod
+    def fitted_type(cls, layout: Json) -> "type[FittedClasses]":
+        return FittedClasses
 
-    def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
-        if unknown := tally["frequencies"].rows_of(np.array([fitted.layout["values"]]))[0]:
-            result = "are left out of their lists" if fitted.layout["listed"] else "become -1"
-            message = f"label {quote(fitted.name)}: {unknown:,} rows have values that were not fitted. They "
-            message += f"{result}."
-            warn(message)
-        return describe_ids(tally, train, fitted)
 
-    def transform(self, raw: Any, statistics: Tensors, fitted: Fitted) -> Any:
-        return raw
+class FittedClasses(FittedCategory):
+    def stored(self, counts: "TermCounts", hot: Any) -> Any:
+        size = self.layout.values
+        return hot[:, :size] if self.layout.listed else np.where(hot.indices < size, hot.indices, -1)
+
+    def warn_of_unseen(self, found: CategoryStatistics, unseen: int) -> None:
+        if unknown := found.frequencies.rows_of(np.array([self.layout.values]))[0]:
+            result = "are left out of their lists" if self.layout.listed else "become -1"
+            warn(
+                f"label {quote(self.name)}: {unknown:,} rows have values that were not fitted. They {result}."
+            )
+
+    def transform(self) -> Transform[CategoryStatistics]:
+        return Transform()
 
 
 class Numbers(Dense):
     """Numbers as they are. A few small integers are most likely classes, and are counted as such."""
 
-    def fix(self, fitted: Fitted) -> str:
+    def fix(self, context: Context) -> str:
         return "Give every row a number as its label, as the fitted data has."
 
-    def encode(self, batch: Batch, counts: Any, fitted: Fitted) -> tuple[Any, Tally]:
-        values, tally = super().encode(batch, counts, fitted)
-        low, high = fitted.layout["range"]
-        if values.dtype.kind == "i" and values.ndim == 1 and high - low < 1000 and abs(low) < 2**53:
-            tally["frequencies"] = Frequencies.of(np.clip(values - int(low), -1, int(high - low) + 1) + 1)
-        return values, tally
+    @classmethod
+    def fitted_type(cls, layout: Json) -> type[FittedDense]:
+        found = from_json(DenseLayout, layout)
+        low, high = found.range
+        few = found.dtype == "int64" and not found.shape and high - low < 1000 and abs(low) < 2**53
+        return NumberedClasses if few else FittedDense
 
-    def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
-        profile = super().describe(tally, train, fitted)
-        if "frequencies" not in tally:
-            return profile
-        first = int(fitted.layout["range"][0]) - 1
-        return profile | describe_values(tally, train, lambda ids: [str(i + first) for i in ids.tolist()])
+
+@dataclasses.dataclass(frozen=True)
+class NumberedStatistics(DenseStatistics):
+    frequencies: Frequencies
+    """From 1 for the lowest fitted value. All below it are 0, and all above the highest share a number."""
+
+
+class NumberedClasses(FittedDense):
+    statistics_type: ClassVar = NumberedStatistics
+    profile_type: ClassVar = NumberedClassesProfile
+
+    def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, NumberedStatistics]:
+        (values, statistics), (low, high) = super().encode(batch, counts), self.layout.range
+        frequencies = Frequencies.of(np.clip(values - int(low), -1, int(high - low) + 1) + 1)
+        return values, NumberedStatistics(**vars(statistics), frequencies=frequencies)
+
+    def profile(self, found: Any, reference: Any, is_train: bool) -> NumberedClassesProfile:
+        first = int(self.layout.range[0]) - 1
+        values = profile_values(
+            found.frequencies, reference.frequencies, lambda ids: [str(i + first) for i in ids.tolist()]
+        )
+        return NumberedClassesProfile(**vars(super().profile(found, reference, is_train)), **vars(values))
+
+
+@record
+class LabelScan(Scan):
+    """A batch's scan as each thing that it could be."""
+
+    lengths: tuple[int, ...] = ()
+    listed: bool = False
+    sparse: SparseScan | None = None
+    numbers: DenseScan | None = None
+    classes: CategoryScan | None = None
+
+
+@record
+class _Inferred(Layout):
+    label: Literal["sparse", "numbers", "classes"]
+
+
+_INFERRED: dict[str, type[Feature]] = {"sparse": Sparse, "numbers": Numbers, "classes": Classes}
 
 
 class Label(Feature):
-    """Surveys a column as each thing that it might be, and leaves the rest to the one that it is."""
+    """Scans the column as numbers and as classes, until its type is known. That kind then does the rest."""
 
-    def _candidates(self, layout: Layout) -> dict[str, Feature]:
-        whole: dict[str, Any] = {"dtype": "int64"} if layout.get("dtype") == "int64" else {}
-        return {
-            "sparse": Sparse(column=self.column),
-            "numbers": Numbers(column=self.column, **whole),
-            "classes": Classes(column=self.column),
-        }
+    kind: Literal["label"] = "label"
 
-    def survey(self, batch: Batch, fitted: Fitted) -> dict[str, Any]:
-        from sparsefx.components.columns.cells import number_type
+    scan_type: ClassVar = LabelScan
+    groups_rows: ClassVar = True
 
-        column, candidates = batch[self.column], self._candidates({})
+    def scan(self, batch: Batch, context: Context) -> LabelScan:
+        column = batch[self.column]
         if column.is_sparse:
-            return {"sparse": candidates["sparse"].survey(batch, fitted)}
+            return LabelScan(sparse=Sparse(column=self.column).scan(batch, context))
         items, rows = flattened(column)
-        _refuse_empty(column, is_listed(column))
-        lengths = np.unique(np.bincount(rows, minlength=len(column))).tolist()
-        numeric = is_listed(items) or number_type(items) is not None
-        facts: dict[str, Any] = {"lengths": lengths, "listed": is_listed(column)}
-        if numeric and len(lengths) == 1 and lengths != [0]:
-            facts["numbers"] = candidates["numbers"].survey(batch, fitted)
-        if not is_listed(items):
-            facts["classes"] = candidates["classes"].survey(batch, fitted)
-        return facts
-
-    def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
-        one_length = len({(*f.get("lengths", ()), f.get("listed")) for f in facts}) == 1
-        for form_name, candidate in self._candidates({}).items():
-            if all(form_name in f for f in facts) and (one_length or form_name != "numbers"):
-                return candidate.settle([f[form_name] for f in facts], fitted) | {"label": form_name}
-        raise SparsefxValueError(
-            f"label {quote(fitted.name)}: its rows differ in form between files.\n  Save them one way."
+        if not is_listed(column):
+            _refuse_empty(column)
+        lengths = tuple(np.unique(np.bincount(rows, minlength=len(column))).tolist())
+        numeric = (is_listed(items) or number_type(items) is not None) and len(lengths) == 1 and lengths[0]
+        return LabelScan(
+            lengths=lengths,
+            listed=is_listed(column),
+            numbers=Numbers(column=self.column).scan(batch, context) if numeric else None,
+            classes=None if is_listed(items) else Classes(column=self.column).scan(batch, context),
         )
 
-    def resolved(self, layout: Layout) -> Feature:
-        return self._candidates(layout)[layout["label"]] if layout else self
+    def infer(self, scans: Sequence[LabelScan], context: Context) -> Layout | VocabularyFit:
+        if len(sparse := [scan.sparse for scan in scans if scan.sparse]) == len(scans):
+            return dataclasses.replace(Sparse(column=self.column).infer(sparse, context), label="sparse")
+        one_length = len({(scan.lengths, scan.listed) for scan in scans}) == 1
+        if len(numbers := [scan.numbers for scan in scans if scan.numbers]) == len(scans) and one_length:
+            return dataclasses.replace(Numbers(column=self.column).infer(numbers, context), label="numbers")
+        if len(classes := [scan.classes for scan in scans if scan.classes]) == len(scans):
+            fit = Classes(column=self.column).infer(classes, context)
+            return dataclasses.replace(fit, finish=lambda fitted: _as_classes(fit.finish(fitted)))
+        raise SparsefxValueError(
+            f"label {quote(context.name)}: its rows differ in form between files.\n  Save them one way."
+        )
+
+    @classmethod
+    def fitted_type(cls, layout: Json) -> type[Fitted[Any, Any, Any]]:
+        return _INFERRED[from_json(_Inferred, layout).label].fitted_type(layout)
+
+    def fitted(self, layout: Json, context: Context) -> AnyFitted:
+        inferred = from_json(_Inferred, layout)
+        whole = {"dtype": "int64"} if inferred.label == "numbers" and inferred.dtype == "int64" else {}
+        return _INFERRED[inferred.label].parse({"column": self.column} | whole).fitted(layout, context)
 
 
-def _refuse_empty(column: Column, listed: bool) -> None:
-    if listed:
-        return
+def _as_classes(layout: Layout) -> CategoryLayout:
+    assert isinstance(layout, CategoryLayout)
+    return dataclasses.replace(layout, label="classes")
+
+
+def _refuse_empty(column: Column) -> None:
     values = column.values
     empty = pc.is_null(values, nan_is_null=True)
     if pa.types.is_large_string(values.type):
         empty = pc.or_kleene(empty, pc.or_(pc.equal(values, ""), pc.utf8_is_space(values)))
-    for row in pc.indices_nonzero(empty)[:1]:
-        column.fail(
-            row.as_py(),
-            "is empty, and it is the label.",
-            "Give the row a label. In `apply`, the column can be left out.",
-        )
+    if (row := pc.index(empty, True).as_py()) >= 0:
+        fix = "Give the row a label. In `apply`, the column can be left out."
+        column.fail(row, "is empty, and it is the label.", fix)

@@ -1,14 +1,12 @@
 """What a shard says about a feature, in a form that adds up over shards.
 
-Transform's analyzers and the report both read these, so neither makes a pass over the rows.
+Transform's constants and the report both come from these, so neither makes a pass over the rows.
 """
 
 import dataclasses
-import functools
 import io
-import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +14,15 @@ from sparsefx.components.io import files
 
 
 @dataclasses.dataclass(frozen=True)
-class Frequencies:
+class Statistics:
+    """Its fields are numbers, arrays or other statistics. Unless a subclass says how, each adds by itself."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(**{key: value + getattr(other, key) for key, value in vars(self).items()})
+
+
+@dataclasses.dataclass(frozen=True)
+class Frequencies(Statistics):
     """The columns that have entries, ascending, with each one's number of rows and sum of values."""
 
     columns: np.ndarray
@@ -46,12 +52,16 @@ class Frequencies:
         at = np.searchsorted(self.columns, columns)
         return np.where(np.append(self.columns, -1)[at] == columns, np.append(self.rows, 0)[at], 0)
 
+    def below(self, limit: int) -> "Frequencies":
+        kept = self.columns < limit
+        return Frequencies(self.columns[kept], self.rows[kept], self.totals[kept])
+
     def commonest(self, count: int) -> np.ndarray:
         return self.columns[np.argsort(-self.rows, kind="stable")[:count]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Moments:
+class Moments(Statistics):
     """For each element of a row, over the values that are not NaN. `squares` is about the mean."""
 
     count: np.ndarray
@@ -79,42 +89,26 @@ class Moments:
         return Moments(count, self.mean + gap * share, squares, low, high)
 
 
-Tally = dict[str, Any]
-"""Numbers, arrays, `Frequencies` and `Moments`: whatever `+` merges. `rows` is always among them."""
-
-_COMPOUNDS = {kind.__name__: kind for kind in (Frequencies, Moments)}
-
-
-def add_up(tallies: Iterable[Tally]) -> Tally:
-    """The sum of tallies. The empty dict is that of no rows."""
-
-    def add(one: Tally, other: Tally) -> Tally:
-        return {key: one[key] + other[key] for key in one} if one and other else one or other
-
-    return functools.reduce(add, tallies, {})
-
-
-def save_tallies(path: str, tallies: Mapping[str, Tally]) -> None:
-    """One file for all features: a line of JSON that lists the arrays, then each in .npy format."""
-    listed = []
-    arrays: list[Any] = []
-    for name, tally in tallies.items():
-        for key, value in tally.items():
-            compound = isinstance(value, Frequencies | Moments)
-            listed.append([name, key, type(value).__name__ if compound else None])
-            arrays += vars(value).values() if compound else [value]
-    file = io.BytesIO()
-    file.write(json.dumps(listed).encode() + b"\n")
-    for array in arrays:
-        np.save(file, array, allow_pickle=False)
+def save_statistics(path: str, by_feature: Mapping[str, Statistics]) -> None:
+    arrays: dict[str, Any] = {key: x for name, own in by_feature.items() for key, x in _arrays(name, own)}
+    np.savez(file := io.BytesIO(), **arrays)
     files.write_bytes(path, file.getbuffer())
 
 
-def load_tallies(path: str) -> dict[str, Tally]:
-    file = io.BytesIO(files.read_bytes(path))
-    tallies: dict[str, Tally] = {}
-    for name, key, kind in json.loads(file.readline()):
-        compound = _COMPOUNDS.get(kind)
-        arrays = [np.load(file) for _ in (dataclasses.fields(compound) if compound else [key])]
-        tallies.setdefault(name, {})[key] = compound(*arrays) if compound else arrays[0][()]
-    return tallies
+def load_statistics(path: str, types: Mapping[str, type[Statistics]]) -> dict[str, Statistics]:
+    with np.load(io.BytesIO(files.read_bytes(path)), allow_pickle=False) as arrays:
+        return {name: _restore(name, kind, arrays) for name, kind in types.items()}
+
+
+def _arrays(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Statistics):
+        for name, inner in vars(value).items():
+            yield from _arrays(f"{key}/{name}", inner)
+    else:
+        yield key, value
+
+
+def _restore(key: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    if not dataclasses.is_dataclass(kind) or not isinstance(kind, type):
+        return arrays[key][()]
+    return kind(**{f.name: _restore(f"{key}/{f.name}", f.type, arrays) for f in dataclasses.fields(kind)})

@@ -1,59 +1,109 @@
 """The `text` kind: CountVectorizer's counts, and their weighting."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pydantic
 
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.text.options import CountOptions
+from sparsefx.components.text.options import CountOptions, check_given_idf
+from sparsefx.schemas.layouts import WordsLayout
+from sparsefx.schemas.profiles import TermsProfile
+from sparsefx.schemas.record import Json
 
-from .base import Fitted, Layout, Tensors, form
-from .statistics import Tally
-from .tokenizing import Worded, tally_tokens
-from .weighting import describe_matrix, tally_matrix
+from .base import Fitted, Scope, Serving, Transform, VocabularyFit
+from .context import Context
+from .recognition import ColumnSummary, Proposal
+from .tokenizing import TermsStatistics, Tokenized, Tokenizer, WordsScan, count_tokens
+from .weighting import measure, weighting
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
 
 
-class Text(Worded, CountOptions):
+class Text(Tokenized):
     """A bag of words, of n-grams or of characters."""
 
     kind: Literal["text"] = "text"
+    tokens: CountOptions = pydantic.Field(default_factory=CountOptions)
 
-    def vocabularies(self) -> dict[str, CountOptions]:
-        return {} if self.vocabulary or self.hash_buckets else {"train": self}
+    @pydantic.model_validator(mode="after")
+    def _check_idf(self) -> Self:
+        check_given_idf(self.weights, self.tokens)
+        return self
 
-    def fit(self, vocabularies: dict[str, pa.Array], fitted: Fitted) -> Layout:
+    @classmethod
+    def propose(cls, column: ColumnSummary) -> Proposal | None:
+        if not column.is_words or not column.has_terms:
+            return None
+        length, words = column.length, column.words_a_row
+        varied = column.distinct_share > 0.5 or len(column.counts) > (50 if length >= 4 else 1000)
+        if not (length >= 8 or (length >= 1.5 and varied) or (length >= 3 and column.is_named("text"))):
+            return None
+        text = {"kind": "text", "weighting": "tfidf"}
+        if column.unspaced_a_row > words:
+            reason = "Text without spaces between words, so its terms are characters and pairs of them."
+            return Proposal(reason, text | {"analyzer": "char", "ngram_range": [1, 2]})
+        reason = f"Text, of about {words:,.0f} words a row. Also try `ngram_range: [1, 2]` with `min_df: 2`."
+        return Proposal(reason, text)
+
+    def infer(self, scans: Sequence[WordsScan], context: Context) -> WordsLayout | VocabularyFit:
         from sparsefx.components.text.vocabulary import given_vocabulary
 
-        if self.hash_buckets:
-            return form([self.hash_buckets], "float32", sparse=True)
-        terms: Any = vocabularies["train"] if vocabularies else given_vocabulary(self)
-        fitted.write_vocabulary(terms.to_numpy(zero_copy_only=False))
-        return form([len(terms)], "float32", sparse=True)
+        def layout(width: int) -> WordsLayout:
+            return WordsLayout(**vars(scans[0]), shape=[width], dtype="float32", sparse=True)
 
-    def _terms(self, fitted: Fitted) -> pa.Array | None:
-        return None if self.hash_buckets else fitted.vocabulary
+        def finish(fitted: Mapping[Scope, pa.Array]) -> WordsLayout:
+            terms: Any = fitted["train"] if fitted else given_vocabulary(self.tokens)
+            context.write_vocabulary(terms.to_numpy(zero_copy_only=False))
+            return layout(len(terms))
 
-    def encode(self, batch: Batch, counts: "TermCounts | None", fitted: Fitted) -> tuple[Any, Tally]:
+        tokenizer = Tokenizer(self, context)
+        tokenizer.warn_of_options()
+        if self.tokens.hash_buckets:
+            return layout(self.tokens.hash_buckets)
+        return VocabularyFit(
+            tokenizer.count, {} if self.tokens.vocabulary else {"train": self.tokens}, finish
+        )
+
+    @classmethod
+    def fitted_type(cls, layout: Json) -> "type[FittedText]":
+        return FittedText
+
+
+class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
+    layout_type, statistics_type, profile_type = WordsLayout, TermsStatistics, TermsProfile
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.feature, self.context)
+
+    @property
+    def _terms(self) -> pa.Array | None:
+        return None if self.feature.tokens.hash_buckets else self.context.vocabulary
+
+    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, TermsStatistics]:
         from sparsefx.components.text.counting import project
 
-        counts, terms = counts or self.count(batch, fitted), self._terms(fitted)
-        matrix = project(counts, terms, self)
+        counts, terms = counts or self._tokenizer.count(batch), self._terms
+        matrix = project(counts, terms, self.feature.tokens)
         known = np.ones(0, bool) if terms is None else np.asarray(pc.is_in(counts.terms, terms))
-        tally = tally_matrix(matrix) | tally_tokens(counts, known)
+        statistics = TermsStatistics(*measure(matrix), *count_tokens(counts, known))
         matrix.data = matrix.data.astype(np.float32)
-        return matrix, tally
+        return matrix, statistics
 
-    def describe(self, tally: Tally, train: Tally, fitted: Fitted) -> dict[str, Any]:
-        tokens = {key: int(tally[key]) for key in ("tokens", "unknown_tokens")}
-        return describe_matrix(tally, train, self._terms(fitted)) | tokens
+    def profile(self, found: TermsStatistics, reference: TermsStatistics, is_train: bool) -> TermsProfile:
+        return found.terms_profile(reference, self._terms)
 
-    def serve(self, inputs: Tensors, fitted: Fitted) -> Any:
-        if self.serve_from == "counts":
-            return inputs[fitted.name]
-        terms = self._terms(fitted)
-        return self.count_in_graph(inputs, None if terms is None else terms.to_pylist(), self, fitted)
+    def transform(self) -> Transform[TermsStatistics]:
+        return weighting(self.feature.weights, self.layout.width, self.context.where)
+
+    def serving(self) -> Serving:
+        def encode(cells: Any) -> Any:
+            terms = self._terms
+            return self._tokenizer.count_in_graph(cells, None if terms is None else terms.to_pylist())
+
+        return self._tokenizer.serving(self.layout, encode)

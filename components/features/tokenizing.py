@@ -1,26 +1,61 @@
-"""What the kinds that read words share. The words come from text, or from ids under an index."""
+"""For the kinds that read words, from text or from ids under an index: their options and their tokenizer."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 import pydantic
 
+from sparsefx.components.columns.arrays import is_list
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.options import FilePath
-from sparsefx.components.text.options import CountOptions, TokenOptions
+from sparsefx.components.text.options import CountOptions, TokenOptions, WeightOptions
 from sparsefx.schemas.errors import warn
+from sparsefx.schemas.layouts import Form, IdColumn, WordsLayout
+from sparsefx.schemas.profiles import Coverage, TermsProfile
+from sparsefx.schemas.record import record
 
-from .base import Fitted, Layout, Tensors, form
-from .category import is_listed
-from .statistics import Tally
-from .weighting import Weighted
+from .base import Feature, Scan, Serving, Tensor
+from .context import Context
+from .weighting import MatrixStatistics
 from .word_index import WordIndex, read_index
 
 if TYPE_CHECKING:
     from sparsefx.components.text.counting import TermCounts
 
 
-class Worded(Weighted, TokenOptions):
+@record
+class WordsScan(Scan, IdColumn):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class TermsStatistics(MatrixStatistics):
+    tokens: int
+    unknown_tokens: int
+
+    def terms_profile(
+        self, reference: MatrixStatistics, terms: pa.Array | None, coverage: Coverage | None = None
+    ) -> TermsProfile:
+        return TermsProfile(
+            **vars(self.profile(reference, terms)),
+            tokens=int(self.tokens),
+            unknown_tokens=int(self.unknown_tokens),
+            coverage=coverage,
+        )
+
+
+def count_tokens(counts: "TermCounts", known: np.ndarray) -> tuple[int, int]:
+    """All tokens, and the unknown ones. `known` says which of the batch's terms have a column."""
+    matrix = counts.matrix
+    return matrix.data.sum(), 0 if known.all() else matrix.data[~known[matrix.indices]].sum()
+
+
+class Tokenized(Feature):
+    tokens: TokenOptions = pydantic.Field(default_factory=TokenOptions)
+    weights: WeightOptions = pydantic.Field(default_factory=WeightOptions)
     index: FilePath | None = None
     """For a column of ids: JSON of word → id, or a file of one word a line, counted from 0."""
     offset: Annotated[int, pydantic.Field(ge=0, lt=2**32)] = 0
@@ -28,81 +63,118 @@ class Worded(Weighted, TokenOptions):
     serve_from: Literal["text", "counts"] = "text"
     """With `counts`, `serving/` takes this feature's raw form, under its name, in place of the column."""
 
+    scan_type: ClassVar = WordsScan
+
     @pydantic.model_validator(mode="after")
     def _check_index(self) -> Self:
         if self.index is None and self.offset:
             raise ValueError("`offset` has no effect without `index`. Add one, or leave it out.")
-        unused = set(TokenOptions.model_fields) - {"ngram_range", "stop_words"} if self.index else set()
-        for key in sorted(unused & self.model_fields_set):
+        splitting = set(TokenOptions.model_fields) - {"ngram_range", "stop_words"}
+        if self.index and (unused := splitting & self.tokens.model_fields_set):
+            key = min(unused)
             raise ValueError(f"`{key}` has no effect with `index`, whose words are not tokenized. Drop it.")
         return self
+
+    def transform_keys(self) -> set[str]:
+        return {"weights", "serve_from"}
 
     def paths(self) -> list[str]:
         return super().paths() + ([self.index] if self.index else [])
 
     def assets(self) -> dict[str, str]:
-        listed = isinstance(self.stop_words, str) and self.stop_words != "english"
-        named = {"index": self.index, "stop_words": self.stop_words if listed else None}
-        return {key: str(path) for key, path in named.items() if path}
+        named = {"index": self.index, "stop_words": self.tokens.stop_words_file}
+        return {key: path for key, path in named.items() if path}
 
-    def word_index(self, fitted: Fitted) -> WordIndex:
-        return fitted.once("index", lambda: read_index(str(self.index), self.offset))
-
-    def survey(self, batch: Batch, fitted: Fitted) -> dict[str, Any]:
-        if self.index is None:
-            return {}
+    def scan(self, batch: Batch, context: Context) -> WordsScan:
+        if (index := Tokenizer(self, context).index) is None:
+            return WordsScan()
         column = batch[self.column]
-        (words,) = self.word_index(fitted).decode(column.take(np.arange(1))).to_pylist()
-        return {"listed": is_listed(column), "first_row": words[:40]}
+        (words,) = index.decode(column.take(np.arange(1))).to_pylist()
+        return WordsScan(listed=is_list(column.values.type), first_row=words[:40])
 
-    def settle(self, facts: list[dict[str, Any]], fitted: Fitted) -> Layout:
+
+@dataclasses.dataclass(frozen=True)
+class Tokenizer:
+    """A feature's words, on batches and in a graph. It reads the context's copies of the options' files."""
+
+    feature: Tokenized
+    context: Context
+
+    @property
+    def options(self) -> TokenOptions:
+        given = self.feature.tokens
+        if given.stop_words_file is None:
+            return given
+        return given.model_copy(
+            update={"stop_words": self.context.asset_path("stop_words", given.stop_words_file)}
+        )
+
+    @property
+    def index(self) -> WordIndex | None:
+        if self.feature.index is None:
+            return None
+        path = self.context.asset_path("index", self.feature.index)
+        return self.context.once("index", lambda: read_index(path, self.feature.offset))
+
+    def warn_of_options(self) -> None:
         from sparsefx.components.text.support import why_slow
         from sparsefx.components.text.vocabulary import check_stop_words
 
-        if self.index is None:
-            check_stop_words(self, fitted.where)
-        if reason := why_slow(self):
-            message = f"{fitted.where} takes the slower exact path, since {reason}."
+        for message in self.options.ignored():
             warn(message)
-        return facts[0]
+        if self.feature.index is None:
+            check_stop_words(self.options, self.context.where)
+        if reason := why_slow(self.options):
+            warn(f"{self.context.where} takes the slower exact path, since {reason}.")
 
-    def count(self, batch: Batch, fitted: Fitted) -> "TermCounts":
+    def terms(self, batch: Batch) -> pa.LargeListArray:
+        """Each row's terms in order, with null for an unknown id."""
         from sparsefx.components.columns.cells import as_text
-        from sparsefx.components.text.counting import count_terms, count_tokens
+        from sparsefx.components.text import counting
 
-        if self.index is None:
-            return count_terms(as_text(batch[self.column]), self)
-        return count_tokens(self.word_index(fitted).decode(batch[self.column]), self)
+        column = batch[self.feature.column]
+        return self.index.decode(column) if self.index else counting.analyze(as_text(column), self.options)
 
-    def why_not_served(self) -> str | None:
-        from sparsefx.components.text.support import why_not_in_graph
+    def count(self, batch: Batch) -> "TermCounts":
+        from sparsefx.components.columns.cells import as_text
+        from sparsefx.components.text import counting
 
-        return None if self.serve_from == "counts" else why_not_in_graph(self)
+        if self.index:
+            return counting.count_tokens(self.terms(batch), self.options)
+        return counting.count_terms(as_text(batch[self.feature.column]), self.options)
 
-    def may_be_absent(self) -> bool:
-        return self.serve_from == "text"
+    def terms_in_graph(self, cells: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Ragged terms, and for ids whether each is known."""
+        from sparsefx.components.text import graph
 
-    def serving_inputs(self, fitted: Fitted) -> dict[str, Layout]:
-        if self.serve_from == "counts":
-            return {fitted.name: fitted.raw_form}
-        return {self.column: form([None], "int64") if fitted.layout.get("listed") else form([], "string")}
+        return self.index.decode_in_graph(cells) if self.index else (graph.analyze(cells, self.options), None)
 
-    def count_in_graph(
-        self, inputs: Tensors, terms: list[str] | None, options: CountOptions, fitted: Fitted
-    ) -> Any:
+    def count_in_graph(self, cells: Tensor, vocabulary: Sequence[str] | None) -> Tensor:
         import tensorflow as tf
 
         from sparsefx.components.text import graph
 
-        if self.index is None:
-            counts = graph.count_terms(inputs[self.column], terms, options)
+        options = CountOptions.model_construct(**dict(self.options))
+        if self.index:
+            counts = graph.count_tokens(*self.index.decode_in_graph(cells), vocabulary, options)
         else:
-            words, known = self.word_index(fitted).decode_in_graph(inputs[self.column])
-            counts = graph.count_tokens(words, known, terms, options)
+            counts = graph.count_terms(cells, vocabulary, options)
         return tf.cast(counts, tf.float32)
 
+    def serving(self, layout: WordsLayout, encode: Callable[[Tensor], Tensor]) -> Serving:
+        """`encode` gets the cells of the feature's column."""
+        from sparsefx.components.text.support import why_not_in_graph
 
-def tally_tokens(counts: "TermCounts", known: Any) -> Tally:
-    """`known` says which of the batch's terms have a column."""
-    unknown = counts.matrix.data[~known[counts.matrix.indices]] if not known.all() else counts.matrix.data[:0]
-    return {"tokens": counts.matrix.data.sum(), "unknown_tokens": unknown.sum()}
+        name, column = self.context.name, self.feature.column
+        if self.feature.serve_from == "counts":
+            return Serving({name: layout.form}, lambda inputs: inputs[name])
+        ids, text = (
+            Form(shape=[None], dtype="int64", sparse=False),
+            Form(shape=[], dtype="string", sparse=False),
+        )
+        return Serving(
+            {column: ids if layout.listed else text},
+            lambda inputs: encode(inputs[column]),
+            optional=True,
+            obstacle=why_not_in_graph(self.options),
+        )

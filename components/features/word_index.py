@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefx.components import limits
+from sparsefx.components.columns.arrays import row_of
 from sparsefx.components.columns.column import Column
-from sparsefx.components.records.values import row_of
 from sparsefx.components.text.wordlists import read_text
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
@@ -29,7 +29,8 @@ class WordIndex:
         indptr, ids = as_ids(column)
         at = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
         known = self.ids[at] == ids
-        for entry in np.flatnonzero(~known & ((ids < 0) | (ids > self.offset)))[:1]:
+        if (outside := ~known & ((ids < 0) | (ids > self.offset))).any():
+            entry = outside.argmax()
             column.fail(
                 row_of(indptr, entry),
                 f"holds the id {ids[entry]}, and the index has no entry {ids[entry] - self.offset} "
@@ -69,7 +70,8 @@ def read_index(path: str, offset: int) -> WordIndex:
         raise SparsefxValueError(f"{path}: holds no words.\n  Name the data set's word index.")
     pairs.sort(key=lambda pair: pair[1])
     ids = np.array([number for _, number in pairs], np.int64)
-    for at in np.flatnonzero(np.diff(ids) == 0)[:1]:
+    if (repeated := np.diff(ids) == 0).any():
+        at = int(repeated.argmax())
         raise SparsefxValueError(
             f"{path}: {quote(pairs[at][0])} and {quote(pairs[at + 1][0])} both have the id {ids[at]}.\n"
             "  Give each word its own."

@@ -1,21 +1,20 @@
 """A file's size and digest, and how a file differs from them."""
 
-from typing import Any
+from sparsefx.schemas.manifest import Checksum
 
 from . import files
 
 
-def describe_file(path: str) -> dict[str, Any]:
-    """A file's entry under `checksums`."""
-    return {"bytes": files.size(path), "sha256": files.checksum(path)}
+def describe_file(path: str) -> Checksum:
+    return Checksum(bytes=files.size(path), sha256=files.checksum(path))
 
 
-def find_damage(path: str, entry: dict[str, Any], *, content: bool = True) -> str | None:
+def find_damage(path: str, entry: Checksum, *, content: bool = True) -> str | None:
     """How a file differs from its entry, if it does. Without `content`, only its size is compared."""
     if not files.exists(path):
         return "is missing"
-    if (size := files.size(path)) != entry["bytes"]:
-        return f"has {size:,} bytes, not the {entry['bytes']:,} that were written"
-    if content and files.checksum(path) != entry["sha256"]:
+    if (size := files.size(path)) != entry.bytes:
+        return f"has {size:,} bytes, not the {entry.bytes:,} that were written"
+    if content and files.checksum(path) != entry.sha256:
         return "has changed since it was written"
     return None

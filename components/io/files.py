@@ -9,7 +9,11 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeVar
+
+from sparsefx.schemas.record import from_json, to_json
+
+T = TypeVar("T")
 
 
 def is_url(path: str) -> bool:
@@ -80,7 +84,12 @@ def read_json(path: str) -> Any:
 
 
 def write_json(path: str, value: Any) -> None:
-    write_bytes(path, (json.dumps(value, indent=1, allow_nan=False) + "\n").encode())
+    """Plain data, or records."""
+    write_bytes(path, (json.dumps(to_json(value), indent=1, allow_nan=False) + "\n").encode())
+
+
+def read_record(path: str, kind: type[T]) -> T:
+    return from_json(kind, read_json(path))
 
 
 def join(*parts: str) -> str:

@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import filelock
 
@@ -68,12 +67,11 @@ def claim(out: str) -> Iterator[None]:
         lock.release()
 
 
-def replace_content(out: str, sources: Mapping[str, str], manifest: dict[str, Any]) -> Manifest:
+def replace_content(out: str, sources: Mapping[str, str], manifest: Manifest) -> None:
     """Makes the files at `sources`, keyed by their paths in `out`, its content. The caller holds `claim`.
 
     `manifest` has an entry under `checksums` for each of them. Files that a user put beside ours stay.
     """
-    manifest = {"format_version": FORMAT_VERSION, **manifest}
     staged = files.join(out, PRIVATE, "staged")
     files.remove(staged)
     for name, source in sources.items():
@@ -82,7 +80,6 @@ def replace_content(out: str, sources: Mapping[str, str], manifest: dict[str, An
     if files.is_url(out) or not _swap(os.path.realpath(out)):
         _replace_in_place(out, staged)
     files.remove(staged)
-    return manifest
 
 
 def _swap(out: str) -> bool:

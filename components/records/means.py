@@ -33,14 +33,24 @@ def write_matrix(folder: str, name: str, matrix: Any) -> None:
 
 
 def load_means(out: str | os.PathLike[str], name: str) -> tuple[list[Any], Any]:
-    """The sorted groups, and their float64 means of one feature: CSR if it is sparse, else an array."""
+    """The sorted groups, and their float64 means of one feature: CSR if it is sparse, else an array.
+
+    Args:
+        out: An output folder whose config has `means`.
+        name: One of the features listed there.
+
+    Example:
+        >>> groups, means = load_means("out", "words")
+        >>> means.shape[0] == len(groups)
+        True
+    """
     out = os.fspath(out)
     manifest = read_manifest(out)
-    if "means" not in manifest:
+    if manifest.means is None:
         raise SparsefxValueError(f"{out} has no means.\n  Add `means` to the config, and run it again.")
-    if name not in (known := manifest["means"]["features"]):
+    if name not in (known := manifest.means.features):
         raise SparsefxValueError(f"{out} has no means of {quote(name)}. {suggest(name, known)}")
-    sparse = f"means/{name}.npz" in manifest["checksums"]
+    sparse = f"means/{name}.npz" in manifest.checksums
     groups, path = f"means/{GROUPS}", f"means/{name}.npz" if sparse else f"means/{name}.npy"
     for needed in (groups, path):
         check_file(out, manifest, needed)

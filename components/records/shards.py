@@ -1,28 +1,62 @@
-"""Shards: gzipped TFRecord files, written whole and without TensorFlow."""
+"""Shards: gzipped TFRecord files, written whole and without TensorFlow, and the folders that hold them."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeVar
 
 import pyarrow as pa
 from isal import isal_zlib
-from typing_extensions import TypedDict
 
 from sparsefx.components.io import files
 from sparsefx.components.io.framing import first_records, frame
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.manifest import Checksum, ShardEntry
+from sparsefx.schemas.record import record
 
 CONTENTS = "contents.json"
-"""In a step's folder of shards: its `splits`, and what else later steps need to know."""
+SCHEMA = "schema.pbtxt"
+
+C = TypeVar("C", bound="Contents")
 
 
-class Shard(TypedDict):
-    """A shard's entry in the manifest. `path` starts at the folder that holds the splits."""
+@record
+class Shard(Checksum, ShardEntry):
+    """`path` starts at the folder that holds the splits."""
 
-    path: str
+    @property
+    def checksum(self) -> Checksum:
+        return Checksum(bytes=self.bytes, sha256=self.sha256)
+
+    def entry(self, folder: str) -> ShardEntry:
+        """As the manifest lists it, once the splits are in `folder` of the output."""
+        return ShardEntry(path=f"{folder}/{self.path}", rows=self.rows, unpacked_bytes=self.unpacked_bytes)
+
+
+@record
+class Split:
     rows: int
-    unpacked_bytes: int
-    bytes: int
-    sha256: str
+    shards: list[Shard]
+    rows_also_in_train: int = 0
+
+    def entries(self, folder: str) -> list[ShardEntry]:
+        return [shard.entry(folder) for shard in self.shards]
+
+
+@record
+class Contents:
+    """What a step's folder of shards says of itself. A step adds what later ones need to know."""
+
+    splits: dict[str, Split] = dataclasses.field(default_factory=dict)
+
+
+def read_contents(folder: str, kind: type[C], maker: str) -> C:
+    try:
+        return files.read_record(files.join(folder, CONTENTS), kind)
+    except (FileNotFoundError, ValueError):
+        raise SparsefxValueError(
+            f"{folder} does not hold {maker}'s examples.\n  Pass those that it gives."
+        ) from None
 
 
 def shard_path(split: str, index: int) -> str:
@@ -37,24 +71,20 @@ def write_shard(folder: str, path: str, records: pa.LargeBinaryArray) -> Shard:
     return Shard(path=path, rows=len(records), unpacked_bytes=len(data), bytes=len(packed), sha256=checksum)
 
 
-def list_splits(shards: Iterable[tuple[str, Shard]]) -> dict[str, dict[str, Any]]:
-    """The `splits` of a folder's contents, from each shard with its split, in order."""
-    splits: dict[str, dict[str, Any]] = {}
+def read_shard(folder: str, shard: Shard, rows: int | None = None) -> list[bytes]:
+    """A shard's records, or the first `rows`. gzip checks them. tf.data takes several times as long."""
+    data = isal_zlib.decompress(files.read_bytes(files.join(folder, shard.path)), 31, shard.unpacked_bytes)
+    return first_records(data, min(rows or shard.rows, shard.rows))
+
+
+def list_splits(shards: Iterable[tuple[str, Shard]]) -> dict[str, Split]:
+    """From each shard with its split, in order."""
+    by_split: dict[str, list[Shard]] = {}
     for split, shard in shards:
-        entry = splits.setdefault(split, {"rows": 0, "shards": []})
-        entry["rows"] += shard["rows"]
-        entry["shards"].append(shard)
-    return splits
+        by_split.setdefault(split, []).append(shard)
+    return {split: Split(rows=sum(s.rows for s in own), shards=own) for split, own in by_split.items()}
 
 
 def sidecar_path(folder: str, kind: str, shard_path: str) -> str:
     """Where a step keeps what belongs to one shard. Stock components read all that is in a split's folder."""
     return files.join(folder, kind, shard_path.removesuffix(".gz"))
-
-
-def read_shard(folder: str, shard: Shard) -> list[bytes]:
-    """The first `rows` records of a shard. gzip checks them. tf.data takes several times as long."""
-    data = isal_zlib.decompress(
-        files.read_bytes(files.join(folder, shard["path"])), 31, shard["unpacked_bytes"]
-    )
-    return first_records(data, shard["rows"])

@@ -26,12 +26,22 @@ def unescape(line: str) -> str:
 
 
 def load_vocabulary(out: str | os.PathLike[str], name: str) -> list[str]:
-    """The terms, categories or labels of `name` in an output folder: item i is column or id i."""
+    """The terms, categories or labels of `name` in an output folder: item i is column or id i.
+
+    Args:
+        out: An output folder.
+        name: A feature or a label.
+
+    Example:
+        >>> intents = load_vocabulary("out", "intent")
+        >>> len(intents)
+        2
+    """
     out = os.fspath(out)
     manifest = read_manifest(out)
     path = f"vocabulary/{name}.txt"
-    if path not in manifest["checksums"]:
-        known = [os.path.basename(p)[:-4] for p in manifest["checksums"] if p.startswith("vocabulary/")]
+    if path not in manifest.checksums:
+        known = [os.path.basename(p)[:-4] for p in manifest.checksums if p.startswith("vocabulary/")]
         hint = suggest(name, known) if known else "None of its features has one."
         raise SparsefxValueError(f"{out} has no vocabulary for {quote(name)}. {hint}")
     check_file(out, manifest, path)

@@ -16,7 +16,6 @@ from apache_beam.transforms.window import GlobalWindows
 
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, collecting_warnings, quote, warn
-from sparsefx.schemas.record import from_json, to_json
 
 from . import progress
 from .beam_args import is_local, thread_count
@@ -75,7 +74,7 @@ class Runner:
         paths = [files.join(self.scratch, label, f"{i}.json") for i in range(len(items))]
         with self.pipeline() as pipeline:
             self.each(pipeline, label, list(zip(paths, items, strict=True)), functools.partial(_saved, work))
-        return [from_json(returns, files.read_json(path)) for path in paths]
+        return [files.read_record(path, returns) for path in paths]
 
     @property
     def _warnings(self) -> str:
@@ -100,7 +99,7 @@ def _reported(work: Callable[[Item], Result], listener: progress.Listener, job: 
 
 
 def _saved(work: Callable[[Item], Any], job: tuple[str, Item]) -> None:
-    files.write_json(job[0], to_json(work(job[1])))
+    files.write_json(job[0], work(job[1]))
 
 
 def _mistake_in(error: BaseException) -> SparsefxError | None:

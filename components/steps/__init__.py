@@ -1,1 +1,1 @@
-"""The steps, each written once: a function of its settings, its input folders and its output folders."""
+"""The steps: a module or a folder for each. `step.py` says what one declares, and `catalog.py` lists them."""

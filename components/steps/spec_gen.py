@@ -1,27 +1,30 @@
 """SpecGen: the specs of one raw row, derived from what ExampleGen found, stored as a TFMD schema."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from sparsefx.components.config.model import Config, FeatureConfig
 from sparsefx.components.io import files
-from sparsefx.components.records.specs import write_schema
-from sparsefx.components.runtime.runner import Runner
-from sparsefx.schemas.spec import ExtendedTensorSpec
+from sparsefx.components.records.shards import SCHEMA
 
-from .catalog import SCHEMA, Folders, Settings
-from .example_gen.contents import open_examples, spec_key
+from .artifacts import EXAMPLES, RAW_SCHEMA
+from .example_gen.step import open_examples
+from .step import Folders, Step
 
-
-def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> None:
-    _, contents = open_examples(inputs["examples"], settings, runner)
-    write_schema(files.join(outputs["schema"], SCHEMA), derive_specs(contents["layouts"], contents["labels"]))
+if TYPE_CHECKING:
+    from sparsefx.components.runtime.runner import Runner
 
 
-def derive_specs(
-    layouts: Mapping[str, Mapping[str, Any]], labels: list[str]
-) -> dict[str, ExtendedTensorSpec]:
-    return {spec_key(name, labels): spec_of(name, layout) for name, layout in layouts.items()}
+class SpecGen(Step, FeatureConfig):
+    name: ClassVar = "SpecGen"
+    inputs: ClassVar = (EXAMPLES,)
+    outputs: ClassVar = (RAW_SCHEMA,)
 
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls.taking(config, features={name: feature.raw() for name, feature in config.features.items()})
 
-def spec_of(name: str, form: Mapping[str, Any]) -> ExtendedTensorSpec:
-    return ExtendedTensorSpec(form["shape"], form["dtype"], name, is_sparse=form["sparse"])
+    def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> None:
+        from sparsefx.components.records.specs import write_schema
+
+        _, raw = open_examples(inputs[EXAMPLES], self, runner)
+        write_schema(files.join(outputs[RAW_SCHEMA], SCHEMA), raw.specs())

@@ -13,6 +13,7 @@ from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.schemas.errors import quote, warn
 
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
+_PRUNING = ("min_df", "max_df", "max_features")
 
 
 def _as_tuple(value: Any) -> Any:
@@ -88,21 +89,30 @@ class TokenOptions(Options):
         return self
 
     @pydantic.model_validator(mode="after")
-    def _warn_of_unused_token_options(self) -> Self:
+    def _warn_of_ignored(self) -> Self:
+        for message in self.ignored():
+            warn(message)
+        return self
+
+    def ignored(self) -> list[str]:
+        """A warning for each option that has no effect beside the others."""
         unused: list[str] = []
         if self.analyzer != "word":
             unused += ["stop_words", "token_pattern", "tokenizer"]
         if callable(self.analyzer):
             unused += ["ngram_range", "preprocessor", "strip_accents"]
-        for name in _changed(self, unused):
-            if getattr(self, name) is not None:
-                message = f"`{name}` has no effect with this `analyzer`, as in scikit-learn. Leave it out."
-                warn(message)
-        return self
+        return [
+            f"`{name}` has no effect with this `analyzer`, as in scikit-learn. Leave it out."
+            for name in _changed(self, unused)
+            if getattr(self, name) is not None
+        ]
+
+    @property
+    def stop_words_file(self) -> str | None:
+        return self.stop_words if isinstance(self.stop_words, str) and self.stop_words != "english" else None
 
     def paths(self) -> list[str]:
-        is_path = isinstance(self.stop_words, str) and self.stop_words != "english"
-        return super().paths() + ([str(self.stop_words)] if is_path else [])
+        return super().paths() + ([self.stop_words_file] if self.stop_words_file else [])
 
 
 class CountOptions(TokenOptions):
@@ -139,16 +149,17 @@ class CountOptions(TokenOptions):
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:
-        if self.hash_buckets is not None:
-            for name in _changed(self, ["min_df", "max_df", "max_features", "vocabulary"]):
-                raise ValueError(f"`{name}` needs a vocabulary, and `hash_buckets` keeps none. Drop one.")
-        if self.vocabulary is not None:
-            for name in _changed(self, ["min_df", "max_df", "max_features"]):
-                message = f"`{name}` has no effect on a given `vocabulary`, as in scikit-learn. Leave it out."
-                warn(message)
-        elif type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
+        if self.hash_buckets is not None and (names := _changed(self, [*_PRUNING, "vocabulary"])):
+            raise ValueError(f"`{names[0]}` needs a vocabulary, and `hash_buckets` keeps none. Drop one.")
+        if self.vocabulary is None and type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
             raise ValueError(f"min_df {self.min_df} is above max_df {self.max_df}, so no term can stay.")
         return self
+
+    def ignored(self) -> list[str]:
+        return super().ignored() + [
+            f"`{name}` has no effect on a given `vocabulary`, as in scikit-learn. Leave it out."
+            for name in _changed(self, [] if self.vocabulary is None else _PRUNING)
+        ]
 
     def paths(self) -> list[str]:
         return super().paths() + ([self.vocabulary] if isinstance(self.vocabulary, str) else [])
@@ -185,9 +196,6 @@ class WeightOptions(Options):
                 )
         if self.idf is not None and not self.use_idf:
             raise ValueError("`idf` has no effect with `use_idf: false`. Drop one.")
-        fits_columns = isinstance(self, CountOptions) and not (self.vocabulary or self.hash_buckets)
-        if self.idf is not None and fits_columns:
-            raise ValueError("`idf` belongs to given columns. Add the `vocabulary` that it was fitted on.")
         return self
 
     def paths(self) -> list[str]:
@@ -196,6 +204,16 @@ class WeightOptions(Options):
 
 class TextOptions(CountOptions, WeightOptions):
     """All that `Vectorizer` and `Vectorize` take."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_idf(self) -> Self:
+        check_given_idf(self, self)
+        return self
+
+
+def check_given_idf(weights: WeightOptions, counts: CountOptions) -> None:
+    if weights.idf is not None and not (counts.vocabulary or counts.hash_buckets):
+        raise ValueError("`idf` belongs to given columns. Add the `vocabulary` that it was fitted on.")
 
 
 def terms_in_order(vocabulary: Iterable[str] | Mapping[str, int]) -> list[str]:

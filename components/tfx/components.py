@@ -1,11 +1,14 @@
-"""The TFX components. Each passes its step's part of the config on as JSON, which keeps 1 and 1.0 apart."""
+"""The TFX components. Each passes its step's settings on as JSON, which keeps 1 and 1.0 apart."""
 
 import json
+from types import new_class
 from typing import Any, ClassVar
 
 from sparsefx.components.config.loading import ConfigLike, load_config, refuse_callables
 from sparsefx.components.runtime.isolation import keeping_keras
-from sparsefx.components.steps import catalog
+from sparsefx.components.steps import artifacts
+from sparsefx.components.steps.catalog import STEPS
+from sparsefx.components.steps.step import Artifact, Step
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
 from .installation import require_tfx
@@ -30,78 +33,110 @@ class Means(types.Artifact):
     TYPE_NAME = "sparsefx.Means"
 
 
-ARTIFACT_TYPES = {
-    "source": standard_artifacts.Examples,
-    "examples": standard_artifacts.Examples,
-    "vocabulary": Vocabulary,
-    "schema": standard_artifacts.Schema,
-    "transform_graph": standard_artifacts.TransformGraph,
-    "transformed_examples": standard_artifacts.Examples,
-    "episodes": standard_artifacts.Examples,
-    "means": Means,
-}
-
-
-def _spec_class(step: catalog.Step, *optional: str) -> type[ComponentSpec]:
-    inputs = {
-        name: ChannelParameter(type=ARTIFACT_TYPES[name], optional=name in optional)
-        for name in (*step.inputs, *optional)
-    }
-    members = {
-        "PARAMETERS": {name: ExecutionParameter(type=str) for name in ("step", "settings")},
-        "INPUTS": inputs,
-        "OUTPUTS": {name: ChannelParameter(type=ARTIFACT_TYPES[name]) for name in step.outputs},
-    }
-    return type(f"{step.name}Spec", (ComponentSpec,), members)
+def artifact_type(artifact: Artifact) -> type[types.Artifact]:
+    return {"Vocabulary": Vocabulary, "Means": Means}.get(artifact.tfx_type) or getattr(
+        standard_artifacts, artifact.tfx_type
+    )
 
 
 class _StepComponent(base_beam_component.BaseBeamComponent):
-    STEP: ClassVar[catalog.Step]
+    STEP: ClassVar[type[Step]]
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(StepExecutor)
     DRIVER_CLASS = ContentDriver
 
+    def __init_subclass__(cls, step: str | None = None, optional: tuple[Artifact, ...] = ()) -> None:
+        """Derives the component's spec from what its step declares."""
+        if step is None:
+            return
+        cls.STEP = STEPS[step]
+        inputs = (*cls.STEP.inputs, *optional)
+        members = {
+            "PARAMETERS": {name: ExecutionParameter(type=str) for name in ("step", "settings")},
+            "INPUTS": {
+                a.name: ChannelParameter(type=artifact_type(a), optional=a in optional) for a in inputs
+            },
+            "OUTPUTS": {a.name: ChannelParameter(type=artifact_type(a)) for a in cls.STEP.outputs},
+        }
+        cls.SPEC_CLASS = type(f"{step}Spec", (ComponentSpec,), members)
+        _COMPONENTS.setdefault(step, cls)
+
     def __init__(self, config: ConfigLike, **channels: Any) -> None:
-        step, given = self.STEP, {name: channel for name, channel in channels.items() if channel is not None}
+        given = {name: channel for name, channel in channels.items() if channel is not None}
         parsed = load_config(config, needs_input=not given)
         refuse_callables(parsed.callables(), "a TFX component")
-        if not (settings := step.settings(parsed)):
-            section = step.outputs[0]
-            raise SparsefxValueError(f"{step.name} needs `{section}` in its config.\n  Add that section.")
-        if missing := set(step.inputs) - set(given):
+        if (step := self.STEP.of(parsed)) is None:
+            section = next(key for key, field in self.STEP.model_fields.items() if field.is_required())
+            raise SparsefxValueError(
+                f"{self.STEP.name} needs `{section}` in its config.\n  Add that section."
+            )
+        if missing := {artifact.name for artifact in step.inputs} - set(given):
             raise SparsefxTypeError(f"{type(self).__name__} needs the channel `{min(missing)}`.")
-        if given and "config" in settings:
-            settings["config"].pop("input", None)
-        outputs = {name: types.Channel(type=ARTIFACT_TYPES[name]) for name in step.outputs}
+        # Where a channel brings the rows, the config's `input` must not enter the cache key.
+        settings = {key: value for key, value in step.to_dict().items() if key != "input" or not given}
+        outputs = {a.name: types.Channel(type=artifact_type(a)) for a in step.outputs}
         super().__init__(
             spec=self.SPEC_CLASS(step=step.name, settings=json.dumps(settings), **given, **outputs)
         )
 
 
-class SparseExampleGen(_StepComponent):
-    """Gives `examples` and `vocabulary`, from `input` in the config or a stock ExampleGen's `examples`."""
+_COMPONENTS: dict[str, type[_StepComponent]] = {}
 
-    STEP = catalog.EXAMPLE_GEN
-    SPEC_CLASS = _spec_class(STEP, "source")
+
+def component_of(step: str) -> Any:
+    """The public component of a step, or else one made from the step's declaration."""
+    return _COMPONENTS.get(step) or new_class(step, (_StepComponent,), {"step": step})
+
+
+class SparseExampleGen(_StepComponent, step="ExampleGen", optional=(artifacts.STOCK_EXAMPLES,)):
+    """Gives `examples` and `vocabulary`.
+
+    Args:
+        config: The path of a YAML config, or the same as a dict. Every component takes the same one.
+        examples: A stock ExampleGen's channel, in place of `input` in the config.
+
+    Example:
+        >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
+        >>> sorted(SparseExampleGen(config=config).outputs)
+        ['examples', 'vocabulary']
+    """
 
     def __init__(self, *, config: ConfigLike, examples: Any = None) -> None:
         super().__init__(config, source=examples)
 
 
-class SpecGen(_StepComponent):
-    """Gives the `schema` of `examples`."""
+class SpecGen(_StepComponent, step="SpecGen", optional=(artifacts.VOCABULARY,)):
+    """Gives the `schema` of raw examples.
 
-    STEP = catalog.SPEC_GEN
-    SPEC_CLASS = _spec_class(STEP, "vocabulary")
+    Args:
+        config: As for `SparseExampleGen`.
+        examples: Its channel, or a stock ExampleGen's.
+        vocabulary: Its other channel, which is only recorded as lineage.
+
+    Example:
+        >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
+        >>> examples = SparseExampleGen(config=config).outputs["examples"]
+        >>> schema = SpecGen(config=config, examples=examples).outputs["schema"]
+    """
 
     def __init__(self, *, config: ConfigLike, examples: Any, vocabulary: Any = None) -> None:
         super().__init__(config, examples=examples, vocabulary=vocabulary)
 
 
-class SparseTransform(_StepComponent):
-    """Gives `transformed_examples`, and a `transform_graph` with `serving/` and `vocabulary/`."""
+class SparseTransform(_StepComponent, step="Transform", optional=(artifacts.VOCABULARY,)):
+    """Gives `transformed_examples`, and a `transform_graph` with `serving/` and `vocabulary/`.
 
-    STEP = catalog.TRANSFORM
-    SPEC_CLASS = _spec_class(STEP, "vocabulary")
+    Args:
+        config: As for `SparseExampleGen`.
+        examples: Its channel, or a stock ExampleGen's.
+        schema: `SpecGen`'s channel.
+        vocabulary: Only recorded as lineage.
+
+    Example:
+        >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
+        >>> examples = SparseExampleGen(config=config).outputs["examples"]
+        >>> schema = SpecGen(config=config, examples=examples).outputs["schema"]
+        >>> transform = SparseTransform(config=config, examples=examples, schema=schema)
+    """
 
     def __init__(self, *, config: ConfigLike, examples: Any, schema: Any, vocabulary: Any = None) -> None:
         super().__init__(config, examples=examples, schema=schema, vocabulary=vocabulary)
@@ -120,18 +155,37 @@ class _AfterTransform(_StepComponent):
         super().__init__(config, transformed_examples=transformed_examples, examples=examples, **lineage)
 
 
-_LINEAGE = ("examples", "vocabulary", "schema", "transform_graph")
+_LINEAGE = (artifacts.EXAMPLES, artifacts.VOCABULARY, artifacts.RAW_SCHEMA, artifacts.TRANSFORM_GRAPH)
 
 
-class EpisodeGen(_AfterTransform):
-    """Gives `episodes`, with their meta schema in the same folder."""
+class EpisodeGen(_AfterTransform, step="EpisodeGen", optional=_LINEAGE):
+    """Gives `episodes`, with their meta schema in the same folder.
 
-    STEP = catalog.EPISODE_GEN
-    SPEC_CLASS = _spec_class(STEP, *_LINEAGE)
+    Args:
+        config: As for `SparseExampleGen`, with `episodes`.
+        transformed_examples: `SparseTransform`'s channel.
+        examples: The same, under the name that stock components use.
+        lineage: Other channels of the earlier components, which are only recorded.
+
+    Example:
+        >>> from tfx.types import Channel, standard_artifacts
+        >>> episodes = {"task": "intent", "train_samples": 5, "val_samples": 1}
+        >>> config = {"features": {"text": {"kind": "text"}}, "episodes": episodes}
+        >>> node = EpisodeGen(config=config, transformed_examples=Channel(standard_artifacts.Examples))
+    """
 
 
-class MeanGen(_AfterTransform):
-    """Gives `means`."""
+class MeanGen(_AfterTransform, step="MeanGen", optional=_LINEAGE):
+    """Gives `means`.
 
-    STEP = catalog.MEAN_GEN
-    SPEC_CLASS = _spec_class(STEP, *_LINEAGE)
+    Args:
+        config: As for `SparseExampleGen`, with `means`.
+        transformed_examples: `SparseTransform`'s channel.
+        examples: The same, under the name that stock components use.
+        lineage: Other channels of the earlier components, which are only recorded.
+
+    Example:
+        >>> from tfx.types import Channel, standard_artifacts
+        >>> config = {"features": {"text": {"kind": "text"}}, "means": {"by": "intent", "features": ["text"]}}
+        >>> node = MeanGen(config=config, transformed_examples=Channel(standard_artifacts.Examples))
+    """

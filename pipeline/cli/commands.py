@@ -76,10 +76,10 @@ def run(
         raise SparsefxError(
             f"unexpected argument {beam_args[0]}.\n  Name one config, and the folder with --out."
         )
-    result = run_pipeline(
+    run_pipeline(
         config, out, orchestrator=orchestrator, workers=workers, beam_args=beam_args, cache=not no_cache
     )
-    return summarize(out, result.manifest)
+    return summarize(out)
 
 
 @_command
@@ -105,9 +105,9 @@ def init(data: tuple[str, ...], label: str | None, config: str, schema: bool) ->
         from sparsefx.components.config.json_schema import SCHEMA_FILE
 
         return SCHEMA_FILE.read_text("utf-8").rstrip()
-    from sparsefx.pipeline.init import write_starter
+    from sparsefx.pipeline.init import write_config
 
-    return write_starter(data, label, config)
+    return write_config(data, label, config)
 
 
 @_command
@@ -133,7 +133,8 @@ def apply(fitted: str, data: tuple[str, ...], out: str, split: str) -> str:
 
     from .summary import summarize
 
-    return summarize(out, apply_pipeline(fitted, list(data), out, split=split).manifest)
+    apply_pipeline(fitted, list(data), out, split=split)
+    return summarize(out)
 
 
 @_command

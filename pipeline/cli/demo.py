@@ -9,6 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from sparsefx.components.features.stored import stored_features
+from sparsefx.components.records.manifest import read_manifest
 from sparsefx.components.tfx.installation import has_tfx
 from sparsefx.pipeline.running import run
 
@@ -61,10 +63,10 @@ def run_demo(out: str, orchestrator: str | None) -> None:
         "features": FEATURES,
         "label": "subpackage",
     }
-    manifest = run(config, out, orchestrator=orchestrator).manifest
-    print(summarize(out, manifest), flush=True)
+    run(config, out, orchestrator=orchestrator)
+    print(summarize(out), flush=True)
 
-    from sparsefx.components import load_dataset
+    from sparsefx.components import load_dataset, load_vocabulary
     from sparsefx.schemas import load_specs
 
     specs = load_specs(out)
@@ -77,11 +79,11 @@ def run_demo(out: str, orchestrator: str | None) -> None:
         f"  label: {_shown(labels)}\n\nTraining a Keras model on the sparse and dense features…", flush=True
     )
 
-    model = _model(specs.features, manifest["layouts"]["subpackage"]["values"])
+    model = _model(specs.features, len(load_vocabulary(out, "subpackage")))
     model.fit(load_dataset(out, batch_size=64, shuffle=True, seed=0), epochs=8, shuffle=False, verbose=0)
     _, accuracy = model.evaluate(load_dataset(out, "eval", batch_size=512), verbose=0)
-    _, majority_rows = manifest["profile"]["subpackage"]["eval"]["values"][0]
-    majority = majority_rows / manifest["splits"]["eval"]["rows"]
+    label = stored_features(read_manifest(out))["subpackage"]
+    majority = label.profiles["eval"].items()[0][1] / label.rows["eval"]
     print(f"Held-out accuracy: {accuracy:.3f} (majority class: {majority:.3f})")
 
 

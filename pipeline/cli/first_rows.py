@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components import load_dataset, load_vocabulary
+from sparsefx.components.features.stored import stored_features
 from sparsefx.components.records.manifest import stage_of
 from sparsefx.schemas.manifest import Manifest
 
@@ -18,24 +19,18 @@ DENSE_ELEMENTS = 4096
 def first_rows(out: str, manifest: Manifest, split: str, count: int) -> tuple[str, list[dict[str, Any]]]:
     """The stage that was read, and the rows. A sparse value is a mapping from its terms or its places."""
     # After a user's function, nothing says that a column still stands for the same term.
-    stage = stage_of(manifest, "raw" if manifest.get("config", {}).get("preprocessing_fn") else None)
+    stage = stage_of(manifest, "raw" if (manifest.config or {}).get("preprocessing_fn") else None)
     words = {
         name: load_vocabulary(out, name)
-        for name, layout in manifest.get("layouts", {}).items()
-        if f"vocabulary/{name}.txt" in manifest["checksums"]
-        # A raw category of integers holds its values, not their ids.
-        and not (
-            stage == "raw"
-            and layout.get("integers")
-            and not layout["sparse"]
-            and name not in manifest["labels"]
-        )
+        for name, feature in stored_features(manifest).items()
+        if f"vocabulary/{name}.txt" in manifest.checksums
+        and (stage != "raw" or feature.is_label or feature.layout.holds_ids)
     }
     rows = []
     for row in load_dataset(out, split, stage=stage).take(count):
         if isinstance(row, tuple):
-            row = row[0] | (row[1] if isinstance(row[1], dict) else {manifest["label"]: row[1]})
-        order = {name: i for i, name in enumerate([*manifest["features"], *manifest.get("labels", ())])}
+            row = row[0] | (row[1] if isinstance(row[1], dict) else {manifest.label: row[1]})
+        order = {name: i for i, name in enumerate([*manifest.features, *manifest.labels])}
         names = sorted(row, key=lambda name: order.get(name, -1))
         rows.append({name: _plain(row[name], words.get(name)) for name in names})
     return stage, rows

@@ -10,10 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from sparsefx.components.records.manifest import read_manifest
-from sparsefx.pipeline.report import tables as overview
-from sparsefx.pipeline.report.anomalies import Concern, find_concerns, percent
+from sparsefx.pipeline.report import tables
+from sparsefx.pipeline.report.anomalies import Anomaly, find_anomalies
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
+from sparsefx.schemas.figures import number, percent
 from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.record import to_json
 
 LABELS_SHOWN = 10
 ITEMS_SHOWN = 24
@@ -23,10 +25,10 @@ _JSON_KEYS = ("format_version", "features", "label", "labels", "profile", "episo
 def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: bool = False) -> str:
     """Without `split` it covers all splits, and takes the `rows` from the first."""
     manifest = read_manifest(out)
-    if split is not None and split not in manifest["splits"]:
-        raise SparsefxValueError(f"{out} has no split {quote(split)}. {suggest(split, manifest['splits'])}")
-    splits = list(manifest["splits"]) if split is None else [split]
-    concerns = [concern for concern in find_concerns(manifest) if concern.split in (None, *splits)]
+    if split is not None and split not in manifest.splits:
+        raise SparsefxValueError(f"{out} has no split {quote(split)}. {suggest(split, manifest.splits)}")
+    splits = list(manifest.splits) if split is None else [split]
+    anomalies = [anomaly for anomaly in find_anomalies(manifest) if anomaly.split in (None, *splits)]
     stage = ""
     first: list[dict[str, Any]] = []
     if rows:
@@ -34,16 +36,17 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
 
         stage, first = first_rows(out, manifest, splits[0], rows)
     if as_json:
-        described = {key: manifest[key] for key in _JSON_KEYS if key in manifest} | {
-            "splits": {name: manifest["splits"][name] for name in splits},
-            "concerns": [concern._asdict() for concern in concerns],
+        stored = to_json(manifest)
+        described = {key: stored[key] for key in _JSON_KEYS if key in stored} | {
+            "splits": {name: stored["splits"][name] for name in splits},
+            "concerns": [anomaly._asdict() for anomaly in anomalies],
         }
         return json.dumps(described | ({"stage": stage, "rows": first} if rows else {}), indent=1)
 
-    parts = list(_parts(manifest, splits, concerns))
-    for number, row in enumerate(first):
+    parts = list(_parts(manifest, splits, anomalies))
+    for i, row in enumerate(first):
         cells = [(name, _cell(value)) for name, value in row.items()]
-        parts.append(_table(overview.Table([f"row {number}", f"{splits[0]}, {stage}"], cells), numbers=False))
+        parts.append(_table(tables.Table([f"row {i}", f"{splits[0]}, {stage}"], cells), numbers=False))
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, 120)
@@ -54,20 +57,20 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
     return "\n".join(line.rstrip() for line in captured.get().rstrip().split("\n"))
 
 
-def _parts(manifest: Manifest, splits: Sequence[str], concerns: list[Concern]) -> Iterator[RenderableType]:
-    yield _table(overview.split_table(manifest, splits))
-    yield _table(overview.spec_table(manifest), numbers=False)
-    for name in overview.profiled(manifest):
-        facts = overview.fact_table(manifest, name, splits)
-        shares = overview.shares(manifest, name, splits) if name in manifest["labels"] else []
+def _parts(manifest: Manifest, splits: Sequence[str], anomalies: list[Anomaly]) -> Iterator[RenderableType]:
+    yield _table(tables.split_table(manifest, splits))
+    yield _table(tables.spec_table(manifest), numbers=False)
+    for feature in tables.profiled(manifest):
+        facts = tables.fact_table(feature, splits)
+        shares = tables.shares(feature, splits) if feature.is_label else []
         balance = [[quote(item), *map(percent, own)] for item, own in shares[:LABELS_SHOWN]]
-        yield _table(overview.Table([name, *splits], [*facts.rows, *balance]))
-    if means := manifest.get("means"):
-        yield _text(f"Means of {', '.join(means['features'])}, for {means['groups']:,} groups.")
-    if concerns:
-        rows = [(concern.topic, concern.text) for concern in concerns]
-        yield _table(overview.Table(["to worry about", ""], rows), numbers=False)
-    elif manifest.get("profile"):
+        yield _table(tables.Table([feature.name, *splits], [*facts.rows, *balance]))
+    if means := manifest.means:
+        yield _text(f"Means of {', '.join(means.features)}, for {means.groups:,} groups.")
+    if anomalies:
+        rows = [(anomaly.topic, anomaly.text) for anomaly in anomalies]
+        yield _table(tables.Table(["to worry about", ""], rows), numbers=False)
+    elif manifest.profile:
         yield _text("Nothing to worry about stands out.")
 
 
@@ -76,7 +79,7 @@ def _text(text: str) -> Text:
     return Text(printable(text))
 
 
-def _table(given: overview.Table, numbers: bool = True) -> Table:
+def _table(given: tables.Table, numbers: bool = True) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for i, head in enumerate(given.head):
         table.add_column(_text(head), justify="right" if numbers and i else "left", overflow="fold")
@@ -92,7 +95,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{_some([_cell(item) for item in value])}]"
     if isinstance(value, float):
-        return overview.number(value)
+        return number(value)
     return quote(value, 200) if isinstance(value, str) else str(value)
 
 

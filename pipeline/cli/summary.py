@@ -1,43 +1,35 @@
 """What a run prints when it ends, from the manifest alone."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from sparsefx.components.features.stored import stored_features
+from sparsefx.components.io import files
+from sparsefx.components.records.manifest import read_manifest
 from sparsefx.schemas.errors import printable, quote
 from sparsefx.schemas.manifest import Manifest
 
 
-def describe_form(form: Mapping[str, Any]) -> str:
-    """As in `sparse float32 [batch, 2320]`."""
-    shape = ", ".join(["batch", *map(str, form["shape"])])
-    return f"{'sparse ' * form['sparse']}{form['dtype']} [{shape}]"
+def summarize(out: str) -> str:
+    lines = (f"  {line}" for line in _lines(read_manifest(files.absolute(out))))
+    return "\n".join(map(printable, [f"Wrote {out}", *lines]))
 
 
-def summarize(out: object, manifest: Manifest) -> str:
-    return "\n".join(map(printable, _lines(out, manifest)))
-
-
-def _lines(out: object, manifest: Manifest) -> Iterator[str]:
-    yield f"Wrote {out}"
-    yield "  rows: " + ", ".join(f"{split} {entry['rows']:,}" for split, entry in manifest["splits"].items())
-    for part, role in (("features", "feature"), ("labels", "label")):
-        for name, form in manifest[part].items():
-            values = manifest["layouts"].get(name, {}).get("values")
-            yield f"  {role} {name}: {describe_form(form)}" + (f", {values:,} values" if values else "")
-    for name, layout in manifest["layouts"].items():
-        if "first_row" in layout:
-            words = " ".join("<unknown>" if word is None else word for word in layout["first_row"])
-            yield f"  {name}, first row as words: {words}"
-        if coverage := manifest["profile"].get(name, {}).get("train", {}).get("coverage"):
-            shares = f"{coverage['terms']:.1%} of terms and {coverage['tokens']:.1%} of tokens"
-            yield f"  {name}, coverage: {shares} have a vector"
-            if coverage["commonest_missing"]:
-                yield "    commonest without one: " + ", ".join(map(quote, coverage["commonest_missing"]))
-    if episodes := manifest.get("episodes"):
-        yield "  episodes: " + ", ".join(
-            f"{split} {entry['rows']:,}" for split, entry in episodes["splits"].items()
-        )
-    if means := manifest.get("means"):
-        yield f"  means: {', '.join(means['features'])}, for {means['groups']:,} groups"
-    if serving := manifest.get("serving"):
-        yield f"  serving/ takes: {', '.join(serving['inputs'])}"
+def _lines(manifest: Manifest) -> Iterator[str]:
+    raw = stored_features(manifest)
+    yield "rows: " + ", ".join(f"{split} {entry.rows:,}" for split, entry in manifest.splits.items())
+    for role, entries in (("feature", manifest.features), ("label", manifest.labels)):
+        for name, entry in entries.items():
+            yield f"{role} {name}: {entry}" + (raw[name].layout.remark() if name in raw else "")
+    for name, feature in raw.items():
+        yield from feature.layout.notes(name)
+        if coverage := feature.coverage:
+            shares = f"{coverage.terms:.1%} of terms and {coverage.tokens:.1%} of tokens"
+            yield f"{name}, coverage: {shares} have a vector"
+            if coverage.commonest_missing:
+                yield "  commonest without one: " + ", ".join(map(quote, coverage.commonest_missing))
+    if episodes := manifest.episodes:
+        yield "episodes: " + ", ".join(f"{split} {entry.rows:,}" for split, entry in episodes.splits.items())
+    if means := manifest.means:
+        yield f"means: {', '.join(means.features)}, for {means.groups:,} groups"
+    if serving := manifest.serving:
+        yield f"serving/ takes: {', '.join(serving.inputs)}"

@@ -10,7 +10,7 @@ from sparsefx.schemas.errors import SparsefxValueError
 def verify(out: str) -> str:
     """A line that says what was checked, or an error that lists what differs."""
     manifest = read_manifest(out)
-    listed = manifest["checksums"]
+    listed = manifest.checksums
     found = {path: find_damage(files.join(out, path), entry) for path, entry in listed.items()}
     for folder in (name for name in OURS if files.is_dir(files.join(out, name))):
         # Stock readers take every file in a split's folder, so a stray one adds rows for them.
@@ -20,11 +20,9 @@ def verify(out: str) -> str:
             if not path.endswith(".DS_Store")
         )
         found |= {path: "is not in the manifest" for path in stray if path not in listed}
-    for split, entry in manifest["splits"].items():
-        for shards in entry["shards"].values():
-            if sum(shard["rows"] for shard in shards) != entry["rows"] or any(
-                s["path"] not in listed for s in shards
-            ):
+    for split, own in manifest.splits.items():
+        for shards in own.shards.values():
+            if sum(shard.rows for shard in shards) != own.rows or any(s.path not in listed for s in shards):
                 found[MANIFEST] = f"contradicts itself on the split {split}"
     if problems := [f"{path} {damage}" for path, damage in found.items() if damage]:
         lines = problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)

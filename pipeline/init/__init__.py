@@ -1,5 +1,5 @@
 """`init`: from a look at the data to a commented config that runs as it is."""
 
-from .writing import write_starter
+from .writing import write_config
 
-__all__ = ["write_starter"]
+__all__ = ["write_config"]

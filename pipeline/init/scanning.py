@@ -1,7 +1,5 @@
 """One streamed pass over all rows, which keeps a bounded amount about each column."""
 
-import collections
-import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,12 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns.arrays import is_text, to_numpy
+from sparsefx.components.columns.categories import flattened, is_listed, spell
 from sparsefx.components.columns.cells import as_entries, as_numbers
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.numerals import matches
-from sparsefx.components.features import Fitted, as_label
-from sparsefx.components.features.category import flattened, is_listed, spell
-from sparsefx.components.features.image import Image, image_size
+from sparsefx.components.features.context import Context
+from sparsefx.components.features.image import image_size, read_images
+from sparsefx.components.features.label import Label
+from sparsefx.components.features.recognition import DISTINCT, ColumnSummary
 from sparsefx.components.io.paths import Source, source_files
 from sparsefx.components.runtime import progress
 from sparsefx.components.sources.options import ReadOptions
@@ -24,9 +24,8 @@ from sparsefx.components.steps.example_gen.splitting import assign_splits
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError
 
 SHARES = {"train": 0.8, "eval": 0.2}
-DISTINCT = 20_000
 SAMPLE = 1000
-"""The most distinct values that are counted, and the most cells that are kept, of one column."""
+"""The most cells that are kept of one column."""
 
 _READ = ReadOptions()
 _IMAGES_AT_ONCE = 32
@@ -37,39 +36,8 @@ _NOT_AVAILABLE = r"^\s*(?i:na|n/a|nan|null|none|nil|missing|unknown|[?.\-–—]
 _NUMBER_LIKE = r"^[\s\[\]()+\-−.,'’]*[0-9][0-9\s\[\]()+\-−.,'’eE]*$"
 
 
-@dataclasses.dataclass
-class Survey:
-    """What one column holds."""
-
-    name: str
-    rows: int = 0
-    filled: int = 0
-    filled_in_train: int = 0
-    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    """The rows of each value, until there are more than `DISTINCT` values."""
-    sample: list[str] = dataclasses.field(default_factory=list)
-    listed: bool = False
-    holds_words: bool = False
-    """Its type is text, or lists of text."""
-    sparse: bool = False
-    image: tuple[int, int] | None = None
-    """The height and width of its first image."""
-    has_terms: bool = False
-    """A row of `train` has something that the default tokenizer keeps."""
-    numbers: int = 0
-    numbers_in_train: int = 0
-    others: int = 0
-    """The cells that are neither numbers nor a usual way to write a missing one."""
-    gaps: str | None = None
-    """Where the first missing number is."""
-    shapes: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
-    whole: bool = True
-    low: float = np.inf
-    high: float = -np.inf
-    unusable: str | None = None
-    """Why no feature can read it."""
-    not_dense: str | None = None
-    """Why a dense feature cannot."""
+class ColumnScanner(ColumnSummary):
+    """Adds batches to a column's summary."""
 
     def add(self, column: Column, in_train: np.ndarray) -> None:
         self.rows += len(column)
@@ -96,11 +64,10 @@ class Survey:
             self.unusable = "its files differ in width. Make all of them with one fitted vectorizer."
 
     def _add_images(self, column: Column) -> None:
-        feature = Image(column=self.name, shape=[1, 1, 3])
         for start in range(0, len(column), _IMAGES_AT_ONCE):
             some = column.take(np.arange(start, min(start + _IMAGES_AT_ONCE, len(column))))
-            images, _ = feature.encode({self.name: some}, None, Fitted(self.name, feature, ""))
-            self.image = self.image or image_size(images[0].as_py())
+            images = read_images(some)
+            self.image = self.image or image_size(images[0])
         self.filled += len(column)
 
     def _add_cells(self, column: Column, in_train: np.ndarray) -> None:
@@ -197,11 +164,12 @@ def _first_problem(sources: Mapping[str, Source], names: list[str]) -> str | Non
     return None
 
 
-def survey_columns(sources: Mapping[str, Source], names: Sequence[str], label: str | None) -> list[Survey]:
+def scan_columns(
+    sources: Mapping[str, Source], names: Sequence[str], label: str | None
+) -> list[ColumnScanner]:
     """Refuses what would stop any run: a damaged file, an empty split, or a row without its label."""
-    surveys = [Survey(name) for name in names]
-    labelled = Fitted(label, as_label(label, None), "") if label else None
-    label_facts = []
+    scanners = [ColumnScanner(name) for name in names]
+    labelled, context, label_scans = Label(column=label or ""), Context(label or "", ""), []
     progress.listener().phase_started("reading", None)
     for split, source in sources.items():
         start = 0
@@ -211,17 +179,17 @@ def survey_columns(sources: Mapping[str, Source], names: Sequence[str], label: s
                 in_train = np.full(rows, split == "train")
             else:
                 in_train = assign_splits(start + np.arange(rows), SHARES, 0) == 0
-            for survey in surveys:
-                survey.add(batch[survey.name], in_train)
-            label_facts += [labelled.options.survey(batch, labelled)] if labelled else []
+            for scanner in scanners:
+                scanner.add(batch[scanner.name], in_train)
+            label_scans += [labelled.scan(batch, context)] if label else []
             start += rows
             progress.listener().advanced(rows)
         if not start:
             first = source_files(source)[0]
             raise SparsefxValueError(f"{first} has no rows.\n  Name a file with data, or leave it out.")
-    if labelled:
-        labelled.options.settle(label_facts, labelled)
-    return surveys
+    if label:
+        labelled.infer(label_scans, context)
+    return scanners
 
 
 def _batches(source: Source, names: Sequence[str]) -> Iterator[Batch]:

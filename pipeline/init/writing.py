@@ -1,16 +1,20 @@
 """The text of the config, and what `init` says about it."""
 
 import glob
-import json
+import io
 import os
 import re
 import shlex
+import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ruamel import yaml
+
 from sparsefx.components.config.json_schema import SCHEMA_FILE
 from sparsefx.components.config.model import check_name
+from sparsefx.components.features.recognition import FEW_ROWS, ColumnSummary, Proposal
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import Source
 from sparsefx.components.runtime import progress
@@ -18,15 +22,15 @@ from sparsefx.components.sources.detection import detect
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 
-from .choices import FEW_ROWS, Choice, choose
+from .choices import choose
 from .inputs import find_sources
-from .scanning import SHARES, Survey, list_columns, survey_columns
+from .scanning import SHARES, list_columns, scan_columns
 
 SEPARATE_NUMBERS = 32
 """More columns of numbers than this become one vector."""
 
 
-def write_starter(data: Sequence[str], label: str | None, config: str) -> str:
+def write_config(data: Sequence[str], label: str | None, config: str) -> str:
     """Writes the config, and returns what to tell the user."""
     if not data:
         raise SparsefxValueError("init needs data.\n  Name it, as in `sparsefx init train.csv test.csv`.")
@@ -35,10 +39,10 @@ def write_starter(data: Sequence[str], label: str | None, config: str) -> str:
     problems = list_columns(sources)
     label = _find_label(label, problems, sources["train"])
     progress.listener().step_started("init")
-    surveys = survey_columns(sources, [name for name in problems if not problems[name]], label)
-    by_name = {survey.name: survey for survey in surveys}
+    summaries = scan_columns(sources, [name for name in problems if not problems[name]], label)
+    by_name = {summary.name: summary for summary in summaries}
     choices = {
-        name: Choice(problem) if problem else choose(by_name[name])
+        name: Proposal(problem) if problem else choose(by_name[name])
         for name, problem in problems.items()
         if name != label
     }
@@ -48,7 +52,7 @@ def write_starter(data: Sequence[str], label: str | None, config: str) -> str:
             f"no column can be a feature.{reasons}\n  Add one, or write the config by hand."
         )
 
-    folder, rows = os.path.dirname(files.absolute(config)), surveys[0].rows
+    folder, rows = os.path.dirname(files.absolute(config)), summaries[0].rows
     label_name, label_feature = _label_entry(by_name[label]) if label else ("", None)
     features = _features(choices, label_name) | ({label_name: label_feature} if label_feature else {})
     candidates = "" if label else _label_candidates(choices, by_name)
@@ -122,7 +126,7 @@ def _find_label(given: str | None, problems: Mapping[str, str | None], train: So
     return label
 
 
-def _label_entry(column: Survey) -> tuple[str, Choice | None]:
+def _label_entry(column: ColumnSummary) -> tuple[str, Proposal | None]:
     """A header that cannot name a label needs a feature to stand between them."""
     try:
         return check_name(column.name), None
@@ -131,17 +135,17 @@ def _label_entry(column: Survey) -> tuple[str, Choice | None]:
     options: dict[str, Any] = {"kind": "sparse" if column.sparse else "category", "column": column.name}
     if column.numbers == column.rows and not (column.not_dense or column.gaps):
         options |= {"kind": "dense", "dtype": "int64" if column.whole else "float32"}
-    return _name(column.name, set()), Choice("The label, whose header cannot be a name.", options)
+    return _name(column.name, set()), Proposal("The label, whose header cannot be a name.", options)
 
 
-def _label_candidates(choices: Mapping[str, Choice], surveys: Mapping[str, Survey]) -> str:
+def _label_candidates(choices: Mapping[str, Proposal], summaries: Mapping[str, ColumnSummary]) -> str:
     likely = [
         name
         for name, choice in choices.items()
         if choice.options
         and choice.options["kind"] != "text"
-        and surveys[name].filled == surveys[name].rows
-        and 1 < len(surveys[name].counts) <= 1000
+        and summaries[name].filled == summaries[name].rows
+        and 1 < len(summaries[name].counts) <= 1000
     ]
     likely.sort(key=lambda name: (choices[name].options or {})["kind"] != "category")
     return f"Columns that could be one: {', '.join(map(quote, likely[:5]))}." if likely else ""
@@ -158,7 +162,7 @@ def _name(header: str, taken: set[str]) -> str:
     return name
 
 
-def _features(choices: Mapping[str, Choice], label: str) -> dict[str, Choice]:
+def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal]:
     kept = {header: choice for header, choice in choices.items() if choice.options}
     numbers = {h: c.options for h, c in kept.items() if c.options and c.options["kind"] == "dense"}
     taken = {label.casefold()} if label else set()
@@ -169,12 +173,12 @@ def _features(choices: Mapping[str, Choice], label: str) -> dict[str, Choice]:
             {"missing": 0 if 0 in fills else "mean"} if fills else {}
         )
         reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
-        features[_name("numbers", taken)] = Choice(reason, options | {"column": list(numbers)})
+        features[_name("numbers", taken)] = Proposal(reason, options | {"column": list(numbers)})
         kept = {header: choice for header, choice in kept.items() if header not in numbers}
     for header, (reason, own) in kept.items():
         assert own
         name = _name(header, taken)
-        features[name] = Choice(reason, own | ({} if name == header else {"column": header}))
+        features[name] = Proposal(reason, own | ({} if name == header else {"column": header}))
     return features
 
 
@@ -215,7 +219,7 @@ def _relative(source: Any, folder: str) -> Any:
 
 
 def _feature_lines(
-    features: Mapping[str, Choice], choices: Mapping[str, Choice], folder: str
+    features: Mapping[str, Proposal], choices: Mapping[str, Proposal], folder: str
 ) -> Iterator[str]:
     yield "features:"
     for name, (reason, options) in features.items():
@@ -232,15 +236,20 @@ def _comment(text: str, indent: str = "") -> list[str]:
 
 
 def _yaml(value: Any) -> str:
-    """In flow style. A string is bare only where no version of YAML could take it for something else."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(own)}" for key, own in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_yaml, value)) + "]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    reserved = value.lower() in ("true", "false", "null", "yes", "no", "on", "off")
-    if re.fullmatch(r"(\.\./|[A-Za-z])[\w./-]*", value, re.ASCII) and not reserved:
-        return value
-    quoted = json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in quoted)
+    """On one line, in flow style."""
+    writer, text = yaml.YAML(typ="safe", pure=True), io.StringIO()
+    writer.Representer, writer.default_flow_style, writer.width = _Representer, True, sys.maxsize
+    writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    writer.dump([value], text)
+    return text.getvalue().strip()[1:-1]
+
+
+class _Representer(yaml.SafeRepresenter):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """Bare only where no version of YAML could take it for something else."""
+        reserved = text.lower() in ("yes", "no", "on", "off", "true", "false", "null")
+        bare = re.fullmatch(r"(\.\./|[A-Za-z])[\w./-]*", text, re.ASCII) and not reserved
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if bare else '"')
+
+
+_Representer.add_representer(str, _Representer.represent_text)

@@ -4,20 +4,20 @@ import contextlib
 import os
 
 from sparsefx.components.io import files
-from sparsefx.components.runtime.cache import read_seal
+from sparsefx.components.runtime.cache import TfxResult, read_entry
 
 OLD_RESULTS = 2
 """The results of each step that stay beside the current one, so that undoing a change costs nothing."""
 
 
 def remove_old_results(root: str, current: set[str]) -> None:
-    """Both orchestrators keep a result as `<root>/<step>/<output>/<id>`, with one seal for each id."""
+    """Both orchestrators keep a result as `<root>/<step>/<output>/<id>`, with one cache entry an id."""
     for step in _entries(root):
         paths = [path for output in _entries(step) for path in _entries(output)]
         ended = {}
         for path in paths:
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                ended[os.path.basename(path)] = read_seal(path)["ended"]
+            with contextlib.suppress(OSError, ValueError):
+                ended[os.path.basename(path)] = read_entry(path).ended
         used = {os.path.basename(path) for path in paths if path in current}
         kept = used.union(sorted(ended.keys() - used, key=ended.__getitem__)[-OLD_RESULTS:])
         for path in paths:
@@ -25,7 +25,7 @@ def remove_old_results(root: str, current: set[str]) -> None:
                 files.remove(path)
         for output in _entries(step):
             for pointer in _entries(files.join(output, ".keys")):
-                if not all(map(files.exists, files.read_json(pointer)["outputs"].values())):
+                if not all(map(files.exists, files.read_record(pointer, TfxResult).outputs.values())):
                     files.remove(pointer)
         files.remove(files.join(step, ".system"))
 

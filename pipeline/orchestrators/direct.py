@@ -2,33 +2,36 @@
 
 from collections.abc import Sequence
 
-from sparsefx.components.config.model import Config
 from sparsefx.components.io import files
 from sparsefx.components.records.folder import PRIVATE
 from sparsefx.components.runtime import progress
-from sparsefx.components.runtime.cache import cache_key, execute, intact_seal
-from sparsefx.components.steps.catalog import STEPS
+from sparsefx.components.steps.execution import cached, execute, key_of
+from sparsefx.components.steps.step import Artifact, Step
 from sparsefx.pipeline.publishing import publish
+from sparsefx.schemas.manifest import Checksum, Manifest
 
 from .cleanup import remove_old_results
 
 
-def run_direct(config: Config, out: str, workers: int | None, beam_args: Sequence[str], cache: bool) -> None:
-    folders: dict[str, str] = {}
-    checksums: dict[str, object] = {}
-    for step in STEPS.values():
-        if not (settings := step.settings(config)):
-            continue
-        root = files.join(out, PRIVATE, "direct", step.name)
-        key = cache_key(step, settings, [checksums[name] for name in step.inputs])
-        outputs = {name: files.join(root, name, key) for name in step.outputs}
-        if cache and (seal := intact_seal(step, outputs)):
-            progress.listener().step_ended(step.name, seal["seconds"], cached=True)
+def run_direct(
+    steps: Sequence[Step],
+    manifest: Manifest,
+    out: str,
+    workers: int | None,
+    beam_args: Sequence[str],
+    cache: bool,
+) -> None:
+    root = files.join(out, PRIVATE, "direct")
+    folders: dict[Artifact, str] = {}
+    checksums: dict[str, dict[str, Checksum]] = {}
+    for step in steps:
+        key = key_of(step, [checksums[artifact.name] for artifact in step.inputs])
+        outputs = {artifact: files.join(root, step.name, artifact.name, key) for artifact in step.outputs}
+        if cache and (entry := cached(step, outputs)):
+            progress.listener().step_ended(step.name, entry.seconds, cached=True)
         else:
-            seal = execute(
-                step, settings, {name: folders[name] for name in step.inputs}, outputs, beam_args, workers
-            )
+            entry = execute(step, {a: folders[a] for a in step.inputs}, outputs, beam_args, workers)
         folders |= outputs
-        checksums |= seal["checksums"]
-    publish(config.to_dict(), folders, out)
-    remove_old_results(files.join(out, PRIVATE, "direct"), set(folders.values()))
+        checksums |= entry.checksums
+    publish(manifest, map(type, steps), folders, out)
+    remove_old_results(root, set(folders.values()))

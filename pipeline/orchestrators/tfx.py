@@ -10,6 +10,7 @@ from sparsefx.components.io import files
 from sparsefx.components.records.folder import PRIVATE, check_ours
 from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import keeping_keras, restoring
+from sparsefx.components.steps.catalog import steps_of
 from sparsefx.components.tfx.installation import require_tfx
 from sparsefx.schemas.errors import SparsefxValueError
 
@@ -36,6 +37,11 @@ def create_pipeline(
         metadata_path: ML Metadata's SQLite file. It defaults to `metadata.sqlite` in a local root.
         beam_args: Beam's command-line arguments.
         cache: Pass False for Kubeflow v2, which skips the driver that keeps the cache from going stale.
+
+    Example:
+        >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
+        >>> [node.id for node in create_pipeline(config, "artifacts").components]
+        ['SparseExampleGen', 'SpecGen', 'SparseTransform']
     """
     root = files.absolute(pipeline_root)
     parsed = load_config(config, files.join(root, PRIVATE, "inputs"))
@@ -47,18 +53,18 @@ def create_pipeline(
     with keeping_keras():
         from tfx.orchestration import metadata, pipeline
 
-        from sparsefx.components import tfx as steps
+        from sparsefx.components.tfx.components import component_of
 
         from .tfx_publisher import Publisher
 
-    nodes = [steps.SparseExampleGen(config=parsed)]
-    nodes.append(steps.SpecGen(config=parsed, examples=nodes[0].outputs["examples"]))
-    nodes.append(steps.SparseTransform(config=parsed, schema=nodes[1].outputs["schema"], **nodes[0].outputs))
-    transformed = nodes[2].outputs["transformed_examples"]
-    for asked, component in ((parsed.episodes, steps.EpisodeGen), (parsed.means, steps.MeanGen)):
-        nodes += [component(config=parsed, transformed_examples=transformed)] if asked else []
+    nodes = []
+    channels: dict[str, Any] = {}
+    for step in steps_of(parsed):
+        nodes.append(
+            component_of(step.name)(config=parsed, **{a.name: channels[a.name] for a in step.inputs})
+        )
+        channels.update(nodes[-1].outputs)
     if out is not None:
-        channels = {key: channel for node in nodes for key, channel in node.outputs.items()}
         nodes.append(Publisher(parsed, files.absolute(out), channels))
     if metadata_path is None and not files.is_url(root):
         metadata_path = files.join(root, "metadata.sqlite")

@@ -10,15 +10,19 @@ from tfx.proto.orchestration import driver_output_pb2
 from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
 
 from sparsefx.components.config.model import Config
+from sparsefx.components.config.stored import storable
 from sparsefx.components.io import files
 from sparsefx.components.records.folder import PRIVATE
 from sparsefx.components.records.manifest import MANIFEST
-from sparsefx.components.tfx.components import ARTIFACT_TYPES
-from sparsefx.components.tfx.execution import folders_of
-from sparsefx.pipeline.publishing import publish
+from sparsefx.components.steps.catalog import STEPS
+from sparsefx.components.tfx.components import artifact_type
+from sparsefx.components.tfx.execution import Channels, folders_of, uris_of
+from sparsefx.pipeline.publishing import manifest_of, publish
 
 PUBLISHED = "published.json"
 """In the private folder: the artifacts that the output folder was last made from."""
+
+_ARTIFACTS = [artifact for step in STEPS.values() for artifact in step.outputs]
 
 
 class Published(types.Artifact):
@@ -29,9 +33,7 @@ class Published(types.Artifact):
 
 class _Spec(ComponentSpec):
     PARAMETERS: ClassVar = {name: ExecutionParameter(type=str) for name in ("config", "out")}
-    INPUTS: ClassVar = {
-        name: ChannelParameter(type=kind, optional=True) for name, kind in ARTIFACT_TYPES.items()
-    }
+    INPUTS: ClassVar = {a.name: ChannelParameter(type=artifact_type(a), optional=True) for a in _ARTIFACTS}
     OUTPUTS: ClassVar = {"manifest": ChannelParameter(type=Published)}
 
 
@@ -45,13 +47,12 @@ class AlwaysDriver(base_driver.BaseDriver):
 
 
 class PublishExecutor(base_executor.BaseExecutor):
-    def Do(
-        self, input_dict: dict[str, Any], output_dict: dict[str, Any], exec_properties: dict[str, Any]
-    ) -> None:
-        out, folders = exec_properties["out"], folders_of(input_dict)
-        publish(json.loads(exec_properties["config"]), folders, out)
-        files.link(files.join(out, MANIFEST), files.join(folders_of(output_dict)["manifest"], MANIFEST))
-        files.write_json(files.join(out, PRIVATE, PUBLISHED), folders | folders_of(output_dict))
+    def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
+        out, folders = exec_properties["out"], folders_of(input_dict, _ARTIFACTS)
+        steps = [step for step in STEPS.values() if step.outputs[0] in folders]
+        publish(manifest_of(json.loads(exec_properties["config"])), steps, folders, out)
+        files.link(files.join(out, MANIFEST), files.join(uris_of(output_dict)["manifest"], MANIFEST))
+        files.write_json(files.join(out, PRIVATE, PUBLISHED), uris_of(input_dict) | uris_of(output_dict))
 
 
 class Publisher(base_component.BaseComponent):
@@ -62,5 +63,5 @@ class Publisher(base_component.BaseComponent):
     def __init__(self, config: Config, out: str, channels: dict[str, Any]) -> None:
         manifest = types.Channel(type=Published)
         super().__init__(
-            spec=_Spec(config=json.dumps(config.to_dict()), out=out, manifest=manifest, **channels)
+            spec=_Spec(config=json.dumps(storable(config)), out=out, manifest=manifest, **channels)
         )

@@ -1,5 +1,1 @@
-"""`report.html`: one offline page about an output folder."""
-
-from .page import render_report
-
-__all__ = ["render_report"]
+"""What is shown of an output folder: its tables and anomalies, and the offline page `report.html`."""

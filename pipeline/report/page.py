@@ -1,28 +1,33 @@
 """From a manifest to the page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
+from sparsefx.components.features.stored import StoredFeature
 from sparsefx.schemas.errors import printable
+from sparsefx.schemas.figures import percent
 from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.profiles import BARS
 
-from . import tables as overview
-from .anomalies import find_concerns, percent
+from . import tables
+from .anomalies import find_anomalies
 from .plots import COLOURS, Plot, histogram
 
 PLOTTED = 40
 """The features that get plots. All get their tables."""
 
-BARS = 12
-"""The terms or values that show before a list is unfolded."""
+
+class StepTime(NamedTuple):
+    name: str
+    seconds: float
+    cached: bool
 
 
-def render_report(manifest: Manifest, steps: Sequence[Mapping[str, Any]]) -> str:
-    """The page. Each of `steps` has a `name`, its `seconds`, and whether it was `cached`."""
+def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -32,24 +37,23 @@ def render_report(manifest: Manifest, steps: Sequence[Mapping[str, Any]]) -> str
     )
     environment.filters["percent"] = percent
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    splits = list(manifest["splits"])
+    splits = list(manifest.splits)
     return template.render(
-        version=manifest.get("sparsefx_version", ""),
-        rows=sum(entry["rows"] for entry in manifest["splits"].values()),
+        version=manifest.sparsefx_version,
+        rows=sum(entry.rows for entry in manifest.splits.values()),
         splits=splits,
         colours=COLOURS,
         shown=BARS,
-        concerns=find_concerns(manifest),
-        split_table=overview.split_table(manifest, splits),
-        spec_table=overview.spec_table(manifest),
-        means=manifest.get("means"),
+        anomalies=find_anomalies(manifest),
+        split_table=tables.split_table(manifest, splits),
+        spec_table=tables.spec_table(manifest),
+        means=manifest.means,
         fields=[
-            _field(manifest, name, splits, plotted=i < PLOTTED)
-            for i, name in enumerate(overview.profiled(manifest))
+            _field(manifest, own, splits, i < PLOTTED) for i, own in enumerate(tables.profiled(manifest))
         ],
-        step_table=overview.Table(
+        step_table=tables.Table(
             ["step", "seconds", "this run"],
-            [(s["name"], f"{s['seconds']:,.1f}", "cached" if s["cached"] else "ran") for s in steps],
+            [(step.name, f"{step.seconds:,.1f}", "cached" if step.cached else "ran") for step in steps],
         ),
     )
 
@@ -59,41 +63,27 @@ def _as_text(value: Any) -> Any:
     return value if isinstance(value, Markup) else printable(str(value))
 
 
-def _field(manifest: Manifest, name: str, splits: list[str], plotted: bool) -> dict[str, Any]:
-    profiles = [manifest["profile"][name][split] for split in splits]
-    shares = overview.shares(manifest, name, splits) if plotted else []
-    is_label = name in manifest.get("labels", {})
+def _field(manifest: Manifest, feature: StoredFeature, splits: list[str], plotted: bool) -> dict[str, Any]:
+    shares = tables.shares(feature, splits) if plotted else []
     return {
-        "name": name,
-        "kind": "label" if is_label else manifest["features"].get(name, {}).get("kind") or "feature",
-        "facts": overview.fact_table(manifest, name, splits),
-        "plot": _plot(profiles, manifest["layouts"][name]) if plotted else None,
+        "name": feature.name,
+        "kind": "label"
+        if feature.is_label
+        else feature.kind
+        if feature.name in manifest.features
+        else "feature",
+        "facts": tables.fact_table(feature, splits),
+        "plot": _plot(feature) if plotted else None,
         "shares": shares,
-        "shares_of": "values"
-        if "values" in profiles[0]
-        else "terms"
-        if "tokens" in profiles[0]
-        else "columns",
+        "shares_of": feature.profiles[splits[0]].items_are,
         "longest": max((share for _, own in shares for share in own), default=0) or 1,
-        "without_vector": profiles[0].get("coverage", {}).get("commonest_missing"),
+        "without_vector": feature.coverage and feature.coverage.commonest_missing,
     }
 
 
-def _plot(profiles: list[Mapping[str, Any]], layout: Mapping[str, Any]) -> Plot | None:
-    if "nonzeros_histogram" in profiles[0]:
-        binned = [profile["nonzeros_histogram"] for profile in profiles]
-        edges = [f"{edge:,}" for edge, _ in max(binned, key=len)] + [""]
-        counts = [[count for _, count in own] for own in binned]
-        return histogram("Rows by their non-zeros, in bins that widen", counts, edges.__getitem__)
-    if "values" in profiles[0]:
-        counts = [[count for _, count in profile["values"]] for profile in profiles]
-        ranks = [*map(str, range(1, len(counts[0]) + 1)), ""]
-        caption = f"Balance of the {len(counts[0])} commonest values, by rank"
-        return histogram(caption, counts, ranks.__getitem__) if len(counts[0]) > BARS else None
-    counts = [profile.get("histogram", []) for profile in profiles]
-    if not any(counts):
-        return None
-    (low, high), bins = layout["range"], max(map(len, counts))
-    return histogram(
-        "Values before scaling", counts, lambda i: overview.number(low + (high - low or 1) * i / bins)
-    )
+def _plot(feature: StoredFeature) -> Plot | None:
+    """The splits' histograms, one over the other."""
+    found = [profile.plot(feature.layout) for profile in feature.profiles.values()]
+    longest = max(filter(None, found), key=lambda own: len(own.counts), default=None)
+    counts = [own.counts if own else [] for own in found]
+    return longest and histogram(longest.caption, counts, longest.edges.__getitem__)

@@ -4,10 +4,12 @@ import zlib
 
 import numpy as np
 
-from sparsefx.components.config.sections import Episodes
+from sparsefx.components.config.sections import EpisodeOptions
 
 
-def draw(sizes: np.ndarray, options: Episodes, split: str, episodes: range) -> tuple[np.ndarray, np.ndarray]:
+def draw(
+    sizes: np.ndarray, options: EpisodeOptions, split: str, episodes: range
+) -> tuple[np.ndarray, np.ndarray]:
     """Each episode's tasks, `[episodes, ways]`, and its rows' ranks in them, `[episodes, ways, samples]`.
 
     `sizes` has the rows of each task that has enough. A row's rank is its place among its task's rows.

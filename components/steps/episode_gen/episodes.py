@@ -1,4 +1,4 @@
-"""EpisodeGen: few-shot episodes of transformed rows, each stored as one tf.Example.
+"""From transformed rows to shards of episodes.
 
 It counts each task's rows in each shard, draws ranks from those counts, and fetches only the drawn rows.
 So no worker holds a task, however large it is.
@@ -13,11 +13,12 @@ import apache_beam as beam
 import numpy as np
 import tensorflow as tf
 
-from sparsefx.components.config.sections import Episodes
+from sparsefx.components.config.sections import EpisodeOptions
 from sparsefx.components.io import files
 from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.records.shards import (
     CONTENTS,
+    SCHEMA,
     Shard,
     list_splits,
     read_shard,
@@ -28,40 +29,45 @@ from sparsefx.components.records.specs import read_schema, write_schema
 from sparsefx.components.records.tensors import to_columns
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.catalog import SCHEMA, Folders, Settings
-from sparsefx.components.steps.transform.contents import group_rows, transformed_contents
+from sparsefx.components.steps.groups import group_rows
+from sparsefx.components.steps.transform.contents import TransformedContents, transformed_contents
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
+from sparsefx.schemas.manifest import LeftOutTasks
 from sparsefx.schemas.meta import create_meta_spec
 from sparsefx.schemas.parsing import parse_examples
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
+from .contents import EpisodeContents
 from .draws import TaskTable, draw
 
 SHARD_ROWS, SHARD_BYTES = 65_536, 32 << 20
 
 
-def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> None:
-    options, source, folder = Episodes.parse(settings), inputs["transformed_examples"], outputs["episodes"]
+def write_episodes(options: EpisodeOptions, source: str, folder: str, runner: Runner) -> None:
     contents = transformed_contents(source)
     counts = (
-        options.count if isinstance(options.count, dict) else dict.fromkeys(contents["splits"], options.count)
+        options.count if isinstance(options.count, dict) else dict.fromkeys(contents.splits, options.count)
     )
-    for split in counts.keys() - contents["splits"].keys():
+    if unknown := counts.keys() - contents.splits.keys():
+        split = min(unknown)
         raise SparsefxValueError(
-            f"episodes.count: there is no split {quote(split)}. {suggest(split, contents['splits'])}"
+            f"episodes.count: there is no split {quote(split)}. {suggest(split, contents.splits)}"
         )
     stored = dict(read_schema(files.join(source, SCHEMA)).items())
     assembly = Assembly(options, stored, _way_labels(options, contents), folder, runner.scratch)
 
-    shards = [(split, shard) for split in counts for shard in contents["splits"][split]["shards"]]
+    shards = [(split, shard) for split in counts for shard in contents.splits[split].shards]
     sizes = runner.map(
-        "CountTasks", [shard for _, shard in shards], functools.partial(_sizes, source, options.task), dict
+        "CountTasks",
+        [shard for _, shard in shards],
+        functools.partial(_sizes, source, options.task),
+        dict[str, int],
     )
     plans, left_out = {}, {}
     for split, count in counts.items():
         table = TaskTable([found for (name, _), found in zip(shards, sizes, strict=True) if name == split])
         usable, left_out[split] = _usable_tasks(table, options, split)
-        plans[split] = Plan(options, split, count, table, usable, contents["splits"][split]["shards"], source)
+        plans[split] = Plan(options, split, count, table, usable, contents.splits[split].shards, source)
 
     blocks = [(split, block) for split, plan in plans.items() for block in range(plan.blocks)]
     progress.listener().phase_started("drawing episodes", sum(counts.values()))
@@ -77,11 +83,12 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
             | "ByBlock" >> beam.GroupByKey()
             | beam.MapTuple(assembly.write)
         )
-    splits = list_splits((key[0], files.read_json(assembly.receipt(key))) for key in blocks)
-    for split, entry in splits.items():
-        entry |= {"tasks": len(plans[split].usable), "left_out": left_out[split]}
+    splits = list_splits((key[0], files.read_record(assembly.receipt(key), Shard)) for key in blocks)
+    tasks = {split: len(plan.usable) for split, plan in plans.items()}
     write_schema(files.join(folder, SCHEMA), assembly.meta_specs())
-    files.write_json(files.join(folder, CONTENTS), {"splits": splits})
+    files.write_json(
+        files.join(folder, CONTENTS), EpisodeContents(splits=splits, tasks=tasks, left_out=left_out)
+    )
 
 
 _Keyed = tuple[tuple[str, int], Any]
@@ -92,16 +99,16 @@ def _sizes(source: str, task: str, shard: Shard) -> dict[str, int]:
     return dict(zip(names, np.bincount(ids).tolist(), strict=True))
 
 
-def _way_labels(options: Episodes, contents: dict[str, Any]) -> list[str]:
+def _way_labels(options: EpisodeOptions, contents: TransformedContents) -> list[str]:
     """The labels that become the way's number. Where none is the task, one named after it is added."""
     if options.ways is None:
         return []
-    named = [name for name, columns in contents["label_columns"].items() if columns == [options.task]]
-    clashes = options.task in contents["forms"] or "/" in options.task
+    named = [name for name, columns in contents.label_columns.items() if columns == [options.task]]
+    clashes = options.task in contents.forms or "/" in options.task
     return named or ["$way" if clashes else options.task]
 
 
-def _usable_tasks(table: TaskTable, options: Episodes, split: str) -> tuple[np.ndarray, dict[str, Any]]:
+def _usable_tasks(table: TaskTable, options: EpisodeOptions, split: str) -> tuple[np.ndarray, LeftOutTasks]:
     needed = options.train_samples + options.val_samples
     usable, small = np.flatnonzero(table.sizes >= needed), np.flatnonzero(table.sizes < needed)
     if len(usable) < (options.ways or 1):
@@ -117,14 +124,14 @@ def _usable_tasks(table: TaskTable, options: Episodes, split: str) -> tuple[np.n
             f"episodes: split {quote(split)} leaves out {len(small):,} of {len(table.sizes):,} tasks, with "
             f"fewer than {needed} rows: {', '.join(map(quote, names[:10]))}{', …' * (len(small) > 10)}."
         )
-    return usable, {"count": len(small), "names": names}
+    return usable, LeftOutTasks(count=len(small), names=names)
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
     """One split's episodes, in blocks that become one shard each."""
 
-    options: Episodes
+    options: EpisodeOptions
     split: str
     count: int
     table: TaskTable
@@ -134,7 +141,7 @@ class Plan:
 
     @property
     def block_size(self) -> int:
-        row_bytes = sum(s["unpacked_bytes"] for s in self.shards) // sum(s["rows"] for s in self.shards)
+        row_bytes = sum(s.unpacked_bytes for s in self.shards) // sum(s.rows for s in self.shards)
         rows = (self.options.ways or 1) * (self.options.train_samples + self.options.val_samples)
         return max(1, min(SHARD_ROWS, SHARD_BYTES // row_bytes) // rows)
 
@@ -166,7 +173,7 @@ class Plan:
 class Assembly:
     """Rows to episodes."""
 
-    options: Episodes
+    options: EpisodeOptions
     specs: dict[str, ExtendedTensorSpec]
     way_labels: list[str]
     folder: str

@@ -1,48 +1,47 @@
-"""What ExampleGen's folder says about its features, for the steps that follow."""
+"""What ExampleGen's folder says of itself, for the steps that follow and for the manifest."""
 
-import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
-from sparsefx.components.io import files
-from sparsefx.components.records.shards import CONTENTS
-from sparsefx.components.steps.catalog import EXAMPLE_GEN, Settings
+from sparsefx.components.records.shards import Contents
+from sparsefx.components.steps.artifacts import EXAMPLES
+from sparsefx.schemas.layouts import Layout
+from sparsefx.schemas.manifest import SplitEntry
+from sparsefx.schemas.record import Json, from_json, record
 
 if TYPE_CHECKING:
-    from sparsefx.components.runtime.runner import Runner
-
-FITTED = "fitted"
-"""In ExampleGen's folder: the `vocabulary`, `embeddings` and `assets` of the output folder."""
-
-_CALLABLE = {"python_callable": True}
+    from sparsefx.schemas.spec import ExtendedTensorSpec
 
 
-def storable_options(options: Any) -> Any:
-    """Options as JSON, with a mark in place of each Python callable."""
-    return json.loads(json.dumps(options, default=lambda _: _CALLABLE))
+@record
+class EncodedContents(Contents):
+    profile: dict[str, dict[str, Json]]
+
+    def split_entries(self) -> dict[str, SplitEntry]:
+        return {
+            name: SplitEntry(
+                rows=split.rows,
+                shards={"raw": split.entries(EXAMPLES.name)},
+                rows_also_in_train=split.rows_also_in_train,
+            )
+            for name, split in self.splits.items()
+        }
 
 
-def callable_marks(features: Mapping[str, Any]) -> list[str]:
-    return [
-        f"features.{name}.{key}"
-        for name, given in features.items()
-        for key in given
-        if given[key] == _CALLABLE
-    ]
+@record
+class RawContents(EncodedContents):
+    layouts: dict[str, Json]
+    options: dict[str, Json]
+    """Each feature's, as far as ExampleGen reads them."""
+    labels: list[str]
+
+    def specs(self) -> dict[str, "ExtendedTensorSpec"]:
+        specs = {name: from_json(Layout, layout).form.spec(name) for name, layout in self.layouts.items()}
+        return keyed(specs, self.labels)
 
 
-def open_examples(folder: str, settings: Settings, runner: "Runner") -> tuple[str, dict[str, Any]]:
-    """ExampleGen's folder and its contents. The Examples of a stock component go through it first."""
-    if not files.exists(files.join(folder, CONTENTS)):
-        from sparsefx.components.config.model import Config
-
-        from . import step as example_gen
-
-        outputs = {name: files.join(runner.scratch, name) for name in EXAMPLE_GEN.outputs}
-        example_gen.run(EXAMPLE_GEN.settings(Config.parse(settings)), {"source": folder}, outputs, runner)
-        folder = outputs["examples"]
-    return folder, files.read_json(files.join(folder, CONTENTS))
-
-
-def spec_key(name: str, labels: Mapping[str, Any] | list[str]) -> str:
-    return f"{'labels' if name in labels else 'features'}/{name}"
+def keyed(
+    specs: Mapping[str, "ExtendedTensorSpec"], labels: Collection[str]
+) -> dict[str, "ExtendedTensorSpec"]:
+    """Specs under the keys that `load_specs` gives them."""
+    return {f"{'labels' if name in labels else 'features'}/{name}": spec for name, spec in specs.items()}

@@ -2,88 +2,91 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import apache_beam as beam
+import numpy as np
 
+from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.staging import load_batch, save_batch
-from sparsefx.components.features import Fitted
-from sparsefx.components.features.statistics import load_tallies, save_tallies
+from sparsefx.components.features.base import AnyFitted
+from sparsefx.components.features.statistics import save_statistics
 from sparsefx.components.io import files
 from sparsefx.components.records.examples import encode_examples
-from sparsefx.components.records.shards import list_splits, shard_path, sidecar_path, write_shard
+from sparsefx.components.records.shards import Shard, list_splits, shard_path, sidecar_path, write_shard
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
+from sparsefx.components.steps.artifacts import COLUMNS, STATISTICS
+from sparsefx.schemas.record import Json, to_json
 
+from .contents import EncodedContents
 from .overlap import CountOverlap, hash_rows
-from .pieces import Piece, row_count
-from .statistics import AddTallies, Tallies
+from .pieces import Piece
+from .statistics import AddStatistics, ByFeature, statistics_at
 from .vocabularies import kept_counts
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    fields: Sequence[Fitted]
+    features: Sequence[AnyFitted]
     labels: Sequence[str]
     kept_columns: Sequence[str]
-    """Input columns that are stored beside the shards, for episodes and means."""
     folder: str
     new_data: bool = False
     """Whether the features were fitted on other data, so that no split is their `train`."""
 
-    def run(self, pieces: list[Piece], runner: Runner) -> dict[str, Any]:
-        """Writes the shards, and returns the `splits` and the `profile` of the folder's contents."""
+    def run(self, pieces: list[Piece], runner: Runner) -> EncodedContents:
         numbers: dict[str, int] = collections.Counter()
         jobs = []
         for piece in pieces:
-            jobs.append((piece["path"], piece["split"], shard_path(piece["split"], numbers[piece["split"]])))
-            numbers[piece["split"]] += 1
+            jobs.append((piece.path, piece.split, shard_path(piece.split, numbers[piece.split])))
+            numbers[piece.split] += 1
         compared = len(numbers) > 1
-        rows, results = sum(piece["rows"] for piece in pieces), files.join(runner.scratch, "encoded")
+        rows, results = sum(piece.rows for piece in pieces), files.join(runner.scratch, "encoded")
         progress.listener().phase_started("encoding", rows)
         with runner.pipeline() as pipeline:
             encoded = runner.each(pipeline, "Encode", jobs, lambda job: self._encode(compared, *job))
             _ = (
                 encoded
-                | beam.MapTuple(lambda split, tallies, _: (split, tallies))
-                | beam.CombinePerKey(AddTallies())
-                | beam.MapTuple(lambda split, tallies: save_tallies(files.join(results, split), tallies))
+                | beam.MapTuple(lambda split, statistics, _: (split, statistics))
+                | beam.CombinePerKey(AddStatistics())
+                | beam.MapTuple(lambda split, total: save_statistics(files.join(results, split), total))
             )
             if compared:
                 hashes = encoded | beam.MapTuple(lambda split, _, hashes: (split, hashes))
                 _ = hashes | CountOverlap(rows, f"{results}.json")
-        shared = files.read_json(f"{results}.json") if compared else {}
-        splits = list_splits((split, files.read_json(f"{path}.json")) for path, split, _ in jobs)
-        for split, count in shared.items():
-            splits[split]["rows_also_in_train"] = count
-        return {
-            "splits": splits,
-            "profile": self._profile({s: load_tallies(files.join(results, s)) for s in splits}),
-        }
+        splits = list_splits((split, files.read_record(f"{path}.json", Shard)) for path, split, _ in jobs)
+        for split, count in files.read_json(f"{results}.json").items() if compared else ():
+            splits[split] = dataclasses.replace(splits[split], rows_also_in_train=count)
+        totals = {split: statistics_at(files.join(results, split), self.features) for split in splits}
+        return EncodedContents(
+            splits=splits, profile={f.name: self._profiles(f, totals) for f in self.features}
+        )
 
-    def _encode(self, compared: bool, piece: str, split: str, path: str) -> tuple[str, Tallies, Any]:
+    def _encode(
+        self, compared: bool, piece: str, split: str, path: str
+    ) -> tuple[str, ByFeature, np.ndarray | None]:
         batch = load_batch(piece)
-        columns, tallies = {}, {}
-        for i, field in enumerate(self.fields):
-            columns[field.name], tally = field.feature.encode(batch, kept_counts(piece, i), field)
-            tallies[field.name] = tally | {"rows": row_count(batch)}
-        if split == "train":
-            save_tallies(sidecar_path(self.folder, "tallies", path), tallies)
+        columns, statistics = {}, {}
+        for i, feature in enumerate(self.features):
+            columns[feature.name], statistics[feature.name] = feature.encode(batch, kept_counts(piece, i))
+        if self._is_train(split):
+            save_statistics(sidecar_path(self.folder, STATISTICS, path), statistics)
         if self.kept_columns:
-            save_batch(sidecar_path(self.folder, "columns", path), {c: batch[c] for c in self.kept_columns})
+            save_batch(sidecar_path(self.folder, COLUMNS, path), {c: batch[c] for c in self.kept_columns})
         files.write_json(f"{piece}.json", write_shard(self.folder, path, encode_examples(columns)))
-        progress.listener().advanced(row_count(batch))
+        progress.listener().advanced(count_rows(batch))
         features = (column for name, column in columns.items() if name not in self.labels)
-        return split, tallies, hash_rows(features) if compared else None
+        return split, statistics, hash_rows(features) if compared else None
 
-    def _profile(self, tallies: dict[str, Tallies]) -> dict[str, dict[str, Any]]:
-        first = next(iter(tallies.values()))
-        first = {name: dict(tally) for name, tally in first.items()} if self.new_data else first
+    def _profiles(self, feature: AnyFitted, totals: Mapping[str, ByFeature]) -> dict[str, Json]:
+        found = {split: total[feature.name] for split, total in totals.items()}
         return {
-            field.name: {
-                split: field.feature.describe(found[field.name], first[field.name], field)
-                for split, found in tallies.items()
-            }
-            for field in self.fields
+            split: to_json(
+                feature.profile(own, own if self.new_data else found["train"], self._is_train(split))
+            )
+            for split, own in found.items()
         }
+
+    def _is_train(self, split: str) -> bool:
+        return split == "train" and not self.new_data

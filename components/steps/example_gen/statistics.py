@@ -1,30 +1,31 @@
-"""Adding up the tallies of shards, on Beam."""
+"""Adding up the statistics of shards, on Beam."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 
 import apache_beam as beam
 
-from sparsefx.components.features.statistics import Tally, add_up
+from sparsefx.components.features.base import AnyFitted
+from sparsefx.components.features.statistics import Statistics, load_statistics
 
-Tallies = dict[str, Tally]
+ByFeature = dict[str, Statistics]
 
 
-class AddTallies(beam.CombineFn):
-    """Takes and gives tallies by feature."""
+def statistics_at(path: str, features: Sequence[AnyFitted]) -> ByFeature:
+    return load_statistics(path, {feature.name: feature.statistics_type for feature in features})
 
-    def create_accumulator(self) -> Tallies:
+
+class AddStatistics(beam.CombineFn):
+    """The empty dict stands for no rows."""
+
+    def create_accumulator(self) -> ByFeature:
         return {}
 
-    def add_input(self, accumulator: Tallies, tallies: Tallies) -> Tallies:
-        return {
-            name: add_up([accumulator.get(name, {}), tally]) for name, tally in tallies.items()
-        } or accumulator
+    def add_input(self, total: ByFeature, more: ByFeature) -> ByFeature:
+        return {name: total[name] + more[name] for name in more} if total and more else total or more
 
-    def merge_accumulators(self, accumulators: Iterable[Tallies]) -> Tallies:
-        merged: Tallies = {}
-        for accumulator in accumulators:
-            merged = self.add_input(merged, accumulator)
-        return merged
+    def merge_accumulators(self, totals: Iterable[ByFeature]) -> ByFeature:
+        return functools.reduce(self.add_input, totals, self.create_accumulator())
 
-    def extract_output(self, accumulator: Tallies) -> Tallies:
-        return accumulator
+    def extract_output(self, total: ByFeature) -> ByFeature:
+        return total

@@ -1,55 +1,106 @@
-"""ExampleGen: files to raw tf.Examples. It surveys all splits, fits on `train`, and encodes."""
+"""ExampleGen scans all splits, fits on `train`, and encodes each piece of the input as one shard."""
 
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import pydantic
 
 from sparsefx.components.config.loading import expand_source
-from sparsefx.components.config.model import Config
-from sparsefx.components.features import Fitted
+from sparsefx.components.config.model import Config, FeatureConfig, InputConfig
+from sparsefx.components.config.stored import storable
+from sparsefx.components.features.context import Context
 from sparsefx.components.io import files
-from sparsefx.components.records.shards import CONTENTS
-from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.catalog import Folders, Settings, stock_input
+from sparsefx.components.records.shards import CONTENTS, read_contents
+from sparsefx.components.steps.artifacts import EXAMPLES, FITTED, STOCK_EXAMPLES, VOCABULARY
+from sparsefx.components.steps.step import Folders, Step
+from sparsefx.schemas.manifest import Checksum, Manifest
+from sparsefx.schemas.record import to_json
 
-from .contents import FITTED, storable_options
-from .encoding import Encoding
-from .pieces import divide, stage
-from .vocabularies import fit_vocabularies
+from .contents import RawContents
+from .input import Input, stock_input
 
-
-def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> Mapping[str, Any]:
-    """Returns the checksums of the files that the data itself names."""
-    config = Config.parse(stock_input(settings["config"], inputs.get("source")))
-    folder = outputs["examples"]
-    fields = [Fitted(name, feature, files.join(folder, FITTED)) for name, feature in config.fields.items()]
-    for field in fields:
-        for key, path in field.options.assets().items():
-            files.write_bytes(field.asset_path(key, path), files.read_bytes(path))
-
-    sources = {
-        split: expand_source(config.sources[split]) for split in sorted(config.sources, key=_train_first)
-    }
-    kept = settings["kept_columns"]
-    pieces = stage(sources, config.read, fields, kept + [config.split_by] * bool(config.split_by), runner)
-    facts = {field.name: [piece["facts"][field.name] for piece in pieces] for field in fields}
-    fields = [field.with_layout(field.feature.settle(facts[field.name], field)) for field in fields]
-    if config.split:
-        pieces = divide(pieces, config, runner)
-
-    vocabularies = fit_vocabularies(pieces, fields, runner)
-    fields = [field.with_layout(field.feature.fit(vocabularies[field.name], field)) for field in fields]
-    contents = Encoding(fields, config.labels, kept, folder).run(pieces, runner) | {
-        "layouts": {field.name: field.layout for field in fields},
-        "options": {field.name: storable_options(field.options.raw_options()) for field in fields},
-        "labels": config.labels,
-    }
-    files.write_json(files.join(folder, CONTENTS), contents)
-
-    files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs["vocabulary"])
-    return {
-        path: entry for found in facts.values() for f in found for path, entry in f.get("read", {}).items()
-    }
+if TYPE_CHECKING:
+    from sparsefx.components.runtime.runner import Runner
 
 
-def _train_first(split: str) -> tuple[bool, str]:
-    return split != "train", split
+class ExampleGen(Step, FeatureConfig, InputConfig):
+    name: ClassVar = "ExampleGen"
+    outputs: ClassVar = (EXAMPLES, VOCABULARY)
+
+    kept_columns: list[str] = pydantic.Field(default_factory=list)
+    """Input columns that are stored beside the shards, for episodes and means."""
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        return cls.raw_part(config, config.group_columns)
+
+    @classmethod
+    def raw_part(cls, config: FeatureConfig, grouped_by: list[str]) -> Self:
+        # Keeping these costs little, and episodes or means by one of them can then be added without a rerun.
+        likely = [feature.column for feature in config.fields.values() if feature.groups_rows]
+        features = {name: feature.raw() for name, feature in config.features.items()}
+        return cls.taking(config, features=features, kept_columns=sorted({*grouped_by, *likely}))
+
+    @property
+    def _columns(self) -> list[str]:
+        columns = [column for feature in self.fields.values() for column in feature.columns()]
+        return columns + self.kept_columns + ([self.split_by] if self.split_by else [])
+
+    @functools.cached_property
+    def _input(self) -> Input:
+        sources = {split: expand_source(patterns) for split, patterns in self.sources.items()}
+        return Input(sources, self.read, self._columns)
+
+    def paths(self) -> list[str]:
+        return self._input.paths() + [path for feature in self.features.values() for path in feature.paths()]
+
+    def check(self) -> None:
+        _ = self._input.parts
+
+    def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> dict[str, Checksum]:
+        from .encoding import Encoding
+        from .pieces import divide, scans_of, stage
+        from .vocabularies import finish_layouts
+
+        folder, features = outputs[EXAMPLES], self.fields
+        contexts = {name: Context(name, files.join(folder, FITTED)) for name in features}
+        for name, feature in features.items():
+            for key, path in feature.assets().items():
+                files.write_bytes(contexts[name].asset_path(key, path), files.read_bytes(path))
+
+        given = (
+            stock_input(inputs[STOCK_EXAMPLES], self._columns) if STOCK_EXAMPLES in inputs else self._input
+        )
+        pieces = stage(given, [(features[name], contexts[name]) for name in features], runner)
+        scans = {name: scans_of(pieces, name, feature) for name, feature in features.items()}
+        inferred = {name: feature.infer(scans[name], contexts[name]) for name, feature in features.items()}
+        if self.split:
+            pieces = divide(pieces, self, runner)
+        layouts = to_json(finish_layouts(inferred, pieces, runner))
+
+        fitted = [feature.fitted(layouts[name], contexts[name]) for name, feature in features.items()]
+        encoded = Encoding(fitted, self.labels, self.kept_columns, folder).run(pieces, runner)
+        options = {name: storable(feature) for name, feature in features.items()}
+        contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=self.labels)
+        files.write_json(files.join(folder, CONTENTS), contents)
+        files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs[VOCABULARY])
+        return {
+            path: own for found in scans.values() for scan in found for path, own in scan.files_read().items()
+        }
+
+    @classmethod
+    def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
+        raw = read_contents(outputs[EXAMPLES], RawContents, "SparseExampleGen")
+        return dataclasses.replace(
+            manifest, splits=raw.split_entries(), layouts=raw.layouts, profile=raw.profile
+        )
+
+
+def open_examples(folder: str, config: FeatureConfig, runner: "Runner") -> tuple[str, RawContents]:
+    """ExampleGen's folder and its contents. The Examples of a stock component go through ExampleGen first."""
+    if not files.exists(files.join(folder, CONTENTS)):
+        outputs = {artifact: files.join(runner.scratch, artifact.name) for artifact in ExampleGen.outputs}
+        ExampleGen.raw_part(config, []).run({STOCK_EXAMPLES: folder}, outputs, runner)
+        folder = outputs[EXAMPLES]
+    return folder, read_contents(folder, RawContents, "SparseExampleGen")

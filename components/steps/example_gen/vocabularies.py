@@ -2,7 +2,7 @@
 
 import functools
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
+from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.staging import load_batch
-from sparsefx.components.features import Fitted
+from sparsefx.components.features.base import Scope, VocabularyFit
 from sparsefx.components.io import files
 from sparsefx.components.io.buffers import binary, boundaries
 from sparsefx.components.runtime import progress
@@ -20,39 +21,51 @@ from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.fitting import DistinctTerms, FitVocabulary, prunes, sorted_terms
 from sparsefx.components.text.options import CountOptions
 from sparsefx.components.text.vocabulary import term_statistics
+from sparsefx.schemas.errors import quote
+from sparsefx.schemas.layouts import Layout
 
 from .pieces import Piece
 
 
 class _Wanted(NamedTuple):
-    """One vocabulary of one feature."""
+    """One vocabulary of one feature, which is known by its position."""
 
-    name: str
-    scope: str
+    feature: int
+    scope: Scope
     options: CountOptions
     where: str
     path: str
 
 
-def fit_vocabularies(
-    pieces: list[Piece], fields: Sequence[Fitted], runner: Runner
-) -> dict[str, dict[str, pa.Array]]:
-    """For each feature, the sorted terms of each vocabulary that it asks for."""
+def finish_layouts(
+    inferred: Mapping[str, Layout | VocabularyFit], pieces: list[Piece], runner: Runner
+) -> dict[str, Layout]:
+    """Every feature's layout, after one pass for all those that asked for vocabularies."""
+    names = list(inferred)
+    fits = {i: fit for i, fit in enumerate(inferred.values()) if isinstance(fit, VocabularyFit)}
     wanted = [
-        _Wanted(field.name, scope, options, field.where, files.join(runner.scratch, "terms", f"{i}-{scope}"))
-        for i, field in enumerate(fields)
-        for scope, options in field.feature.vocabularies().items()
+        _Wanted(
+            i,
+            scope,
+            options,
+            f"feature {quote(names[i])}",
+            files.join(runner.scratch, "terms", f"{i}-{scope}"),
+        )
+        for i, fit in fits.items()
+        for scope, options in fit.vocabularies.items()
     ]
-    counted = [piece for piece in pieces if any(_counted(field, piece["split"]) for field in fields)]
-    if counted:
-        progress.listener().phase_started("counting", sum(piece["rows"] for piece in counted))
+    if counted := [piece for piece in pieces if any(_counts(fit, piece.split) for fit in fits.values())]:
+        progress.listener().phase_started("counting", sum(piece.rows for piece in counted))
         with runner.pipeline() as pipeline:
-            jobs = [(piece["path"], piece["split"]) for piece in counted]
-            _fit(runner.each(pipeline, "Count", jobs, functools.partial(_count, fields)), wanted)
-    found: dict[str, dict[str, pa.Array]] = {field.name: {} for field in fields}
+            jobs = [(piece.path, piece.split) for piece in counted]
+            _fit(runner.each(pipeline, "Count", jobs, functools.partial(_count, fits)), wanted)
+    terms: list[dict[Scope, pa.Array]] = [{} for _ in names]
     for one in wanted:
-        found[one.name][one.scope] = _read_terms(_open(one.path))
-    return found
+        terms[one.feature][one.scope] = _terms_in(_load(one.path))
+    return {
+        name: own.finish(found) if isinstance(own, VocabularyFit) else own
+        for (name, own), found in zip(inferred.items(), terms, strict=True)
+    }
 
 
 def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
@@ -73,26 +86,27 @@ def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
         )
 
 
-def _counted(field: Fitted, split: str) -> bool:
-    return any(scope in ("all", split) for scope in field.feature.vocabularies())
+def _counts(fit: VocabularyFit, split: str) -> bool:
+    return any(scope in ("all", split) for scope in fit.vocabularies)
 
 
-def _count(fields: Sequence[Fitted], job: tuple[str, str]) -> tuple[str, dict[str, TermCounts]]:
+def _count(fits: Mapping[int, VocabularyFit], job: tuple[str, str]) -> tuple[str, dict[int, TermCounts]]:
     path, split = job
-    batch, found = load_batch(path), {}
-    for i, field in enumerate(fields):
-        if _counted(field, split):
-            counts = found[field.name] = field.feature.count(batch, field)
-            matrix = counts.matrix
-            small = matrix.data.astype(np.min_scalar_type(matrix.data.max(initial=0)))
-            _save_terms(counts.terms, f"{path}.counts{i}", (small, matrix.indices, matrix.indptr))
-    progress.listener().advanced(len(next(iter(batch.values()))))
+    batch = load_batch(path)
+    found = {i: fit.count(batch) for i, fit in fits.items() if _counts(fit, split)}
+    for i, counts in found.items():
+        matrix = counts.matrix
+        small = matrix.data.astype(np.min_scalar_type(matrix.data.max(initial=0)))
+        _save_terms(
+            counts.terms, f"{path}.counts{i}", counts=small, indices=matrix.indices, indptr=matrix.indptr
+        )
+    progress.listener().advanced(count_rows(batch))
     return split, found
 
 
 def _select(counted: Any, wanted: Any) -> list[TermCounts]:
     split, found = counted
-    return [found[wanted.name]] if wanted.scope in ("all", split) else []
+    return [found[wanted.feature]] if wanted.scope in ("all", split) else []
 
 
 def _statistics(counted: Any, wanted: Any) -> list[tuple[int, Any]]:
@@ -109,23 +123,23 @@ def kept_counts(piece_path: str, position: int) -> TermCounts | None:
     """What this pass counted in a piece for the feature at `position`, if it did."""
     if not files.exists(path := f"{piece_path}.counts{position}"):
         return None
-    file = _open(path)
-    terms = _read_terms(file)
-    counts, indices, indptr = (np.load(file) for _ in range(3))
-    shape = len(indptr) - 1, len(terms)
-    return TermCounts(terms, scipy.sparse.csr_array((counts.astype(np.int64), indices, indptr), shape=shape))
+    arrays = _load(path)
+    terms, entries = (
+        _terms_in(arrays),
+        (arrays["counts"].astype(np.int64), arrays["indices"], arrays["indptr"]),
+    )
+    return TermCounts(terms, scipy.sparse.csr_array(entries, shape=(len(arrays["indptr"]) - 1, len(terms))))
 
 
-def _save_terms(terms: pa.Array, path: str, more: Any = ()) -> None:
-    file = io.BytesIO()
-    for array in (boundaries(terms), np.frombuffer(terms.buffers()[2] or b"", np.uint8), *more):
-        np.save(file, array, allow_pickle=False)
+def _save_terms(terms: pa.Array, path: str, **more: Any) -> None:
+    text = np.frombuffer(terms.buffers()[2] or b"", np.uint8)
+    np.savez(file := io.BytesIO(), offsets=boundaries(terms), text=text, **more)
     files.write_bytes(path, file.getbuffer())
 
 
-def _open(path: str) -> io.BytesIO:
-    return io.BytesIO(files.read_bytes(path))
+def _load(path: str) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(files.read_bytes(path)), allow_pickle=False))
 
 
-def _read_terms(file: Any) -> pa.LargeStringArray:
-    return binary(np.load(file), np.load(file)).view(pa.large_string())
+def _terms_in(arrays: Mapping[str, np.ndarray]) -> pa.LargeStringArray:
+    return binary(arrays["offsets"], arrays["text"]).view(pa.large_string())

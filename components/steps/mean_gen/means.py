@@ -1,4 +1,4 @@
-"""MeanGen: weighted means of transformed features over `train`, by group.
+"""From transformed rows to their means by group.
 
 Each shard is reduced to one mean and one weight a group by a matrix product, and `EncodedMean` joins those.
 """
@@ -17,34 +17,34 @@ from sparsefx.components import aggregation
 from sparsefx.components.aggregation.binding import Traffic
 from sparsefx.components.beam.encoded_mean import EncodedMean, Partial
 from sparsefx.components.columns.cells import as_numbers
-from sparsefx.components.config.sections import Means
+from sparsefx.components.config.sections import MeanOptions
 from sparsefx.components.datasets.entries import Entries
 from sparsefx.components.io import files
 from sparsefx.components.records.means import GROUPS, sort_groups, write_matrix
-from sparsefx.components.records.shards import CONTENTS, Shard, read_shard
+from sparsefx.components.records.shards import CONTENTS, SCHEMA, Shard, read_shard
 from sparsefx.components.records.specs import read_schema
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.catalog import SCHEMA, Folders, Settings
-from sparsefx.components.steps.transform.contents import group_rows, kept_column, transformed_contents
+from sparsefx.components.steps.groups import group_rows, kept_column
+from sparsefx.components.steps.transform.contents import transformed_contents
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.schemas.manifest import MeansEntry
 from sparsefx.schemas.parsing import parse_examples
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
 
-def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> None:
-    options, source = Means.parse(settings), inputs["transformed_examples"]
-    train = transformed_contents(source)["splits"]["train"]
-    averaging = Averaging(options, _specs(options, source), source, outputs["means"])
+def write_means(options: MeanOptions, source: str, folder: str, runner: Runner) -> None:
+    train = transformed_contents(source).splits["train"]
+    averaging = Averaging(options, _specs(options, source), source, folder)
     flat = {
         name: ExtendedTensorSpec([math.prod(spec.shape)], tf.float64, is_sparse=spec.is_sparse)
         for name, spec in averaging.specs.items()
     }
     mean = _GroupMean(flat, dict.fromkeys(flat, _encoder(options)), measured=True)
-    progress.listener().phase_started("averaging", train["rows"])
+    progress.listener().phase_started("averaging", train.rows)
     with runner.pipeline() as pipeline:
         _ = (
-            runner.each(pipeline, "ReduceShards", train["shards"], averaging.reduce)
+            runner.each(pipeline, "ReduceShards", train.shards, averaging.reduce)
             | "ByGroup" >> beam.FlatMap(lambda groups: groups).with_output_types(tuple[str, Any])
             | beam.CombinePerKey(mean)
             | beam.Map(lambda group: (0, group)).with_output_types(tuple[int, Any])
@@ -53,7 +53,7 @@ def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -
         )
 
 
-def _specs(options: Means, source: str) -> dict[str, ExtendedTensorSpec]:
+def _specs(options: MeanOptions, source: str) -> dict[str, ExtendedTensorSpec]:
     stored = dict(read_schema(files.join(source, SCHEMA)).items())
     known = [key.removeprefix("features/") for key in stored if key.startswith("features/")]
     for name in options.features:
@@ -70,7 +70,7 @@ def _specs(options: Means, source: str) -> dict[str, ExtendedTensorSpec]:
     return {name: stored[f"features/{name}"] for name in options.features}
 
 
-def _encoder(options: Means) -> Any:
+def _encoder(options: MeanOptions) -> Any:
     if isinstance(options.encoder, str):
         return aggregation.identity()
     ((name, size),) = options.encoder.model_dump(exclude_none=True).items()
@@ -85,14 +85,14 @@ class _GroupMean(EncodedMean):
 
 @dataclasses.dataclass(frozen=True)
 class Averaging:
-    options: Means
+    options: MeanOptions
     specs: dict[str, ExtendedTensorSpec]
     source: str
     folder: str
 
     def reduce(self, shard: Shard) -> list[tuple[str, Any]]:
         """For each group in a shard, its mean of each flattened feature there, and its weight."""
-        if not shard["rows"]:
+        if not shard.rows:
             return []
         (names, ids), weights = group_rows(self.source, shard, self.options.by), self._weights(shard)
         totals = np.bincount(ids, weights)
@@ -100,7 +100,7 @@ class Averaging:
         averager = scipy.sparse.csr_array((shares, (ids, np.arange(len(ids)))), (len(names), len(ids)))
         parsed = parse_examples(read_shard(self.source, shard), self.specs)
         means = {name: _group_means(averager, parsed[name]) for name in self.specs}
-        progress.listener().advanced(shard["rows"])
+        progress.listener().advanced(shard.rows)
         return [
             (group, ({name: rows[i] for name, rows in means.items()}, totals[i]))
             for i, group in enumerate(names)
@@ -108,7 +108,7 @@ class Averaging:
 
     def _weights(self, shard: Shard) -> np.ndarray:
         if self.options.weight is None:
-            return np.ones(shard["rows"])
+            return np.ones(shard.rows)
         column, fix = (
             kept_column(self.source, shard, self.options.weight),
             "Give each row one weight, of 0 or more.",
@@ -116,16 +116,17 @@ class Averaging:
         weights = as_numbers(column, lenient=False, fix=fix).astype(np.float64).reshape(len(column), -1)
         if weights.shape[1] != 1:
             column.fail(0, "holds several numbers a row, and is the weight of `means`.", fix)
-        for row in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+        if (wrong := ~np.isfinite(weights) | (weights < 0)).any():
+            row = int(wrong.argmax())
             column.fail(row, f"holds {weights[row, 0]:g}, and is the weight of `means`.", fix)
         return weights[:, 0]
 
     def write(self, found: Iterable[tuple[str, Any]]) -> None:
         by_name = dict(found)
         groups = sort_groups(by_name)
-        for group in (group for group in groups if by_name[str(group)] is None):
+        if weightless := [group for group in groups if by_name[str(group)] is None]:
             raise SparsefxValueError(
-                f"means: the weights of the group {quote(group)} sum to 0, so it has no mean.\n"
+                f"means: the weights of the group {quote(weightless[0])} sum to 0, so it has no mean.\n"
                 f"  Give one of its rows a positive {quote(self.options.weight)}, or remove them."
             )
         means, measurements = zip(*(by_name[str(group)] for group in groups), strict=True)
@@ -136,7 +137,8 @@ class Averaging:
         traffic = {key: sum(measured[key] for measured in measurements) for key in vars(Traffic())}
         files.write_json(files.join(self.folder, GROUPS), groups)
         files.write_json(
-            files.join(self.folder, CONTENTS), {"features": list(self.specs), "groups": len(groups)} | traffic
+            files.join(self.folder, CONTENTS),
+            MeansEntry(features=list(self.specs), groups=len(groups), **traffic),
         )
 
 

@@ -1,9 +1,10 @@
 """Transform's analysis: from raw examples to the folder that `tft.TFTransformOutput` opens.
 
-The built-in statistics come from one analyzer that adds up the tallies of `train`'s shards. Only the
-analyzers of a user's function need the rows themselves.
+The features' constants come from one analyzer that adds up the statistics of `train`'s shards. The rows
+themselves are read only for a user's function, or for a kind that says it needs them.
 """
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,19 +12,22 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from sparsefx.components.config.model import check_name
-from sparsefx.components.features import Fitted
-from sparsefx.components.features.statistics import load_tallies
+from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import Shard, read_shard, sidecar_path
 from sparsefx.components.runtime import private_apis
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.runtime.user_code import explain
-from sparsefx.components.steps.example_gen.statistics import AddTallies, Tallies
+from sparsefx.components.steps.artifacts import STATISTICS
+from sparsefx.components.steps.example_gen.statistics import AddStatistics, ByFeature, statistics_at
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, quote
+from sparsefx.schemas.spec import ExtendedTensorSpec
+from sparsefx.schemas.tfmd import to_schema
 
 with keeping_keras():
     import tensorflow_transform as tft
@@ -38,92 +42,109 @@ _ANALYZED_ROWS = 8192
 private_apis.trace_one_at_a_time()
 
 
-def analyze(
-    fields: Sequence[Fitted],
-    labels: Sequence[str],
-    function: Callable[..., Any] | None,
-    examples: tuple[str, list[Shard]],
-    schema: Any,
-    folder: str,
-    runner: Runner,
-) -> None:
-    """Writes `transform_fn/` and `transformed_metadata/` into `folder`."""
-    source, shards = examples
-    tallies = [sidecar_path(source, "tallies", shard["path"]) for shard in shards]
-    built_in = tf.autograph.experimental.do_not_convert(functools.partial(_built_in, fields, tallies))
-    checked = tf.autograph.experimental.do_not_convert(functools.partial(_checked, labels))
-    preprocessing_fn = (
-        functools.partial(_with_function, built_in, function, checked, labels) if function else built_in
-    )
-    config = TFExampleBeamRecord(physical_format="tfrecord", schema=schema).TensorAdapterConfig()
-    decode = functools.partial(_decode, source, schema.SerializeToString())
-    with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
-        read = shards if function else [{**shards[0], "rows": 1}]
-        batches = runner.each(pipeline, "Decode", read, decode) | beam.FlatMap(_in_batches)
-        saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
-        # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
-        _ = saved | beam.Map(files.link_tree, files.join(folder, "transform_fn"))
-        _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)
+@dataclasses.dataclass(frozen=True)
+class Analysis:
+    fields: Sequence[AnyFitted]
+    labels: Sequence[str]
+    source: str
+    train: list[Shard]
+
+    def run(
+        self,
+        function: Callable[..., Any] | None,
+        specs: Mapping[str, ExtendedTensorSpec],
+        folder: str,
+        runner: Runner,
+    ) -> None:
+        """Writes `transform_fn/` and `transformed_metadata/` into `folder`."""
+        paths = [sidecar_path(self.source, STATISTICS, shard.path) for shard in self.train]
+        if not files.exists(paths[0]):
+            raise SparsefxValueError(
+                f"{self.source} was made by another release of sparsefx.\n  Run SparseExampleGen again."
+            )
+        as_written = tf.autograph.experimental.do_not_convert
+        preprocessing_fn = built_in = as_written(functools.partial(_built_in, self.fields, paths))
+        if function:
+            checked = as_written(functools.partial(_checked, self.labels))
+            preprocessing_fn = functools.partial(_with_function, built_in, function, checked, self.labels)
+        # tf.Transform wants a row even where no analyzer reads any.
+        needs_rows = function or any(field.transform().needs_rows for field in self.fields)
+        shards = self.train if needs_rows else [dataclasses.replace(self.train[0], rows=1)]
+        schema = to_schema(specs)
+        config = TFExampleBeamRecord(physical_format="tfrecord", schema=schema).TensorAdapterConfig()
+        decode = functools.partial(_decode, self.source, schema.SerializeToString())
+        with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
+            batches = runner.each(pipeline, "Decode", shards, decode) | beam.FlatMap(_in_batches)
+            saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
+            # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
+            _ = saved | beam.Map(files.link_tree, files.join(folder, "transform_fn"))
+            _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)
 
 
-def _decode(folder: str, schema: bytes, shard: Shard) -> Any:
+def _decode(folder: str, schema: bytes, shard: Shard) -> pa.RecordBatch:
     return ExamplesToRecordBatchDecoder(schema).DecodeBatch(read_shard(folder, shard))
 
 
-def _in_batches(batch: Any) -> Iterator[Any]:
+def _in_batches(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     for start in range(0, batch.num_rows, _ANALYZED_ROWS):
         yield batch.take(np.arange(start, min(start + _ANALYZED_ROWS, batch.num_rows)))
 
 
-def _built_in(fields: Sequence[Fitted], tallies: list[str], raw: Mapping[str, Any]) -> dict[str, Any]:
+def _built_in(fields: Sequence[AnyFitted], paths: list[str], raw: Tensors) -> dict[str, Tensor]:
     outputs = {}
-    for field, statistics in zip(fields, _statistics(fields, tallies, raw), strict=True):
-        tensor = raw[field.name]
-        if field.layout["sparse"]:
+    for field, constants in zip(fields, _constants(fields, paths, raw), strict=True):
+        tensor, transform, analyzers = raw[field.name], field.transform(), private_apis.count_analyzers()
+        if field.layout.sparse:
             # In some traces the input has no static width.
             tensor = tf.SparseTensor(
-                tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout["shape"]]
+                tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout.shape]
             )
-        outputs[field.name] = _annotated(field.feature.transform(tensor, statistics, field))
+        outputs[field.name] = _annotated(transform.apply(tensor, constants))
+        if private_apis.count_analyzers() > analyzers and not transform.needs_rows:
+            raise RuntimeError(
+                f"the kind {field.feature.kind} calls an analyzer, so it must set `needs_rows`"
+            )
     return outputs
 
 
-def _statistics(fields: Sequence[Fitted], tallies: list[str], raw: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Each feature's constants, as slices of one vector: every output of an analyzer costs Beam stages."""
-    shapes = [field.feature.statistic_shapes(field) for field in fields]
+def _constants(fields: Sequence[AnyFitted], paths: list[str], raw: Tensors) -> list[Tensors]:
+    """Each feature's, as slices of one vector: every output of an analyzer costs Beam stages."""
+    shapes = [field.transform().shapes for field in fields]
     sizes = [math.prod(shape) for wanted in shapes for shape in wanted.values()]
     if not sizes:
-        return shapes
+        return [{} for _ in fields]
     first = raw[fields[0].name]
-    rows = tf.zeros([first.dense_shape[0] if fields[0].layout["sparse"] else tf.shape(first)[0]], tf.int64)
+    rows = tf.zeros([first.dense_shape[0] if fields[0].layout.sparse else tf.shape(first)[0]], tf.int64)
+    analyzer = _FromStatistics([field for field, wanted in zip(fields, shapes, strict=True) if wanted], paths)
     (vector,) = tft.experimental.ptransform_analyzer(
-        [rows], _FromTallies(fields, tallies), [tf.float64], [[sum(sizes)]], name="statistics"
+        [rows], analyzer, [tf.float64], [[sum(sizes)]], name="statistics"
     )
     parts = iter(tf.split(vector, sizes))
     return [{key: tf.reshape(next(parts), shape) for key, shape in wanted.items()} for wanted in shapes]
 
 
-class _FromTallies(beam.PTransform):
-    def __init__(self, fields: Sequence[Fitted], paths: list[str]) -> None:
+class _FromStatistics(beam.PTransform):
+    def __init__(self, fields: Sequence[AnyFitted], paths: list[str]) -> None:
         super().__init__()
         self._fields, self._paths = fields, paths
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        fields = self._fields  # In lambdas, since Beam cannot read the type hints of a generic class.
         return (
             rows.pipeline
             | beam.Create(self._paths, reshuffle=len(self._paths) > 1000)
-            | beam.Map(load_tallies)
-            | beam.CombineGlobally(AddTallies()).without_defaults()
-            | beam.Map(_to_vector, self._fields)
+            | beam.Map(lambda path: statistics_at(path, fields))
+            | beam.CombineGlobally(AddStatistics()).without_defaults()
+            | beam.Map(lambda train: _to_vector(train, fields))
         )
 
 
-def _to_vector(train: Tallies, fields: Sequence[Fitted]) -> np.ndarray:
+def _to_vector(train: ByFeature, fields: Sequence[AnyFitted]) -> np.ndarray:
     parts = []
     for field in fields:
-        if shapes := field.feature.statistic_shapes(field):
-            statistics = field.feature.statistics(train[field.name], field)
-            parts += [np.ravel(statistics[key]) for key in shapes]
+        transform = field.transform()
+        constants = transform.constants(train[field.name])
+        parts += [np.ravel(constants[key]) for key in transform.shapes]
     return np.concatenate(parts, dtype=np.float64)
 
 

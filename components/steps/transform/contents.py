@@ -1,46 +1,31 @@
-"""The input columns that ExampleGen keeps beside each shard, by which later steps group its rows."""
+"""What Transform's folder of examples says of itself, for the steps that follow and for the manifest."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Mapping
 
-import numpy as np
-
-from sparsefx.components.columns.column import Column
-from sparsefx.components.columns.staging import load_batch
-from sparsefx.components.features.category import is_listed, spell
-from sparsefx.components.io import files
-from sparsefx.components.records.shards import CONTENTS, Shard, sidecar_path
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.components.records.shards import Contents, Split, read_contents
+from sparsefx.components.steps.artifacts import TRANSFORMED_EXAMPLES
+from sparsefx.schemas.layouts import Form
+from sparsefx.schemas.manifest import ServingEntry, SplitEntry
+from sparsefx.schemas.record import record
 
 
-def transformed_contents(folder: str) -> dict[str, Any]:
-    contents = files.read_json(path) if files.exists(path := files.join(folder, CONTENTS)) else {}
-    if "forms" not in contents:
-        raise SparsefxValueError(
-            f"{folder} does not hold SparseTransform's examples.\n  Pass its `transformed_examples`."
-        )
-    return contents
+@record
+class TransformedContents(Contents):
+    forms: dict[str, Form]
+    label_columns: dict[str, list[str]]
+    """For each label, the input columns that it was made from."""
+    serving: ServingEntry | None
 
 
-def kept_column(folder: str, shard: Shard, name: str) -> Column:
-    path = sidecar_path(folder, "columns", shard["path"])
-    batch = load_batch(path) if files.exists(path) else {}
-    if name not in batch:
-        raise SparsefxValueError(
-            f"The column {quote(name)} was not kept with the examples.\n"
-            "  Give every component the same config."
-        )
-    return batch[name]
+def transformed_contents(folder: str) -> TransformedContents:
+    return read_contents(folder, TransformedContents, "SparseTransform")
 
 
-def group_rows(folder: str, shard: Shard, name: str) -> tuple[list[str], np.ndarray]:
-    """The distinct values of a column in one shard, and each row's position among them."""
-    column = kept_column(folder, shard, name)
-    if is_listed(column) or column.is_sparse:
-        column.fail(
-            0, "holds several values a row, and rows are grouped by it.", "Name a column of single values."
-        )
-    coded = spell(column).dictionary_encode()
-    ids = coded.indices.fill_null(-1).to_numpy()
-    for row in np.flatnonzero(ids < 0)[:1]:
-        column.fail(row, "is empty, and rows are grouped by it.", "Give the row a value, or remove it.")
-    return coded.dictionary.to_pylist(), ids
+def with_transformed(raw: Mapping[str, SplitEntry], splits: Mapping[str, Split]) -> dict[str, SplitEntry]:
+    added = {
+        name: {"transformed": split.entries(TRANSFORMED_EXAMPLES.name)} for name, split in splits.items()
+    }
+    return {
+        name: dataclasses.replace(entry, shards=entry.shards | added[name]) for name, entry in raw.items()
+    }

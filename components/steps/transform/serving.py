@@ -1,53 +1,54 @@
 """`serving/`: a SavedModel of stock ops from raw columns to the final features."""
 
+import dataclasses
 import keyword
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.components.features import Fitted
-from sparsefx.components.features.base import Layout
+from sparsefx.components.features.base import Serving
 from sparsefx.components.features.dense import ABSENT
-from sparsefx.components.steps.spec_gen import spec_of
 from sparsefx.schemas.errors import quote, warn
+from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.list_names import sparse_list_names
+from sparsefx.schemas.manifest import ServingEntry, ServingInput
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
 from .graph import Graph
 
 
-def serving_inputs(fields: Sequence[Fitted]) -> dict[str, Layout] | None:
+def describe_inputs(features: Mapping[str, Serving]) -> ServingEntry | None:
     """The form of each input column; or None, with a warning, where no graph repeats the features."""
-    inputs: dict[str, Layout] = {}
-    for field in fields:
-        problem = field.feature.why_not_served()
-        fix = "Set `serve_from: counts` on it to serve from counts that you make."
-        for column, form in field.feature.serving_inputs(field).items():
-            other = inputs.setdefault(column, form)
-            if {form["dtype"], other["dtype"]} == {"int64", "float32"} and form["shape"] == other["shape"]:
-                inputs[column] = form | {"dtype": "int64"}
+    forms: dict[str, Form] = {}
+    for name, feature in features.items():
+        problem, fix = feature.obstacle, "Set `serve_from: counts` on it to serve from counts that you make."
+        for column, form in feature.inputs.items():
+            other = forms.setdefault(column, form)
+            if {form.dtype, other.dtype} == {"int64", "float32"} and form.shape == other.shape:
+                forms[column] = dataclasses.replace(form, dtype="int64")
             elif form != other:
                 problem = f"another feature reads the column {quote(column)} in another form"
                 fix = "Give one of the two a copy of the column."
         if problem:
-            cause = f"a graph cannot repeat {field.where} exactly, since {problem}"
+            cause = f"a graph cannot repeat feature {quote(name)} exactly, since {problem}"
             warn(f"serving/ is not written: {cause}. {fix}")
             return None
     taken: set[str] = set()
     # A column that can keep its name gets the first claim to it.
-    for column in sorted(inputs, key=lambda column: not column.isidentifier()):
-        inputs[column] = inputs[column] | {"arguments": _arguments(column, inputs[column], taken)}
-    return inputs
+    arguments = {c: _arguments(c, forms[c], taken) for c in sorted(forms, key=lambda c: not c.isidentifier())}
+    return ServingEntry(
+        inputs={c: ServingInput(**vars(form), arguments=arguments[c]) for c, form in forms.items()}
+    )
 
 
-def _arguments(column: str, form: Layout, taken: set[str]) -> list[str]:
+def _arguments(column: str, form: Form, taken: set[str]) -> list[str]:
     """A column's names in `serving_default`, which takes ASCII identifiers that differ in more than case."""
     name = re.sub(r"\W", "_", column, flags=re.ASCII)
     name = name if name[:1].isalpha() and not keyword.iskeyword(name) and name != "self" else f"column_{name}"
-    suffixes = ["_indices", "_values"] if form["sparse"] else [""]
+    suffixes = ["_indices", "_values"] if form.sparse else [""]
     while taken & {f"{name}{suffix}".lower() for suffix in suffixes}:
         name += "_"
     taken |= {f"{name}{suffix}".lower() for suffix in suffixes}
@@ -56,22 +57,22 @@ def _arguments(column: str, form: Layout, taken: set[str]) -> list[str]:
 
 def export(
     graph: Graph,
-    fields: Sequence[Fitted],
-    inputs: Mapping[str, Layout],
+    features: Mapping[str, Serving],
+    entry: ServingEntry,
     outputs: Mapping[str, ExtendedTensorSpec],
     folder: str,
 ) -> None:
-    specs = {column: spec_of(column, form) for column, form in inputs.items()}
+    specs = {column: form.spec(column) for column, form in entry.inputs.items()}
 
     @tf.function(
         input_signature=[{column: _batched(spec) for column, spec in specs.items()}], autograph=False
     )
     def transform(columns: dict[str, Any]) -> dict[str, Any]:
         given = {c: _canonical(t, specs[c]) if specs[c].is_sparse else t for c, t in columns.items()}
-        features = graph({field.name: field.feature.serve(given, field) for field in fields})
-        return {name: _finished(features[name], spec) for name, spec in outputs.items()}
+        final = graph({name: feature.encode(given) for name, feature in features.items()})
+        return {name: _finished(final[name], spec) for name, spec in outputs.items()}
 
-    plain = {column: _plain(specs[column], form["arguments"]) for column, form in inputs.items()}
+    plain = {column: _plain(specs[column], form.arguments) for column, form in entry.inputs.items()}
 
     @tf.function(input_signature=[plain], autograph=False)
     def from_tensors(given: dict[str, list[tf.Tensor]]) -> dict[str, tf.Tensor]:
@@ -79,7 +80,7 @@ def export(
             transform({c: _unpadded(s, *given[c]) if s.is_sparse else given[c][0] for c, s in specs.items()})
         )
 
-    required = {c for f in fields if not f.feature.may_be_absent() for c in f.feature.serving_inputs(f)}
+    required = {column for feature in features.values() if not feature.optional for column in feature.inputs}
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -1,115 +1,143 @@
-"""Transform: analyzes `train` with tf.Transform, applies the graph to every split, and exports serving/."""
+"""Transform analyzes `train` with tf.Transform, applies the graph to every split, and exports serving/."""
 
 import concurrent.futures
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, ClassVar
 
-from google.protobuf import text_format
-from tensorflow_metadata.proto.v0 import schema_pb2
-
-from sparsefx.components.config.model import Config
-from sparsefx.components.features import Fitted
+from sparsefx.components.config.model import FeatureConfig, FunctionConfig
+from sparsefx.components.config.stored import storable
+from sparsefx.components.features.base import AnyFitted
+from sparsefx.components.features.context import Context
+from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
-from sparsefx.components.records.shards import CONTENTS
-from sparsefx.components.records.specs import write_schema
+from sparsefx.components.records.shards import CONTENTS, SCHEMA
 from sparsefx.components.runtime import progress, user_code
 from sparsefx.components.runtime.isolation import loadable
-from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.catalog import SCHEMA, Folders, Settings
-from sparsefx.components.steps.example_gen.contents import FITTED, open_examples, spec_key, storable_options
-from sparsefx.components.steps.spec_gen import derive_specs
+from sparsefx.components.steps.artifacts import (
+    COLUMNS,
+    EXAMPLES,
+    FITTED,
+    RAW_SCHEMA,
+    TRANSFORM_GRAPH,
+    TRANSFORMED_EXAMPLES,
+)
+from sparsefx.components.steps.example_gen.contents import RawContents, keyed
+from sparsefx.components.steps.example_gen.step import open_examples
+from sparsefx.components.steps.step import Folders, Step
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.list_names import feature_of_values
-from sparsefx.schemas.spec import ExtendedTensorSpec
-from sparsefx.schemas.tfmd import to_schema
+from sparsefx.schemas.layouts import Form
+from sparsefx.schemas.manifest import Checksum, Manifest, TensorEntry
+from sparsefx.schemas.record import from_json
 
-from . import serving
-from .analysis import analyze
-from .graph import Application, Graph
+from .contents import TransformedContents, transformed_contents, with_transformed
 
-
-def run(settings: Settings, inputs: Folders, outputs: Folders, runner: Runner) -> Mapping[str, Any]:
-    """Returns the checksums of the local modules that the user's function came to import."""
-    with loadable(outputs["transform_graph"]) as graph_folder, loadable(runner.scratch) as scratch:
-        runner = dataclasses.replace(runner, scratch=scratch)
-        return _run(settings, inputs, graph_folder, outputs["transformed_examples"], runner)
+if TYPE_CHECKING:
+    from sparsefx.components.runtime.runner import Runner
 
 
-def _run(
-    settings: Settings, inputs: Folders, graph_folder: str, folder: str, runner: Runner
-) -> Mapping[str, Any]:
-    config = Config.parse(settings)
-    source, raw = open_examples(inputs["examples"], settings, runner)
-    fields = _fitted_fields(config, source, raw)
-    schema = to_schema(derive_specs(raw["layouts"], config.labels))
-    train = raw["splits"]["train"]["shards"]
+class Transform(Step, FunctionConfig, FeatureConfig):
+    name: ClassVar = "Transform"
+    inputs: ClassVar = (EXAMPLES, RAW_SCHEMA)
+    outputs: ClassVar = (TRANSFORM_GRAPH, TRANSFORMED_EXAMPLES)
 
-    progress.listener().phase_started("analyzing", None)
-    with user_code.loaded(config.preprocessing_fn) as (function, imported):
-        analyze(fields, config.labels, function, (source, train), schema, graph_folder, runner)
-    application = Application(Graph(graph_folder), fields, source)
-    found = application.output_specs(train[0])
-    order = [*(name for name in config.features if name in found), *sorted(found), *config.labels]
-    specs = {name: found[name] for name in sorted(found, key=lambda n: (n in config.labels, order.index(n)))}
-    keyed = {spec_key(name, config.labels): spec for name, spec in specs.items()}
-    _write_metadata(graph_folder, schema, keyed)
-
-    features = [field for field in fields if field.name not in config.labels]
-    columns = serving.serving_inputs(features)
-    with concurrent.futures.ThreadPoolExecutor(1) as beside:
-        served = {name: spec for name, spec in specs.items() if name not in config.labels}
-        export = columns and beside.submit(
-            serving.export, application.graph, features, columns, served, files.join(graph_folder, "serving")
+    def paths(self) -> list[str]:
+        features, function = self.features.values(), self.preprocessing_fn
+        paths = [
+            path for feature in features for path in feature.paths() if path not in feature.raw().paths()
+        ]
+        return paths + (
+            user_code.local_files(function.rpartition(":")[0]) if isinstance(function, str) else []
         )
-        splits = application.run(raw["splits"], specs, folder, runner)
-        if export:
-            export.result()
 
-    write_schema(files.join(folder, SCHEMA), keyed)
-    # A stock Trainer is given the TransformGraph and no artifact of ours, so this holds all that it needs.
-    files.link_tree(files.join(source, FITTED, "vocabulary"), files.join(graph_folder, "vocabulary"))
-    files.link_tree(files.join(source, "columns"), files.join(folder, "columns"))
-    contents = {
-        "splits": splits,
-        "forms": {name: form_of(spec) for name, spec in specs.items()},
-        "label_columns": {name: config.fields[name].columns() for name in config.labels},
-        "serving": columns and {"inputs": columns},
-    }
-    files.write_json(files.join(folder, CONTENTS), contents)
-    return {path: describe_file(path) for path in imported}
+    def check(self) -> None:
+        if isinstance(self.preprocessing_fn, str):
+            user_code.check_defined(self.preprocessing_fn)
 
+    def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> dict[str, Checksum]:
+        with loadable(outputs[TRANSFORM_GRAPH]) as graph_folder, loadable(runner.scratch) as scratch:
+            runner = dataclasses.replace(runner, scratch=scratch)
+            imported = self._run(inputs[EXAMPLES], graph_folder, outputs[TRANSFORMED_EXAMPLES], runner)
+        return {path: describe_file(path) for path in imported}
 
-def form_of(spec: ExtendedTensorSpec) -> dict[str, Any]:
-    return {"shape": spec.shape.as_list(), "dtype": spec.dtype.name, "sparse": spec.is_sparse}
+    def _run(self, examples: str, graph_folder: str, folder: str, runner: "Runner") -> list[str]:
+        """Returns the local modules that the user's function came to import."""
+        from sparsefx.components.records.specs import write_schema
 
+        from . import serving
+        from .analysis import Analysis
+        from .application import Application
+        from .graph import Graph
+        from .metadata import write_metadata
 
-def _fitted_fields(config: Config, source: str, raw: Mapping[str, Any]) -> list[Fitted]:
-    options = {name: storable_options(feature.raw_options()) for name, feature in config.fields.items()}
-    for name in [*options, *raw["options"]]:
-        if options.get(name) != raw["options"].get(name) or (name in config.labels) != (
-            name in raw["labels"]
-        ):
-            raise SparsefxValueError(
-                f"feature {quote(name)}: the examples in {source} were made with other options.\n"
-                "  Give every component the same config."
+        source, raw = open_examples(examples, self, runner)
+        fields, labels, train = self._fitted(source, raw), self.labels, raw.splits["train"].shards
+        progress.listener().phase_started("analyzing", None)
+        with user_code.loaded(self.preprocessing_fn) as (function, imported):
+            Analysis(fields, labels, source, train).run(function, raw.specs(), graph_folder, runner)
+        application = Application(Graph(graph_folder), fields, source)
+        found = application.output_specs(train[0])
+        names = [name for name in dict.fromkeys([*self.features, *sorted(found)]) if name in found]
+        specs = {name: found[name] for name in sorted(names, key=lambda name: name in labels)}
+        write_metadata(graph_folder, raw.specs(), keyed(specs, labels))
+
+        features = {field.name: field.serving() for field in fields if field.name not in labels}
+        entry = serving.describe_inputs(features)
+        with concurrent.futures.ThreadPoolExecutor(1) as beside:
+            served, path = (
+                {name: specs[name] for name in names if name not in labels},
+                files.join(graph_folder, "serving"),
             )
-    folder = files.join(source, FITTED)
-    fields = [Fitted(name, feature, folder, raw["layouts"][name]) for name, feature in config.fields.items()]
-    for field in fields:
-        field.feature.review(list(raw["profile"][field.name].values()), field)
-    return fields
+            export = entry and beside.submit(serving.export, application.graph, features, entry, served, path)
+            splits = application.run(raw.splits, specs, folder, runner)
+            if export:
+                export.result()
 
+        write_schema(files.join(folder, SCHEMA), keyed(specs, labels))
+        # A stock Trainer gets the TransformGraph and no artifact of ours, so this holds all that it needs.
+        files.link_tree(files.join(source, FITTED, "vocabulary"), files.join(graph_folder, "vocabulary"))
+        files.link_tree(files.join(source, COLUMNS), files.join(folder, COLUMNS))
+        contents = TransformedContents(
+            splits=splits,
+            forms={name: Form.of(spec) for name, spec in specs.items()},
+            label_columns={name: self.fields[name].columns() for name in labels},
+            serving=entry,
+        )
+        files.write_json(files.join(folder, CONTENTS), contents)
+        return imported
 
-def _write_metadata(folder: str, raw: schema_pb2.Schema, specs: Mapping[str, ExtendedTensorSpec]) -> None:
-    """Both schemas of a TransformGraph. Ours has every sparse width; tf.Transform's has the id ranges."""
-    files.write_bytes(files.join(folder, "metadata", SCHEMA), text_format.MessageToString(raw).encode())
-    path = files.join(folder, "transformed_metadata", SCHEMA)
-    inferred = text_format.Parse(files.read_bytes(path), schema_pb2.Schema())
-    domains = {f.name: f.int_domain for f in inferred.feature if f.int_domain.is_categorical}
-    schema = to_schema(specs)
-    for feature in schema.feature:
-        if (name := feature_of_values(feature.name)) in domains:
-            feature.int_domain.CopyFrom(domains[name])
-    files.write_bytes(path, text_format.MessageToString(schema).encode())
+    def _fitted(self, source: str, raw: RawContents) -> list[AnyFitted]:
+        features = self.fields
+        options = {name: storable(feature.raw()) for name, feature in features.items()}
+        for name in [*options, *raw.options]:
+            if (options.get(name), name in self.labels) != (raw.options.get(name), name in raw.labels):
+                raise SparsefxValueError(
+                    f"feature {quote(name)}: the examples in {source} were made with other options.\n"
+                    "  Give every component the same config."
+                )
+        folder = files.join(source, FITTED)
+        fields = [
+            feature.fitted(raw.layouts[name], Context(name, folder)) for name, feature in features.items()
+        ]
+        for field in fields:
+            field.transform().validate(
+                [from_json(field.profile_type, p) for p in raw.profile[field.name].values()]
+            )
+        return fields
+
+    @classmethod
+    def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
+        final, raw = transformed_contents(outputs[TRANSFORMED_EXAMPLES]), stored_features(manifest)
+        entries = {
+            name: TensorEntry(**vars(form), kind=raw[name].kind, coverage=raw[name].coverage)
+            if name in raw
+            else TensorEntry(**vars(form), kind=None)
+            for name, form in final.forms.items()
+        }
+        return dataclasses.replace(
+            manifest,
+            splits=with_transformed(manifest.splits, final.splits),
+            features={name: entry for name, entry in entries.items() if name not in final.label_columns},
+            labels={name: entries[name] for name in final.label_columns},
+            serving=final.serving,
+        )

@@ -1,0 +1,19 @@
+"""Options as they are stored: JSON, with a mark in place of each Python callable."""
+
+import json
+from collections.abc import Mapping
+
+from sparsefx.components.options import Options
+from sparsefx.schemas.record import Json
+
+_CALLABLE = {"python_callable": True}
+
+
+def storable(options: Options) -> Json:
+    return json.loads(json.dumps(options.to_dict(), default=lambda _: _CALLABLE))
+
+
+def marked_callables(features: Mapping[str, Json]) -> list[str]:
+    return [
+        f"features.{name}.{key}" for name, own in features.items() for key in own if own[key] == _CALLABLE
+    ]

@@ -1,0 +1,48 @@
+"""A manifest's layouts and profiles, in the types that their kinds declare."""
+
+import dataclasses
+from typing import Any
+
+from sparsefx.schemas.layouts import Layout
+from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.profiles import Coverage, Profile, Sample
+from sparsefx.schemas.record import from_json
+
+from . import KINDS
+from .label import Label
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredFeature:
+    name: str
+    kind: str
+    is_label: bool
+    layout: Layout
+    profiles: dict[str, Profile[Any]]
+    """By split. It is empty for a label that new data came without."""
+    rows: dict[str, int]
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return self.profiles["train"].vector_coverage() if "train" in self.profiles else None
+
+    def sample(self, split: str) -> Sample[Layout]:
+        return Sample(self.rows[split], self.layout, self.is_label, is_train=split == "train")
+
+
+def stored_features(manifest: Manifest) -> dict[str, StoredFeature]:
+    """The raw features and labels of a fitted pipeline."""
+    options = (manifest.config or {}).get("features", {})
+    rows = {split: entry.rows for split, entry in manifest.splits.items()}
+    found = {}
+    for name, layout in (manifest.layouts or {}).items():
+        kind = options[name]["kind"] if name in options else "label"
+        fitted = (KINDS | {"label": Label})[kind].fitted_type(layout)
+        profiles = {
+            split: from_json(fitted.profile_type, own)
+            for split, own in manifest.profile.get(name, {}).items()
+        }
+        found[name] = StoredFeature(
+            name, kind, name in manifest.labels, from_json(fitted.layout_type, layout), profiles, rows
+        )
+    return found

@@ -1,0 +1,22 @@
+"""The folders that pass between the built-in steps."""
+
+from sparsefx.components.records.shards import CONTENTS
+
+from .step import Artifact
+
+FITTED = "fitted"
+"""In ExampleGen's examples: the `vocabulary`, `embeddings` and `assets` of the output folder."""
+
+STATISTICS, COLUMNS = "statistics", "columns"
+"""What is kept beside each shard: its statistics, and the input columns that group its rows."""
+
+_WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, f"{STATISTICS}/", f"{COLUMNS}/"])
+
+STOCK_EXAMPLES = Artifact("source", "Examples")
+EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": ""})
+VOCABULARY = Artifact("vocabulary", "Vocabulary")
+RAW_SCHEMA = Artifact("schema", "Schema")
+TRANSFORM_GRAPH = Artifact("transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None})
+TRANSFORMED_EXAMPLES = Artifact("transformed_examples", "Examples", _WORKING_FILES)
+EPISODES = Artifact("episodes", "Examples", _WORKING_FILES)
+MEANS = Artifact("means", "Means", _WORKING_FILES)

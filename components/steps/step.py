@@ -1,0 +1,81 @@
+"""What a step declares. Both orchestrators, the cache and publishing know a step by this alone.
+
+A step's module is imported to check a config, so what needs Beam or TensorFlow is imported in `run`.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from sparsefx.components.config.model import Config
+from sparsefx.components.io import files
+from sparsefx.components.options import Options
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.manifest import Checksum, Manifest
+
+if TYPE_CHECKING:
+    from sparsefx.components.runtime.runner import Runner
+
+Folders = Mapping["Artifact", str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Artifact:
+    """A folder that one step writes, and that later steps or the user read."""
+
+    name: str
+    tfx_type: str
+    """The name of one of TFX's standard artifact types, or of one of ours."""
+    places: Mapping[str, str | None] = dataclasses.field(default_factory=dict, compare=False)
+    """Where the files whose paths start in some way go in the output folder. None keeps them out of it."""
+
+    def place_of(self, path: str) -> str | None:
+        """A file's path in the output folder. By default it is in a folder of the artifact's name."""
+        for start, place in self.places.items():
+            if path.startswith(start):
+                return None if place is None else place + path.removeprefix(start)
+        return f"{self.name}/{path}"
+
+
+class Step(Options):
+    """Its fields are its settings. It sees no more of the config, so its cache key cannot miss a setting."""
+
+    name: ClassVar[str]
+    inputs: ClassVar[tuple[Artifact, ...]] = ()
+    outputs: ClassVar[tuple[Artifact, ...]]
+
+    @classmethod
+    def of(cls, config: Config) -> Self | None:
+        """None where the config lacks a key that the step requires, and so does not ask for it."""
+        required = (key for key, field in cls.model_fields.items() if field.is_required())
+        return cls.taking(config) if all(getattr(config, key) is not None for key in required) else None
+
+    @classmethod
+    def taking(cls, checked: Options, **changes: Any) -> Self:
+        """The step with those of `checked`'s keys that it has fields for. Nothing is parsed again."""
+        kept = checked.model_fields_set & cls.model_fields.keys()
+        return cls.model_construct(**{key: getattr(checked, key) for key in kept} | changes)
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        """`paths`, listed once for the checks, the cache key and the run."""
+        paths = self.paths()
+        for path in paths:
+            if not files.exists(path) or files.is_dir(path):
+                raise SparsefxValueError(
+                    f"{path} is not a file.\n  A relative path starts at the config's folder."
+                )
+        return paths
+
+    def check(self) -> None:
+        """Finds, before any step runs, the mistakes that need neither Beam nor TensorFlow."""
+
+    def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> Mapping[str, Checksum] | None:
+        """Fills the empty `outputs`. Returns the files that it read beyond its `paths`, if there are any."""
+        raise NotImplementedError
+
+    @classmethod
+    def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
+        """The manifest, with what it has to say of this step's outputs."""
+        return manifest

@@ -1,0 +1,81 @@
+"""Applies a transform graph shard by shard, which keeps the order of the rows and needs no shuffle."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+import tensorflow as tf
+
+from sparsefx.components.features.base import AnyFitted, Tensors
+from sparsefx.components.records.examples import encode_examples
+from sparsefx.components.records.shards import Shard, Split, list_splits, read_shard, write_shard
+from sparsefx.components.records.tensors import to_columns
+from sparsefx.components.runtime import progress
+from sparsefx.components.runtime.runner import Runner
+from sparsefx.schemas.errors import SparsefxValueError, printable, quote
+from sparsefx.schemas.parsing import parse_examples
+from sparsefx.schemas.spec import ExtendedTensorSpec
+
+from .graph import Graph
+
+Specs = Mapping[str, ExtendedTensorSpec]
+
+
+@dataclasses.dataclass(frozen=True)
+class Application:
+    graph: Graph
+    features: Sequence[AnyFitted]
+    source: str
+
+    def transform(self, records: list[bytes], split: str, start: int) -> Tensors:
+        raw = parse_examples(records, {f.name: f.layout.form.spec(f.name) for f in self.features})
+
+        def refuse(where: str, row: int, problem: str, fix: str) -> NoReturn:
+            raise SparsefxValueError(f"{_where(split, start + row)}: {where} {problem}\n  {fix}")
+
+        for feature in self.features:
+            feature.transform().check(raw[feature.name], functools.partial(refuse, feature.context.where))
+        try:
+            return self.graph({feature.name: raw[feature.name] for feature in self.features})
+        except tf.errors.InvalidArgumentError as error:
+            cause = printable(error.message.partition("[[")[0].strip().split("\n")[-1][:300])
+            raise SparsefxValueError(
+                f"{_where(split, start)} or after: the transform failed: {cause}\n  Check `preprocessing_fn`."
+            ) from error
+
+    def output_specs(self, shard: Shard) -> dict[str, ExtendedTensorSpec]:
+        """By name, from a run on a few rows: a sparse op often leaves its result without a static width."""
+        records = read_shard(self.source, shard, rows=16)
+        batches = [self.transform(part, "train", 0) for part in (records, records[:1], records[-1:])]
+        specs = {}
+        for name, tensor in batches[0].items():
+            if len({tuple(batch[name].shape[1:]) for batch in batches}) > 1:
+                raise SparsefxValueError(
+                    f"preprocessing_fn: the width of its output {quote(name)} changes from batch to batch.\n"
+                    "  Give it one width, as tf.sparse.reset_shape does."
+                )
+            sparse = isinstance(tensor, tf.SparseTensor)
+            specs[name] = ExtendedTensorSpec(tensor.shape[1:], tensor.dtype, name, is_sparse=sparse)
+        return specs
+
+    def run(self, splits: Mapping[str, Split], specs: Specs, folder: str, runner: Runner) -> dict[str, Split]:
+        """Writes each shard's twin into `folder`."""
+        jobs = []
+        for name, split in splits.items():
+            starts = itertools.accumulate((shard.rows for shard in split.shards), initial=0)
+            jobs += [(name, start, shard) for start, shard in zip(starts, split.shards, strict=False)]
+        progress.listener().phase_started("transforming", sum(split.rows for split in splits.values()))
+        shards = runner.map("Apply", jobs, lambda job: self._apply(specs, folder, *job), Shard)
+        return list_splits((job[0], shard) for job, shard in zip(jobs, shards, strict=True))
+
+    def _apply(self, specs: Specs, folder: str, split: str, start: int, shard: Shard) -> Shard:
+        tensors = self.transform(read_shard(self.source, shard), split, start)
+        columns = to_columns(tensors, specs, shard.rows, lambda row: _where(split, start + row))
+        progress.listener().advanced(shard.rows)
+        return write_shard(folder, shard.path, encode_examples(columns))
+
+
+def _where(split: str, row: int) -> str:
+    return f"split {quote(split)}, row {row + 1}"

@@ -1,0 +1,38 @@
+"""Whether two samples differ: by much, and by more than two samples of one population would."""
+
+import math
+from collections.abc import Sequence
+
+SHARE_GAP = 0.1
+"""How far a share, or a whole distribution by total variation, may be from that of `train`."""
+
+MEAN_GAP = 0.25
+"""How far a mean may be from that of `train`, in its standard deviations."""
+
+STANDARD_ERRORS = 4.5
+"""How far beyond sampling noise a difference must be."""
+
+
+def shares_differ(one: float, n: int, other: float, m: int) -> bool:
+    # On the arcsine scale the noise does not depend on the share, which a small sample estimates badly.
+    angle = abs(math.asin(math.sqrt(one)) - math.asin(math.sqrt(other)))
+    return abs(one - other) >= SHARE_GAP and 2 * angle > STANDARD_ERRORS * math.sqrt(1 / n + 1 / m)
+
+
+def distance(ours: Sequence[int], n: int, theirs: Sequence[int], m: int) -> float | None:
+    """The total variation between two histograms of `n` and `m` rows, if it is large and not noise."""
+    size = max(len(ours), len(theirs))
+    one, other = ([count / (sum(h) or 1) for count in h] + [0] * (size - len(h)) for h in (ours, theirs))
+    distance = sum(abs(p - q) for p, q in zip(one, other, strict=True)) / 2
+    pooled = [(p * n + q * m) / (n + m) for p, q in zip(one, other, strict=True)]
+    # A bound on its mean under sampling alone, plus McDiarmid's bound on its deviation from that.
+    spread = sum(math.sqrt(p * (1 - p)) for p in pooled)
+    noise = (spread + STANDARD_ERRORS) / 2 * math.sqrt(1 / n + 1 / m)
+    return distance if distance >= SHARE_GAP and distance > noise else None
+
+
+def means_differ(mean: float, std: float, n: int, usual: float, usual_std: float, m: int) -> bool:
+    error = max(std, usual_std) * math.sqrt(1 / n + 1 / m)
+    least = max(MEAN_GAP * usual_std, STANDARD_ERRORS * error, 1e-6 * abs(mean))
+    # A few rows say too little about their own spread.
+    return n + m >= 30 and abs(mean - usual) > least

@@ -1,0 +1,17 @@
+"""Numbers as the report and the command line show them."""
+
+
+def percent(part: float, whole: float = 1) -> str:
+    """A share that never rounds to none or to all."""
+    share = part / whole if whole else 0
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def of_rows(count: int, rows: int) -> str:
+    return f"{count:,} of {rows:,} rows ({percent(count, rows)})"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e13 else f"{value:.4g}"

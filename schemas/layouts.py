@@ -1,0 +1,130 @@
+"""Layouts: what the data decided about a raw feature. A kind uses one of these, or extends `Layout`."""
+
+import math
+from typing import TYPE_CHECKING, Literal
+
+from .record import record
+
+if TYPE_CHECKING:
+    from .spec import ExtendedTensorSpec
+
+
+@record
+class Form:
+    """One row of a tensor. None is a size that varies."""
+
+    shape: list[int | None]
+    dtype: str
+    sparse: bool
+
+    @staticmethod
+    def of(spec: "ExtendedTensorSpec") -> "Form":
+        return Form(shape=spec.shape.as_list(), dtype=spec.dtype.name, sparse=spec.is_sparse)
+
+    def spec(self, name: str) -> "ExtendedTensorSpec":
+        from .spec import ExtendedTensorSpec
+
+        return ExtendedTensorSpec(self.shape, self.dtype, name, is_sparse=self.sparse)
+
+    def __str__(self) -> str:
+        """A batch, as in `sparse float32 [batch, 2320]`."""
+        return f"{'sparse ' * self.sparse}{self.dtype} [{', '.join(['batch', *map(str, self.shape)])}]"
+
+
+@record
+class Layout:
+    """One raw row, as ExampleGen stores it."""
+
+    shape: list[int]
+    dtype: str
+    sparse: bool
+
+    @property
+    def form(self) -> Form:
+        return Form(shape=[*self.shape], dtype=self.dtype, sparse=self.sparse)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def width(self) -> int:
+        """The columns that a row's entries fall in."""
+        return self.shape[0]
+
+    @property
+    def holds_ids(self) -> bool:
+        """Whether a raw row's numbers are places in the feature's vocabulary, if it has one."""
+        return True
+
+    def remark(self) -> str:
+        """What a run's summary adds after the feature's shape."""
+        return ""
+
+    def notes(self, name: str) -> list[str]:
+        """Lines for a run's summary."""
+        return []
+
+
+@record
+class SparseLayout(Layout):
+    index_base: int
+    """What is subtracted from the indices of a file that does not say where they start."""
+    label: Literal["sparse"] | None = None
+
+
+@record
+class DenseLayout(Layout):
+    columns: dict[str, Layout]
+    range: tuple[float, float]
+    """The lowest and the highest value of any split."""
+    label: Literal["numbers"] | None = None
+
+
+@record
+class Spelling:
+    """How a category's cells are read."""
+
+    listed: bool
+    integers: bool
+    label: Literal["classes"] | None = None
+
+
+@record
+class CategoryLayout(Layout, Spelling):
+    values: int
+
+    @property
+    def holds_ids(self) -> bool:
+        return self.listed
+
+    def remark(self) -> str:
+        return f", {self.values:,} values" if self.values else ""
+
+
+@record
+class IdColumn:
+    """What a column of word ids showed. Both are None for a column of text."""
+
+    listed: bool | None = None
+    first_row: list[str | None] | None = None
+
+
+@record
+class WordsLayout(Layout, IdColumn):
+    def notes(self, name: str) -> list[str]:
+        if self.first_row is None:
+            return []
+        words = " ".join("<unknown>" if word is None else word for word in self.first_row)
+        return [f"{name}, first row as words: {words}"]
+
+
+@record
+class EmbeddingLayout(WordsLayout):
+    table: tuple[int, int]
+    terms: int
+    """The distinct terms of `train`, with a vector or without."""
+
+    @property
+    def width(self) -> int:
+        return self.table[0]

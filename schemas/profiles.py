@@ -1,0 +1,309 @@
+"""Profiles: the figures of one raw feature in one split, with what the report shows and finds in them.
+
+A kind uses one of these, or extends `Profile`.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+from . import drift
+from .errors import quote
+from .figures import number, of_rows, percent
+from .layouts import DenseLayout, Layout
+from .record import record
+
+EMPTY_ROWS = 0.01
+MISSING_CELLS = 0.05
+UNSEEN_CATEGORIES = 0.01
+UNKNOWN_TOKENS = 0.5
+"""Shares of a split from which each is reported. Unseen labels always are."""
+
+LOW_TOKEN_COVERAGE, LOW_TERM_COVERAGE = 0.9, 0.5
+
+BARS = 12
+"""The terms or values that the report shows before a list is unfolded."""
+
+L = TypeVar("L", bound=Layout)
+P = TypeVar("P")
+Counts = Sequence[tuple[str | int, int]]
+"""Terms, values or columns, each with the rows that have it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample(Generic[L]):
+    """The rows that a profile was taken from."""
+
+    rows: int
+    layout: L
+    is_label: bool = False
+    is_train: bool = False
+
+
+class Reference(NamedTuple, Generic[P]):
+    """What a split is compared with: the profile of `train`, and its rows."""
+
+    profile: P
+    rows: int
+
+
+class Finding(NamedTuple):
+    topic: str
+    text: str
+
+
+class Histogram(NamedTuple):
+    caption: str
+    counts: list[int]
+    edges: list[str]
+    """Where each bin starts, and where the last one ends."""
+
+
+@record
+class Coverage:
+    """The shares of an embedding's terms and tokens that have a vector."""
+
+    terms: float
+    tokens: float
+    commonest_missing: list[str]
+
+    @property
+    def is_low(self) -> bool:
+        return self.tokens < LOW_TOKEN_COVERAGE or self.terms < LOW_TERM_COVERAGE
+
+    def __str__(self) -> str:
+        return f"only {self.tokens:.0%} of tokens and {self.terms:.0%} of terms have a vector."
+
+
+@record
+class Profile(Generic[L]):
+    """By itself, the profile of a kind that has no figures."""
+
+    items_are: ClassVar[str] = "columns"
+
+    def facts(self, sample: Sample[L]) -> dict[str, str]:
+        """The lines of the feature's table."""
+        return {}
+
+    def items(self) -> Counts:
+        """The commonest items of `train`, counted in this split."""
+        return []
+
+    def plot(self, layout: L) -> Histogram | None:
+        return None
+
+    def vector_coverage(self) -> Coverage | None:
+        return None
+
+    def anomalies(self, sample: Sample[L], train: Reference[Self] | None) -> Iterator[Finding]:
+        """What is worth worrying about, drift aside."""
+        return iter(())
+
+    def drifts(self, sample: Sample[L], train: Reference[Self]) -> Iterator[str]:
+        """The ways in which the split differs from `train`, the most telling first."""
+        for item, share, usual in _shares(self, sample.rows, train):
+            if drift.shares_differ(share, sample.rows, usual, train.rows):
+                yield _compared(item, share, usual)
+
+
+@record
+class MatrixProfile(Profile[Layout]):
+    nonzeros: int
+    empty_rows: int
+    nonzeros_histogram: list[tuple[int, int]]
+    """For each bin, its least number of non-zeros and its rows."""
+    commonest: list[tuple[str | int, int]]
+
+    why_empty: ClassVar[str] = ""
+
+    def facts(self, sample: Sample[Layout]) -> dict[str, str]:
+        return {
+            "non-zeros": f"{self.nonzeros:,}",
+            "non-zeros a row": f"{self.nonzeros / sample.rows:,.1f}",
+            "density": f"{100 * self.nonzeros / sample.rows / sample.layout.width:.3g}%",
+            "empty rows": _counted(self.empty_rows, sample.rows),
+        }
+
+    def items(self) -> Counts:
+        return self.commonest
+
+    def plot(self, layout: Layout) -> Histogram:
+        edges = [f"{edge:,}" for edge, _ in self.nonzeros_histogram]
+        counts = [count for _, count in self.nonzeros_histogram]
+        return Histogram("Rows by their non-zeros, in bins that widen", counts, [*edges, ""])
+
+    def anomalies(self, sample: Sample[Layout], train: Reference[Self] | None) -> Iterator[Finding]:
+        return _empty_rows(self.empty_rows, sample.rows, self.why_empty)
+
+    def drifts(self, sample: Sample[Layout], train: Reference[Self]) -> Iterator[str]:
+        yield from super().drifts(sample, train)
+        ours, theirs = (profile.plot(sample.layout).counts for profile in (self, train.profile))
+        if gap := drift.distance(ours, sample.rows, theirs, train.rows):
+            yield (
+                f"its non-zeros a row are {percent(gap)} apart from train's, with a mean of "
+                f"{self.nonzeros / sample.rows:.1f} against {train.profile.nonzeros / train.rows:.1f}."
+            )
+
+
+@record
+class TermsProfile(MatrixProfile):
+    tokens: int
+    unknown_tokens: int
+    coverage: Coverage | None = None
+    """For an embedding, in the split that it was fitted on."""
+
+    items_are: ClassVar[str] = "terms"
+    why_empty: ClassVar[str] = " Their text is blank, or has no term of the vocabulary."
+
+    @property
+    def unknown_share(self) -> float:
+        return self.unknown_tokens / (self.tokens or 1)
+
+    def facts(self, sample: Sample[Layout]) -> dict[str, str]:
+        facts = super().facts(sample) | {"unknown tokens": percent(self.unknown_share)}
+        return facts | ({"terms with a vector": percent(self.coverage.terms)} if self.coverage else {})
+
+    def vector_coverage(self) -> Coverage | None:
+        return self.coverage
+
+    def anomalies(self, sample: Sample[Layout], train: Reference[Self] | None) -> Iterator[Finding]:
+        yield from super().anomalies(sample, train)
+        share, usual = self.unknown_share, train.profile.unknown_share if train else 0.0
+        # The tokens of one row are not independent, so the rows are the sample.
+        higher = share > usual and drift.shares_differ(share, sample.rows, usual, (train or sample).rows)
+        if share >= UNKNOWN_TOKENS or (higher and not sample.is_train):
+            beside = f", against {percent(usual)} in train" if train else ""
+            yield Finding("unknown terms", f"{percent(share)} of tokens are not in the vocabulary{beside}.")
+        if self.coverage and self.coverage.is_low:
+            words = ", ".join(map(quote, self.coverage.commonest_missing))
+            yield Finding("low coverage", f"{self.coverage} Commonest without a vector: {words}.")
+
+
+@record
+class NumbersProfile(Profile[DenseLayout]):
+    """In a split without any number, all but the first two fields are None."""
+
+    missing: int
+    inexact: int
+    """The integers that float32 cannot hold."""
+    mean: float | None = None
+    std: float | None = None
+    min: float | None = None
+    max: float | None = None
+    histogram: list[int] | None = None
+    """In even bins over the layout's range."""
+
+    def facts(self, sample: Sample[DenseLayout]) -> dict[str, str]:
+        figures = {"mean": self.mean, "std": self.std, "min": self.min, "max": self.max}
+        known = {name: number(value) for name, value in figures.items() if value is not None}
+        return known | {"missing cells": f"{self.missing:,}"}
+
+    def plot(self, layout: DenseLayout) -> Histogram | None:
+        if not self.histogram:
+            return None
+        (low, high), bins = layout.range, len(self.histogram)
+        edges = [number(low + (high - low or 1) * i / bins) for i in range(bins + 1)]
+        return Histogram("Values before scaling", self.histogram, edges)
+
+    def anomalies(self, sample: Sample[DenseLayout], train: Reference[Self] | None) -> Iterator[Finding]:
+        cells = sample.rows * sample.layout.size
+        if self.missing >= MISSING_CELLS * cells:
+            share = percent(self.missing, cells)
+            yield Finding("missing values", f"{self.missing:,} of {cells:,} cells ({share}) were filled in.")
+
+    def drifts(self, sample: Sample[DenseLayout], train: Reference[Self]) -> Iterator[str]:
+        usual = train.profile
+        if self.mean is None or usual.mean is None:
+            return
+        n = max(sample.rows - self.missing // sample.layout.size, 1)
+        m = max(train.rows - usual.missing // sample.layout.size, 1)
+        if drift.means_differ(self.mean, self.std or 0, n, usual.mean, usual.std or 0, m):
+            yield f"its mean is {self.mean:,.6g}, against {usual.mean:,.6g} in train."
+        if gap := drift.distance(self.histogram or [], n, usual.histogram or [], m):
+            yield f"its values are {percent(gap)} apart from train's."
+
+
+@record
+class ValuesProfile(Profile[Any]):
+    values: list[tuple[str, int]]
+    distinct: int
+    unseen: int
+    """The rows with a value that `train` does not have."""
+
+    items_are: ClassVar[str] = "values"
+
+    def facts(self, sample: Sample[Any]) -> dict[str, str]:
+        facts = {
+            "distinct values": f"{self.distinct:,}",
+            "rows with an unseen one": _counted(self.unseen, sample.rows),
+        }
+        counts = [count for _, count in self.values if count]
+        if counts and len(counts) == self.distinct:
+            facts["rows a value"] = " to ".join(f"{n:,}" for n in sorted({min(counts), max(counts)}))
+        return facts
+
+    def items(self) -> Counts:
+        return self.values
+
+    def plot(self, layout: Any) -> Histogram | None:
+        if (size := len(self.values)) <= BARS:
+            return None
+        caption = f"Balance of the {size} commonest values, by rank"
+        return Histogram(caption, [count for _, count in self.values], [*map(str, range(1, size + 1)), ""])
+
+    def anomalies(self, sample: Sample[Any], train: Reference[Self] | None) -> Iterator[Finding]:
+        rows = of_rows(self.unseen, sample.rows)
+        if self.unseen and sample.is_label:
+            yield Finding("unseen labels", f"{rows} have a label that train does not have.")
+        elif self.unseen >= UNSEEN_CATEGORIES * sample.rows:
+            text = f"{rows} have a value that train does not have. All of those share one id."
+            yield Finding("unseen categories", text)
+
+    def drifts(self, sample: Sample[Any], train: Reference[Self]) -> Iterator[str]:
+        if sample.layout.sparse:  # A row has several values, so their shares make no distribution.
+            yield from super().drifts(sample, train)
+            return
+        ours, theirs = self._distribution(sample.rows), train.profile._distribution(train.rows)
+        if gap := drift.distance(ours, sample.rows, theirs, train.rows):
+            furthest = max(_shares(self, sample.rows, train), key=lambda found: abs(found[1] - found[2]))
+            yield f"its values are {percent(gap)} apart from train's. {_compared(*furthest)}"
+
+    def _distribution(self, rows: int) -> list[int]:
+        counts = [count for _, count in self.values]
+        return [*counts, rows - sum(counts)]
+
+
+@record
+class CategoryProfile(ValuesProfile):
+    empty_rows: int
+
+    def facts(self, sample: Sample[Any]) -> dict[str, str]:
+        return {"empty rows": _counted(self.empty_rows, sample.rows)} | super().facts(sample)
+
+    def anomalies(self, sample: Sample[Any], train: Reference[Self] | None) -> Iterator[Finding]:
+        yield from _empty_rows(self.empty_rows, sample.rows)
+        yield from super().anomalies(sample, train)
+
+
+@record
+class NumberedClassesProfile(ValuesProfile, NumbersProfile):
+    """A label of small integers, which has the figures of numbers and is shown as classes."""
+
+
+def _counted(count: int, rows: int) -> str:
+    return f"{count:,} ({percent(count, rows)})" if count else "0"
+
+
+def _empty_rows(count: int, rows: int, cause: str = "") -> Iterator[Finding]:
+    if count >= EMPTY_ROWS * rows:
+        yield Finding("empty rows", f"{of_rows(count, rows)} are empty.{cause}")
+
+
+def _shares(profile: Profile[Any], rows: int, train: Reference[Any]) -> list[tuple[str | int, float, float]]:
+    pairs = zip(profile.items(), train.profile.items(), strict=False)
+    return [(item, ours / rows, theirs / train.rows) for (item, ours), (_, theirs) in pairs]
+
+
+def _compared(item: str | int, share: float, usual: float) -> str:
+    shown = quote(item) if isinstance(item, str) else f"Column {item}"
+    return f"{shown} is in {percent(share)} of rows, against {percent(usual)} in train."
