@@ -1,6 +1,5 @@
 """The specs of one row, from data that holds many."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from .containers import is_pandas, is_row_list, one_chunk, table_columns, to_arrow
 from .errors import SparsefxTypeError, SparsefxValueError, quote
 from .spec import ExtendedTensorSpec, as_dtype, is_scipy, is_tensor
-from .struct import TensorSpecStruct, is_namedtuple
+from .struct import TensorSpecStruct
+from .walker import Path, Walker, as_tuple, flat_key, parts_of
 
 
 def infer_specs(data: Any) -> Any:
@@ -19,39 +20,36 @@ def infer_specs(data: Any) -> Any:
     A dict, DataFrame or Arrow table gives a TensorSpecStruct whose leaves are named by their keys,
     a tuple gives a tuple, and a bare matrix, array, tensor or list gives one spec.
     """
-    return _infer(data, "")
+    return Walker(_children, _rebuild).map(_named_spec, data)
 
 
-def _infer(data: Any, path: str) -> Any:
-    pandas = sys.modules.get("pandas")
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        data = dict(zip(data.column_names, data.columns, strict=True))
-    elif pandas and isinstance(data, pandas.DataFrame):
-        data = dict(data.items())
-    inner = f"{path}/" if path else ""
+def _children(data: Any) -> Mapping[Any, Any] | None:
     if isinstance(data, Mapping):
-        return TensorSpecStruct((str(key), _keyed(value, f"{inner}{key}")) for key, value in data.items())
-    if is_namedtuple(data):
-        return type(data)(*(_infer(value, inner + key) for key, value in data._asdict().items()))
+        # Inside a struct, a tuple's items go by their positions.
+        return {key: parts_of(part) if type(part) is tuple else part for key, part in data.items()}
+    if (columns := table_columns(data)) is not None:
+        return dict(columns)
+    return parts_of(data) if isinstance(data, tuple) else None
+
+
+def _rebuild(data: Any, specs: dict[Any, Any]) -> Any:
     if isinstance(data, tuple):
-        return tuple(_infer(value, f"{inner}{index}") for index, value in enumerate(data))
-    if pandas and isinstance(data, pandas.Series | pandas.Index):
+        return as_tuple(data, specs)
+    return TensorSpecStruct((str(key), spec) for key, spec in specs.items())
+
+
+def _named_spec(path: Path, data: Any) -> ExtendedTensorSpec:
+    key = flat_key(path)
+    return ExtendedTensorSpec.from_spec(_row_spec(data, quote(key) if key else "the data"), name=key or None)
+
+
+def _row_spec(data: Any, what: str) -> ExtendedTensorSpec:
+    if is_pandas(data, "Series", "Index"):
         data = np.asarray(data) if np.asarray(data).dtype != object else list(data.dropna())
-    return ExtendedTensorSpec(name=path or None, **_row_form(data, quote(path) if path else "the data"))
-
-
-def _keyed(data: Any, path: str) -> Any:
-    """Inside a struct, a tuple's items go by their positions."""
-    return _infer(dict(enumerate(data)) if type(data) is tuple else data, path)
-
-
-def _row_form(data: Any, what: str) -> dict[str, Any]:
-    if isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 1:
-        data = list(data)
-    if isinstance(data, list):
-        return _list_form(data, what)
+    if is_row_list(data):
+        return _list_spec(list(data), what)
     if isinstance(data, pa.Array | pa.ChunkedArray):
-        return _arrow_form(data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data, what)
+        return _arrow_spec(one_chunk(data), what)
     if not is_tensor(data):
         raise SparsefxTypeError(
             f"{what} is a {type(data).__name__}.\n  Pass an array, a matrix, a list or a table."
@@ -59,15 +57,10 @@ def _row_form(data: Any, what: str) -> dict[str, Any]:
     whole = ExtendedTensorSpec.from_tensor(data)
     if whole.shape.rank == 0:
         raise SparsefxValueError(f"{what} is a scalar, so it has no rows.\n  Give it a leading axis.")
-    return {
-        "shape": whole.shape[1:],
-        "dtype": whole.dtype,
-        "is_sparse": whole.is_sparse,
-        "is_ragged": whole.is_ragged,
-    }
+    return ExtendedTensorSpec.from_spec(whole, shape=whole.shape[1:], is_extracted=False)
 
 
-def _list_form(rows: list[Any], what: str) -> dict[str, Any]:
+def _list_spec(rows: list[Any], what: str) -> ExtendedTensorSpec:
     if not rows:
         raise SparsefxValueError(f"{what} has no rows to take a type from.\n  Pass an array with a dtype.")
     if is_tensor(rows[0]) and not isinstance(rows[0], np.generic):
@@ -82,19 +75,20 @@ def _list_form(rows: list[Any], what: str) -> dict[str, Any]:
         if is_scipy(rows[0]) and shape.rank == 2 and shape[0] == 1:
             shape = shape[1:]
         ragged = not sparse and not shape.is_fully_defined()
-        return {"shape": shape, "dtype": specs[0].dtype, "is_sparse": sparse, "is_ragged": ragged}
+        return ExtendedTensorSpec(shape, specs[0].dtype, is_sparse=sparse, is_ragged=ragged)
     try:
-        array = pa.array(rows, from_pandas=isinstance(rows[0], str | bytes))
+        array = to_arrow(rows)
     except (pa.ArrowException, OverflowError):
         raise SparsefxTypeError(
             f"the rows of {what} have no one type.\n  Make them all numbers or strings."
         ) from None
-    form = _arrow_form(array, what)
+    spec = _arrow_spec(array, what)
     # Python's floats are float32 to TensorFlow.
-    return {**form, "dtype": tf.float32} if form["dtype"] == tf.float64 and not is_tensor(rows[0]) else form
+    narrow = spec.dtype == tf.float64 and not is_tensor(rows[0])
+    return ExtendedTensorSpec.from_spec(spec, dtype=tf.float32) if narrow else spec
 
 
-def _arrow_form(array: pa.Array, what: str) -> dict[str, Any]:
+def _arrow_spec(array: pa.Array, what: str) -> ExtendedTensorSpec:
     shape = []
     while isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         lengths = array.drop_null().value_lengths().unique().to_pylist()
@@ -107,4 +101,4 @@ def _arrow_form(array: pa.Array, what: str) -> dict[str, Any]:
         dtype = as_dtype(kind.to_pandas_dtype())
     else:
         raise SparsefxTypeError(f"{what} has the type {quote(kind)}.\n  Convert it to numbers or strings.")
-    return {"shape": shape, "dtype": dtype, "is_ragged": None in shape}
+    return ExtendedTensorSpec(shape, dtype, is_ragged=None in shape)

@@ -7,7 +7,8 @@ import tensorflow as tf
 from .errors import SparsefxValueError, quote, suggest
 from .spec import ExtendedTensorSpec
 from .struct import TensorSpecStruct
-from .structure import copy_tensorspec, flatten_spec_structure, map_leaves
+from .structure import copy_tensorspec, flatten_spec_structure
+from .walker import SPECS
 
 _SPEC_TYPES = ("features", "labels")
 
@@ -32,7 +33,7 @@ def create_meta_spec(
     """
     if spec_type not in _SPEC_TYPES:
         raise SparsefxValueError(f"unknown spec_type {quote(spec_type)}. {suggest(spec_type, _SPEC_TYPES)}")
-    required = map_leaves(
+    required = SPECS.map(
         lambda _, leaf: ExtendedTensorSpec.from_spec(ExtendedTensorSpec.to_spec(leaf), is_optional=False),
         tensor_spec,
     )

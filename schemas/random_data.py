@@ -7,9 +7,8 @@ import numpy as np
 import scipy.sparse
 import tensorflow as tf
 
-from .errors import SparsefxValueError, quote
-from .spec import LIST_FORMAT, ExtendedTensorSpec, batch_axis
-from .structure import map_leaves
+from .spec import LIST_FORMAT, ExtendedTensorSpec, batch_axis, sizes_of
+from .walker import SPECS, Path, flat_key
 
 _MAX_SPARSE_ENTRIES = 1000
 
@@ -24,11 +23,9 @@ def make_random_tensors(
     rng = np.random.default_rng(seed)
     batch = [size or 2 for size in batch_axis(batch_size)]
 
-    def make(key: str, leaf: Any) -> Any:
+    def make(path: Path, leaf: Any) -> Any:
         spec = ExtendedTensorSpec.to_spec(leaf)
-        if spec.shape.rank is None:
-            raise SparsefxValueError(f"{quote(key)} has no known rank.\n  Give its spec a shape.")
-        shape = batch + [sequence_length if size is None else size for size in spec.tensor_shape]
+        shape = batch + [sequence_length if size is None else size for size in sizes_of(flat_key(path), spec)]
         if spec.is_sparse and spec.data_format != LIST_FORMAT:
             count = min(math.ceil(math.prod(shape) / 3), _MAX_SPARSE_ENTRIES)
             indices = np.unique(rng.integers(np.maximum(shape, 1), size=(count, len(shape))), axis=0)
@@ -40,7 +37,7 @@ def make_random_tensors(
             return tf.RaggedTensor.from_tensor(values)
         return values
 
-    return map_leaves(make, spec_structure)
+    return SPECS.map(make, spec_structure)
 
 
 def make_random_numpy(
@@ -48,7 +45,7 @@ def make_random_numpy(
 ) -> Any:
     """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse numbers."""
 
-    def convert(_: str, tensor: Any) -> Any:
+    def convert(_: Path, tensor: Any) -> Any:
         if not isinstance(tensor, tf.SparseTensor):
             return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
         if tensor.dtype in (tf.string, tf.float16, tf.bfloat16):
@@ -57,7 +54,7 @@ def make_random_numpy(
             (tensor.values.numpy(), tuple(tensor.indices.numpy().T)), tuple(tensor.shape)
         )
 
-    return map_leaves(convert, make_random_tensors(spec_structure, batch_size, sequence_length, seed=seed))
+    return SPECS.map(convert, make_random_tensors(spec_structure, batch_size, sequence_length, seed=seed))
 
 
 def _values(rng: np.random.Generator, shape: list[int], dtype: tf.DType) -> tf.Tensor:

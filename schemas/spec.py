@@ -144,7 +144,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
             }
         else:
             raise SparsefxValueError(f"a {type(spec).__name__} is not a spec.\n  For a tensor, use to_spec.")
-        for key in overrides.keys() - DEFAULTS.keys():
+        if (key := min(overrides.keys() - DEFAULTS.keys(), default=None)) is not None:
             raise SparsefxTypeError(f"a spec has no attribute {quote(key)}. {suggest(key, DEFAULTS)}")
         if name is not None and name != given["name"]:
             given["wire_keys"] = None
@@ -209,6 +209,12 @@ class ExtendedTensorSpec(tf.TensorSpec):
 
 def _restore(attributes: dict[str, Any]) -> ExtendedTensorSpec:
     return ExtendedTensorSpec(**attributes)
+
+
+def sizes_of(key: str, spec: ExtendedTensorSpec) -> list[int | None]:
+    if spec.shape.rank is None:
+        raise SparsefxValueError(f"{quote(key)} has no known rank.\n  Give its spec a shape.")
+    return spec.tensor_shape.as_list()
 
 
 def batch_axis(batch_size: int | None) -> list[int | None]:

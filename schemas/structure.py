@@ -1,54 +1,26 @@
 """Nests of dicts, lists, tuples and namedtuples, to and from flat `a/b` keys."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from .errors import SparsefxValueError, quote
 from .spec import TYPE_SPECS, ExtendedTensorSpec, is_tensor
-from .struct import TensorSpecStruct, is_namedtuple
+from .struct import TensorSpecStruct
+from .walker import SPECS, Path, flat_key
 
 
-def _children(node: Any) -> list[tuple[Any, Any]] | None:
-    if is_namedtuple(node):
-        node = node._asdict()
-    if isinstance(node, Mapping):
-        return list(node.items())
-    return list(enumerate(node)) if isinstance(node, list | tuple) else None
-
-
-def _join(path: str, key: Any) -> str:
-    return f"{path}/{key}" if path else str(key)
-
-
-def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(node: Any) -> Iterator[tuple[str, Any]]:
     """Each spec or tensor with its flat key, in the structure's own order. None is no leaf."""
-    if (children := _children(node)) is not None:
-        for key, child in children:
-            yield from leaves(child, _join(path, key))
-    elif isinstance(node, TYPE_SPECS) or is_tensor(node):
-        yield path, node
-    elif node is not None:
-        raise SparsefxValueError(
-            f"{quote(path) if path else 'the structure'} is a {type(node).__name__}, not a spec or a "
-            "tensor.\n"
-            "  Use specs, tensors or arrays, in dicts, lists, tuples or namedtuples."
-        )
-
-
-def map_leaves(function: Callable[[str, Any], Any], node: Any, path: str = "") -> Any:
-    """The same structure with `function(key, leaf)` for each leaf. None stays None."""
-    children = _children(node)
-    if children is None:
-        return None if node is None else function(path, node)
-    mapped = {key: map_leaves(function, child, _join(path, key)) for key, child in children}
-    if isinstance(node, defaultdict):
-        return defaultdict(node.default_factory, mapped)
-    if isinstance(node, Mapping):
-        return type(node)(mapped)  # type: ignore[call-arg]
-    return type(node)(*mapped.values()) if is_namedtuple(node) else type(node)(mapped.values())
+    for path, leaf in SPECS.leaves(node):
+        key = flat_key(path)
+        if not isinstance(leaf, TYPE_SPECS) and not is_tensor(leaf):
+            raise SparsefxValueError(
+                f"{quote(key) if key else 'the structure'} is a {type(leaf).__name__}, not a spec or a "
+                "tensor.\n  Use specs, tensors or arrays, in dicts, lists, tuples or namedtuples."
+            )
+        yield key, leaf
 
 
 @tf.autograph.experimental.do_not_convert
@@ -88,7 +60,7 @@ def pack_flat_sequence_to_spec_structure(
         raise SparsefxValueError(
             f"no value for {', '.join(map(quote, missing))}.\n  Supply it, or set is_optional on its spec."
         )
-    return map_leaves(lambda key, _: flat.get(key), spec_structure)
+    return SPECS.map(lambda path, _: flat.get(flat_key(path)), spec_structure)
 
 
 def _is_optional(spec: Any) -> bool:
@@ -107,9 +79,9 @@ def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | Non
     A `batch_size` of None or 0 adds no axis, -1 a leading None, and n a leading n.
     """
 
-    def copy(_: str, leaf: Any) -> ExtendedTensorSpec:
+    def copy(_: Path, leaf: Any) -> ExtendedTensorSpec:
         spec = ExtendedTensorSpec.to_spec(leaf)
         name = f"{prefix}/{spec.name or ''}" if prefix else None
         return ExtendedTensorSpec.from_spec(spec, name=name, batch_size=batch_size)
 
-    return map_leaves(copy, spec_structure)
+    return SPECS.map(copy, spec_structure)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from .errors import SparsefxTypeError, SparsefxValueError, quote
 from .list_names import sparse_list_names
-from .spec import LIST_FORMAT, ExtendedTensorSpec
+from .spec import LIST_FORMAT, ExtendedTensorSpec, sizes_of
 
 
 def wire_name(key: str, spec: ExtendedTensorSpec) -> str:
@@ -31,9 +31,7 @@ def wire_dtype(key: str, spec: ExtendedTensorSpec) -> tf.DType:
 
 def wire_shape(key: str, spec: ExtendedTensorSpec) -> list[int | None]:
     """The shape of what is stored, in which an encoded image is one string."""
-    if spec.shape.rank is None:
-        raise SparsefxValueError(f"{quote(key)} has no known rank.\n  Give its spec a shape.")
-    shape = spec.tensor_shape.as_list()
+    shape = sizes_of(key, spec)
     if spec.is_sparse and not shape:
         raise SparsefxValueError(f"{quote(key)} is a sparse scalar.\n  Give it a width, or make it dense.")
     if not spec.is_image or spec.dtype == tf.string:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sparsefx.components.datasets.entries import Entries, entries_of, is_one_row, is_sparse
+from sparsefx.components.columns.entries import Entries, entries_of, is_one_row, is_sparse
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 from sparsefx.schemas.spec import TYPE_SPECS, ExtendedTensorSpec
 
@@ -21,7 +21,7 @@ class Mismatch(SparsefxTypeError, ValueError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Form:
+class ArraySpec:
     """A spec in NumPy's terms."""
 
     shape: tuple[int, ...]
@@ -29,7 +29,7 @@ class Form:
     sparse: bool
 
     @classmethod
-    def of(cls, given: Any, what: str) -> "Form":
+    def of(cls, given: Any, what: str) -> "ArraySpec":
         if not isinstance(given, TYPE_SPECS) and not (hasattr(given, "shape") and hasattr(given, "dtype")):
             raise SparsefxTypeError(
                 f"{what} is a {type(given).__name__}.\n  Pass a spec, or an example tensor."
@@ -71,7 +71,7 @@ class Form:
                 value = np.array(None)
         dtype = values_of(value).dtype
         if dtype.kind not in "biuf" or (value.shape, is_sparse(given)) != (self.shape, self.sparse):
-            found = Form(value.shape, dtype, is_sparse(given))
+            found = ArraySpec(value.shape, dtype, is_sparse(given))
             raise Mismatch(f"{what} is {found}, and its spec is {self}.\n  Make the two agree.")
         try:
             with np.errstate(over="raise"):
@@ -113,11 +113,11 @@ class Message:
 @dataclasses.dataclass(frozen=True)
 class GatherEncoder:
     encoder: Encoder
-    form: Form
+    spec: ArraySpec
 
     @property
     def input_tensorspec(self) -> tf.TypeSpec:
-        return self.form.type_spec()
+        return self.spec.type_spec()
 
     def encode(self, value: Value, key: Sequence[int]) -> tuple[Message, Traffic]:
         """`key` sets this call's noise apart from that of all others."""
@@ -136,7 +136,7 @@ class GatherEncoder:
         return Message(payload, indices), traffic
 
     def decode(self, message: Message) -> Value:
-        shape, indices = self.form.shape, message.indices
+        shape, indices = self.spec.shape, message.indices
         size = len(indices[0]) if indices else math.prod(shape)
         values = np.asarray(self.encoder.decode(message.payload, size)) if size else np.zeros(0)
         if values.shape != (size,):
@@ -146,14 +146,14 @@ class GatherEncoder:
             )
         if indices is None:
             return values.reshape(shape)
-        if self.form.sparse:
+        if self.spec.sparse:
             return Entries(np.array(indices, np.int64), values, shape)
         whole = np.zeros(math.prod(shape), values.dtype)
         whole[indices[0]] = values
         return whole.reshape(shape)
 
     def _narrowed(self, axes: Any) -> list[np.ndarray]:
-        sizes = self.form.shape if self.form.sparse else [math.prod(self.form.shape)]
+        sizes = self.spec.shape if self.spec.sparse else [math.prod(self.spec.shape)]
         return [axis.astype(np.min_scalar_type(max(n - 1, 0))) for axis, n in zip(axes, sizes, strict=True)]
 
     def _payload(self, values: np.ndarray, random: np.random.Generator) -> Payload:
@@ -180,4 +180,4 @@ def as_gather_encoder(encoder: Encoder, spec: Any) -> GatherEncoder:
             f"a {type(encoder).__name__} is not an encoder.\n  Pass one such as `identity()`. "
             "Bind those of tensorflow-model-optimization with its own `as_gather_encoder`."
         )
-    return GatherEncoder(encoder, Form.of(spec, "the spec"))
+    return GatherEncoder(encoder, ArraySpec.of(spec, "the spec"))

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from sparsefx.components.datasets.entries import Entries
+from sparsefx.components.columns.entries import Entries
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 from sparsefx.schemas.spec import TYPE_SPECS
-from sparsefx.schemas.structure import map_leaves
+from sparsefx.schemas.walker import SPECS
 
-from .binding import Form, Traffic
-from .layout import Layout, check_total, read_weight
+from .binding import Traffic
+from .encoder_nest import EncoderNest
 from .rounds import OwnRound, TfmotRound, initial_state, is_tfmot
+from .sums import check_total, read_weight
 
 
 class MeasuredProcessOutput(NamedTuple):
@@ -35,22 +36,21 @@ class MeasuredProcess:
     """
 
     def __init__(self, value_spec: Any, encoders: Any) -> None:
-        self._layout = Layout(value_spec, encoders)
+        self._nest = EncoderNest(value_spec, encoders)
         self.state_spec = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.initialize())
-        self.result_spec = map_leaves(
-            lambda key, leaf: leaf if isinstance(leaf, TYPE_SPECS) else Form.of(leaf, key).type_spec(),
-            value_spec,
-        )
+        pairs = zip(SPECS.leaves(value_spec), self._nest.specs, strict=True)
+        specs = [given if isinstance(given, TYPE_SPECS) else spec.type_spec() for (_, given), spec in pairs]
+        self.result_spec = self._nest.pack(specs)
 
     def initialize(self) -> dict[str, Any]:
         return {
             "round": tf.constant(0, tf.int64),
-            "encoders": tuple(map(initial_state, self._layout.encoders)),
+            "encoders": tuple(map(initial_state, self._nest.encoders)),
         }
 
     def next(self, state: Any, values: Iterable[Any], weights: Iterable[float]) -> MeasuredProcessOutput:
         """One round. `values` has one item a client, and is read one client at a time."""
-        layout, number = self._layout, self._round_of(state)
+        nest, number = self._nest, self._round_of(state)
         for name, given in (("values", values), ("weights", weights)):
             if not isinstance(given, Iterable) or isinstance(given, Mapping):
                 raise SparsefxTypeError(f"{name} is a {type(given).__name__}.\n  Pass a list, by client.")
@@ -58,14 +58,14 @@ class MeasuredProcess:
         check_total(len(shares), total := sum(shares))
         rounds: list[Any] = [
             TfmotRound(encoder, own) if is_tfmot(encoder) else OwnRound(encoder, number, leaf)
-            for leaf, (encoder, own) in enumerate(zip(layout.encoders, state["encoders"], strict=True))
+            for leaf, (encoder, own) in enumerate(zip(nest.encoders, state["encoders"], strict=True))
         ]
-        sums, traffic, clients = [form.new_sum() for form in layout.forms], Traffic(), 0
+        sums, traffic, clients = [spec.new_sum() for spec in nest.specs], Traffic(), 0
         for client, value in enumerate(values):
             clients += 1
             if client >= len(shares):
                 break
-            for way, running, part in zip(rounds, sums, layout.read(value, f"client {client}"), strict=True):
+            for way, running, part in zip(rounds, sums, nest.read(value, f"client {client}"), strict=True):
                 received, sent = way.send(part, client)
                 traffic += sent
                 if shares[client]:
@@ -75,13 +75,13 @@ class MeasuredProcess:
                 f"there are {len(shares):,} weights and {'more' if clients > len(shares) else clients} "
                 "values.\n  Give each client one of each."
             )
-        means = [form.cast(running.divided(1)) for form, running in zip(layout.forms, sums, strict=True)]
+        means = [spec.cast(running.divided(1)) for spec, running in zip(nest.specs, sums, strict=True)]
         return MeasuredProcessOutput(
             {
                 "round": tf.constant(number + 1, tf.int64),
                 "encoders": tuple(way.next_state() for way in rounds),
             },
-            layout.pack(
+            nest.pack(
                 [mean.to_tensor() if isinstance(mean, Entries) else tf.constant(mean) for mean in means]
             ),
             vars(traffic) | {"clients": clients, "total_weight": total},

@@ -1,14 +1,32 @@
-"""Running weighted sums in float64. A sparse one takes memory for its entries alone."""
+"""Weights, and running weighted sums in float64. A sparse one takes memory for its entries alone."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from sparsefx.components.datasets.entries import Entries
+from sparsefx.components.columns.entries import Entries
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote
 
 Value = np.ndarray | Entries
 
 _CACHED_VALUES = 1 << 15
+
+
+def read_weight(given: Any, what: str) -> float:
+    array = np.asarray(given)
+    if array.dtype.kind not in "biuf" or array.ndim:
+        raise SparsefxTypeError(f"{what} is {quote(given)}.\n  Give each value one number as its weight.")
+    if not 0 <= (weight := float(array)) < np.inf:
+        raise SparsefxValueError(f"{what} is {weight}.\n  Give a finite weight of 0 or more.")
+    return weight
+
+
+def check_total(clients: int, weight: float) -> None:
+    if not clients:
+        raise SparsefxValueError("there are no clients, and so no mean.\n  Pass at least one value.")
+    if not 0 < weight < np.inf:
+        raise SparsefxValueError(f"the weights sum to {weight:g}.\n  Make their sum positive and finite.")
 
 
 class DenseSum:

@@ -9,9 +9,10 @@ import apache_beam as beam
 import numpy as np
 
 from sparsefx.components.aggregation.binding import Message, Traffic, values_of
-from sparsefx.components.aggregation.layout import Layout, check_total, read_weight
+from sparsefx.components.aggregation.encoder_nest import EncoderNest
 from sparsefx.components.aggregation.rounds import is_tfmot
-from sparsefx.components.datasets.entries import Entries
+from sparsefx.components.aggregation.sums import check_total, read_weight
+from sparsefx.components.columns.entries import Entries
 from sparsefx.schemas.errors import SparsefxTypeError
 
 
@@ -36,8 +37,8 @@ class EncodedMean(beam.CombineFn):
 
     def __init__(self, value_spec: Any, encoders: Any, *, measured: bool = False) -> None:
         super().__init__()
-        self._layout, self._measured, self._sealed = Layout(value_spec, encoders), measured, 0
-        if any(map(is_tfmot, self._layout.encoders)):
+        self._nest, self._measured, self._sealed = EncoderNest(value_spec, encoders), measured, 0
+        if any(map(is_tfmot, self._nest.encoders)):
             raise SparsefxTypeError(
                 "tensorflow-model-optimization's encoders cannot be pickled for Beam's workers.\n"
                 "  Use those of sparsefx.components.aggregation."
@@ -49,7 +50,7 @@ class EncodedMean(beam.CombineFn):
     def add_input(self, partial: Partial, element: Any) -> Partial:
         if not isinstance(element, tuple | list) or len(element) != 2:
             raise SparsefxTypeError(f"EncodedMean got a {type(element).__name__}.\n  Pass (value, weight).")
-        parts, weight = self._layout.read(element[0], "a value"), read_weight(element[1], "a weight")
+        parts, weight = self._nest.read(element[0], "a value"), read_weight(element[1], "a weight")
         partial.clients += 1
         if weight:
             self._add(partial, parts, weight)
@@ -71,7 +72,7 @@ class EncodedMean(beam.CombineFn):
             return partial
         messages, traffic = [], partial.traffic
         self._sealed += 1
-        for leaf, (encoder, mean) in enumerate(zip(self._layout.encoders, self._means(partial), strict=True)):
+        for leaf, (encoder, mean) in enumerate(zip(self._nest.encoders, self._means(partial), strict=True)):
             # Workers do not know of each other, so it is the content that sets their noise apart.
             key = (self._sealed, leaf, zlib.crc32(np.ascontiguousarray(values_of(mean)).data))
             message, sent = encoder.encode(mean, key)
@@ -82,8 +83,8 @@ class EncodedMean(beam.CombineFn):
     def extract_output(self, partial: Partial) -> Any:
         check_total(partial.clients, partial.weight)
         partial = self._sent(partial)
-        means = [form.cast(mean) for form, mean in zip(self._layout.forms, self._means(partial), strict=True)]
-        mean = self._layout.pack([m.to_scipy() if isinstance(m, Entries) else np.array(m) for m in means])
+        means = [spec.cast(mean) for spec, mean in zip(self._nest.specs, self._means(partial), strict=True)]
+        mean = self._nest.pack([m.to_scipy() if isinstance(m, Entries) else np.array(m) for m in means])
         measurements = vars(partial.traffic) | {"clients": partial.clients, "total_weight": partial.weight}
         return (mean, measurements) if self._measured else mean
 
@@ -94,13 +95,13 @@ class EncodedMean(beam.CombineFn):
     def _means(self, partial: Partial) -> list[Any]:
         if partial.messages is None:
             return [running.divided(partial.weight) for running in partial.sums or ()]
-        return [e.decode(message) for e, message in zip(self._layout.encoders, partial.messages, strict=True)]
+        return [e.decode(message) for e, message in zip(self._nest.encoders, partial.messages, strict=True)]
 
     def _add(self, partial: Partial, parts: list[Any], weight: float) -> None:
         additions = [(parts, weight)]
         if partial.sums is None:
             additions += [(self._means(partial), partial.weight)] if partial.weight else []
-            partial.sums, partial.messages = [form.new_sum() for form in self._layout.forms], None
+            partial.sums, partial.messages = [spec.new_sum() for spec in self._nest.specs], None
         for values, share in additions:
             for running, value in zip(partial.sums, values, strict=True):
                 running.add(value, share)

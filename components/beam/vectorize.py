@@ -32,8 +32,7 @@ class Vectorize(beam.PTransform):
         super().__init__()
         options = TextOptions.parse(text_options, "Vectorize")
         if reason := why_slow(options):
-            message = f"Vectorize: {reason}, so texts take the slower exact path."
-            warn(message, stacklevel=2)
+            warn(f"Vectorize: {reason}, so texts take the slower exact path.", stacklevel=2)
         check_stop_words(options, "Vectorize")
         # Files are read here, since workers may not see them.
         self._terms = given_vocabulary(options)

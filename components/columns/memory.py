@@ -2,18 +2,17 @@
 
 import hashlib
 import os
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import TABLE, expand
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
+from sparsefx.schemas.containers import is_tensorflow, one_chunk, plain_with_nulls, table_columns
 from sparsefx.schemas.errors import SparsefxError, SparsefxTypeError, SparsefxValueError, quote
 
 from .arrays import from_numpy, from_python, sparse_rows
@@ -60,14 +59,11 @@ def _with_fields(columns: dict[str, tuple[pa.Array, bool]]) -> pa.Table:
 
 
 def _table(data: Any) -> pa.Table:
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        items = list(zip(data.column_names, data.columns, strict=True))
-    elif isinstance(data, pd.DataFrame):
-        items = [(str(name), values) for name, values in data.items()]
-    else:
+    if (items := table_columns(data)) is None:
         raise SparsefxTypeError(f"`table` is a {type(data).__name__}.\n  Pass a DataFrame or an Arrow table.")
     columns = {}
-    for name, values in items:
+    for key, values in items:
+        name = str(key)
         if name in columns:
             raise SparsefxValueError(f"`table` has two columns named {quote(name)}.\n  Rename one of them.")
         try:
@@ -92,35 +88,24 @@ def _convert(name: str, data: Any) -> tuple[pa.Array, bool]:
 
 
 def _from_tensorflow(data: Any) -> Any:
-    tf = sys.modules.get("tensorflow")
-    if tf and isinstance(data, tf.SparseTensor):
+    if is_tensorflow(data, "SparseTensor"):
         shape, places = data.dense_shape.numpy().tolist(), data.indices.numpy()
         if len(shape) == 1:
             shape, places = [1, *shape], np.insert(places, 0, 0, axis=1)
         return scipy.sparse.coo_array((data.values.numpy(), tuple(places.T)), shape=tuple(shape))
-    if tf and isinstance(data, tf.RaggedTensor):
+    if is_tensorflow(data, "RaggedTensor"):
         return data.to_list()
-    return data.numpy() if tf and isinstance(data, tf.Tensor | tf.Variable) else data
+    return data.numpy() if is_tensorflow(data, "Tensor", "Variable") else data
 
 
 def _arrow(name: str, data: Any) -> tuple[pa.Array, bool]:
     if isinstance(data, pa.Array | pa.ChunkedArray):
-        data = data.combine_chunks() if isinstance(data, pa.ChunkedArray) else data
-        return pa.concat_arrays([data]), False
-    if isinstance(data, pd.DataFrame):
-        sparse = all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in data.dtypes)
-        data = data.sparse.to_coo() if sparse else data.to_numpy()
-    if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        plain = isinstance(data.dtype, np.dtype | pd.SparseDtype)
-        data = np.asarray(data) if plain else pd.Series(data).astype(object).to_numpy(na_value=None)
+        return pa.concat_arrays([one_chunk(data)]), False
+    data = plain_with_nulls(data)
     if scipy.sparse.issparse(data):
         return _matrix(name, data), False
-    if isinstance(data, np.ma.MaskedArray):
-        data = data.tolist()
     if isinstance(data, np.ndarray) and data.ndim:
-        if data.dtype.kind not in "OT":
-            return from_numpy(np.asarray(data)), False
-        data = data.tolist()
+        return from_numpy(np.asarray(data)), False
     if not isinstance(data, list | tuple | range):
         raise SparsefxTypeError(
             f"column {quote(name)} is a {type(data).__name__}.\n"

@@ -34,13 +34,12 @@ def cast(values: np.ndarray, dtype: tf.DType, what: str, refuse: Callable[[int],
         wrong = (changed != values) | ((changed < 0) != (values < 0))
     if wrong.any():
         refuse(int(np.argmax(wrong)))
-    if dtype == tf.float32 and count_inexact(values):
-        warn_inexact(what)
+    if dtype == tf.float32:
+        warn_if_inexact(values, what)
     return changed
 
 
-def warn_inexact(what: str) -> None:
-    warn(
-        f"{what}: integers above 2^24 lose digits in float32. "
-        "Scale them down first, or keep them as dense int64."
-    )
+def warn_if_inexact(values: np.ndarray, what: str) -> None:
+    if count_inexact(values):
+        advice = "Scale them down first, or keep them as dense int64."
+        warn(f"{what}: integers above 2^24 lose digits in float32. {advice}")

@@ -9,22 +9,17 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from sparsefx.components.columns.arrays import offsets_of, row_of
+from sparsefx.components.columns.entries import Entries, check_bounds, entries_of, holds_sparse, name_row
 from sparsefx.components.records.examples import Lists
-from sparsefx.components.records.values import count_inexact, row_of, storable
-from sparsefx.schemas.errors import (
-    SparsefxTypeError,
-    SparsefxValueError,
-    printable,
-    quote,
-    suggest,
-    warn,
-)
+from sparsefx.components.records.values import storable
+from sparsefx.schemas.containers import plain, to_arrow
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, printable, quote, suggest, warn
 from sparsefx.schemas.spec import ExtendedTensorSpec
 from sparsefx.schemas.wire import has_indices, list_names, wire_dtype, wire_name, wire_shape
 
-from .casting import cast, warn_inexact
-from .entries import Entries, check_bounds, entries_of, is_sparse, is_sparse_list, name_row
-from .nests import common_length, flatten, plain, table_columns
+from .casting import cast, warn_if_inexact
+from .nests import DATA, common_length, named_columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,13 +47,13 @@ Columns = dict[str, Entries | Nested]
 
 def read_columns(given: Any) -> tuple[Columns, int]:
     """A dict of columns, or a table, under flat keys; and the number of rows."""
-    given = table_columns(given) or given
+    given = named_columns(given) or given
     if not isinstance(given, Mapping):
         raise SparsefxTypeError(
             f"the columns are a {type(given).__name__}.\n  Pass a dict of names and columns, or a table."
         )
     columns = {}
-    for path, value in flatten(given).items():
+    for path, value in DATA.leaves(given):
         if not all(isinstance(key, str) and key and "$" not in key for key in path):
             raise SparsefxValueError(
                 f"{quote('/'.join(map(str, path)))} cannot name a column.\n"
@@ -75,7 +70,7 @@ def _feature(name: str) -> str:
 
 
 def _read(value: Any, what: str) -> Entries | Nested:
-    if is_sparse(value) or is_sparse_list(value):
+    if holds_sparse(value):
         found = entries_of(value, what)
         if len(found.shape) > 1:
             return found
@@ -102,17 +97,16 @@ def _read_list(rows: list[Any], what: str) -> Nested:
             return Nested.of_array(np.stack(rows))
         rows = [row.tolist() for row in rows]
     try:
-        array = pa.array(rows, from_pandas=bool(rows) and isinstance(rows[0], str | bytes))
+        array = to_arrow(rows)
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise SparsefxTypeError(
             f"{what} has no one type: {printable(str(error)[:200])}\n"
             "  Make its values all numbers or all strings, with none missing."
         ) from None
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     lengths, offsets = [], np.arange(len(rows) + 1)
     while not array.null_count and pa.types.is_list(array.type):
         lengths.append(array.value_lengths().to_numpy())
-        offsets, array = _offsets(lengths[-1])[offsets], array.flatten()
+        offsets, array = offsets_of(lengths[-1])[offsets], array.flatten()
     if array.null_count:
         row = row_of(offsets, int(np.argmax(array.is_null().to_numpy(zero_copy_only=False))))
         raise SparsefxValueError(f"{what}, {name_row(row)}: a value is missing.\n  Fill it, or drop the row.")
@@ -121,10 +115,6 @@ def _read_list(rows: list[Any], what: str) -> Nested:
             f"{what} has the type {quote(array.type)}.\n  Convert it to numbers or strings."
         )
     return Nested(len(rows), lengths, array.to_numpy(zero_copy_only=False) if len(array) else np.zeros(0))
-
-
-def _offsets(lengths: np.ndarray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def stored_spec(name: str, column: Entries | Nested) -> ExtendedTensorSpec:
@@ -155,7 +145,8 @@ def to_lists(columns: Columns, specs: Mapping[str, ExtendedTensorSpec]) -> dict[
             lists |= dict(zip(list_names(key, spec), convert(columns[name], key, spec, name), strict=True))
         elif not spec.is_optional:
             raise SparsefxValueError(f"there is no column for {_feature(key)}. {suggest(key, columns)}")
-    for name in sorted(unused):
+    if unused:
+        name = min(unused)
         raise SparsefxValueError(f"there is no spec for the column {quote(name)}. {suggest(name, specs)}")
     return lists
 
@@ -195,14 +186,10 @@ def _dense_lists(column: Entries | Nested, key: str, spec: ExtendedTensorSpec, n
                 f"{what}, {name_row(row_of(offsets, at))}: an axis has {lengths[at]:,} values, and the "
                 f"spec's shape is {wanted}.\n  Give every row that shape, or change the spec."
             )
-        offsets = _offsets(lengths)[offsets]
+        offsets = offsets_of(lengths)[offsets]
     values = _values(column.values, offsets, wire_dtype(key, spec), spec, what)
-    if (
-        spec.dtype.is_floating
-        and column.values.dtype == np.float64
-        and len(values)
-        and None not in column.shape
-    ):
+    rounded = spec.dtype.is_floating and column.values.dtype == np.float64
+    if rounded and len(values) and None not in column.shape:
         _check_spread(column.values.reshape(column.rows, -1), values.reshape(column.rows, -1), what)
     return [*lists, Lists(offsets, values)]
 
@@ -223,8 +210,7 @@ def _values(values: np.ndarray, offsets: np.ndarray, wire: tf.DType, spec: Any, 
         refuse(row_of(offsets, at), problem, "Convert the values, or change the spec.")
 
     if wire == tf.float32 and values.dtype.kind in "biuf":
-        if count_inexact(values):
-            warn_inexact(what)
+        warn_if_inexact(values, what)
         return storable(values, refuse, offsets)
     fitted = cast(values, tf.string if wire == tf.string else spec.dtype, what, refuse_value)
     if wire == tf.string:

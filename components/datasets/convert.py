@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.columns.entries import Entries, entries_of
 from sparsefx.schemas.errors import SparsefxTypeError
-
-from .entries import Entries, entries_of
 
 
 def to_sparse_tensor(matrix: Any) -> tf.SparseTensor:

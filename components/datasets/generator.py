@@ -7,12 +7,14 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.columns.entries import Entries, entries_of, holds_sparse, is_one_row, is_sparse
+from sparsefx.schemas.containers import plain
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote, warn
 from sparsefx.schemas.spec import ExtendedTensorSpec, as_dtype
+from sparsefx.schemas.walker import Path
 
 from .casting import cast
-from .entries import Entries, entries_of, is_one_row, is_sparse, is_sparse_list
-from .nests import Path, as_tensor, flatten, map_nest, name_path, plain
+from .nests import DATA, as_tensor, name_path
 
 
 @tf.autograph.experimental.do_not_convert
@@ -28,10 +30,10 @@ def from_generator(generator: Any, *, output_signature: Any = None, args: Any = 
     source = _Source(generator, args)
     if isinstance(output_signature, list):
         output_signature = tuple(output_signature)
-    signature = map_nest(_read_signature, output_signature)
-    if any(not isinstance(leaf, tf.TypeSpec) for leaf in flatten(signature).values()):
+    signature = DATA.map(_read_signature, output_signature)
+    if any(not isinstance(leaf, tf.TypeSpec) for _, leaf in DATA.leaves(signature)):
         signature = _infer(source.peek(), signature)
-    specs = flatten(signature)
+    specs = dict(DATA.leaves(signature))
 
     def items(*traced: Any) -> Iterator[tuple[Any, ...]]:
         leaves = [_Leaf(path, spec) for path, spec in specs.items()]
@@ -42,7 +44,7 @@ def from_generator(generator: Any, *, output_signature: Any = None, args: Any = 
     @tf.autograph.experimental.do_not_convert
     def assemble(*crossed: Any) -> Any:
         tensors = {path: _assemble(specs[path], parts) for path, parts in zip(specs, crossed, strict=True)}
-        return map_nest(lambda path, _: tensors[path], signature)
+        return DATA.map(lambda path, _: tensors[path], signature)
 
     crossing = tuple(map(_crossing_spec, specs.values()))
     return tf.data.Dataset.from_generator(items, output_signature=crossing, args=source.traced).map(assemble)
@@ -98,16 +100,15 @@ def _read_signature(path: Path, leaf: Any) -> Any:
 
 def _infer(item: Any, signature: Any) -> Any:
     """`signature`, with a spec wherever it has None or a bare dtype."""
-    signature = map_nest(lambda *_: None, item) if signature is None else signature
-    given = flatten(signature)
-    parts = dict(zip(given, _parts(item, signature, 0), strict=True))
+    signature = DATA.map(lambda *_: None, item) if signature is None else signature
+    parts = dict(zip(dict(DATA.leaves(signature)), _parts(item, signature, 0), strict=True))
     heights = {x.shape[0] for x in parts.values() if _is_chunk(x)}
 
     def complete(path: Path, dtype: Any) -> Any:
         if isinstance(dtype, tf.TypeSpec):
             return dtype
         value, what = parts[path], name_path(path, "item")
-        if is_sparse(value) or is_sparse_list(value):
+        if holds_sparse(value):
             found = entries_of(value, what)
             shape = [None, *found.shape[1:]] if _is_chunk(value) else found.shape[is_one_row(value) :]
             return tf.SparseTensorSpec(shape, dtype or as_dtype(found.values.dtype))
@@ -120,7 +121,7 @@ def _infer(item: Any, signature: Any) -> Any:
         shape = [None if dtype else size for size in tensor.shape]
         return tf.TensorSpec([None, *shape[1:]] if shape and shape[0] in heights else shape, dtype or own)
 
-    return map_nest(complete, signature)
+    return DATA.map(complete, signature)
 
 
 def _is_chunk(value: Any) -> bool:
@@ -134,23 +135,21 @@ def _first_value(value: Any) -> Any:
     return value.flat_values if isinstance(value, tf.RaggedTensor) else value
 
 
-def _parts(item: Any, signature: Any, number: int, path: Path = ()) -> list[Any]:
+def _parts(item: Any, signature: Any, number: int) -> list[Any]:
     """What an item has at each leaf of the signature."""
-    if isinstance(signature, dict):
-        keys, fits = list(signature), isinstance(item, Mapping) and set(item) == set(signature)
-    elif isinstance(signature, tuple):
-        keys, fits = (
-            list(range(len(signature))),
-            isinstance(item, tuple | list) and len(item) == len(signature),
-        )
-    else:
-        return [item]
-    if not fits:
+
+    def match(path: Path, node: Any, given: Any) -> Iterable[Any]:
+        if isinstance(node, dict) and isinstance(given, Mapping) and set(given) == set(node):
+            return [given[key] for key in node]
+        if isinstance(node, tuple) and isinstance(given, tuple | list) and len(given) == len(node):
+            return given
         raise SparsefxValueError(
-            f"{name_path(path, f'item {number}')} is a {type(item).__name__} that does not have just the "
-            f"parts {quote(keys, 200)}.\n  Yield the same structure every time, as the signature has it."
+            f"{name_path(path, f'item {number}')} is a {type(given).__name__} that does not have just the "
+            f"parts {quote(list(DATA.children(node) or ()), 200)}.\n"
+            "  Yield the same structure every time, as the signature has it."
         )
-    return [part for key in keys for part in _parts(item[key], signature[key], number, (*path, key))]
+
+    return DATA.align(signature, item, match)
 
 
 class _Leaf:
@@ -163,7 +162,7 @@ class _Leaf:
     def arrays(self, value: Any, number: int) -> Any:
         """Copies, since a generator may write to its arrays again while TensorFlow holds them."""
         what, spec = name_path(self._path, f"item {number}"), self._spec
-        sparse = is_sparse(value) or is_sparse_list(value)
+        sparse = holds_sparse(value)
         if isinstance(spec, tf.SparseTensorSpec):
             found = entries_of(value, what) if sparse else Entries.of_dense(_as_array(value, what))
             if number == 0 and self._shape.rank is None and is_one_row(value):

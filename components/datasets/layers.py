@@ -6,7 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.spec import sizes_of
 from sparsefx.schemas.struct import TensorSpecStruct
 from sparsefx.schemas.structure import flat_specs
 
@@ -22,15 +23,13 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
         specs = specs["features"]
     inputs, taken = {}, set()
     for key, spec in flat_specs(specs).items():
-        if spec.shape.rank is None:
-            raise SparsefxValueError(f"{quote(key)} has no known rank.\n  Give its spec a shape.")
         # A layer's name is also a name scope in TensorFlow's graphs, which allows few characters.
         name = re.sub(r"[^A-Za-z0-9]+", "_", key).strip("_") or "input"
         while name in taken:
             name += "_"
         taken.add(name)
         inputs[key] = keras.Input(
-            tuple(spec.tensor_shape),
+            tuple(sizes_of(key, spec)),
             dtype=spec.dtype.name,
             sparse=spec.is_sparse,
             ragged=spec.is_ragged,

@@ -1,38 +1,26 @@
 """Data in memory as tf.data sees it: tuples and dicts are structure, and a list is the row axis."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 
+from sparsefx.components.columns.entries import is_sparse
+from sparsefx.schemas.containers import plain, table_columns
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, printable, quote
-from sparsefx.schemas.struct import is_namedtuple
-
-from .entries import is_pandas, is_sparse
-
-Path = tuple[Any, ...]
+from sparsefx.schemas.walker import Path, Walker, as_tuple, parts_of
 
 
 def is_structure(node: Any) -> bool:
+    """scipy's DOK matrix is a dict, and a SparseTensorValue is a tuple."""
     return isinstance(node, Mapping | tuple) and not is_sparse(node)
 
 
-def map_nest(function: Callable[[Path, Any], Any], node: Any, path: Path = ()) -> Any:
-    """The same structure, with plain dicts, and with `function(path, leaf)` for each leaf."""
-    if not is_structure(node):
-        return function(path, node)
-    if isinstance(node, Mapping):
-        return {key: map_nest(function, child, (*path, key)) for key, child in node.items()}
-    children = [map_nest(function, child, (*path, index)) for index, child in enumerate(node)]
-    return type(node)(*children) if is_namedtuple(node) else tuple(children)
-
-
-def flatten(node: Any) -> dict[Path, Any]:
-    found: dict[Path, Any] = {}
-    map_nest(found.__setitem__, node)
-    return found
+DATA = Walker(
+    lambda node: parts_of(node, by_name=False) if is_structure(node) else None,
+    lambda node, parts: parts if isinstance(node, Mapping) else as_tuple(node, parts),
+)
 
 
 def name_path(path: Path, root: str) -> str:
@@ -45,35 +33,20 @@ def common_length(lengths: Mapping[str, int]) -> int:
     if not lengths:
         raise SparsefxValueError("there is no data.\n  Pass at least one array, matrix or list.")
     first, rows = next(iter(lengths.items()))
-    for other in (name for name in lengths if lengths[name] != rows):
+    if other := next((name for name in lengths if lengths[name] != rows), None):
         raise SparsefxValueError(
             f"{first} has {rows:,} rows, and {other} has {lengths[other]:,}.\n  Give them as many rows each."
         )
     return rows
 
 
-def table_columns(table: Any) -> dict[Any, Any] | None:
-    """The columns of a DataFrame or an Arrow table, or None for anything else."""
-    if isinstance(table, pa.Table | pa.RecordBatch):
-        pairs = list(zip(table.column_names, table.columns, strict=True))
-    elif is_pandas(table, "DataFrame"):
-        pairs = list(table.items())
-    else:
+def named_columns(table: Any) -> dict[Any, Any] | None:
+    """A table's columns by name, or None for anything else."""
+    if (pairs := table_columns(table)) is None:
         return None
     if len(dict(pairs)) < len(pairs):
         raise SparsefxValueError("the table has two columns of one name.\n  Rename one of them.")
     return dict(pairs)
-
-
-def plain(value: Any) -> Any:
-    """What pandas and Arrow hold as a NumPy array, and a column of objects as a list."""
-    if isinstance(value, pa.Array | pa.ChunkedArray):
-        value = value.to_numpy(zero_copy_only=False)
-    elif is_pandas(value, "Series", "Index", "DataFrame", "Categorical") or isinstance(value, np.matrix):
-        value = np.asarray(value)
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise SparsefxValueError("a masked array hides some values.\n  Pass `array.filled(value)`.")
-    return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
 
 
 def as_tensor(value: Any, what: str) -> Any:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.columns import entries
+from sparsefx.schemas.containers import is_pandas
 from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.walker import Path
 
-from .entries import Entries, entries_of, is_pandas, is_sparse, is_sparse_list, name_row, stack
-from .nests import Path, as_tensor, common_length, flatten, is_structure, map_nest, name_path, table_columns
+from .nests import DATA, as_tensor, common_length, is_structure, name_path, named_columns
 from .records import Reading
 
 _UNBATCHED_ROWS, _UNBATCHED_VALUES = 256, 1 << 20
@@ -29,13 +31,13 @@ def from_tensor_slices(
         seed: Makes that series of orders the same from run to run.
     """
     reading = Reading(batch_size, shuffle, seed)
-    tensors = map_nest(_as_columns, tensors)
-    given = {path: leaf for path, leaf in flatten(tensors).items() if leaf is not None}
+    tensors = DATA.map(_as_columns, tensors)
+    given = {path: leaf for path, leaf in DATA.leaves(tensors) if leaf is not None}
     if any(map(_is_foreign, given.values())):
         return _by_tensorflow(tensors, reading)
     leaves = {path: _leaf(leaf, name_path(path, "tensors")) for path, leaf in given.items()}
     rows = common_length({name_path(path, "tensors"): leaf.rows for path, leaf in leaves.items()})
-    sparse = {path: leaf for path, leaf in leaves.items() if isinstance(leaf, _Sparse)}
+    sparse = {path: leaf for path, leaf in leaves.items() if isinstance(leaf, _SparseLeaf)}
     # `unbatch` refuses to make sparse scalars, and gives all rows of a batch one shape.
     scalars = {path: leaf for path, leaf in sparse.items() if batch_size is None and not leaf.row_shape}
     most = 1 if any(None in leaf.row_shape for leaf in sparse.values()) else _UNBATCHED_ROWS
@@ -45,10 +47,10 @@ def from_tensor_slices(
     @_unconverted
     def gather(ids: tf.Tensor) -> Any:
         taken = {path: ids if path in scalars else leaf.take(ids) for path, leaf in leaves.items()}
-        return map_nest(lambda path, _: taken.get(path), tensors)
+        return DATA.map(lambda path, _: taken.get(path), tensors)
 
     def fetch_scalars(_: tf.Tensor, row: Any) -> Any:
-        return map_nest(lambda path, x: scalars[path].scalar(x) if path in scalars else x, row)
+        return DATA.map(lambda path, x: scalars[path].scalar(x) if path in scalars else x, row)
 
     dataset = _row_numbers(rows, size, reading).map(gather, tf.data.AUTOTUNE, deterministic=True)
     dataset = dataset if batch_size else dataset.unbatch()
@@ -82,21 +84,22 @@ def _as_columns(path: Path, leaf: Any) -> Any:
         all(dtype.kind in "biuf" for dtype in leaf.dtypes) or _is_tensor_like(leaf.head(100).to_numpy())
     ):
         return leaf
-    if (columns := table_columns(leaf)) is not None:
+    if (columns := named_columns(leaf)) is not None:
         return columns
     if not isinstance(leaf, list) or not leaf or not is_structure(leaf[0]) or _is_tensor_like(leaf):
         return leaf
-    records = [flatten(record) for record in leaf]
-    for row in (row for row, record in enumerate(records) if record.keys() != records[0].keys()):
+    records = [dict(DATA.leaves(record)) for record in leaf]
+    if row := next((row for row, record in enumerate(records) if record.keys() != records[0].keys()), None):
         raise SparsefxValueError(
-            f"{name_path(path, 'tensors')}, {name_row(row)}, has other parts than the first row.\n"
+            f"{name_path(path, 'tensors')}, {entries.name_row(row)}, has other parts than the first row.\n"
             "  Give all rows one structure."
         )
-    return map_nest(lambda inner, _: [record[inner] for record in records], leaf[0])
+    return DATA.map(lambda inner, _: [record[inner] for record in records], leaf[0])
 
 
 def _is_tensor_like(rows: Any) -> bool:
-    if len(rows) and (isinstance(rows[0], Mapping) or any(map(is_sparse, flatten(tuple(rows[0])).values()))):
+    first = rows[0] if len(rows) else ()
+    if isinstance(first, Mapping) or any(entries.is_sparse(leaf) for _, leaf in DATA.leaves(tuple(first))):
         return False
     try:
         tf.convert_to_tensor(rows)
@@ -122,25 +125,25 @@ def _by_tensorflow(tensors: Any, reading: Reading) -> tf.data.Dataset:
     def convert(path: Path, leaf: Any) -> Any:
         if _is_foreign(leaf):
             return tf.sparse.reorder(leaf) if isinstance(leaf, tf.SparseTensor) else leaf
-        sparse = is_sparse(leaf) or is_sparse_list(leaf)
-        return entries_of(leaf, name_path(path, "tensors")).to_tensor() if sparse else leaf
+        what = name_path(path, "tensors")
+        return entries.entries_of(leaf, what).to_tensor() if entries.holds_sparse(leaf) else leaf
 
-    dataset = tf.data.Dataset.from_tensor_slices(map_nest(convert, tensors))
+    dataset = tf.data.Dataset.from_tensor_slices(DATA.map(convert, tensors))
     if reading.shuffle:
         dataset = dataset.shuffle(tf.maximum(dataset.cardinality(), 1), reading.seed)
     return dataset.batch(reading.batch_size) if reading.batch_size else dataset
 
 
-def _leaf(value: Any, what: str) -> "_Dense | _Sparse":
-    if is_sparse_list(value):
-        return _Sparse(*stack(list(value), what))
-    whole = entries_of(value, what) if is_sparse(value) else as_tensor(value, what)
+def _leaf(value: Any, what: str) -> "_DenseLeaf | _SparseLeaf":
+    if entries.is_sparse_list(value):
+        return _SparseLeaf(*entries.stack(list(value), what))
+    whole = entries.entries_of(value, what) if entries.is_sparse(value) else as_tensor(value, what)
     if len(whole.shape) == 0:
         raise SparsefxValueError(f"{what} is a scalar, so it has no rows.\n  Give it a leading axis.")
-    return _Sparse(whole) if isinstance(whole, Entries) else _Dense(whole)
+    return _SparseLeaf(whole) if isinstance(whole, entries.Entries) else _DenseLeaf(whole)
 
 
-class _Dense:
+class _DenseLeaf:
     """A dense or a ragged tensor."""
 
     def __init__(self, tensor: Any) -> None:
@@ -152,16 +155,16 @@ class _Dense:
         return tf.gather(self._tensor, ids)
 
 
-class _Sparse:
-    """CSR of any rank. `shapes` has each row's own shape, where the rows came one by one."""
+class _SparseLeaf:
+    """Gathers rows of `Entries` in a graph. `shapes` has each row's own, where they came one by one."""
 
-    def __init__(self, entries: Entries, shapes: np.ndarray | None = None) -> None:
-        self.rows, self.size = entries.shape[0], len(entries.values)
-        self._indptr = tf.constant(entries.indptr(), tf.int64)
-        self._indices = tf.constant(entries.axes[1:].T)
-        self._values = tf.constant(entries.values)
-        even = [shapes is None or (shapes[:, axis] == n).all() for axis, n in enumerate(entries.shape[1:])]
-        self.row_shape = [n if same else None for n, same in zip(entries.shape[1:], even, strict=True)]
+    def __init__(self, whole: entries.Entries, shapes: np.ndarray | None = None) -> None:
+        self.rows, self.size = whole.shape[0], len(whole.values)
+        self._indptr = tf.constant(whole.indptr(), tf.int64)
+        self._indices = tf.constant(whole.axes[1:].T)
+        self._values = tf.constant(whole.values)
+        even = [shapes is None or (shapes[:, axis] == n).all() for axis, n in enumerate(whole.shape[1:])]
+        self.row_shape = [n if same else None for n, same in zip(whole.shape[1:], even, strict=True)]
         self._shapes = None if all(even) else tf.constant(shapes)
 
     def take(self, ids: tf.Tensor) -> tf.SparseTensor:

@@ -24,6 +24,16 @@ def binary(offsets: np.ndarray, data: Any) -> pa.LargeBinaryArray:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
+def strings(offsets: np.ndarray, data: Any) -> pa.LargeStringArray:
+    return binary(offsets, data).view(pa.large_string())
+
+
+def contents(array: pa.LargeBinaryArray | pa.LargeStringArray) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of all strings, and the offsets in them of each one's start and of the end."""
+    offsets = boundaries(array)
+    return np.frombuffer(array.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
 def boundaries(array: pa.LargeBinaryArray) -> np.ndarray:
     if not len(array):
         return np.zeros(1, np.int64)

@@ -7,11 +7,13 @@ made once for each distinct length, and Arrow joins them to the payloads, which 
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array, csr_matrix
 
+from sparsefx.components.columns.entries import Entries
 from sparsefx.components.io.buffers import binary, boundaries, concatenate, headers, lengths
 from sparsefx.schemas.list_names import sparse_list_names
 
@@ -20,29 +22,18 @@ _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 
 @dataclasses.dataclass(frozen=True)
 class Lists:
-    """One list a row: row i holds `values[offsets[i]:offsets[i + 1]]`."""
+    """One list of each tf.Example: row i holds `values[offsets[i]:offsets[i + 1]]`."""
 
     offsets: np.ndarray
     values: Any
 
 
-@dataclasses.dataclass(frozen=True)
-class SparseRows:
-    """Sparse rows of any rank: CSR with one array of indices for each axis of a row."""
-
-    indptr: np.ndarray
-    indices: tuple[np.ndarray, ...]
-    values: Any
-
-    @classmethod
-    def from_coordinates(cls, coordinates: np.ndarray, values: Any, rows: int) -> "SparseRows":
-        """From a SparseTensor's ordered `indices` and its `values`."""
-        indptr = np.searchsorted(np.ascontiguousarray(coordinates[:, 0]), np.arange(rows + 1))
-        return cls(indptr, tuple(coordinates[:, 1:].T), values)
+Encodable: TypeAlias = np.ndarray | pa.Array | csr_array | csr_matrix | Entries | Lists
+"""The rows of one column: an array, Arrow strings, canonical CSR or `Entries`, or a list for each row."""
 
 
-def encode_examples(columns: Mapping[str, Any]) -> pa.LargeBinaryArray:
-    """One tf.Example a row. A column is an array, Arrow strings, canonical CSR, `SparseRows` or `Lists`.
+def encode_examples(columns: Mapping[str, Encodable]) -> pa.LargeBinaryArray:
+    """One tf.Example a row.
 
     Floats are stored as float32 and integers as int64, unchecked: see `values.storable`.
     """
@@ -54,7 +45,7 @@ def encode_examples(columns: Mapping[str, Any]) -> pa.LargeBinaryArray:
     return concatenate([headers(functools.reduce(np.add, map(lengths, parts)), _field), *parts])
 
 
-def _wire_lists(name: str, column: Any) -> dict[str, Lists]:
+def _wire_lists(name: str, column: Encodable) -> dict[str, Lists]:
     if isinstance(column, Lists):
         return {name: column}
     if isinstance(column, pa.Array):
@@ -62,10 +53,12 @@ def _wire_lists(name: str, column: Any) -> dict[str, Lists]:
     if isinstance(column, np.ndarray):
         size = int(np.prod(column.shape[1:]))
         return {name: Lists(np.arange(len(column) + 1) * size, column.reshape(-1))}
-    if not isinstance(column, SparseRows):
-        column = SparseRows(column.indptr, (column.indices,), column.data)
-    lists = (Lists(column.indptr, part) for part in (*column.indices, column.values))
-    return dict(zip(sparse_list_names(name, len(column.indices)), lists, strict=True))
+    if isinstance(column, Entries):
+        indptr, parts = column.indptr(), [*column.axes[1:], column.values]
+    else:
+        indptr, parts = column.indptr, [column.indices, column.data]
+    names = sparse_list_names(name, len(parts) - 1)
+    return {key: Lists(indptr, part) for key, part in zip(names, parts, strict=True)}
 
 
 def _payloads(lists: Lists) -> tuple[int, pa.LargeBinaryArray]:

@@ -6,10 +6,11 @@ from typing import Any, NoReturn
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.columns.entries import Entries
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
-from .examples import SparseRows
+from .examples import Encodable
 from .values import Refuse, storable
 
 
@@ -18,9 +19,9 @@ def to_columns(
     specs: Mapping[str, ExtendedTensorSpec],
     rows: int,
     where: Callable[[int], str],
-) -> dict[str, Any]:
+) -> dict[str, Encodable]:
     """`tensors` and `specs` are keyed by wire name, and `where` names a row in an error."""
-    columns = {}
+    columns: dict[str, Encodable] = {}
     for name, spec in specs.items():
 
         def refuse(row: int, problem: str, fix: str, name: str = name) -> NoReturn:
@@ -35,12 +36,12 @@ def to_columns(
     return columns
 
 
-def _checked(tensor: tf.Tensor, refuse: Refuse, indptr: np.ndarray | None = None) -> np.ndarray:
+def _checked(tensor: tf.Tensor, refuse: Refuse) -> np.ndarray:
     values = np.asarray(tensor)
-    return storable(values, refuse, indptr) if values.dtype.kind == "f" else values
+    return storable(values, refuse) if values.dtype.kind == "f" else values
 
 
-def _sparse(tensor: tf.SparseTensor, shape: list[int], refuse: Refuse) -> SparseRows:
+def _sparse(tensor: tf.SparseTensor, shape: list[int], refuse: Refuse) -> Entries:
     axes = np.ascontiguousarray(np.asarray(tensor.indices).T)
     for indices, size in zip(axes, shape, strict=True):
         if len(indices) and (indices.min() < 0 or indices.max() >= size):
@@ -52,8 +53,8 @@ def _sparse(tensor: tf.SparseTensor, shape: list[int], refuse: Refuse) -> Sparse
         axes = np.asarray(tensor.indices).T
         if not (ascending := _ascending(axes)).all():
             refuse(axes[0, np.argmin(ascending)], "has two values at one index.", "Sum them, or keep one.")
-    indptr = np.searchsorted(axes[0], np.arange(shape[0] + 1))
-    return SparseRows(indptr, tuple(axes[1:]), _checked(tensor.values, refuse, indptr))
+    values = _checked(tensor.values, lambda entry, problem, fix: refuse(axes[0, entry], problem, fix))
+    return Entries(axes, values, tuple(shape))
 
 
 def _ascending(axes: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import NoReturn
 
 import numpy as np
 
+from sparsefx.components.columns.arrays import row_of
+
 Refuse = Callable[[int, str, str], NoReturn]
 """Raises an error from a row, a problem such as `holds nan, …`, and a fix. `Column.fail` is one."""
 
@@ -22,10 +24,6 @@ def storable(values: np.ndarray, refuse: Refuse, indptr: np.ndarray | None = Non
             refuse(row, f"holds {value:g}, which is too large for float32.", "Scale it below 3.4e38.")
         refuse(row, f"holds {value}, which is not a finite number.", "Replace or remove such values.")
     return rounded
-
-
-def row_of(indptr: np.ndarray, entry: int) -> int:
-    return int(np.searchsorted(indptr, entry, side="right")) - 1
 
 
 def count_inexact(values: np.ndarray) -> int:

@@ -10,6 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns.arrays import offsets_of
+from sparsefx.components.io import buffers
+from sparsefx.schemas.containers import one_chunk
+
 
 def from_strings(strings: Sequence[str | None]) -> pa.LargeStringArray:
     try:
@@ -33,23 +37,8 @@ def to_bytes(strings: pa.Array) -> np.ndarray:
 
 def plain(strings: pa.Array | pa.ChunkedArray) -> pa.LargeStringArray:
     """Any strings as one large string array, with an empty string for each null."""
-    strings = strings.cast(pa.large_string())
-    if isinstance(strings, pa.ChunkedArray):
-        strings = strings.combine_chunks()
+    strings = one_chunk(strings.cast(pa.large_string()))
     return strings.fill_null("") if strings.null_count else strings
-
-
-def buffers(strings: pa.LargeStringArray) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes of all strings, and the offsets in them of each one's start and of the end."""
-    if not len(strings):
-        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
-    _, offset_buffer, data = strings.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, strings.offset * 8)
-    return np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
-
-
-def from_buffers(data: np.ndarray | bytes, offsets: np.ndarray) -> pa.LargeStringArray:
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
 
 
 def decode(data: np.ndarray) -> np.ndarray:
@@ -68,12 +57,6 @@ def text_of(codes: np.ndarray) -> str:
 def lengths_of(strings: pa.Array) -> np.ndarray:
     """Each string's number of code points."""
     return pc.utf8_length(strings).to_numpy()
-
-
-def offsets_of(lengths: np.ndarray) -> np.ndarray:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -101,7 +84,7 @@ def encode(values: pa.Array | np.ndarray) -> tuple[pa.Array, np.ndarray]:
 
 def sort_order(strings: pa.LargeStringArray) -> np.ndarray:
     """The positions of strings in the order of their code points, which is that of their UTF-8."""
-    data, offsets = buffers(strings)
+    data, offsets = buffers.contents(strings)
     starts, lengths = offsets[:-1], np.diff(offsets)
     # Numbers sort many times faster, so Arrow compares only the strings whose first 8 bytes tie.
     heads = (windows(data)[starts] & FIRST_BYTES[np.minimum(lengths, 8)]).byteswap()

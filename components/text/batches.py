@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparsefx.components.io import buffers
+from sparsefx.schemas.containers import one_chunk
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote
 
 from . import arrays
@@ -23,8 +25,7 @@ def text_batches(texts: Any, where: str) -> Iterator[pa.LargeStringArray]:
         raise SparsefxTypeError(f"{where} needs one column of texts, and got the shape {texts.shape}.")  # type: ignore[attr-defined]
     if isinstance(texts, pa.Array | pa.ChunkedArray):
         if texts.type in (pa.string(), pa.large_string()):
-            strings = texts.cast(pa.large_string())
-            yield from _cut(strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings)
+            yield from _cut(one_chunk(texts.cast(pa.large_string())))
             return
         texts = texts.to_pylist()
     items = iter(texts.tolist() if hasattr(texts, "tolist") else texts)
@@ -59,6 +60,6 @@ def _as_text(row: Any, where: str) -> str | None:
 
 
 def _cut(strings: pa.LargeStringArray) -> Iterator[pa.LargeStringArray]:
-    starts = arrays.buffers(strings)[1][:-1]
+    starts = buffers.contents(strings)[1][:-1]
     edges = [0, *np.flatnonzero(np.diff(starts // BATCH_BYTES)) + 1, len(strings)]
     return (strings[start:stop] for start, stop in itertools.pairwise(edges))

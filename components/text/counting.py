@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
+from sparsefx.components.columns.arrays import offsets_of
+
 from . import arrays, characters, patterns, tokens, wordlists
 from .ngrams import ngrams, padded_ngrams
 from .options import CountOptions, TokenOptions
-from .support import why_slow
 from .tokens import Tokens
-
-__all__ = ["TermCounts", "analyze", "count_terms", "count_tokens", "move_columns", "project", "why_slow"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +35,7 @@ def count_terms(texts: pa.Array, options: TokenOptions) -> TermCounts:
 def count_tokens(tokens: pa.LargeListArray, options: TokenOptions) -> TermCounts:
     """The counts of rows that are words already. A null word is not counted, and no n-gram spans it."""
     lengths = pc.list_value_length(tokens).fill_null(0).to_numpy()
-    words = Tokens(*arrays.encode(tokens.flatten().cast(pa.large_string())), arrays.offsets_of(lengths))
+    words = Tokens(*arrays.encode(tokens.flatten().cast(pa.large_string())), offsets_of(lengths))
     return _count(_word_ngrams(words, options))
 
 
@@ -79,7 +78,7 @@ def _terms(texts: pa.Array, options: TokenOptions) -> Tokens:
         words, grams = _words_and_grams(texts, options)
         lengths = np.diff(grams.offsets)[words.ids]
         ids = grams.ids[arrays.ranges(grams.offsets[words.ids], lengths)]
-        return Tokens(grams.terms, ids, arrays.offsets_of(lengths)[words.offsets])
+        return Tokens(grams.terms, ids, offsets_of(lengths)[words.offsets])
     prepared = tokens.preprocess(_present(texts), options)
     if options.analyzer == "char":
         letters = tokens.split_characters(tokens.collapse_spaces(prepared))
@@ -108,7 +107,7 @@ def _present(texts: pa.Array) -> pa.LargeStringArray:
 def _empty_nulls(found: Tokens, texts: pa.Array) -> Tokens:
     if not texts.null_count:
         return found
-    rows = arrays.offsets_of(texts.is_valid().to_numpy(zero_copy_only=False))
+    rows = offsets_of(texts.is_valid().to_numpy(zero_copy_only=False))
     return Tokens(found.terms, found.ids, found.offsets[rows])
 
 

@@ -15,6 +15,8 @@ import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
 from sparsefx.components import limits
+from sparsefx.components.columns.arrays import offsets_of
+from sparsefx.components.io import buffers
 
 from . import arrays
 from .counting import TermCounts
@@ -78,9 +80,9 @@ class _Scatter(beam.DoFn):
 
 def bucket_of(terms: pa.LargeStringArray) -> np.ndarray:
     """A hash of each term's first 8 bytes and of the sum of them all, the same on every worker."""
-    data, offsets = arrays.buffers(terms)
+    data, offsets = buffers.contents(terms)
     heads = arrays.windows(data)[offsets[:-1]] & arrays.FIRST_BYTES[np.minimum(np.diff(offsets), 8)]
-    sums = np.diff(arrays.offsets_of(data)[offsets]).astype(np.uint64)
+    sums = np.diff(offsets_of(data)[offsets]).astype(np.uint64)
     mixed = (heads + sums) * np.uint64(0x9E3779B97F4A7C15)
     return ((mixed >> np.uint64(56)) % np.uint64(BUCKETS)).astype(np.uint8)
 

@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns.arrays import offsets_of
+
 from . import arrays
 from .tokens import Tokens, split_characters
 
@@ -41,7 +43,7 @@ def padded_ngrams(words: pa.LargeStringArray, sizes: tuple[int, int]) -> Tokens:
     space, nothing = (pa.scalar(text, pa.large_string()) for text in (" ", ""))
     padded = pc.binary_join_element_wise(space, words, space, nothing)
     short = arrays.lengths_of(padded) < sizes[0]
-    whole = Tokens(padded.filter(short), np.arange(short.sum(), dtype=np.int32), arrays.offsets_of(short))
+    whole = Tokens(padded.filter(short), np.arange(short.sum(), dtype=np.int32), offsets_of(short))
     return _interleave([ngrams(split_characters(padded), sizes, ""), whole])
 
 

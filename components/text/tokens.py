@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns.arrays import offsets_of
+from sparsefx.components.io import buffers
 from sparsefx.schemas.errors import SparsefxTypeError, quote
 
 from . import arrays, characters, patterns
@@ -44,7 +46,7 @@ def preprocess(texts: pa.LargeStringArray, options: TokenOptions) -> pa.LargeStr
         return _call(lambda text: characters.normalize(text, lowercase, accents), texts, "strip_accents")
     if lowercase:
         texts = pc.ascii_lower(texts)
-    if not (lowercase or accents) or arrays.buffers(texts)[0].max(initial=0) < 128:
+    if not (lowercase or accents) or buffers.contents(texts)[0].max(initial=0) < 128:
         return texts
     others = pc.invert(pc.string_is_ascii(texts))
     return pc.replace_with_mask(texts, others, _normalize(texts.filter(others), lowercase, accents))
@@ -58,8 +60,8 @@ def _normalize(texts: pa.LargeStringArray, lowercase: bool, accents: str | None)
         return texts
     letters = split_characters(texts)
     stripped = [characters.normalize(letter, False, accents) for letter in arrays.to_strings(letters.terms)]
-    data, offsets = arrays.buffers(arrays.from_strings(stripped).take(letters.ids))
-    return arrays.from_buffers(data, offsets[letters.offsets])
+    data, offsets = buffers.contents(arrays.from_strings(stripped).take(letters.ids))
+    return buffers.strings(offsets[letters.offsets], data)
 
 
 def _call(function: Callable[[str], Any], texts: pa.LargeStringArray, name: str) -> pa.LargeStringArray:
@@ -95,7 +97,7 @@ def split_words(texts: pa.LargeStringArray, options: TokenOptions) -> Tokens:
 
 
 def split_runs(texts: pa.LargeStringArray, runs: patterns.Runs) -> Tokens:
-    data, offsets = arrays.buffers(texts)
+    data, offsets = buffers.contents(texts)
     starts, stops = _find_runs(_in_class(data, runs.members), offsets)
     if runs.shortest > 1:
         long_enough = np.flatnonzero(stops - starts >= runs.shortest)
@@ -142,7 +144,7 @@ def _encode_spans(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tu
     letters = keys.to_numpy().view(np.uint8).reshape(-1, 8)
     used = letters != 0xFF
     is_word = used[:, 0]
-    terms = arrays.from_buffers(letters[used], arrays.offsets_of(used.sum(axis=1)[is_word]))
+    terms = buffers.strings(offsets_of(used.sum(axis=1)[is_word]), letters[used])
     if len(long):
         ids = ids - (ids > is_word.argmin())
         ids[long] = long_ids + len(terms)
@@ -152,14 +154,14 @@ def _encode_spans(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tu
 def _take_spans(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> pa.LargeStringArray:
     edges = np.zeros(2 * len(starts) + 1, np.int64)
     edges[1::2], edges[2::2] = starts, stops
-    return arrays.from_buffers(data, edges).take(np.arange(1, len(edges), 2))
+    return buffers.strings(edges, data).take(np.arange(1, len(edges), 2))
 
 
 def split_characters(texts: pa.LargeStringArray) -> Tokens:
-    codes = arrays.decode(arrays.buffers(texts)[0])
+    codes = arrays.decode(buffers.contents(texts)[0])
     distinct, ids = arrays.encode(codes)
     terms = arrays.from_strings(list(arrays.text_of(distinct.to_numpy())))
-    return Tokens(terms, ids, arrays.offsets_of(arrays.lengths_of(texts)))
+    return Tokens(terms, ids, offsets_of(arrays.lengths_of(texts)))
 
 
 def collapse_spaces(texts: pa.LargeStringArray) -> pa.LargeStringArray:

@@ -17,12 +17,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from sparsefx.components.io import files
 from sparsefx.components.runtime import private_apis
-from sparsefx.schemas.errors import (
-    SparsefxTypeError,
-    SparsefxValueError,
-    collecting_warnings,
-    warn,
-)
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, collecting_warnings, warn
 
 from . import arrays, wordlists
 from .batches import text_batches
@@ -141,8 +136,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         if isinstance(options.stop_words, str) and options.stop_words != "english":
             options = options.model_copy(update={"stop_words": tuple(wordlists.stop_words(options))})
         if reason := why_slow(options):
-            message = f"Vectorizer: {reason}, so texts take the slower exact path."
-            warn(message, stacklevel=3)
+            warn(f"Vectorizer: {reason}, so texts take the slower exact path.", stacklevel=3)
         check_stop_words(options, "Vectorizer")
         terms = given_vocabulary(options)
         if terms is None and options.hash_buckets is None:

@@ -4,7 +4,8 @@ import pytest
 import scipy.sparse
 import tensorflow as tf
 
-from sparsefx.components.records.examples import Lists, SparseRows, encode_examples
+from sparsefx.components.columns.entries import Entries
+from sparsefx.components.records.examples import Lists, encode_examples
 from sparsefx.components.records.shards import read_shard, shard_path, write_shard
 from sparsefx.components.records.tensors import to_columns
 from sparsefx.schemas import ExtendedTensorSpec, SparsefxError
@@ -49,7 +50,7 @@ def test_bytes_are_those_that_protobuf_writes():
 
 
 def test_sparse_rows_of_higher_rank_have_a_list_for_each_axis(tmp_path):
-    rows = SparseRows.from_coordinates(np.array([[0, 1, 2**33], [2, 0, 5]]), np.array([7, 8]), 4)
+    rows = Entries(np.array([[0, 1, 2**33], [2, 0, 5]]).T, np.array([7, 8]), (4, 2, 2**34))
     shard = write_shard(str(tmp_path), shard_path("train", 0), encode_examples({"s": rows}))
     feature = tf.io.SparseFeature(
         ["s$sparse_indices_0", "s$sparse_indices_1"], "s$sparse_values", tf.int64, [2, 2**34]

@@ -6,8 +6,9 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from sparsefx.components.text import arrays
-from sparsefx.components.text.counting import analyze, count_terms, count_tokens, project, why_slow
+from sparsefx.components.text.counting import analyze, count_terms, count_tokens, project
 from sparsefx.components.text.options import CountOptions
+from sparsefx.components.text.support import why_slow
 from sparsefx.schemas.errors import SparsefxTypeError
 from tests.components.text import samples
 

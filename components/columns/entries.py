@@ -1,18 +1,17 @@
-"""The one form that sparse data in memory takes: coordinates in row-major order, each of them once."""
+"""Sparse data of any rank: coordinates in row-major order, each of them once."""
 
 import dataclasses
 import math
-import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import scipy.sparse
-import tensorflow as tf
 
+from sparsefx.schemas.containers import is_pandas, is_row_list, is_tensorflow, omits_zeros
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
-_TF_SPARSE = (tf.SparseTensor, tf.compat.v1.SparseTensorValue)
+_TF_SPARSE = ("SparseTensor", "compat.v1.SparseTensorValue")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +30,15 @@ class Entries:
 
     def indptr(self) -> np.ndarray:
         """Where each row's entries start, and where the last row's end."""
-        return np.concatenate([[0], np.cumsum(np.bincount(self.axes[0], minlength=self.shape[0]))])
+        return np.searchsorted(self.axes[0], np.arange(self.shape[0] + 1))
 
     def only_row(self) -> "Entries":
         """`[1, …]` as `[…]`."""
         return Entries(self.axes[1:], self.values, self.shape[1:])
 
-    def to_tensor(self) -> tf.SparseTensor:
+    def to_tensor(self) -> Any:
+        import tensorflow as tf
+
         return tf.SparseTensor(self.axes.T, tf.constant(self.values), np.array(self.shape, np.int64))
 
     def to_scipy(self) -> Any:
@@ -67,30 +68,22 @@ class Entries:
         return Entries(axes.take(starts, axis=1), summed, self.shape)
 
 
-def is_pandas(value: Any, *kinds: str) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, tuple(getattr(pandas, kind) for kind in kinds))
-
-
 def is_sparse(value: Any) -> bool:
     """A scipy matrix, a SparseTensor, or a DataFrame of numbers with a sparse column."""
     if is_pandas(value, "DataFrame"):
         sparse = any(is_pandas(dtype, "SparseDtype") for dtype in value.dtypes)
         return sparse and all(dtype.kind in "biuf" for dtype in value.dtypes)
-    return isinstance(value, (Entries, *_TF_SPARSE)) or scipy.sparse.issparse(value)
+    return isinstance(value, Entries) or scipy.sparse.issparse(value) or is_tensorflow(value, *_TF_SPARSE)
 
 
 def is_sparse_list(value: Any) -> bool:
     """A list, or a column of objects, that starts with something sparse."""
-    if not _is_list(value) or not len(value):
-        return False
-    first = next(iter(value))
-    return is_sparse(first) or is_sparse_list(first)
+    return is_row_list(value) and len(value) > 0 and holds_sparse(next(iter(value)))
 
 
-def _is_list(value: Any) -> bool:
-    column = isinstance(value, np.ndarray) or is_pandas(value, "Series")
-    return isinstance(value, list) or (column and value.dtype == object and value.ndim == 1)
+def holds_sparse(value: Any) -> bool:
+    """What `entries_of` takes."""
+    return is_sparse(value) or is_sparse_list(value)
 
 
 def is_one_row(value: Any) -> bool:
@@ -117,7 +110,7 @@ def stack(items: Sequence[Any], what: str) -> tuple[Entries, np.ndarray]:
     if all(map(is_one_row, items)):
         parts = [part.only_row() for part in parts]
     forms = [(len(part.shape), part.values.dtype == object) for part in parts]
-    for row in (row for row, form in enumerate(forms) if form != forms[0]):
+    if row := next((row for row, form in enumerate(forms) if form != forms[0]), None):
         raise SparsefxValueError(
             f"{what}, {name_row(row)}: {parts[row].values.dtype} {list(parts[row].shape)} cannot stand "
             f"with the first row's {parts[0].values.dtype} {list(parts[0].shape)}.\n"
@@ -145,18 +138,16 @@ def check_bounds(axes: np.ndarray, sizes: np.ndarray, what: str) -> None:
 def _as_stored(value: Any, what: str, row: int | None = None) -> Entries:
     if isinstance(value, Entries):
         return value
-    if isinstance(value, _TF_SPARSE):
+    if scipy.sparse.issparse(value):
+        return _of_scipy(value)
+    if is_tensorflow(value, *_TF_SPARSE):
         shape, values = tuple(np.asarray(value.dense_shape).tolist()), np.asarray(value.values)
         axes = np.asarray(value.indices, np.int64).reshape(len(values), len(shape)).T
         return Entries(axes, values.astype(object) if values.dtype.kind in "SU" else values, shape)
-    if scipy.sparse.issparse(value):
-        return _of_scipy(value)
     if is_sparse_list(value):
         return stack(list(value), what)[0]
-    return _of_frame(value) if is_sparse(value) else _refuse(value, what, row)
-
-
-def _refuse(value: Any, what: str, row: int | None) -> NoReturn:
+    if is_sparse(value):
+        return _of_frame(value)
     where = what if row is None else f"{what}, {name_row(row)},"
     raise SparsefxTypeError(
         f"{where} is a {type(value).__name__}, which is not sparse.\n"
@@ -180,8 +171,7 @@ def _of_scipy(matrix: Any) -> Entries:
 def _of_frame(frame: Any) -> Entries:
     rows, values = [], []
     for _, series in frame.items():
-        # pandas leaves out NaN by default, and a SparseTensor can leave out only zeros.
-        if is_pandas(series.dtype, "SparseDtype") and series.array.fill_value == 0:
+        if omits_zeros(series.dtype):
             rows.append(series.array.sp_index.to_int_index().indices)
             values.append(series.array.sp_values)
         else:

@@ -1,0 +1,73 @@
+"""What pandas, Arrow, NumPy and TensorFlow hold, as plain columns. It imports no pandas or TensorFlow."""
+
+import functools
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .errors import SparsefxValueError
+
+
+def _is_of(library: str, value: Any, *classes: str) -> bool:
+    """`isinstance` by names. Nothing is of a class whose library has not been imported."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, operator.attrgetter(*classes)(module))
+
+
+is_pandas = functools.partial(_is_of, "pandas")
+is_tensorflow = functools.partial(_is_of, "tensorflow")
+
+
+def table_columns(table: Any) -> list[tuple[Any, Any]] | None:
+    """The names and columns of a DataFrame or an Arrow table, or None for anything else."""
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return list(zip(table.column_names, table.columns, strict=True))
+    return list(table.items()) if is_pandas(table, "DataFrame") else None
+
+
+def is_row_list(value: Any) -> bool:
+    """A list, or an array or Series that holds a Python object for each row."""
+    column = isinstance(value, np.ndarray) or is_pandas(value, "Series")
+    return isinstance(value, list) or (column and value.dtype == object and value.ndim == 1)
+
+
+def one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def to_arrow(rows: list[Any]) -> pa.Array:
+    """NaN is a number among numbers, and pandas' mark of a missing value among strings."""
+    return one_chunk(pa.array(rows, from_pandas=bool(rows) and isinstance(rows[0], str | bytes)))
+
+
+def plain(value: Any) -> Any:
+    """What pandas and Arrow hold as a NumPy array, and objects as a list. A masked value is refused."""
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        value = value.to_numpy(zero_copy_only=False)
+    elif isinstance(value, np.matrix) or is_pandas(value, "Series", "Index", "DataFrame", "Categorical"):
+        value = np.asarray(value)
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise SparsefxValueError("a masked array hides some values.\n  Pass `array.filled(value)`.")
+    return value.tolist() if isinstance(value, np.ndarray) and value.dtype == object else value
+
+
+def plain_with_nulls(value: Any) -> Any:
+    """What pandas holds as an array or a sparse matrix, and objects as a list. A missing value is None."""
+    if is_pandas(value, "DataFrame"):
+        sparse = all(map(omits_zeros, value.dtypes))
+        value = value.sparse.to_coo() if sparse else value.to_numpy()
+    elif is_pandas(value, "Series", "Index", "api.extensions.ExtensionArray"):
+        if isinstance(value.dtype, np.dtype) or is_pandas(value.dtype, "SparseDtype"):
+            value = np.asarray(value)
+        else:
+            value = sys.modules["pandas"].Series(value).astype(object).to_numpy(na_value=None)
+    objects = isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "OT"
+    return value.tolist() if objects or isinstance(value, np.ma.MaskedArray) else value
+
+
+def omits_zeros(dtype: Any) -> bool:
+    """pandas' sparse columns leave out NaN by default, and a sparse matrix can leave out only zeros."""
+    return is_pandas(dtype, "SparseDtype") and dtype.fill_value == 0
