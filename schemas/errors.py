@@ -8,7 +8,15 @@ from collections.abc import Iterable, Iterator
 
 
 class SparsefxError(Exception):
-    """A mistake in a call, a config or data. The message says where, what, and how to mend it."""
+    """A mistake in a call, a config or data. The message says where, what, and how to mend it.
+
+    Example:
+        >>> try:
+        ...     load_specs("out", stage="cooked")
+        ... except SparsefxError as error:
+        ...     print(isinstance(error, ValueError))
+        True
+    """
 
 
 class SparsefxValueError(SparsefxError, ValueError):
@@ -20,7 +28,16 @@ class SparsefxTypeError(SparsefxError, TypeError):
 
 
 class SparsefxWarning(UserWarning):
-    """Something that gave a result, but perhaps not the one that was meant."""
+    """Something that gave a result, but perhaps not the one that was meant.
+
+    Example:
+        >>> import warnings
+        >>> from sparsefx.components import Vectorizer
+        >>> with warnings.catch_warnings(record=True, action="always", category=SparsefxWarning) as caught:
+        ...     _ = Vectorizer(analyzer=str.split).fit(["fig kiwi"])
+        >>> print(caught[0].message)
+        Vectorizer: `analyzer` is a Python function, so texts take the slower exact path.
+    """
 
 
 _collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("warnings", default=None)

@@ -19,6 +19,15 @@ def infer_specs(data: Any) -> Any:
 
     A dict, DataFrame or Arrow table gives a TensorSpecStruct whose leaves are named by their keys,
     a tuple gives a tuple, and a bare matrix, array, tensor or list gives one spec.
+
+    Args:
+        data: Matrices, arrays, tensors, lists or tables, alone or in dicts and tuples.
+
+    Example:
+        >>> import scipy.sparse
+        >>> specs = infer_specs({"bow": scipy.sparse.eye(3, 50), "age": [31, 45, 27]})
+        >>> specs.bow
+        ExtendedTensorSpec(shape=(50,), dtype=tf.float64, name='bow', is_sparse=True)
     """
     return Walker(_children, _rebuild).map(_named_spec, data)
 
@@ -27,9 +36,10 @@ def _children(data: Any) -> Mapping[Any, Any] | None:
     if isinstance(data, Mapping):
         # Inside a struct, a tuple's items go by their positions.
         return {key: parts_of(part) if type(part) is tuple else part for key, part in data.items()}
-    if (columns := table_columns(data)) is not None:
-        return dict(columns)
-    return parts_of(data) if isinstance(data, tuple) else None
+    if isinstance(data, tuple):
+        return parts_of(data)
+    columns = table_columns(data)
+    return None if columns is None else dict(columns)
 
 
 def _rebuild(data: Any, specs: dict[Any, Any]) -> Any:

@@ -14,7 +14,18 @@ _SPEC_TYPES = ("features", "labels")
 
 
 class TrainValPair(NamedTuple):
-    """An episode's rows to adapt on, its rows to score on, and which of the two a model is to use."""
+    """An episode's rows to adapt on, its rows to score on, and which of the two a model is to use.
+
+    Args:
+        train: The specs or tensors of the rows to adapt on.
+        val: Those of the rows to score on.
+        val_mode: A boolean's spec or tensor, which is true for `val`.
+
+    Example:
+        >>> pair = TrainValPair(train=ExtendedTensorSpec([4, 3]), val=ExtendedTensorSpec([2, 3]))
+        >>> list(flatten_spec_structure(pair))
+        ['train', 'val']
+    """
 
     train: Any
     val: Any
@@ -29,7 +40,18 @@ def create_meta_spec(
 ) -> TensorSpecStruct:
     """One row's specs as an episode's: `train/…` and `val/…`, each with a samples axis, and `val_mode`.
 
-    No leaf stays optional, since both halves must be alike. `spec_type` is "features" or "labels".
+    No leaf stays optional, since both halves must be alike.
+
+    Args:
+        tensor_spec: The specs of one row.
+        spec_type: "features" or "labels", which names the leaf `val_mode`.
+        num_train_samples_per_task: The size of the samples axis in `train`: -1 for any, or None for no axis.
+        num_val_samples_per_task: The same for `val`.
+
+    Example:
+        >>> meta = create_meta_spec({"x": ExtendedTensorSpec([3])}, "features", 4, 2)
+        >>> {key: spec.shape.as_list() for key, spec in meta.items()}
+        {'train/x': [4, 3], 'val/x': [2, 3], 'val_mode': [1]}
     """
     if spec_type not in _SPEC_TYPES:
         raise SparsefxValueError(f"unknown spec_type {quote(spec_type)}. {suggest(spec_type, _SPEC_TYPES)}")
@@ -48,7 +70,16 @@ def create_meta_spec(
 
 
 def create_maml_feature_spec(feature_spec: Any, label_spec: Any) -> TensorSpecStruct:
-    """`condition/features`, `condition/labels` and `inference/features`, with any number of samples."""
+    """`condition/features`, `condition/labels` and `inference/features`, with any number of samples.
+
+    Args:
+        feature_spec: The specs of one row's features.
+        label_spec: The specs of its labels.
+
+    Example:
+        >>> list(create_maml_feature_spec({"x": ExtendedTensorSpec([3])}, {"y": ExtendedTensorSpec([])}))
+        ['condition/features/x', 'condition/labels/y', 'inference/features/x']
+    """
     return flatten_spec_structure(
         {
             "condition/features": copy_tensorspec(feature_spec, "condition_features", -1),
@@ -59,5 +90,13 @@ def create_maml_feature_spec(feature_spec: Any, label_spec: Any) -> TensorSpecSt
 
 
 def create_maml_label_spec(label_spec: Any) -> TensorSpecStruct:
-    """The labels of the inference rows: the same keys, with any number of samples."""
+    """The labels of the inference rows: the same keys, with any number of samples.
+
+    Args:
+        label_spec: The specs of one row's labels.
+
+    Example:
+        >>> create_maml_label_spec({"y": ExtendedTensorSpec([], "int64", "y")}).y
+        ExtendedTensorSpec(shape=(None,), dtype=tf.int64, name='meta_labels/y')
+    """
     return flatten_spec_structure(copy_tensorspec(label_spec, "meta_labels", -1))

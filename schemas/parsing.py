@@ -57,7 +57,15 @@ def _features(specs: Mapping[str, ExtendedTensorSpec]) -> dict[str, Any]:
 
 
 def to_feature_spec(specs: Any) -> dict[str, Any]:
-    """What `tf.io.parse_example` takes, by the names on the wire."""
+    """What `tf.io.parse_example` takes, by the names on the wire.
+
+    Args:
+        specs: The specs of one row.
+
+    Example:
+        >>> to_feature_spec({"age": ExtendedTensorSpec([], "int64", "years")})
+        {'years': FixedLenFeature(shape=[], dtype=tf.int64, default_value=None)}
+    """
     return _features(flat_specs(specs))
 
 
@@ -66,8 +74,18 @@ def parse_examples(serialized: Any, specs: Any) -> TensorSpecStruct:
     """One serialized tf.Example or a batch of them, as tensors under the flat keys of `specs`.
 
     An absent optional leaf is zeros, and an axis of unknown size is padded to the batch's longest.
-    A sequence is read from a flat list, or from a tf.SequenceExample's feature list. Where the specs
-    have `dataset_key`s, `serialized` maps each key to its records.
+    A sequence is read from a flat list, or from a tf.SequenceExample's feature list.
+
+    Args:
+        serialized: One record or a vector of them, or a dict of those by `dataset_key`.
+        specs: The specs of one row.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> record = tf.train.Example(features={"feature": {"age": {"int64_list": {"value": [31]}}}})
+        >>> batch = parse_examples([record.SerializeToString()], {"age": ExtendedTensorSpec([], tf.int64)})
+        >>> batch.age.numpy().tolist()
+        [31]
     """
     flat = flat_specs(specs)
     parsed = {}

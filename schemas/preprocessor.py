@@ -21,6 +21,16 @@ class Preprocessor:
     Args:
         feature_spec: The model's features: a structure of specs, or a function from a mode to one.
         label_spec: The model's labels likewise, if it has any.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> class Doubling(Preprocessor):
+        ...     def _preprocess_fn(self, features, labels, mode):
+        ...         return {"x": 2 * features.x}, labels
+        >>> doubling = Doubling({"x": ExtendedTensorSpec([])})
+        >>> features, _ = doubling.preprocess({"x": tf.ones([2])}, None, "train")
+        >>> features.x.numpy().tolist()
+        [2.0, 2.0]
     """
 
     def __init__(self, feature_spec: Any = None, label_spec: Any = None) -> None:
@@ -28,15 +38,35 @@ class Preprocessor:
         self._label_spec = label_spec
 
     def get_in_feature_specification(self, mode: str) -> TensorSpecStruct:
+        """The specs of the features that `preprocess` takes.
+
+        Args:
+            mode: "train", "eval" or "predict".
+        """
         return _for_mode(self._feature_spec, mode)
 
     def get_in_label_specification(self, mode: str) -> TensorSpecStruct:
+        """The specs of the labels that `preprocess` takes.
+
+        Args:
+            mode: "train", "eval" or "predict".
+        """
         return _for_mode(self._label_spec, mode)
 
     def get_out_feature_specification(self, mode: str) -> TensorSpecStruct:
+        """The specs of the features that `preprocess` gives.
+
+        Args:
+            mode: "train", "eval" or "predict".
+        """
         return _for_mode(self._feature_spec, mode)
 
     def get_out_label_specification(self, mode: str) -> TensorSpecStruct:
+        """The specs of the labels that `preprocess` gives.
+
+        Args:
+            mode: "train", "eval" or "predict".
+        """
         return _for_mode(self._label_spec, mode)
 
     def _preprocess_fn(self, features: TensorSpecStruct, labels: Any, mode: str) -> tuple[Any, Any]:
@@ -47,7 +77,11 @@ class Preprocessor:
     ) -> tuple[TensorSpecStruct, TensorSpecStruct | None]:
         """A batch as the model takes it; with `ignore_batch=False`, one row.
 
-        `labels` may be None in predict mode, or where no label is required.
+        Args:
+            features: Tensors that meet `get_in_feature_specification(mode)`.
+            labels: The same for the labels. None in predict mode, or where no label is required.
+            mode: "train", "eval" or "predict".
+            ignore_batch: Whether the tensors have a batch axis before those of their specs.
         """
         _check_mode(mode)
 
@@ -76,7 +110,17 @@ class ImagePreprocessor(Preprocessor):
     source's pixels of `image` are passed on as `original_image`, which is therefore not parsed.
 
     Args:
+        feature_spec: The model's features: a structure of specs, or a function from a mode to one.
+        label_spec: The model's labels likewise, if it has any.
         source_resolution: The height and width of the stored images.
+
+    Example:
+        >>> specs = {"image": ExtendedTensorSpec([8, 8, 3])}
+        >>> preprocessor = ImagePreprocessor(specs, source_resolution=(20, 30))
+        >>> stored = make_random_tensors(preprocessor.get_in_feature_specification("train"))
+        >>> features, _ = preprocessor.preprocess(stored, None, "train")
+        >>> features.image.shape, features.original_image.shape
+        (TensorShape([2, 8, 8, 3]), TensorShape([2, 20, 30, 3]))
     """
 
     def __init__(

@@ -18,7 +18,15 @@ def make_random_tensors(
 ) -> Any:
     """The same structure, holding tensors: floats in 0..1, integers in 0..127, or short strings.
 
-    A `batch_size` of None gives one row. An axis of unknown size gets `sequence_length`.
+    Args:
+        spec_structure: The specs of one row.
+        batch_size: The rows of the batch. None gives one row, without a batch axis.
+        sequence_length: The size of each axis that a spec leaves open.
+        seed: Makes the values the same from run to run.
+
+    Example:
+        >>> make_random_tensors({"x": ExtendedTensorSpec([None, 5])}, batch_size=4)["x"].shape
+        TensorShape([4, 3, 5])
     """
     rng = np.random.default_rng(seed)
     batch = [size or 2 for size in batch_axis(batch_size)]
@@ -43,7 +51,19 @@ def make_random_tensors(
 def make_random_numpy(
     spec_structure: Any, batch_size: int | None = 2, sequence_length: int = 3, *, seed: int | None = None
 ) -> Any:
-    """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse numbers."""
+    """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse numbers.
+
+    Args:
+        spec_structure: The specs of one row.
+        batch_size: The rows of the batch. None gives one row, without a batch axis.
+        sequence_length: The size of each axis that a spec leaves open.
+        seed: Makes the values the same from run to run.
+
+    Example:
+        >>> batch = make_random_numpy({"words": ExtendedTensorSpec([50], is_sparse=True)})
+        >>> batch["words"].format, batch["words"].shape
+        ('coo', (2, 50))
+    """
 
     def convert(_: Path, tensor: Any) -> Any:
         if not isinstance(tensor, tf.SparseTensor):

@@ -30,7 +30,11 @@ _TENSORS = (tf.Tensor, tf.SparseTensor, tf.RaggedTensor, tf.Variable, np.ndarray
 class ExtendedTensorSpec(tf.TensorSpec):
     """A `tf.TensorSpec` that also says how its tensor is stored and whether it must be there.
 
-    Attributes:
+    Each argument is also a read-only attribute.
+
+    Args:
+        shape: The shape of one row. A size of None is any size.
+        dtype: The type of the values.
         name: The key in a tf.Example. Without one, the leaf's key in its structure serves.
         is_optional: The tensor may be absent.
         is_sequence: The tensor has a leading axis of any length, which `shape` leaves out.
@@ -42,6 +46,11 @@ class ExtendedTensorSpec(tf.TensorSpec):
         is_ragged: A batch is a `tf.RaggedTensor`.
         wire_keys: The index or row-length lists and then the value list of a sparse or ragged
             leaf, where they are not named as tf.Transform names them.
+
+    Example:
+        >>> words = ExtendedTensorSpec([1000], "float32", "words", is_sparse=True)
+        >>> ExtendedTensorSpec.from_spec(words, batch_size=32)
+        ExtendedTensorSpec(shape=(32, 1000), dtype=tf.float32, name='words', is_sparse=True)
     """
 
     def __init__(
@@ -130,7 +139,13 @@ class ExtendedTensorSpec(tf.TensorSpec):
     ) -> "ExtendedTensorSpec":
         """A copy of one of our specs or TensorFlow's, with the attributes that are given replaced.
 
-        A `batch_size` of None or 0 adds no axis, -1 a leading None, and n a leading n.
+        Args:
+            spec: An ExtendedTensorSpec, or TensorFlow's dense, sparse or ragged spec.
+            shape: The copy's shape, before any batch axis.
+            dtype: The copy's dtype.
+            name: The copy's name. A new one drops the spec's `wire_keys`.
+            batch_size: None or 0 adds no axis, -1 a leading None, and n a leading n.
+            **overrides: Other arguments of the constructor. None keeps the spec's value.
         """
         if isinstance(spec, ExtendedTensorSpec):
             given = spec.attributes()
@@ -144,7 +159,8 @@ class ExtendedTensorSpec(tf.TensorSpec):
             }
         else:
             raise SparsefxValueError(f"a {type(spec).__name__} is not a spec.\n  For a tensor, use to_spec.")
-        if (key := min(overrides.keys() - DEFAULTS.keys(), default=None)) is not None:
+        if not overrides.keys() <= DEFAULTS.keys():
+            key = min(overrides.keys() - DEFAULTS.keys())
             raise SparsefxTypeError(f"a spec has no attribute {quote(key)}. {suggest(key, DEFAULTS)}")
         if name is not None and name != given["name"]:
             given["wire_keys"] = None
@@ -155,7 +171,12 @@ class ExtendedTensorSpec(tf.TensorSpec):
 
     @classmethod
     def from_tensor(cls, tensor: Any, name: str | None = None) -> "ExtendedTensorSpec":
-        """The spec of a whole dense, sparse or ragged tensor, NumPy array or scipy matrix."""
+        """The spec of a whole dense, sparse or ragged tensor, NumPy array or scipy matrix.
+
+        Args:
+            tensor: What to describe, with all of its axes.
+            name: The spec's name.
+        """
         if not is_tensor(tensor):
             raise SparsefxValueError(
                 f"a {type(tensor).__name__} is not a spec or a tensor.\n"
@@ -172,7 +193,11 @@ class ExtendedTensorSpec(tf.TensorSpec):
 
     @classmethod
     def to_spec(cls, instance: Any) -> "ExtendedTensorSpec":
-        """Any spec or tensor as an ExtendedTensorSpec."""
+        """Any spec or tensor as an ExtendedTensorSpec.
+
+        Args:
+            instance: A spec, a tensor, an array or a matrix. One of our specs is returned as it is.
+        """
         if isinstance(instance, cls):
             return instance
         return cls.from_spec(instance) if isinstance(instance, TYPE_SPECS) else cls.from_tensor(instance)

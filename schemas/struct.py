@@ -11,6 +11,17 @@ class TensorSpecStruct(MutableMapping[str, Any]):
 
     `s.a` is a live view: a change to it is a change to `s`. A mapping or namedtuple that is assigned
     is copied in leaf by leaf. tf.nest and tf.data take a struct as they take a dict.
+
+    Args:
+        *args: A mapping, a namedtuple, or (key, value) pairs.
+        **kwargs: More leaves or parts, by key.
+
+    Example:
+        >>> specs = TensorSpecStruct(features={"age": ExtendedTensorSpec([])})
+        >>> list(specs)
+        ['features/age']
+        >>> specs.features.age is specs["features/age"]
+        True
     """
 
     __slots__ = ("_empty_parts", "_leaves", "_prefix")

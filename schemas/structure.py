@@ -25,7 +25,16 @@ def leaves(node: Any) -> Iterator[tuple[str, Any]]:
 
 @tf.autograph.experimental.do_not_convert
 def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
-    """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …"""
+    """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …
+
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+
+    Example:
+        >>> spec = ExtendedTensorSpec([3])
+        >>> list(flatten_spec_structure({"a": [spec, spec], "b": None}))
+        ['a/0', 'a/1']
+    """
     flat = TensorSpecStruct()
     for key, leaf in leaves(spec_structure):
         if not key:
@@ -48,6 +57,16 @@ def pack_flat_sequence_to_spec_structure(
     """The values of a flat mapping, or of (key, value) pairs, in the form of `spec_structure`.
 
     An absent optional leaf becomes None, and values that the structure does not name are left out.
+
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+        flat_sequence_with_joined_string_paths: Tensors or specs under flat `a/b` keys.
+
+    Example:
+        >>> import numpy as np
+        >>> specs = {"a": [ExtendedTensorSpec([2])], "b": ExtendedTensorSpec([], is_optional=True)}
+        >>> pack_flat_sequence_to_spec_structure(specs, {"a/0": np.ones(2)})
+        {'a': [array([1., 1.])], 'b': None}
     """
     given = flat_sequence_with_joined_string_paths
     if isinstance(given, list) and all(
@@ -68,7 +87,16 @@ def _is_optional(spec: Any) -> bool:
 
 
 def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
-    """The leaves that are not optional."""
+    """The leaves that are not optional.
+
+    Args:
+        flat_tensor_spec: A structure of specs, flat or nested.
+
+    Example:
+        >>> specs = {"a": ExtendedTensorSpec([2]), "b": ExtendedTensorSpec([], is_optional=True)}
+        >>> list(filter_required_flat_tensor_spec(specs))
+        ['a']
+    """
     flat = flatten_spec_structure(flat_tensor_spec)
     return TensorSpecStruct((key, spec) for key, spec in flat.items() if not _is_optional(spec))
 
@@ -76,7 +104,14 @@ def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
 def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | None = None) -> Any:
     """The same structure of ExtendedTensorSpecs, named `prefix/name`, with a batch axis if asked.
 
-    A `batch_size` of None or 0 adds no axis, -1 a leading None, and n a leading n.
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+        prefix: What stands before each name. Without one, the names stay.
+        batch_size: None or 0 adds no axis, -1 a leading None, and n a leading n.
+
+    Example:
+        >>> copy_tensorspec({"x": ExtendedTensorSpec([3], name="x")}, "train", batch_size=-1)
+        {'x': ExtendedTensorSpec(shape=(None, 3), dtype=tf.float32, name='train/x')}
     """
 
     def copy(_: Path, leaf: Any) -> ExtendedTensorSpec:

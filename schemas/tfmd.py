@@ -26,7 +26,16 @@ _UNUSED_STAGES = {"DEPRECATED", "DISABLED", "PLANNED", "ALPHA", "DEBUG_ONLY", "V
 
 
 def to_schema(specs: Any) -> schema_pb2.Schema:
-    """A schema that stock TFX components take, and from which `from_schema` gives the same specs."""
+    """A schema that stock TFX components take, and from which `from_schema` gives the same specs.
+
+    Args:
+        specs: The specs of one row.
+
+    Example:
+        >>> schema = to_schema({"words": ExtendedTensorSpec([1000], is_sparse=True)})
+        >>> [feature.name for feature in schema.feature]
+        ['words$sparse_indices_0', 'words$sparse_values']
+    """
     flat = flat_specs(specs)
     to_feature_spec(flat)  # Refuses specs that no parser could be made from.
     schema = schema_pb2.Schema()
@@ -76,7 +85,15 @@ def _add_leaf(schema: schema_pb2.Schema, key: str, spec: ExtendedTensorSpec) -> 
 
 
 def from_schema(schema: schema_pb2.Schema) -> TensorSpecStruct:
-    """The specs of one row. A feature that `to_schema` did not write is read as tf.Transform reads it."""
+    """The specs of one row. A feature that `to_schema` did not write is read as tf.Transform reads it.
+
+    Args:
+        schema: A TensorFlow Metadata schema, ours or a stock one.
+
+    Example:
+        >>> from_schema(to_schema({"age": ExtendedTensorSpec([], "int64")})).age
+        ExtendedTensorSpec(shape=(), dtype=tf.int64)
+    """
     if not isinstance(schema, schema_pb2.Schema):
         raise SparsefxTypeError(f"a {type(schema).__name__} is not a schema.\n  Pass a schema_pb2.Schema.")
     found = []

@@ -17,7 +17,15 @@ def _describe(spec: ExtendedTensorSpec) -> str:
 
 
 def assert_valid_spec_structure(spec_structure: Any) -> None:
-    """Raises ValueError unless every leaf is a spec or tensor, and leaves that share a name agree."""
+    """Raises ValueError unless every leaf is a spec or tensor, and leaves that share a name agree.
+
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+
+    Example:
+        >>> spec = ExtendedTensorSpec([3], name="x")
+        >>> assert_valid_spec_structure({"a": spec, "b": [spec]})
+    """
     named: dict[tuple[str, str], tuple[str, ExtendedTensorSpec]] = {}
     for key, leaf in leaves(spec_structure):
         spec = ExtendedTensorSpec.to_spec(leaf)
@@ -74,14 +82,32 @@ def assert_equal(
 ) -> None:
     """Raises ValueError unless both have the same keys, shapes, dtypes and sparseness. Names may differ.
 
-    An expected None takes any size. `ignore_batch` skips the first axis of each actual leaf.
+    Args:
+        expected_tensors_or_spec: A structure of specs or tensors. A size of None takes any size.
+        actual_tensors_or_spec: The tensors or specs to check.
+        ignore_batch: Whether to skip the first axis of each actual leaf.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> assert_equal({"x": ExtendedTensorSpec([3])}, {"x": tf.zeros([8, 3])}, ignore_batch=True)
     """
     _check(expected_tensors_or_spec, actual_tensors_or_spec, ignore_batch, exact=True)
 
 
 @tf.autograph.experimental.do_not_convert
 def assert_required(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False) -> None:
-    """As `assert_equal`, but optional leaves may be absent and extra ones are allowed."""
+    """As `assert_equal`, but optional leaves may be absent and extra ones are allowed.
+
+    Args:
+        expected_spec: A structure of specs.
+        actual_tensors_or_spec: The tensors or specs to check.
+        ignore_batch: Whether to skip the first axis of each actual leaf.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> specs = {"a": ExtendedTensorSpec([2]), "b": ExtendedTensorSpec([], is_optional=True)}
+        >>> assert_required(specs, {"a": tf.zeros([2]), "extra": tf.zeros([5])})
+    """
     _check(expected_spec, actual_tensors_or_spec, ignore_batch, exact=False)
 
 
@@ -89,7 +115,19 @@ def assert_required(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batc
 def validate_and_flatten(
     expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False
 ) -> TensorSpecStruct:
-    """All of the actual leaves under flat keys, after `assert_required`."""
+    """All of the actual leaves under flat keys, after `assert_required`.
+
+    Args:
+        expected_spec: A structure of specs.
+        actual_tensors_or_spec: The tensors or specs to check.
+        ignore_batch: Whether to skip the first axis of each actual leaf.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> specs = {"a": {"b": ExtendedTensorSpec([2])}}
+        >>> list(validate_and_flatten(specs, {"a": {"b": tf.zeros([2])}, "extra": tf.zeros([5])}))
+        ['a/b', 'extra']
+    """
     assert_valid_spec_structure(expected_spec)
     assert_required(expected_spec, actual_tensors_or_spec, ignore_batch)
     return flatten_spec_structure(actual_tensors_or_spec)
@@ -97,7 +135,19 @@ def validate_and_flatten(
 
 @tf.autograph.experimental.do_not_convert
 def validate_and_pack(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False) -> Any:
-    """The actual leaves in the form of `expected_spec`, after `assert_required`."""
+    """The actual leaves in the form of `expected_spec`, after `assert_required`.
+
+    Args:
+        expected_spec: A structure of specs.
+        actual_tensors_or_spec: The tensors or specs to check.
+        ignore_batch: Whether to skip the first axis of each actual leaf.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> specs = {"a": {"b": ExtendedTensorSpec([2])}}
+        >>> validate_and_pack(specs, {"a/b": tf.ones([2])})["a"]["b"].numpy().tolist()
+        [1.0, 1.0]
+    """
     assert_valid_spec_structure(expected_spec)
     assert_required(expected_spec, actual_tensors_or_spec, ignore_batch)
     return pack_flat_sequence_to_spec_structure(expected_spec, actual_tensors_or_spec)
@@ -108,6 +158,15 @@ def pad_or_clip_tensor_to_spec_shape(tensor: Any, tensor_spec: Any) -> Any:
     """A row or a batch, cut or padded at the end of each axis whose size the spec states.
 
     The padding is the spec's `varlen_default_value`, or zero. A sparse tensor stays sparse.
+
+    Args:
+        tensor: A dense, sparse or ragged tensor, with the spec's axes last.
+        tensor_spec: The spec of one row.
+
+    Example:
+        >>> spec = ExtendedTensorSpec([3], "int32", varlen_default_value=-1)
+        >>> pad_or_clip_tensor_to_spec_shape([7, 8], spec).numpy().tolist()
+        [7, 8, -1]
     """
     spec = ExtendedTensorSpec.to_spec(tensor_spec)
     if not isinstance(tensor, tf.SparseTensor | tf.RaggedTensor):

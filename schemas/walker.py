@@ -28,7 +28,8 @@ class Walker:
 
     def map(self, function: Callable[[Path, Any], Any], node: Any, path: Path = ()) -> Any:
         """The same structure, with `function(path, leaf)` for each leaf."""
-        if (children := self.children(node)) is None:
+        children = self.children(node)  # AutoGraph gets here from a tf.function, and warns about `:=`.
+        if children is None:
             return function(path, node)
         mapped = {key: self.map(function, child, (*path, key)) for key, child in children.items()}
         return self.rebuild(node, mapped)

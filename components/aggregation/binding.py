@@ -174,7 +174,17 @@ def _count_bytes(arrays: list[np.ndarray] | None) -> int:
 
 
 def as_gather_encoder(encoder: Encoder, spec: Any) -> GatherEncoder:
-    """Binds an encoder to the spec of one dense or sparse float tensor."""
+    """Binds an encoder to the spec of one dense or sparse float tensor.
+
+    Args:
+        encoder: An `Encoder`, such as `identity()`.
+        spec: A float32 or float64 spec with every size known, or an example tensor.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> as_gather_encoder(top_k(10), tf.TensorSpec([1000])).input_tensorspec
+        TensorSpec(shape=(1000,), dtype=tf.float32, name=None)
+    """
     if not isinstance(encoder, Encoder):
         raise SparsefxTypeError(
             f"a {type(encoder).__name__} is not an encoder.\n  Pass one such as `identity()`. "

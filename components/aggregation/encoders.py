@@ -17,6 +17,18 @@ class Encoder(abc.ABC):
     """Turns a vector into a payload and back. Subclass it, with `encode` and `decode`, to write your own.
 
     The vector is a dense tensor's elements, or a sparse one's stored values.
+
+    Example:
+        >>> import numpy as np
+        >>> class Halves(Encoder):
+        ...     def encode(self, values, random):
+        ...         return {"halves": values.astype(np.float16)}
+        ...
+        ...     def decode(self, payload, size):
+        ...         return payload["halves"]
+        >>> process = build_encoded_mean_process(np.ones(4), Halves())
+        >>> process.next(process.initialize(), [np.ones(4)], [1]).measurements["bytes_after"]
+        8
     """
 
     seed: int = 0
@@ -24,24 +36,63 @@ class Encoder(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, values: np.ndarray, random: np.random.Generator) -> Payload:
-        """The payload of a read-only, non-empty float vector. All noise must come from `random`."""
+        """The payload of a vector: a dict of NumPy arrays.
+
+        Args:
+            values: A read-only, non-empty float vector.
+            random: The source of all noise.
+        """
 
     @abc.abstractmethod
     def decode(self, payload: Payload, size: int) -> np.ndarray:
-        """A vector of `size` floats, from the payload alone."""
+        """A vector of `size` floats, from the payload alone.
+
+        Args:
+            payload: What `encode` gave.
+            size: The number of values that it was given.
+        """
 
     def select(self, values: np.ndarray) -> np.ndarray | None:
-        """The ascending positions of the only values that are sent, or None for all."""
+        """The ascending positions of the only values that are sent, or None for all.
+
+        Args:
+            values: The whole vector, before `encode` gets those that are selected.
+        """
         return None
 
 
 def identity(*, seed: int = 0) -> Encoder:
-    """Sends the values as they are."""
+    """Sends the values as they are.
+
+    Args:
+        seed: Unused, since there is no noise. Every encoder takes one.
+
+    Example:
+        >>> import numpy as np
+        >>> values = np.array([1.0, -5.0, 2.0])
+        >>> process = build_encoded_mean_process(values, identity())
+        >>> output = process.next(process.initialize(), [values], [1])
+        >>> output.result.numpy().tolist()
+        [1.0, -5.0, 2.0]
+    """
     return Identity(check_whole("seed", seed, 0))
 
 
 def top_k(k: int, *, seed: int = 0) -> Encoder:
-    """Sends the `k` values of largest magnitude, with their positions. The mean is biased towards zero."""
+    """Sends the `k` values of largest magnitude, with their positions. The mean is biased towards zero.
+
+    Args:
+        k: How many values to send, from 1.
+        seed: Unused, since there is no noise. Every encoder takes one.
+
+    Example:
+        >>> import numpy as np
+        >>> values = np.array([1.0, -5.0, 2.0])
+        >>> process = build_encoded_mean_process(values, top_k(1))
+        >>> output = process.next(process.initialize(), [values], [1])
+        >>> output.result.numpy().tolist()
+        [0.0, -5.0, 0.0]
+    """
     return TopK(check_whole("seed", seed, 0), check_whole("k", k, 1))
 
 

@@ -30,9 +30,23 @@ class MeasuredProcessOutput(NamedTuple):
 class MeasuredProcess:
     """What `build_encoded_mean_process` returns. It keeps nothing between calls: the state is the caller's.
 
+    Args:
+        value_spec: The specs of one client's value.
+        encoders: The same nest of encoders.
+
     Attributes:
         state_spec: The specs of the state, which are the same in every round.
         result_spec: The specs of the mean, which are those of a client's value.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> process = build_encoded_mean_process(tf.TensorSpec([]), identity())
+        >>> state = process.initialize()
+        >>> for clients in ([1.0, 3.0], [2.0, 6.0]):
+        ...     state, mean, measurements = process.next(state, clients, [1, 1])
+        ...     print(float(mean))
+        2.0
+        4.0
     """
 
     def __init__(self, value_spec: Any, encoders: Any) -> None:
@@ -43,13 +57,20 @@ class MeasuredProcess:
         self.result_spec = self._nest.pack(specs)
 
     def initialize(self) -> dict[str, Any]:
+        """The state for the first round."""
         return {
             "round": tf.constant(0, tf.int64),
             "encoders": tuple(map(initial_state, self._nest.encoders)),
         }
 
     def next(self, state: Any, values: Iterable[Any], weights: Iterable[float]) -> MeasuredProcessOutput:
-        """One round. `values` has one item a client, and is read one client at a time."""
+        """One round: the next state, the weighted mean, and the measurements.
+
+        Args:
+            state: What `initialize()` gave, or the last round's `state`.
+            values: One value a client, in the structure of `value_spec`. They are read one at a time.
+            weights: One number a client: finite, at least 0, and not all 0.
+        """
         nest, number = self._nest, self._round_of(state)
         for name, given in (("values", values), ("weights", weights)):
             if not isinstance(given, Iterable) or isinstance(given, Mapping):
@@ -105,6 +126,13 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
         value_spec: Any nest of dense or sparse specs, float32 or float64.
         encoders: The same nest of encoders: ours, bound or not, or tensorflow-model-optimization's
             GatherEncoders.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> process = build_encoded_mean_process({"w": tf.TensorSpec([2])}, {"w": identity()})
+        >>> output = process.next(process.initialize(), [{"w": [0, 4]}, {"w": [4, 8]}], [1, 3])
+        >>> output.result["w"].numpy().tolist()
+        [3.0, 7.0]
     """
     return MeasuredProcess(value_spec, encoders)
 
@@ -112,7 +140,20 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
 def build_encoded_mean_process_from_model(
     model_fn: Callable[[], Any], encoder_fn: Callable[[Any], Any]
 ) -> MeasuredProcess:
-    """A process over the list of a Keras model's trainable weights, each with `encoder_fn(weight)`."""
+    """A process over the list of a Keras model's trainable weights, each with `encoder_fn(weight)`.
+
+    Args:
+        model_fn: A function without arguments that returns a built Keras model.
+        encoder_fn: A function from one of its weights to an encoder.
+
+    Example:
+        >>> import keras
+        >>> def model_fn():
+        ...     return keras.Sequential([keras.Input([3]), keras.layers.Dense(2)])
+        >>> process = build_encoded_mean_process_from_model(model_fn, lambda weight: uniform_quantization(8))
+        >>> [spec.shape.as_list() for spec in process.result_spec]
+        [[3, 2], [2]]
+    """
     for name, function in (("model_fn", model_fn), ("encoder_fn", encoder_fn)):
         if not callable(function) or hasattr(function, "trainable_weights"):
             raise SparsefxTypeError(f"{name} is a {type(function).__name__}.\n  Pass a function.")

@@ -14,12 +14,38 @@ _LARGEST_BLOCK, _LARGEST_FACTOR = 1 << 12, 32
 
 
 def uniform_quantization(bits: int, *, seed: int = 0) -> Encoder:
-    """Sends each value as one of 2^bits even steps between the smallest and the largest, in `bits` bits."""
+    """Sends each value as one of 2^bits even steps between the smallest and the largest, in `bits` bits.
+
+    Args:
+        bits: The bits of each value, from 1 to 16.
+        seed: With the round, the client and the tensor, it determines the noise.
+
+    Example:
+        >>> import numpy as np
+        >>> values = np.linspace(0, 1, 1024)
+        >>> process = build_encoded_mean_process(values, uniform_quantization(8))
+        >>> output = process.next(process.initialize(), [values], [1])
+        >>> output.measurements["bytes_before"], output.measurements["bytes_after"]
+        (8192, 1040)
+    """
     return Uniform(check_whole("bits", bits, 1, 16), check_whole("seed", seed, 0))
 
 
 def hadamard_quantization(bits: int, *, seed: int = 0) -> Encoder:
-    """`uniform_quantization` after a random rotation, which spreads outliers and so narrows the steps."""
+    """`uniform_quantization` after a random rotation, which spreads outliers and so narrows the steps.
+
+    Args:
+        bits: The bits of each value, from 1 to 16.
+        seed: With the round, the client and the tensor, it determines the noise.
+
+    Example:
+        >>> import numpy as np
+        >>> values = np.linspace(0, 1, 1024)
+        >>> process = build_encoded_mean_process(values, hadamard_quantization(8))
+        >>> output = process.next(process.initialize(), [values], [1])
+        >>> output.measurements["bytes_before"], output.measurements["bytes_after"]
+        (8192, 1044)
+    """
     return Hadamard(check_whole("bits", bits, 1, 16), check_whole("seed", seed, 0))
 
 

@@ -31,8 +31,21 @@ class Partial:
 class EncodedMean(beam.CombineFn):
     """From `(value, weight)` pairs to their mean, as NumPy arrays and scipy matrices.
 
-    The arguments are those of `build_encoded_mean_process`. With `measured`, the output is the pair of
-    the mean and the measurements.
+    Args:
+        value_spec: Any nest of dense or sparse specs, float32 or float64.
+        encoders: The same nest of encoders, from `sparsefx.components.aggregation`.
+        measured: Whether the output is the pair of the mean and the measurements.
+
+    Example:
+        >>> import apache_beam as beam
+        >>> import tensorflow as tf
+        >>> from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        >>> from sparsefx.components.aggregation import identity
+        >>> mean = EncodedMean(tf.TensorSpec([2]), identity())
+        >>> with beam.Pipeline(FnApiRunner()) as pipeline:
+        ...     pairs = pipeline | beam.Create([([0, 4], 1), ([4, 8], 3)])
+        ...     _ = pairs | beam.CombineGlobally(mean) | beam.Map(print)
+        [3. 7.]
     """
 
     def __init__(self, value_spec: Any, encoders: Any, *, measured: bool = False) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import apache_beam as beam
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from sparsefx.components.datasets.columns import read_columns, to_lists
 from sparsefx.components.records.examples import encode_examples
@@ -15,7 +16,18 @@ from sparsefx.schemas.tfmd import to_schema
 class ToExamples(beam.PTransform):
     """From dicts of scipy matrices, arrays and lists, or tables, to one serialized tf.Example a row.
 
-    `specs` describes one row, and every batch is checked against it.
+    Args:
+        specs: The specs of one row. Every batch is checked against them.
+
+    Example:
+        >>> import apache_beam as beam
+        >>> from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        >>> from sparsefx.schemas import infer_specs
+        >>> batch = {"age": [31, 45], "name": ["Ann", "Bo"]}
+        >>> with beam.Pipeline(FnApiRunner()) as pipeline:
+        ...     records = pipeline | beam.Create([batch]) | ToExamples(infer_specs(batch))
+        ...     _ = records | beam.combiners.Count.Globally() | beam.Map(print)
+        2
     """
 
     def __init__(self, specs: Any) -> None:
@@ -26,7 +38,7 @@ class ToExamples(beam.PTransform):
         to_schema(self._specs)  # Refuses specs that no tf.Example can hold, before any worker starts.
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> schema_pb2.Schema:
         """The TFMD schema of the records."""
         return to_schema(self._specs)
 

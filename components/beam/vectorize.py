@@ -22,10 +22,21 @@ Totals = tuple[np.ndarray | None, int, int]
 
 
 class Vectorize(beam.PTransform):
-    """From batches of strings to `(counts, vocabulary)`. It takes the options of a `text` feature.
+    """From batches of strings to `(counts, vocabulary)`.
 
     `counts` has a sorted CSR matrix for each batch. `vocabulary` has one element, the list of terms by
     column, which is empty with `hash_buckets`.
+
+    Args:
+        **text_options: The options of a `text` feature, as `sparsefx.components.Vectorizer` lists them.
+
+    Example:
+        >>> import apache_beam as beam
+        >>> from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        >>> with beam.Pipeline(FnApiRunner()) as pipeline:
+        ...     counts, vocabulary = pipeline | beam.Create([["fig fig kiwi", "kiwi"]]) | Vectorize(min_df=2)
+        ...     _ = vocabulary | beam.Map(print)
+        ['kiwi']
     """
 
     def __init__(self, **text_options: Any) -> None:

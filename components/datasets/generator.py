@@ -1,7 +1,7 @@
 """A Python generator as tf.data. Sparse items cross into TensorFlow as their three plain arrays."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,7 +18,12 @@ from .nests import DATA, as_tensor, name_path
 
 
 @tf.autograph.experimental.do_not_convert
-def from_generator(generator: Any, *, output_signature: Any = None, args: Any = None) -> tf.data.Dataset:
+def from_generator(
+    generator: Callable[..., Any] | Iterable[Any],
+    *,
+    output_signature: Any = None,
+    args: Sequence[Any] | None = None,
+) -> tf.data.Dataset:
     """`tf.data.Dataset.from_generator` whose items and arguments may be scipy matrices.
 
     Args:
@@ -26,6 +31,14 @@ def from_generator(generator: Any, *, output_signature: Any = None, args: Any = 
         output_signature: Tuples and dicts of specs or bare dtypes. What it leaves open is taken from
             the first item, which is not lost.
         args: A tuple of the function's arguments. Tensors arrive as NumPy arrays, and all else as it is.
+
+    Example:
+        >>> import scipy.sparse
+        >>> def rows(matrix):
+        ...     yield from matrix
+        >>> dataset = from_generator(rows, args=(scipy.sparse.eye(3, 50, format="csr"),))
+        >>> [batch.shape.as_list() for batch in dataset.batch(2)]
+        [[2, 50], [1, 50]]
     """
     source = _Source(generator, args)
     if isinstance(output_signature, list):

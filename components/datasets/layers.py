@@ -17,7 +17,14 @@ _serializable = keras.saving.register_keras_serializable("sparsefx")
 def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
     """A `keras.Input` for each leaf of the specs of one row or one episode, under the leaf's flat key.
 
-    Of all that `load_specs` gives, it takes the features.
+    Args:
+        specs: A structure of specs. Of all that `load_specs` gives, it takes the features.
+
+    Example:
+        >>> from sparsefx.schemas import load_specs
+        >>> inputs = keras_inputs(load_specs("out"))
+        >>> sorted(inputs), inputs["words"].sparse
+        (['age', 'pooled', 'words'], True)
     """
     if isinstance(specs, TensorSpecStruct) and _has_both_parts(specs):
         specs = specs["features"]
@@ -46,7 +53,17 @@ def _has_both_parts(specs: TensorSpecStruct) -> bool:
 
 @_serializable
 class SparseDense(keras.layers.Dense):
-    """`Dense` for sparse inputs of any rank, such as `[batch, samples, terms]`. Dense inputs work too."""
+    """`Dense` for sparse inputs of any rank, such as `[batch, samples, terms]`. Dense inputs work too.
+
+    Args:
+        *args: Those of `keras.layers.Dense`, of which the first is `units`.
+        **kwargs: Those of `keras.layers.Dense`, such as `activation`.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> SparseDense(16, activation="relu")(tf.sparse.eye(4, 1000)).shape
+        TensorShape([4, 16])
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -73,7 +90,19 @@ class SparseDense(keras.layers.Dense):
 
 @_serializable
 class SparseDropout(keras.layers.Dropout):
-    """`Dropout` of the stored values of a sparse input, which stays sparse. Dense inputs work too."""
+    """`Dropout` of the stored values of a sparse input, which stays sparse. Dense inputs work too.
+
+    Args:
+        rate: The share of the stored values to drop in training, from 0 to 1.
+        seed: Makes the choice the same from run to run.
+        **kwargs: Those of any Keras layer, such as `name`.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> dropped = SparseDropout(0.5)(tf.sparse.eye(4, 1000), training=True)
+        >>> set(dropped.values.numpy().tolist()) <= {0.0, 2.0}
+        True
+    """
 
     def __init__(self, rate: float, seed: int | None = None, **kwargs: Any) -> None:
         if kwargs.get("noise_shape") is not None:
@@ -97,7 +126,16 @@ class SparseDropout(keras.layers.Dropout):
 
 @_serializable
 class AsVector(keras.layers.Layer):
-    """A scalar feature as floats with a last axis of 1, which `Dense` and `Concatenate` need."""
+    """A scalar feature as floats with a last axis of 1, which `Dense` and `Concatenate` need.
+
+    Args:
+        **kwargs: Those of any Keras layer, such as `name`.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> AsVector()(tf.constant([31, 45])).numpy().tolist()
+        [[31.0], [45.0]]
+    """
 
     def call(self, inputs: Any) -> tf.Tensor:
         return tf.cast(inputs, self.compute_dtype)[..., None]

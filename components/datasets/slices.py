@@ -29,6 +29,12 @@ def from_tensor_slices(
         batch_size: The rows of a batch, of which the last may be short. None gives single rows.
         shuffle: Whether all rows come in a new random order each epoch.
         seed: Makes that series of orders the same from run to run.
+
+    Example:
+        >>> import scipy.sparse
+        >>> dataset = from_tensor_slices((scipy.sparse.eye(3, 50), [0, 1, 0]), batch_size=2)
+        >>> [(words.shape.as_list(), labels.numpy().tolist()) for words, labels in dataset]
+        [([2, 50], [0, 1]), ([1, 50], [0])]
     """
     reading = Reading(batch_size, shuffle, seed)
     tensors = DATA.map(_as_columns, tensors)

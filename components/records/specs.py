@@ -31,7 +31,14 @@ def read_schema(path: str) -> TensorSpecStruct:
 def load_specs(out: str | os.PathLike[str], stage: str | None = None) -> TensorSpecStruct:
     """The specs of one row, in the parts `features` and `labels`. `labels` is empty without a label.
 
-    `stage` is "raw", "transformed", or None for the latest that the folder has.
+    Args:
+        out: An output folder.
+        stage: "raw", "transformed", or None for the latest that the folder has.
+
+    Example:
+        >>> specs = load_specs("out")
+        >>> specs.features.words.is_sparse, list(specs.labels)
+        (True, ['intent'])
     """
     out = os.fspath(out)
     manifest = read_manifest(out)

@@ -5,7 +5,7 @@ import inspect
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -35,8 +35,38 @@ class UnfittedError(SparsefxValueError, NotFittedError):
 class Vectorizer(TransformerMixin, BaseEstimator):
     """Texts to a sorted CSR matrix: int64 counts, or float64 weights.
 
-    It takes the options of a `text` feature, which are CountVectorizer's and TfidfTransformer's
-    parameters, `hash_buckets`, and `weighting`. `idf` can also be the array itself.
+    It takes the options of a `text` feature, which are mostly CountVectorizer's and TfidfTransformer's.
+
+    Args:
+        analyzer: "word", "char" or "char_wb", or a function from a text to its terms.
+        ngram_range: The shortest and the longest n-gram.
+        lowercase: Whether to lowercase first.
+        strip_accents: "unicode" drops combining marks, and "ascii" all but ASCII. It can be a function.
+        token_pattern: The regular expression of a word.
+        stop_words: "english", a list of words, or a file of them.
+        tokenizer: A function from a text to its words, in place of `token_pattern`.
+        preprocessor: A function from a text to a text, in place of `lowercase` and `strip_accents`.
+        min_df: Drops the terms of fewer rows. An integer is a count, and a float a share.
+        max_df: Drops the terms of more rows, likewise.
+        max_features: Keeps this many of the commonest terms.
+        vocabulary: The columns, in place of fitted ones: a list, a mapping of term to column, or a file.
+        binary: Whether a term counts only once in a row.
+        hash_buckets: This many hashed columns, in place of a vocabulary.
+        weighting: "count", "tfidf" or "bm25".
+        norm: For "tfidf", the norm that each row is scaled to: "l2", "l1" or None.
+        use_idf: For "tfidf", whether to multiply by the idf.
+        smooth_idf: For "tfidf", whether the idf counts one more row that holds every term.
+        sublinear_tf: For "tfidf", whether a count `tf` becomes `1 + ln(tf)`.
+        k1: For "bm25", how slowly the weight of a repeated term levels off.
+        b: For "bm25", how much a row's length counts, from 0 to 1.
+        idf: For "tfidf" on given columns, each one's idf: an array or a `.npy` file.
+
+    Example:
+        >>> vectorizer = Vectorizer()
+        >>> vectorizer.fit_transform(["fig fig kiwi", "kiwi"]).toarray().tolist()
+        [[2, 1], [0, 1]]
+        >>> vectorizer.vocabulary_
+        {'fig': 0, 'kiwi': 1}
     """
 
     _columns: dict[str, int] | None
@@ -44,14 +74,14 @@ class Vectorizer(TransformerMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        analyzer: Any = "word",
-        ngram_range: Any = (1, 1),
+        analyzer: str | Callable[[str], Any] = "word",
+        ngram_range: Sequence[int] = (1, 1),
         lowercase: bool = True,
-        strip_accents: Any = None,
+        strip_accents: str | Callable[[str], str] | None = None,
         token_pattern: str | None = DEFAULT_PATTERN,
         stop_words: Any = None,
-        tokenizer: Any = None,
-        preprocessor: Any = None,
+        tokenizer: Callable[[str], Any] | None = None,
+        preprocessor: Callable[[str], str] | None = None,
         min_df: float = 1,
         max_df: float = 1.0,
         max_features: int | None = None,
@@ -74,19 +104,40 @@ class Vectorizer(TransformerMixin, BaseEstimator):
 
     @classmethod
     def from_sklearn(cls, fitted: CountVectorizer) -> Self:
-        """A fitted twin of a Count- or TfidfVectorizer. It keeps the columns and idf, even if refitted."""
+        """A fitted twin of a Count- or TfidfVectorizer. It keeps the columns and idf, even if refitted.
+
+        Args:
+            fitted: A fitted CountVectorizer or TfidfVectorizer.
+        """
         vectorizer = cls(**_sklearn_parameters(fitted))
         vectorizer.fit([])
         return vectorizer
 
-    def fit(self, raw_documents: Any, y: Any = None) -> Self:
+    def fit(self, raw_documents: Iterable[Any], y: Any = None) -> Self:
+        """Learns the vocabulary and the statistics of the weighting.
+
+        Args:
+            raw_documents: An iterable, a Series or an Arrow array of texts. None and NaN are empty rows.
+            y: Ignored. A scikit-learn Pipeline passes it.
+        """
         self._fit(raw_documents)
         return self
 
-    def fit_transform(self, raw_documents: Any, y: Any = None) -> scipy.sparse.csr_matrix:
+    def fit_transform(self, raw_documents: Iterable[Any], y: Any = None) -> scipy.sparse.csr_matrix:
+        """`fit` and `transform`, in one pass over the texts.
+
+        Args:
+            raw_documents: An iterable, a Series or an Arrow array of texts. None and NaN are empty rows.
+            y: Ignored. A scikit-learn Pipeline passes it.
+        """
         return self._weigh(self._fit(raw_documents))
 
-    def transform(self, raw_documents: Any) -> scipy.sparse.csr_matrix:
+    def transform(self, raw_documents: Iterable[Any]) -> scipy.sparse.csr_matrix:
+        """A row for each text. Terms outside the vocabulary are left out.
+
+        Args:
+            raw_documents: An iterable, a Series or an Arrow array of texts. None and NaN are empty rows.
+        """
         if not self.__sklearn_is_fitted__():
             options = self._parse()
             has_columns = options.vocabulary is not None or options.hash_buckets is not None
@@ -96,7 +147,11 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         return self._weigh(_stack([self._project(part) for part in _count(raw_documents, self._options)]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The term of each column."""
+        """The term of each column.
+
+        Args:
+            input_features: Ignored. A scikit-learn Pipeline passes it.
+        """
         self._check_fitted()
         if self._terms is None:
             raise SparsefxValueError("Vectorizer: the columns of `hash_buckets` have no terms.")
