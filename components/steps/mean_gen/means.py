@@ -17,8 +17,8 @@ from sparsefx.components import aggregation
 from sparsefx.components.aggregation.binding import Traffic
 from sparsefx.components.beam.encoded_mean import EncodedMean, Partial
 from sparsefx.components.columns.cells import as_numbers
+from sparsefx.components.columns.entries import Entries
 from sparsefx.components.config.sections import Means
-from sparsefx.components.datasets.entries import Entries
 from sparsefx.components.io import files
 from sparsefx.components.records.means import GROUPS, sort_groups, write_matrix
 from sparsefx.components.records.shards import CONTENTS, Shard, read_shard
