@@ -1,59 +1,40 @@
 """Nests of dicts, lists, tuples and namedtuples, to and from flat `a/b` keys."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from .errors import SparsefxValueError, quote
 from .spec import TYPE_SPECS, ExtendedTensorSpec, is_tensor
-from .struct import TensorSpecStruct, is_namedtuple
+from .struct import TensorSpecStruct
+from .walker import SPECS, Path, flat_key
 
 
-def _children(node: Any) -> list[tuple[Any, Any]] | None:
-    if is_namedtuple(node):
-        node = node._asdict()
-    if isinstance(node, Mapping):
-        return list(node.items())
-    return list(enumerate(node)) if isinstance(node, list | tuple) else None
-
-
-def _join(path: str, key: Any) -> str:
-    return f"{path}/{key}" if path else str(key)
-
-
-def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(node: Any) -> Iterator[tuple[str, Any]]:
     """Each spec or tensor with its flat key, in the structure's own order. None is no leaf."""
-    if (children := _children(node)) is not None:
-        for key, child in children:
-            yield from leaves(child, _join(path, key))
-    elif isinstance(node, TYPE_SPECS) or is_tensor(node):
-        yield path, node
-    elif node is not None:
-        raise SparsefxValueError(
-            f"{quote(path) if path else 'the structure'} is a {type(node).__name__}, not a spec or a "
-            "tensor.\n"
-            "  Use specs, tensors or arrays, in dicts, lists, tuples or namedtuples."
-        )
-
-
-def map_leaves(function: Callable[[str, Any], Any], node: Any, path: str = "") -> Any:
-    """The same structure with `function(key, leaf)` for each leaf. None stays None."""
-    children = _children(node)
-    if children is None:
-        return None if node is None else function(path, node)
-    mapped = {key: map_leaves(function, child, _join(path, key)) for key, child in children}
-    if isinstance(node, defaultdict):
-        return defaultdict(node.default_factory, mapped)
-    if isinstance(node, Mapping):
-        return type(node)(mapped)  # type: ignore[call-arg]
-    return type(node)(*mapped.values()) if is_namedtuple(node) else type(node)(mapped.values())
+    for path, leaf in SPECS.leaves(node):
+        key = flat_key(path)
+        if not isinstance(leaf, TYPE_SPECS) and not is_tensor(leaf):
+            raise SparsefxValueError(
+                f"{quote(key) if key else 'the structure'} is a {type(leaf).__name__}, not a spec or a "
+                "tensor.\n  Use specs, tensors or arrays, in dicts, lists, tuples or namedtuples."
+            )
+        yield key, leaf
 
 
 @tf.autograph.experimental.do_not_convert
 def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
-    """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …"""
+    """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …
+
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+
+    Example:
+        >>> spec = ExtendedTensorSpec([3])
+        >>> list(flatten_spec_structure({"a": [spec, spec], "b": None}))
+        ['a/0', 'a/1']
+    """
     flat = TensorSpecStruct()
     for key, leaf in leaves(spec_structure):
         if not key:
@@ -76,6 +57,16 @@ def pack_flat_sequence_to_spec_structure(
     """The values of a flat mapping, or of (key, value) pairs, in the form of `spec_structure`.
 
     An absent optional leaf becomes None, and values that the structure does not name are left out.
+
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+        flat_sequence_with_joined_string_paths: Tensors or specs under flat `a/b` keys.
+
+    Example:
+        >>> import numpy as np
+        >>> specs = {"a": [ExtendedTensorSpec([2])], "b": ExtendedTensorSpec([], is_optional=True)}
+        >>> pack_flat_sequence_to_spec_structure(specs, {"a/0": np.ones(2)})
+        {'a': [array([1., 1.])], 'b': None}
     """
     given = flat_sequence_with_joined_string_paths
     if isinstance(given, list) and all(
@@ -88,7 +79,7 @@ def pack_flat_sequence_to_spec_structure(
         raise SparsefxValueError(
             f"no value for {', '.join(map(quote, missing))}.\n  Supply it, or set is_optional on its spec."
         )
-    return map_leaves(lambda key, _: flat.get(key), spec_structure)
+    return SPECS.map(lambda path, _: flat.get(flat_key(path)), spec_structure)
 
 
 def _is_optional(spec: Any) -> bool:
@@ -96,7 +87,16 @@ def _is_optional(spec: Any) -> bool:
 
 
 def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
-    """The leaves that are not optional."""
+    """The leaves that are not optional.
+
+    Args:
+        flat_tensor_spec: A structure of specs, flat or nested.
+
+    Example:
+        >>> specs = {"a": ExtendedTensorSpec([2]), "b": ExtendedTensorSpec([], is_optional=True)}
+        >>> list(filter_required_flat_tensor_spec(specs))
+        ['a']
+    """
     flat = flatten_spec_structure(flat_tensor_spec)
     return TensorSpecStruct((key, spec) for key, spec in flat.items() if not _is_optional(spec))
 
@@ -104,12 +104,19 @@ def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
 def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | None = None) -> Any:
     """The same structure of ExtendedTensorSpecs, named `prefix/name`, with a batch axis if asked.
 
-    A `batch_size` of None or 0 adds no axis, -1 a leading None, and n a leading n.
+    Args:
+        spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
+        prefix: What stands before each name. Without one, the names stay.
+        batch_size: None or 0 adds no axis, -1 a leading None, and n a leading n.
+
+    Example:
+        >>> copy_tensorspec({"x": ExtendedTensorSpec([3], name="x")}, "train", batch_size=-1)
+        {'x': ExtendedTensorSpec(shape=(None, 3), dtype=tf.float32, name='train/x')}
     """
 
-    def copy(_: str, leaf: Any) -> ExtendedTensorSpec:
+    def copy(_: Path, leaf: Any) -> ExtendedTensorSpec:
         spec = ExtendedTensorSpec.to_spec(leaf)
         name = f"{prefix}/{spec.name or ''}" if prefix else None
         return ExtendedTensorSpec.from_spec(spec, name=name, batch_size=batch_size)
 
-    return map_leaves(copy, spec_structure)
+    return SPECS.map(copy, spec_structure)

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from sparsefx.components.datasets.entries import Entries
+from sparsefx.components.columns.entries import Entries
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 from sparsefx.schemas.spec import TYPE_SPECS
-from sparsefx.schemas.structure import map_leaves
+from sparsefx.schemas.walker import SPECS
 
-from .binding import Form, Traffic
-from .layout import Layout, check_total, read_weight
+from .binding import Traffic
+from .encoder_nest import EncoderNest
 from .rounds import OwnRound, TfmotRound, initial_state, is_tfmot
+from .sums import check_total, read_weight
 
 
 class MeasuredProcessOutput(NamedTuple):
@@ -29,28 +30,48 @@ class MeasuredProcessOutput(NamedTuple):
 class MeasuredProcess:
     """What `build_encoded_mean_process` returns. It keeps nothing between calls: the state is the caller's.
 
+    Args:
+        value_spec: The specs of one client's value.
+        encoders: The same nest of encoders.
+
     Attributes:
         state_spec: The specs of the state, which are the same in every round.
         result_spec: The specs of the mean, which are those of a client's value.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> process = build_encoded_mean_process(tf.TensorSpec([]), identity())
+        >>> state = process.initialize()
+        >>> for clients in ([1.0, 3.0], [2.0, 6.0]):
+        ...     state, mean, measurements = process.next(state, clients, [1, 1])
+        ...     print(float(mean))
+        2.0
+        4.0
     """
 
     def __init__(self, value_spec: Any, encoders: Any) -> None:
-        self._layout = Layout(value_spec, encoders)
+        self._nest = EncoderNest(value_spec, encoders)
         self.state_spec = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.initialize())
-        self.result_spec = map_leaves(
-            lambda key, leaf: leaf if isinstance(leaf, TYPE_SPECS) else Form.of(leaf, key).type_spec(),
-            value_spec,
-        )
+        pairs = zip(SPECS.leaves(value_spec), self._nest.specs, strict=True)
+        specs = [given if isinstance(given, TYPE_SPECS) else spec.type_spec() for (_, given), spec in pairs]
+        self.result_spec = self._nest.pack(specs)
 
     def initialize(self) -> dict[str, Any]:
+        """The state for the first round."""
         return {
             "round": tf.constant(0, tf.int64),
-            "encoders": tuple(map(initial_state, self._layout.encoders)),
+            "encoders": tuple(map(initial_state, self._nest.encoders)),
         }
 
     def next(self, state: Any, values: Iterable[Any], weights: Iterable[float]) -> MeasuredProcessOutput:
-        """One round. `values` has one item a client, and is read one client at a time."""
-        layout, number = self._layout, self._round_of(state)
+        """One round: the next state, the weighted mean, and the measurements.
+
+        Args:
+            state: What `initialize()` gave, or the last round's `state`.
+            values: One value a client, in the structure of `value_spec`. They are read one at a time.
+            weights: One number a client: finite, at least 0, and not all 0.
+        """
+        nest, number = self._nest, self._round_of(state)
         for name, given in (("values", values), ("weights", weights)):
             if not isinstance(given, Iterable) or isinstance(given, Mapping):
                 raise SparsefxTypeError(f"{name} is a {type(given).__name__}.\n  Pass a list, by client.")
@@ -58,14 +79,14 @@ class MeasuredProcess:
         check_total(len(shares), total := sum(shares))
         rounds: list[Any] = [
             TfmotRound(encoder, own) if is_tfmot(encoder) else OwnRound(encoder, number, leaf)
-            for leaf, (encoder, own) in enumerate(zip(layout.encoders, state["encoders"], strict=True))
+            for leaf, (encoder, own) in enumerate(zip(nest.encoders, state["encoders"], strict=True))
         ]
-        sums, traffic, clients = [form.new_sum() for form in layout.forms], Traffic(), 0
+        sums, traffic, clients = [spec.new_sum() for spec in nest.specs], Traffic(), 0
         for client, value in enumerate(values):
             clients += 1
             if client >= len(shares):
                 break
-            for way, running, part in zip(rounds, sums, layout.read(value, f"client {client}"), strict=True):
+            for way, running, part in zip(rounds, sums, nest.read(value, f"client {client}"), strict=True):
                 received, sent = way.send(part, client)
                 traffic += sent
                 if shares[client]:
@@ -75,13 +96,13 @@ class MeasuredProcess:
                 f"there are {len(shares):,} weights and {'more' if clients > len(shares) else clients} "
                 "values.\n  Give each client one of each."
             )
-        means = [form.cast(running.divided(1)) for form, running in zip(layout.forms, sums, strict=True)]
+        means = [spec.cast(running.divided(1)) for spec, running in zip(nest.specs, sums, strict=True)]
         return MeasuredProcessOutput(
             {
                 "round": tf.constant(number + 1, tf.int64),
                 "encoders": tuple(way.next_state() for way in rounds),
             },
-            layout.pack(
+            nest.pack(
                 [mean.to_tensor() if isinstance(mean, Entries) else tf.constant(mean) for mean in means]
             ),
             vars(traffic) | {"clients": clients, "total_weight": total},
@@ -105,6 +126,13 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
         value_spec: Any nest of dense or sparse specs, float32 or float64.
         encoders: The same nest of encoders: ours, bound or not, or tensorflow-model-optimization's
             GatherEncoders.
+
+    Example:
+        >>> import tensorflow as tf
+        >>> process = build_encoded_mean_process({"w": tf.TensorSpec([2])}, {"w": identity()})
+        >>> output = process.next(process.initialize(), [{"w": [0, 4]}, {"w": [4, 8]}], [1, 3])
+        >>> output.result["w"].numpy().tolist()
+        [3.0, 7.0]
     """
     return MeasuredProcess(value_spec, encoders)
 
@@ -112,7 +140,20 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
 def build_encoded_mean_process_from_model(
     model_fn: Callable[[], Any], encoder_fn: Callable[[Any], Any]
 ) -> MeasuredProcess:
-    """A process over the list of a Keras model's trainable weights, each with `encoder_fn(weight)`."""
+    """A process over the list of a Keras model's trainable weights, each with `encoder_fn(weight)`.
+
+    Args:
+        model_fn: A function without arguments that returns a built Keras model.
+        encoder_fn: A function from one of its weights to an encoder.
+
+    Example:
+        >>> import keras
+        >>> def model_fn():
+        ...     return keras.Sequential([keras.Input([3]), keras.layers.Dense(2)])
+        >>> process = build_encoded_mean_process_from_model(model_fn, lambda weight: uniform_quantization(8))
+        >>> [spec.shape.as_list() for spec in process.result_spec]
+        [[3, 2], [2]]
+    """
     for name, function in (("model_fn", model_fn), ("encoder_fn", encoder_fn)):
         if not callable(function) or hasattr(function, "trainable_weights"):
             raise SparsefxTypeError(f"{name} is a {type(function).__name__}.\n  Pass a function.")

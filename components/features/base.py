@@ -27,6 +27,7 @@ from .recognition import ColumnSummary, Proposal
 from .statistics import Statistics
 
 if TYPE_CHECKING:
+    from sparsefx.components.records.examples import Encodable
     from sparsefx.components.text.counting import TermCounts
 
 Tensor = Any
@@ -163,7 +164,7 @@ class Fitted(Generic[F, L, S]):
     def name(self) -> str:
         return self.context.name
 
-    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, S]:
+    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple["Encodable", S]:
         """The raw rows, as `encode_examples` takes them. `counts` is what a `VocabularyFit` counted."""
         raise NotImplementedError
 
