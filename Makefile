@@ -18,6 +18,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -41,7 +42,7 @@ $(UV):
 	$(PYTHON) -m venv .tools/uv
 	.tools/uv/bin/pip install -q uv==0.13.15
 
-# TFX calls pip, hence --seed. mypy finds the three top-level folders through a link named sparsefx.
+# TFX calls pip, hence --seed. mypy finds the package through a link named sparsefx.
 .venv/ready: pyproject.toml overrides.txt $(wildcard pins/*.txt) | $(UV)
 	$(UV) venv -q --seed --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,dev]'

@@ -38,7 +38,7 @@ def _dictionary(folder: Path, quick: bool) -> list[dict]:
     job = Job.of(table, folder, terms=None)
     # With no bound on the terms there is no tie to break, so the timed job itself can be checked.
     run(job.ours(), job.out)
-    (terms,) = read_manifest(str(job.out))["features"]["words"]["shape"]
+    (terms,) = read_manifest(str(job.out)).features["words"].shape
     written = read_examples(job.out.glob("transformed_examples/Split-train/*.gz"))
     run(job.script(), job.out)
     assert_same(written, read_examples(job.out.glob("*.gz")))
@@ -58,7 +58,7 @@ def _wide(folder: Path, quick: bool) -> list[dict]:
         runs.append(functools.partial(run, run_command(config, own), own / "out"))
     costs = in_turns(repeats(quick), *runs)
     for out in folder.glob("*/out"):
-        assert read_manifest(str(out))["profile"]["matrix"]["train"]["nonzeros"] == rows * NONZEROS
+        assert read_manifest(str(out)).profile["matrix"]["train"]["nonzeros"] == rows * NONZEROS
     what = f"end to end, 1,000,000 columns: {rows:,} rows of {NONZEROS} non-zeros"
     return compare(what, "its own at 10,000 columns", *costs, None)
 

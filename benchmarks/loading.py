@@ -29,7 +29,7 @@ def measure(quick: bool, workload: Workload = WORDNET) -> list[dict]:
 
 
 def _by_hand(job: Job) -> tf.data.Dataset:
-    (width,) = read_manifest(str(job.out))["features"]["words"]["shape"]
+    (width,) = read_manifest(str(job.out)).features["words"].shape
     spec = {
         "words": tf.io.SparseFeature(
             "words$sparse_indices_0", "words$sparse_values", tf.float32, width, True

@@ -45,9 +45,9 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
 
         huge = Job.of(table, Path(folder, "huge"), copies=100)
         cost = run(huge.ours(), huge.out, two)
-        assert read_manifest(str(huge.out))["splits"]["train"]["rows"] == huge.rows
+        assert read_manifest(str(huge.out)).splits["train"].rows == huge.rows
         yield from compare(f"{huge.rows:,} rows, one run", f"its own at {large.rows:,}", cost, on_two, 0.1)
 
 
 def _shards(job: Job) -> dict:
-    return {path: e for path, e in read_manifest(str(job.out))["checksums"].items() if path.endswith(".gz")}
+    return {path: e for path, e in read_manifest(str(job.out)).checksums.items() if path.endswith(".gz")}

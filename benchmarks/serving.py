@@ -24,13 +24,13 @@ def measure(quick: bool, workload: Workload = WORDNET) -> list[dict]:
         job = Job.of(table, Path(folder))
         run(job.ours(), job.out)
         model, terms = tf.saved_model.load(str(job.out / "serving")), load_vocabulary(job.out, "words")
-        inputs = read_manifest(str(job.out))["serving"]["inputs"]
+        inputs = read_manifest(str(job.out)).serving.inputs
     vectorizer = TfidfVectorizer(vocabulary=terms).fit(table["text"])
     scaler = StandardScaler().fit(table[list(job.numbers)].to_numpy()) if job.numbers else None
 
     def ours(cells: dict[str, Any]) -> dict[str, Any]:
         return model.transform(
-            {name: tf.constant([cells[name]], form["dtype"]) for name, form in inputs.items()}
+            {name: tf.constant([cells[name]], form.dtype) for name, form in inputs.items()}
         )
 
     def theirs(cells: dict[str, Any]) -> tuple[Any, Any]:

@@ -1,5 +1,3 @@
-from .applying import apply
-from .orchestrators.tfx import create_pipeline
-from .running import run
-
-__all__ = ["apply", "create_pipeline", "run"]
+from .applying import apply as apply
+from .orchestrators.tfx import create_pipeline as create_pipeline
+from .running import run as run

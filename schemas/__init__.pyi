@@ -1,55 +1,28 @@
-from .errors import SparsefxError, SparsefxWarning
-from .inference import infer_specs
-from .meta import TrainValPair, create_maml_feature_spec, create_maml_label_spec, create_meta_spec
-from .parsing import parse_examples, to_feature_spec
-from .preprocessor import ImagePreprocessor, Preprocessor
-from .random_data import make_random_numpy, make_random_tensors
-from .spec import ExtendedTensorSpec
-from .stored import load_specs
-from .struct import TensorSpecStruct
-from .structure import (
-    copy_tensorspec,
-    filter_required_flat_tensor_spec,
-    flatten_spec_structure,
-    pack_flat_sequence_to_spec_structure,
-)
-from .tfmd import from_schema, to_schema
-from .validation import (
-    assert_equal,
-    assert_required,
-    assert_valid_spec_structure,
-    pad_or_clip_tensor_to_spec_shape,
-    validate_and_flatten,
-    validate_and_pack,
-)
-
-__all__ = [
-    "ExtendedTensorSpec",
-    "ImagePreprocessor",
-    "Preprocessor",
-    "SparsefxError",
-    "SparsefxWarning",
-    "TensorSpecStruct",
-    "TrainValPair",
-    "assert_equal",
-    "assert_required",
-    "assert_valid_spec_structure",
-    "copy_tensorspec",
-    "create_maml_feature_spec",
-    "create_maml_label_spec",
-    "create_meta_spec",
-    "filter_required_flat_tensor_spec",
-    "flatten_spec_structure",
-    "from_schema",
-    "infer_specs",
-    "load_specs",
-    "make_random_numpy",
-    "make_random_tensors",
-    "pack_flat_sequence_to_spec_structure",
-    "pad_or_clip_tensor_to_spec_shape",
-    "parse_examples",
-    "to_feature_spec",
-    "to_schema",
-    "validate_and_flatten",
-    "validate_and_pack",
-]
+from .errors import SparsefxError as SparsefxError
+from .errors import SparsefxWarning as SparsefxWarning
+from .inference import infer_specs as infer_specs
+from .meta import TrainValPair as TrainValPair
+from .meta import create_maml_feature_spec as create_maml_feature_spec
+from .meta import create_maml_label_spec as create_maml_label_spec
+from .meta import create_meta_spec as create_meta_spec
+from .parsing import parse_examples as parse_examples
+from .parsing import to_feature_spec as to_feature_spec
+from .preprocessor import ImagePreprocessor as ImagePreprocessor
+from .preprocessor import Preprocessor as Preprocessor
+from .random_data import make_random_numpy as make_random_numpy
+from .random_data import make_random_tensors as make_random_tensors
+from .spec import ExtendedTensorSpec as ExtendedTensorSpec
+from .stored import load_specs as load_specs
+from .struct import TensorSpecStruct as TensorSpecStruct
+from .structure import copy_tensorspec as copy_tensorspec
+from .structure import filter_required_flat_tensor_spec as filter_required_flat_tensor_spec
+from .structure import flatten_spec_structure as flatten_spec_structure
+from .structure import pack_flat_sequence_to_spec_structure as pack_flat_sequence_to_spec_structure
+from .tfmd import from_schema as from_schema
+from .tfmd import to_schema as to_schema
+from .validation import assert_equal as assert_equal
+from .validation import assert_required as assert_required
+from .validation import assert_valid_spec_structure as assert_valid_spec_structure
+from .validation import pad_or_clip_tensor_to_spec_shape as pad_or_clip_tensor_to_spec_shape
+from .validation import validate_and_flatten as validate_and_flatten
+from .validation import validate_and_pack as validate_and_pack

@@ -2,10 +2,13 @@
 
 import contextlib
 import csv
+import dataclasses
 import os
+import struct
 import subprocess
 import sys
 import threading
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,11 @@ def write_csv(path, columns):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
     return str(path)
+
+
+def png_header(width, height):
+    chunk = struct.pack(">4sIIBBBBB", b"IHDR", width, height, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + struct.pack(">I", 13) + chunk + struct.pack(">I", zlib.crc32(chunk))
 
 
 def command(*arguments, cwd=None, **options):
@@ -62,15 +70,25 @@ def assert_close(ours, theirs, tolerance=1e-6):
         np.testing.assert_allclose(ours.toarray() if hasattr(ours, "toarray") else ours, theirs, 0, tolerance)
 
 
-def run_step(step, config, folder, inputs=None, workers=None):
-    """One step by itself, with no orchestrator. Returns its output folders and its seal."""
+def run_step(kind, config, folder, inputs=None, workers=None):
+    """One step by itself, with no orchestrator. Returns its output folders by name, and its cache entry."""
     from sparsefx.components.config.loading import load_config
-    from sparsefx.components.runtime.cache import execute
+    from sparsefx.components.steps.execution import execute
+    from sparsefx.schemas.record import to_json
 
-    outputs = {name: str(Path(folder, step.name, name)) for name in step.outputs}
-    settings = step.settings(load_config(config, str(Path(folder, "inputs"))))
-    inputs = {name: inputs[name] for name in step.inputs}
-    return outputs, execute(step, settings, inputs, outputs, workers=workers)
+    step = kind.of(load_config(config, str(Path(folder, "inputs"))))
+    outputs = {artifact: str(Path(folder, step.name, artifact.name)) for artifact in step.outputs}
+    entry = execute(
+        step, {artifact: inputs[artifact.name] for artifact in step.inputs}, outputs, workers=workers
+    )
+    return {artifact.name: path for artifact, path in outputs.items()}, to_json(entry)
+
+
+def write_manifest(out, checksums):
+    from sparsefx.components.io import files
+    from sparsefx.schemas.manifest import Manifest
+
+    files.write_json(f"{out}/manifest.json", dataclasses.replace(Manifest.empty(), checksums=checksums))
 
 
 def read_examples(folder, split="train"):

@@ -4,10 +4,12 @@ import importlib
 import re
 import shlex
 import warnings
+from unittest import mock
 
 import pytest
 from click.testing import CliRunner
 
+from sparsefx.components.features import KINDS
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.pipeline.cli.commands import cli
 from tests.conftest import ROOT
@@ -24,7 +26,7 @@ def blocks_of(page):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
-    with keeping_keras(), warnings.catch_warnings():
+    with mock.patch.dict(KINDS), keeping_keras(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for language, title, text in blocks_of(page):
             if title:

@@ -51,6 +51,27 @@ def test_the_wheel_holds_every_file(wheel):
     }
 
 
+def test_mypy_sees_the_signatures_in_the_installed_wheel(wheel, tmp_path):
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    python = tmp_path / "venv/bin/python"
+    call(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel)
+    (tmp_path / "script.py").write_text(
+        "import sparsefx\n"
+        "from sparsefx.components import load_dataset\n"
+        "from sparsefx.schemas import load_spec, load_specs\n"
+        "load_dataset('out', batch_size=2), load_specs('out'), sparsefx.__version__.split()\n"
+        "load_dataset('out', batchsize=2)\n"
+    )
+    command = [sys.executable, "-m", "mypy", "--python-executable", python, "script.py"]
+    checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    name, argument = (line for line in checked.stdout.splitlines() if ": error: " in line)
+    assert name.startswith("script.py:3") and 'no attribute "load_spec"' in name
+    assert argument.startswith("script.py:5") and 'Unexpected keyword argument "batchsize"' in argument
+    assert (
+        call(python, "-c", "import sparsefx; print(sparsefx.__version__)", cwd=tmp_path).strip() in wheel.name
+    )
+
+
 @pytest.mark.slow
 def test_the_base_install_runs_the_demo_outside_the_checkout_without_tfx(wheel, tmp_path):
     uv, python = ROOT / ".tools/uv/bin/uv", tmp_path / "venv/bin/python"

@@ -1,16 +1,9 @@
-from .binding import as_gather_encoder
-from .encoders import Encoder, identity, top_k
-from .process import MeasuredProcess, build_encoded_mean_process, build_encoded_mean_process_from_model
-from .quantizers import hadamard_quantization, uniform_quantization
-
-__all__ = [
-    "Encoder",
-    "MeasuredProcess",
-    "as_gather_encoder",
-    "build_encoded_mean_process",
-    "build_encoded_mean_process_from_model",
-    "hadamard_quantization",
-    "identity",
-    "top_k",
-    "uniform_quantization",
-]
+from .binding import as_gather_encoder as as_gather_encoder
+from .encoders import Encoder as Encoder
+from .encoders import identity as identity
+from .encoders import top_k as top_k
+from .process import MeasuredProcess as MeasuredProcess
+from .process import build_encoded_mean_process as build_encoded_mean_process
+from .process import build_encoded_mean_process_from_model as build_encoded_mean_process_from_model
+from .quantizers import hadamard_quantization as hadamard_quantization
+from .quantizers import uniform_quantization as uniform_quantization

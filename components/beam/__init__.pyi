@@ -1,5 +1,3 @@
-from .encoded_mean import EncodedMean
-from .to_examples import ToExamples
-from .vectorize import Vectorize
-
-__all__ = ["EncodedMean", "ToExamples", "Vectorize"]
+from .encoded_mean import EncodedMean as EncodedMean
+from .to_examples import ToExamples as ToExamples
+from .vectorize import Vectorize as Vectorize

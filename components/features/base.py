@@ -8,14 +8,16 @@ Modules of kinds import TensorFlow inside functions: a config must be checked, a
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.options import FlatOptions
+from sparsefx.components.records.examples import Encodable
 from sparsefx.components.records.values import Refuse
+from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.layouts import Form, Layout
 from sparsefx.schemas.manifest import Checksum
@@ -25,10 +27,6 @@ from sparsefx.schemas.record import Json, from_json, record
 from .context import Context
 from .recognition import ColumnSummary, Proposal
 from .statistics import Statistics
-
-if TYPE_CHECKING:
-    from sparsefx.components.records.examples import Encodable
-    from sparsefx.components.text.counting import TermCounts
 
 Tensor = Any
 """A dense or a sparse tensor of TensorFlow's."""
@@ -54,7 +52,7 @@ class Scan:
 class VocabularyFit:
     """Asks for a pass that counts terms, since the layout depends on them."""
 
-    count: Callable[[Batch], "TermCounts"]
+    count: Callable[[Batch], TermCounts]
     vocabularies: Mapping[Scope, CountOptions]
     finish: Callable[[Mapping[Scope, pa.Array]], Layout]
     """From the sorted terms of each vocabulary. It also writes the feature's files."""
@@ -164,7 +162,7 @@ class Fitted(Generic[F, L, S]):
     def name(self) -> str:
         return self.context.name
 
-    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple["Encodable", S]:
+    def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Encodable, S]:
         """The raw rows, as `encode_examples` takes them. `counts` is what a `VocabularyFit` counted."""
         raise NotImplementedError
 

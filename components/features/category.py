@@ -2,14 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse
 
 from sparsefx.components.columns.categories import flattened, is_listed, spell
 from sparsefx.components.columns.column import Batch
+from sparsefx.components.text.counting import TermCounts, move_columns
 from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, Form, Spelling
@@ -21,9 +23,6 @@ from .context import Context
 from .dense import ABSENT
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
 from .statistics import Frequencies, Statistics
-
-if TYPE_CHECKING:
-    from sparsefx.components.text.counting import TermCounts
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 """Only integers that are spelled the one way, so that `007` and `7` stay apart."""
@@ -75,10 +74,7 @@ class Category(Feature):
             lambda fitted: self.number_values(fitted, spelling, context),
         )
 
-    def count(self, batch: Batch, spelling: Spelling, context: Context) -> "TermCounts":
-        import scipy.sparse
-
-        from sparsefx.components.text.counting import TermCounts
+    def count(self, batch: Batch, spelling: Spelling, context: Context) -> TermCounts:
 
         column = batch[self.column]
         if is_listed(column) and not spelling.listed:
@@ -119,16 +115,14 @@ class CategoryStatistics(Statistics):
 class FittedCategory(Fitted[Category, CategoryLayout, CategoryStatistics]):
     layout_type, statistics_type, profile_type = CategoryLayout, CategoryStatistics, CategoryProfile
 
-    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, CategoryStatistics]:
-        from sparsefx.components.text.counting import move_columns
-
+    def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, CategoryStatistics]:
         counts, size = counts or self.feature.count(batch, self.layout, self.context), self.layout.values
         ids = pc.index_in(counts.terms, self.context.vocabulary).fill_null(size).to_numpy()
         hot = move_columns(counts.matrix, ids, size + 1, binary=True).astype(np.float32)
         statistics = CategoryStatistics(Frequencies.of(hot.indices), (np.diff(hot.indptr) == 0).sum())
         return self.stored(counts, hot), statistics
 
-    def stored(self, counts: "TermCounts", hot: Any) -> Any:
+    def stored(self, counts: TermCounts, hot: Any) -> Any:
         """Lists as their multi-hot rows, and single values as they are."""
         if self.layout.listed:
             return hot

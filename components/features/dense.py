@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 
 from sparsefx.components import limits
+from sparsefx.components.columns.cells import as_numbers
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.records.values import Refuse, count_inexact, storable
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
@@ -105,8 +106,6 @@ class Dense(Feature):
         return f"Set `missing: mean` or `missing: 0` on {context.where} to fill such cells."
 
     def numbers(self, column: Column, context: Context) -> np.ndarray:
-        from sparsefx.components.columns.cells import as_numbers
-
         values = as_numbers(column, lenient=self.missing != "error", fix=self.fix(context))
         if values.dtype.kind == "f":
             storable(np.where(np.isnan(values), 0, values), column.fail)

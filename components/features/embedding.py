@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,12 @@ import pydantic
 from sparsefx.components import limits
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.embeddings.paths import file_of
+from sparsefx.components.embeddings.reading import read_vectors
 from sparsefx.components.embeddings.stored import RESERVED, read_table, write_table
 from sparsefx.components.io import files
 from sparsefx.components.options import FilePath
 from sparsefx.components.records.vocabulary import write_terms
+from sparsefx.components.text.counting import TermCounts, move_columns, project
 from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import EmbeddingLayout
@@ -28,9 +30,6 @@ from .context import Context
 from .statistics import Frequencies
 from .tokenizing import TermsStatistics, Tokenized, Tokenizer, WordsScan, count_tokens
 from .weighting import measure, weighting
-
-if TYPE_CHECKING:
-    from sparsefx.components.text.counting import TermCounts
 
 UNKNOWN = 1
 
@@ -77,8 +76,6 @@ class Embedding(Tokenized):
     def _write_table(
         self, scan: WordsScan, context: Context, fitted: Mapping[Scope, pa.Array]
     ) -> EmbeddingLayout:
-        from sparsefx.components.embeddings.reading import read_vectors
-
         terms = fitted["train"].to_pylist()
         words, vectors = read_vectors(self.vectors, None if self.keep == "all" else set(terms))
         if self.keep == "used":
@@ -145,9 +142,7 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
     def _missing(self) -> pa.Array:
         return self.context.terms_at(_missing_path(self.context))
 
-    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, EmbeddingStatistics]:
-        from sparsefx.components.text.counting import move_columns, project
-
+    def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, EmbeddingStatistics]:
         counts = counts or self._tokenizer.count(batch)
         rows = self._rows_of(counts.terms, -1)
         matrix = move_columns(counts.matrix, rows, self.layout.width, binary=False)

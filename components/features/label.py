@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from sparsefx.components.columns.categories import flattened, is_listed
 from sparsefx.components.columns.cells import number_type
 from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.text.counting import TermCounts
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, DenseLayout, Layout, Spelling
 from sparsefx.schemas.profiles import NumberedClassesProfile
@@ -23,9 +24,6 @@ from .dense import Dense, DenseScan, DenseStatistics, FittedDense
 from .image import Image
 from .sparse import Sparse, SparseScan
 from .statistics import Frequencies
-
-if TYPE_CHECKING:
-    from sparsefx.components.text.counting import TermCounts
 
 
 def as_label(name: str, feature: Feature | None) -> Feature:
@@ -42,7 +40,7 @@ class Classes(Category):
 
     scopes: ClassVar = ("train", "all")
 
-    def count(self, batch: Batch, spelling: Spelling, context: Context) -> "TermCounts":
+    def count(self, batch: Batch, spelling: Spelling, context: Context) -> TermCounts:
         if not spelling.listed:
             _refuse_empty(batch[self.column])
         return super().count(batch, spelling, context)
@@ -73,7 +71,7 @@ class Classes(Category):
 
 
 class FittedClasses(FittedCategory):
-    def stored(self, counts: "TermCounts", hot: Any) -> Any:
+    def stored(self, counts: TermCounts, hot: Any) -> Any:
         size = self.layout.values
         return hot[:, :size] if self.layout.listed else np.where(hot.indices < size, hot.indices, -1)
 

@@ -6,8 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pydantic
+import scipy.sparse
 
 from sparsefx.components.columns.arrays import row_of
+from sparsefx.components.columns.cells import as_entries
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.records.values import Refuse, count_inexact, storable
 from sparsefx.components.text.options import WeightOptions
@@ -52,8 +54,6 @@ class Sparse(Feature):
         return Proposal(reason, {"kind": "sparse"}) if column.sparse else None
 
     def scan(self, batch: Batch, context: Context) -> SparseScan:
-        from sparsefx.components.columns.cells import as_entries
-
         column = batch[self.column]
         _, indices, _, width = as_entries(column)
         return SparseScan(
@@ -95,9 +95,6 @@ class FittedSparse(Fitted[Sparse, SparseLayout, SparseStatistics]):
     layout_type, statistics_type, profile_type = SparseLayout, SparseStatistics, MatrixProfile
 
     def encode(self, batch: Batch, counts: object) -> tuple[Any, SparseStatistics]:
-        import scipy.sparse
-
-        from sparsefx.components.columns.cells import as_entries
 
         column, width, where = batch[self.feature.column], self.layout.width, self.context.where
         indptr, written, values, stated = as_entries(column)

@@ -1,7 +1,7 @@
 """The `text` kind: CountVectorizer's counts, and their weighting."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 import pydantic
 
 from sparsefx.components.columns.column import Batch
+from sparsefx.components.text.counting import TermCounts, project
 from sparsefx.components.text.options import CountOptions, check_given_idf
+from sparsefx.components.text.vocabulary import given_vocabulary
 from sparsefx.schemas.layouts import WordsLayout
 from sparsefx.schemas.profiles import TermsProfile
 from sparsefx.schemas.record import Json
@@ -19,9 +21,6 @@ from .context import Context
 from .recognition import ColumnSummary, Proposal
 from .tokenizing import TermsStatistics, Tokenized, Tokenizer, WordsScan, count_tokens
 from .weighting import measure, weighting
-
-if TYPE_CHECKING:
-    from sparsefx.components.text.counting import TermCounts
 
 
 class Text(Tokenized):
@@ -51,8 +50,6 @@ class Text(Tokenized):
         return Proposal(reason, text)
 
     def infer(self, scans: Sequence[WordsScan], context: Context) -> WordsLayout | VocabularyFit:
-        from sparsefx.components.text.vocabulary import given_vocabulary
-
         def layout(width: int) -> WordsLayout:
             return WordsLayout(**vars(scans[0]), shape=[width], dtype="float32", sparse=True)
 
@@ -85,9 +82,7 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
     def _terms(self) -> pa.Array | None:
         return None if self.feature.tokens.hash_buckets else self.context.vocabulary
 
-    def encode(self, batch: Batch, counts: "TermCounts | None") -> tuple[Any, TermsStatistics]:
-        from sparsefx.components.text.counting import project
-
+    def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, TermsStatistics]:
         counts, terms = counts or self._tokenizer.count(batch), self._terms
         matrix = project(counts, terms, self.feature.tokens)
         known = np.ones(0, bool) if terms is None else np.asarray(pc.is_in(counts.terms, terms))

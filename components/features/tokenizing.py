@@ -2,16 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pydantic
 
 from sparsefx.components.columns.arrays import is_list
+from sparsefx.components.columns.cells import as_text
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.options import FilePath
+from sparsefx.components.text import counting
+from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.options import CountOptions, TokenOptions, WeightOptions
+from sparsefx.components.text.support import why_not_in_graph, why_slow
+from sparsefx.components.text.vocabulary import check_stop_words
 from sparsefx.schemas.errors import warn
 from sparsefx.schemas.layouts import Form, IdColumn, WordsLayout
 from sparsefx.schemas.profiles import Coverage, TermsProfile
@@ -21,9 +26,6 @@ from .base import Feature, Scan, Serving, Tensor
 from .context import Context
 from .weighting import MatrixStatistics
 from .word_index import WordIndex, read_index
-
-if TYPE_CHECKING:
-    from sparsefx.components.text.counting import TermCounts
 
 
 @record
@@ -47,7 +49,7 @@ class TermsStatistics(MatrixStatistics):
         )
 
 
-def count_tokens(counts: "TermCounts", known: np.ndarray) -> tuple[int, int]:
+def count_tokens(counts: TermCounts, known: np.ndarray) -> tuple[int, int]:
     """All tokens, and the unknown ones. `known` says which of the batch's terms have a column."""
     matrix = counts.matrix
     return matrix.data.sum(), 0 if known.all() else matrix.data[~known[matrix.indices]].sum()
@@ -117,9 +119,6 @@ class Tokenizer:
         return self.context.once("index", lambda: read_index(path, self.feature.offset))
 
     def warn_of_options(self) -> None:
-        from sparsefx.components.text.support import why_slow
-        from sparsefx.components.text.vocabulary import check_stop_words
-
         for message in self.options.ignored():
             warn(message)
         if self.feature.index is None:
@@ -129,16 +128,10 @@ class Tokenizer:
 
     def terms(self, batch: Batch) -> pa.LargeListArray:
         """Each row's terms in order, with null for an unknown id."""
-        from sparsefx.components.columns.cells import as_text
-        from sparsefx.components.text import counting
-
         column = batch[self.feature.column]
         return self.index.decode(column) if self.index else counting.analyze(as_text(column), self.options)
 
-    def count(self, batch: Batch) -> "TermCounts":
-        from sparsefx.components.columns.cells import as_text
-        from sparsefx.components.text import counting
-
+    def count(self, batch: Batch) -> TermCounts:
         if self.index:
             return counting.count_tokens(self.terms(batch), self.options)
         return counting.count_terms(as_text(batch[self.feature.column]), self.options)
@@ -163,8 +156,6 @@ class Tokenizer:
 
     def serving(self, layout: WordsLayout, encode: Callable[[Tensor], Tensor]) -> Serving:
         """`encode` gets the cells of the feature's column."""
-        from sparsefx.components.text.support import why_not_in_graph
-
         name, column = self.context.name, self.feature.column
         if self.feature.serve_from == "counts":
             return Serving({name: layout.form}, lambda inputs: inputs[name])

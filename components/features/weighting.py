@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.text.options import WeightOptions
+from sparsefx.components.text.weighting import check_idf_width, given_idf, inverse_frequencies, needs_idf
 from sparsefx.schemas.profiles import MatrixProfile
 
 from .base import Tensor, Tensors, Transform
@@ -42,8 +43,6 @@ def measure(matrix: Any) -> tuple[Frequencies, np.ndarray]:
 
 
 def weighting(options: WeightOptions, width: int, where: str) -> Transform[M]:
-    from sparsefx.components.text.weighting import check_idf_width, given_idf, inverse_frequencies, needs_idf
-
     def apply(raw: Tensor, constants: Tensors) -> Tensor:
         from sparsefx.components.text.graph_weighting import weigh
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sparsefx.components import limits
 from sparsefx.components.columns.arrays import row_of
+from sparsefx.components.columns.cells import as_ids
 from sparsefx.components.columns.column import Column
 from sparsefx.components.text.wordlists import read_text
 from sparsefx.schemas.errors import SparsefxValueError, quote
@@ -24,8 +25,6 @@ class WordIndex:
 
     def decode(self, column: Column) -> pa.LargeListArray:
         """Each row's words, without padding, and with null for the other reserved ids."""
-        from sparsefx.components.columns.cells import as_ids
-
         indptr, ids = as_ids(column)
         at = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
         known = self.ids[at] == ids

@@ -1,3 +1,5 @@
-from .components import EpisodeGen, MeanGen, SparseExampleGen, SparseTransform, SpecGen
-
-__all__ = ["EpisodeGen", "MeanGen", "SparseExampleGen", "SparseTransform", "SpecGen"]
+from .components import EpisodeGen as EpisodeGen
+from .components import MeanGen as MeanGen
+from .components import SparseExampleGen as SparseExampleGen
+from .components import SparseTransform as SparseTransform
+from .components import SpecGen as SpecGen

@@ -240,8 +240,8 @@ def _yaml(value: Any) -> str:
     writer, text = yaml.YAML(typ="safe", pure=True), io.StringIO()
     writer.Representer, writer.default_flow_style, writer.width = _Representer, True, sys.maxsize
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    writer.dump([value], text)
-    return text.getvalue().strip()[1:-1]
+    writer.dump({0: value}, text)  # Inside a mapping, since a bare value would get a mark of its end.
+    return text.getvalue().removeprefix("{0: ").removesuffix("}\n")
 
 
 class _Representer(yaml.SafeRepresenter):

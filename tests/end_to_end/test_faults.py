@@ -37,7 +37,14 @@ def folder(tmp_path):
 
 
 def start(folder, *more):
-    return subprocess.Popen([SPARSEFX, "run", "c.yaml", *more], cwd=folder, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [SPARSEFX, "run", "c.yaml", *more],
+        cwd=folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job ignores SIGINT, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def test_a_failed_run_and_ctrl_c_leave_the_old_result_and_the_next_run_goes_on(folder):

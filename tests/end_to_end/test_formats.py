@@ -12,7 +12,7 @@ import scipy.sparse
 import tensorflow as tf
 from sklearn.datasets import dump_svmlight_file
 
-from sparsefx.components.steps.catalog import EXAMPLE_GEN
+from sparsefx.components.steps.catalog import ExampleGen
 from tests.support import run_step
 
 TABLE = pd.DataFrame(
@@ -71,8 +71,8 @@ MATRICES = {
 
 
 def output_of(folder, source, features):
-    _, seal = run_step(EXAMPLE_GEN, {"input": source, "features": features, "label": "label"}, folder)
-    return seal["checksums"]["vocabulary"], seal["checksums"]["examples"]["Split-train/part-0000000.gz"]
+    _, entry = run_step(ExampleGen, {"input": source, "features": features, "label": "label"}, folder)
+    return entry["checksums"]["vocabulary"], entry["checksums"]["examples"]["Split-train/part-0000000.gz"]
 
 
 @pytest.mark.parametrize("name", TABLES)

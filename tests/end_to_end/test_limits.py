@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sparsefx.components import limits
-from sparsefx.components.steps.catalog import EXAMPLE_GEN
+from sparsefx.components.steps.catalog import ExampleGen
 from sparsefx.schemas import SparsefxError
 from tests.support import command, run_step
 
@@ -65,4 +65,4 @@ def test_too_many_terms(tmp_path, monkeypatch, options):
     monkeypatch.setattr(limits, "VOCABULARY_TERMS", 50)
     config = {"input": {"x": [f"w{i}" for i in range(51)]}, "features": {"x": {"kind": "text"} | options}}
     with pytest.raises(SparsefxError, match="more than 50 distinct terms"):
-        run_step(EXAMPLE_GEN, config, tmp_path)
+        run_step(ExampleGen, config, tmp_path)

@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from sparsefx.components.runtime import cache as results
-from sparsefx.components.runtime import progress
+from sparsefx.components.runtime import cache, progress
 from sparsefx.pipeline import create_pipeline, run
 from sparsefx.schemas import SparsefxError
 from tests.support import python_without_sparsefx, read_all, write_csv
@@ -82,7 +81,7 @@ def test_a_step_reruns_exactly_when_what_it_depends_on_changes(tmp_path, monkeyp
     next((out / "transformed_examples/Split-train").iterdir()).write_bytes(b"damaged through its hard link")
     assert rerun() == (["Transform"], [6, 1, 3.5])
     assert not (out / "episodes").exists()
-    monkeypatch.setattr(results, "code_version", lambda: "the next release")
+    monkeypatch.setattr(cache, "code_version", lambda: "the next release")
     assert rerun()[0] == ALL
     assert len(list(out.glob(".sparsefx/*/*Transform/transform_graph/[!.]*/"))) == 3
 

@@ -5,8 +5,10 @@ import sys
 import pytest
 from markupsafe import escape
 
-from sparsefx.pipeline.report import render_report
+from sparsefx.pipeline.report.page import StepTime, render_report
 from sparsefx.pipeline.report.plots import histogram
+from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.record import from_json
 from tests.pipeline.browser import CHROMIUM, launch
 from tests.pipeline.hostile import IMAGE, LABEL, SCRIPT
 
@@ -79,9 +81,11 @@ def test_an_applied_folder_has_no_train(hostile):
 
 def test_episodes_and_means_are_shown(hostile):
     manifest = json.loads((hostile / "out" / "manifest.json").read_text())
-    manifest["episodes"] = {"splits": {"eval": {"rows": 6001, "tasks": 77}}}
-    manifest["means"] = {"features": [IMAGE], "groups": 4321}
-    page = render_report(manifest, [{"name": "MeanGen", "seconds": 12.34, "cached": True}])
+    episodes = {"rows": 6001, "tasks": 77, "shards": [], "left_out": {"count": 0, "names": []}}
+    traffic = dict.fromkeys(["bytes_before", "bytes_after", "value_bytes_before", "value_bytes_after"], 0)
+    manifest["episodes"] = {"splits": {"eval": episodes}}
+    manifest["means"] = {"features": [IMAGE], "groups": 4321} | traffic
+    page = render_report(from_json(Manifest, manifest), [StepTime("MeanGen", 12.34, cached=True)])
     for shown in ("<td>6,001</td>", "4,321 groups", "<td>12.3</td><td>cached</td>"):
         assert shown in page
     assert IMAGE not in page
@@ -97,6 +101,6 @@ def test_a_histogram_has_an_outline_for_each_split(counts):
 
 def test_rendering_imports_nothing_heavy():
     code = (
-        "import sys, sparsefx.pipeline.report; print({'numpy', 'pyarrow', 'tensorflow'} & set(sys.modules))"
+        "import sys, sparsefx.pipeline.report.page; print({'apache_beam', 'tensorflow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

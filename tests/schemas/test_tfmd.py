@@ -6,11 +6,11 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.specs import write_schema
 from sparsefx.schemas import ExtendedTensorSpec as Spec
 from sparsefx.schemas import SparsefxError, from_schema, load_specs, to_feature_spec
+from tests.support import write_manifest
 
 SPECS = {
     "features/words": Spec([9], tf.float32, "words", is_sparse=True),
@@ -28,6 +28,7 @@ from tensorflow_data_validation.statistics import stats_impl
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx_bsl.coders import example_coder
 from tfx_bsl.tfxio import tf_example_record
+from tests.support import write_manifest
 from sparsefx.schemas import from_schema, to_feature_spec
 
 schema = tfdv.load_schema_text(sys.argv[1])
@@ -88,8 +89,7 @@ def test_load_specs_by_stage(tmp_path):
     def add(name, specs):
         write_schema(str(tmp_path / name), specs)
         checksums[name] = describe_file(str(tmp_path / name))
-        manifest = {"format_version": 1, "splits": {}, "features": {}, "checksums": checksums}
-        files.write_json(str(tmp_path / "manifest.json"), manifest)
+        write_manifest(tmp_path, checksums)
 
     add("schema/schema.pbtxt", SPECS)
     assert load_specs(tmp_path).to_dict() == SPECS

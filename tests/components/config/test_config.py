@@ -32,7 +32,7 @@ def load(tmp_path, text, encoding="utf-8"):
 def test_yaml_1_2_with_paths_from_the_files_folder(tmp_path, encoding):
     config = load(tmp_path, FULL.replace("\n", "\r\n"), encoding)
     assert config.features["no"].column == "on"
-    assert config.features["no"].stop_words == ("no", "yes", "off")
+    assert config.features["no"].tokens.stop_words == ("no", "yes", "off")
     assert config.sources["eval"]["bow"] == str(tmp_path / "X.npz")
     assert config.preprocessing_fn == f"{tmp_path}/code/f.py:f"
 
@@ -41,7 +41,7 @@ def test_a_config_survives_json_with_its_ints_and_floats_apart(tmp_path):
     config = load(tmp_path, FULL)
     again = Config.parse(json.loads(json.dumps(config.to_dict())))
     assert again == config
-    assert [type(again.features[name].max_df) for name in ("no", "share")] == [int, float]
+    assert [type(again.features[name].tokens.max_df) for name in ("no", "share")] == [int, float]
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_other_specs_and_other_folders_are_refused(tmp_path):
     with pytest.raises(SparsefxError, match="did not write"):
         write_examples({"m": EYE}, tmp_path / "examples")
     path = tmp_path / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"layouts": {}}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"config": {}}))
     with pytest.raises(SparsefxError, match="fitted pipeline"):
         write_examples({"m": EYE}, tmp_path)
 

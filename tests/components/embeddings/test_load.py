@@ -9,7 +9,7 @@ from sparsefx.components.embeddings.stored import write_table
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, SparsefxWarning
-from sparsefx.schemas.manifest import FORMAT_VERSION
+from tests.support import write_manifest
 
 THE, CAT, UNK, ZEROS = [1, 2], [3, 4], [5, 6], [0, 0]
 
@@ -25,8 +25,7 @@ def out(tmp_path):
     out = str(tmp_path / "out")
     write_table(f"{out}/embeddings", "glove", ["the", "cat", "<unk>"], np.array([THE, CAT, UNK]))
     checksums = {name: describe_file(f"{out}/{name}") for name in files.walk(out)}
-    manifest = {"format_version": FORMAT_VERSION, "splits": {}, "features": {}, "checksums": checksums}
-    files.write_json(f"{out}/manifest.json", manifest)
+    write_manifest(out, checksums)
     return out
 
 

@@ -6,11 +6,12 @@ import pytest
 
 from sparsefx.components.records.folder import check_ours, claim, replace_content
 from sparsefx.schemas import SparsefxError
+from sparsefx.schemas.manifest import Manifest
 
 
 def replace(out, source, name):
     with claim(str(out)):
-        replace_content(str(out), {name: str(source)}, {"splits": {}, "features": {}, "checksums": {}})
+        replace_content(str(out), {name: str(source)}, Manifest.empty())
 
 
 @pytest.mark.parametrize("from_inside", [False, True])

@@ -12,7 +12,7 @@ import zipfile
 import pytest
 
 from sparsefx.components.columns import cells
-from sparsefx.components.sources.formats import tfrecord
+from sparsefx.components.io import framing
 from sparsefx.schemas.errors import SparsefxError
 from tests.components.sources.reading import batches
 from tests.components.sources.samples import WRITERS, random_matrix
@@ -79,7 +79,7 @@ def damaged(rng, name, content):
         record = mutate(rng, content[12 : 12 + struct.unpack("<Q", content[:8])[0]])
         size = struct.pack("<Q", len(record))
         return (
-            rng.choice([b"", content]) + size + tfrecord._checksum(size) + record + tfrecord._checksum(record)
+            rng.choice([b"", content]) + size + framing._checksum(size) + record + framing._checksum(record)
         )
     return mutate(rng, gzip.compress(content, mtime=0) if rng.random() < 0.05 else content)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparsefx.components.steps.catalog import EPISODE_GEN, EXAMPLE_GEN, SPEC_GEN, TRANSFORM
+from sparsefx.components.steps.catalog import EpisodeGen, ExampleGen, SpecGen, Transform
 from sparsefx.components.steps.episode_gen import episodes as episode_gen
 from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import SparsefxError
@@ -26,7 +26,7 @@ def transformed(folder, piece_bytes):
     folders = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pieces, "PIECE_BYTES", piece_bytes)
-        for step in (EXAMPLE_GEN, SPEC_GEN, TRANSFORM):
+        for step in (ExampleGen, SpecGen, Transform):
             folders |= run_step(step, CONFIG, folder, folders)[0]
     return folders
 
@@ -37,9 +37,11 @@ def folders(tmp_path_factory):
 
 
 def generate(tmp_path, folders, workers=None, **options):
-    outputs, seal = run_step(EPISODE_GEN, CONFIG | {"episodes": SHAPE | options}, tmp_path, folders, workers)
+    outputs, entry = run_step(EpisodeGen, CONFIG | {"episodes": SHAPE | options}, tmp_path, folders, workers)
     contents = json.loads(Path(outputs["episodes"], "contents.json").read_text())
-    return {split: read_examples(outputs["episodes"], split) for split in contents["splits"]}, contents | seal
+    return {
+        split: read_examples(outputs["episodes"], split) for split in contents["splits"]
+    }, contents | entry
 
 
 def test_ways_are_grouped_disjoint_and_inside_their_split(tmp_path, folders):
@@ -57,7 +59,7 @@ def test_ways_are_grouped_disjoint_and_inside_their_split(tmp_path, folders):
             users.setdefault(split, set()).update(ways[:, 0])
     assert not users["train"] & users["eval"]
     assert len(users["train"] | users["eval"]) == 17
-    assert sorted(name for s in contents["splits"].values() for name in s["left_out"]["names"]) == [
+    assert sorted(name for s in contents["left_out"].values() for name in s["names"]) == [
         "u0",
         "u1",
         "u2",

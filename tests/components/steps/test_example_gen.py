@@ -1,6 +1,5 @@
 import hashlib
 import json
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +11,20 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from sparsefx.components import limits
 from sparsefx.components.records.vocabulary import read_terms
-from sparsefx.components.steps.catalog import EXAMPLE_GEN
+from sparsefx.components.steps.catalog import ExampleGen
 from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import SparsefxError
-from tests.support import read_examples, run_step, write_csv
+from tests.support import png_header, read_examples, run_step, write_csv
 
 TEXT, DENSE, SPARSE = {"kind": "text"}, {"kind": "dense"}, {"kind": "sparse"}
 
 
 def generate(tmp_path, source, features, workers=None, **more):
-    outputs, seal = run_step(
-        EXAMPLE_GEN, {"input": source, "features": features, **more}, tmp_path, workers=workers
+    outputs, entry = run_step(
+        ExampleGen, {"input": source, "features": features, **more}, tmp_path, workers=workers
     )
     contents = json.loads(Path(outputs["examples"], "contents.json").read_text())
-    return outputs, contents | seal
+    return outputs, contents | entry
 
 
 def matrix_of(rows, name, width):
@@ -136,7 +135,7 @@ def one_entry(value, width=3):
     return scipy.sparse.csr_array(([1, value], [0, 2], [0, 1, 2]), shape=(2, width))
 
 
-HUGE_PNG = b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", limits.IMAGE_PIXELS, 2)
+HUGE_PNG = png_header(limits.IMAGE_PIXELS, 2)
 IMAGE = {"kind": "image", "shape": [2, 2, 3]}
 
 

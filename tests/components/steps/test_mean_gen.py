@@ -11,8 +11,9 @@ from sklearn.preprocessing import normalize
 from sparsefx.components import load_means
 from sparsefx.components.aggregation import build_encoded_mean_process, uniform_quantization
 from sparsefx.components.records.means import sort_groups
-from sparsefx.components.runtime.cache import execute
-from sparsefx.components.steps.catalog import MEAN_GEN
+from sparsefx.components.steps.artifacts import MEANS, TRANSFORMED_EXAMPLES
+from sparsefx.components.steps.catalog import MeanGen
+from sparsefx.components.steps.execution import execute
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.support import assert_close, write_csv
@@ -65,7 +66,11 @@ def rerun(out, folder, **settings):
         p.parent for p in out.glob(".sparsefx/**/contents.json") if "forms" in json.loads(p.read_text())
     )
     settings = {"by": "team", "features": ["words"]} | settings
-    execute(MEAN_GEN, settings, {"transformed_examples": str(source)}, {"means": str(folder / "means")})
+    execute(
+        MeanGen.parse({"means": settings}),
+        {TRANSFORMED_EXAMPLES: str(source)},
+        {MEANS: str(folder / "means")},
+    )
     contents = json.loads((folder / "means/contents.json").read_text())
     return scipy.sparse.load_npz(folder / "means/words.npz"), contents
 

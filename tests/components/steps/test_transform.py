@@ -7,23 +7,23 @@ import tensorflow as tf
 
 from sparsefx.components import limits
 from sparsefx.components.records.specs import read_schema
-from sparsefx.components.steps.catalog import EXAMPLE_GEN, SPEC_GEN, TRANSFORM
+from sparsefx.components.steps.catalog import ExampleGen, SpecGen, Transform
 from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import ExtendedTensorSpec, SparsefxError
-from tests.support import read_examples, run_step
+from tests.support import png_header, read_examples, run_step
 
 DENSE = {"kind": "dense"}
 
 
 def up_to_transform(tmp_path, config):
-    folders, _ = run_step(EXAMPLE_GEN, config, tmp_path)
-    return folders | run_step(SPEC_GEN, config, tmp_path, folders)[0]
+    folders, _ = run_step(ExampleGen, config, tmp_path)
+    return folders | run_step(SpecGen, config, tmp_path, folders)[0]
 
 
 def transform(tmp_path, columns, features, **more):
     config = {"input": columns, "features": features, **more}
-    folders, seal = run_step(TRANSFORM, config, tmp_path, up_to_transform(tmp_path, config))
-    return read_examples(folders["transformed_examples"]), folders, seal["warnings"]
+    folders, entry = run_step(Transform, config, tmp_path, up_to_transform(tmp_path, config))
+    return read_examples(folders["transformed_examples"]), folders, entry["warnings"]
 
 
 def test_spec_gen_derives_every_spec_from_the_data(tmp_path):
@@ -115,7 +115,7 @@ def test_a_python_tokenizer_is_served_from_counts_or_not_at_all(tmp_path, serve_
             {"kind": "text", "hash_buckets": limits.DENSE_STATISTIC_WIDTH + 1, "weighting": "tfidf"},
             "limit",
         ),
-        ([b"\x89PNG\r\n\x1a\n" + bytes(40)], {"kind": "image", "shape": [1, 1, 3]}, "row 1: .* damaged"),
+        ([png_header(1, 1) + bytes(40)], {"kind": "image", "shape": [1, 1, 3]}, "row 1: .* damaged"),
     ],
 )
 def test_values_outside_a_transforms_domain_are_refused(tmp_path, column, feature, message):
@@ -157,7 +157,7 @@ def test_examples_that_were_made_with_other_options_are_refused(tmp_path):
     folders = up_to_transform(tmp_path, config)
     with pytest.raises(SparsefxError, match="made with other options"):
         run_step(
-            TRANSFORM, config | {"features": {"t": {"kind": "text", "lowercase": False}}}, tmp_path, folders
+            Transform, config | {"features": {"t": {"kind": "text", "lowercase": False}}}, tmp_path, folders
         )
 
 

@@ -10,8 +10,8 @@ import scipy.sparse
 from ruamel.yaml import YAML
 from sklearn.datasets import dump_svmlight_file
 
-from sparsefx.components.steps.catalog import EXAMPLE_GEN
-from sparsefx.pipeline.init import write_starter
+from sparsefx.components.steps.catalog import ExampleGen
+from sparsefx.pipeline.init import write_config
 from sparsefx.schemas import SparsefxError
 from tests.support import command, run_step, write_csv
 
@@ -30,9 +30,9 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def init(*data, label=None, config="pipeline.yaml", run=True):
     """The config that was written, after ExampleGen has read all rows with it."""
-    write_starter([str(path) for path in data], label, config)
+    write_config([str(path) for path in data], label, config)
     if run:
-        run_step(EXAMPLE_GEN, config, Path.cwd() / "steps")
+        run_step(ExampleGen, config, Path.cwd() / "steps")
     return YAML(typ="safe", pure=True).load(Path(config))
 
 

@@ -1,0 +1,128 @@
+"""What every kind must keep to. A new kind needs an entry in `FEATURES`, and nothing else."""
+
+import io
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import tensorflow as tf
+from PIL import Image
+
+from sparsefx.components.features import KINDS
+from sparsefx.components.features.base import Transform
+from sparsefx.components.features.dense import Dense, FittedDense
+from sparsefx.components.features.stored import stored_features
+from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.steps.example_gen import pieces
+from sparsefx.pipeline import apply, run
+from sparsefx.schemas.record import to_json
+from tests.support import as_array, assert_close, read_all
+
+ROWS = 24
+WORDS = ["fig", "kiwi", "plum", "lime", "école"]
+FEATURES = {
+    "text": [{"column": "words", "weighting": "tfidf", "ngram_range": [1, 2], "min_df": 2}],
+    "sparse": [{"column": "counts", "weighting": "bm25"}],
+    "dense": [{"column": "size", "missing": "mean", "scale": "z_score"}],
+    "category": [{"column": "shop"}, {"column": "tags"}],
+    "embedding": [
+        {"column": "words", "vectors": "vectors.txt", "weighting": "tfidf"},
+        {"column": "words", "vectors": "vectors.txt", "combiner": "none", "max_length": 3},
+    ],
+    "image": [{"column": "picture", "shape": [2, 2, 3]}],
+}
+
+
+def make_source(seed):
+    random = np.random.default_rng(seed)
+    pictures = []
+    for shade in random.integers(0, 256, ROWS):
+        Image.new("RGB", (4, 3), (shade, 9, 200)).save(file := io.BytesIO(), "PNG")
+        pictures.append(file.getvalue())
+    table = {
+        "words": [" ".join(random.choice(WORDS, n)) for n in random.integers(0, 6, ROWS)],
+        "size": np.where(random.random(ROWS) < 0.2, np.nan, random.normal(size=ROWS).astype(np.float32)),
+        "shop": random.choice(["a", "b", "", f"only {seed}"], ROWS),
+        "tags": [list(random.choice(["x", "y", f"only {seed}"], 2)) for _ in range(ROWS)],
+        "picture": pictures,
+    }
+    return {"table": pd.DataFrame(table), "counts": scipy.sparse.csr_array(random.poisson(0.5, (ROWS, 5)))}
+
+
+def as_request(source, inputs):
+    counts = tf.sparse.from_dense(source["counts"].toarray().astype(np.float32))
+    table = source["table"]
+    return {
+        n: counts if n == "counts" else tf.constant(table[n].tolist(), own.dtype) for n, own in inputs.items()
+    }
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    """The features of `eval`, by the way that they came; and the manifest of the run in one piece."""
+    folder, sources, found = (
+        tmp_path_factory.mktemp("kinds"),
+        {"train": make_source(0), "eval": make_source(1)},
+        {},
+    )
+    (folder / "vectors.txt").write_text("".join(f"{word} {i}.5 -{i}\n" for i, word in enumerate(WORDS[1:])))
+    features = {f"{k}{i}": {"kind": k, **own} for k, cases in FEATURES.items() for i, own in enumerate(cases)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for rows in (ROWS, 5, 1):
+            patch.setattr(pieces, "PIECE_BYTES", rows * 270_000)
+            manifest = read_manifest(str(run({"input": sources, "features": features}, f"{rows}").out))
+            assert len(manifest.splits["train"].shards["raw"]) == -(-ROWS // rows)
+            found[f"stored in shards of {rows}"] = read_all(f"{rows}", "eval")
+        found["applied"] = read_all(apply("5", sources["eval"], "applied").out, "apply")
+        model = tf.saved_model.load("5/serving")
+        served = model.transform(as_request(sources["eval"], manifest.serving.inputs))
+        found["served"] = {name: as_array(tensor) for name, tensor in served.items()}
+    return found, manifest
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_stored_served_and_applied_rows_are_equal_at_any_sharding(results, kind):
+    (_, stored), *others = results[0].items()
+    for name in (f"{kind}{i}" for i in range(len(FEATURES[kind]))):
+        assert abs(stored[name]).sum() > 0
+        for _, features in others:
+            assert_close(features[name], stored[name])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_declared_types_read_all_that_was_stored(results, kind):
+    manifest = results[1]
+    for name in (f"{kind}{i}" for i in range(len(FEATURES[kind]))):
+        feature = stored_features(manifest)[name]
+        assert (to_json(feature.layout), to_json(feature.profiles)) == (
+            manifest.layouts[name],
+            manifest.profile[name],
+        )
+
+
+class Centred(Dense):
+    kind: Literal["centred"] = "centred"
+    declared: bool
+
+    @classmethod
+    def fitted_type(cls, layout):
+        return FittedCentred
+
+
+class FittedCentred(FittedDense):
+    def transform(self):
+        import tensorflow_transform as tft
+
+        return Transform(lambda raw, _: raw - tft.mean(raw), needs_rows=self.feature.declared)
+
+
+def test_a_kind_with_an_analyzer_gets_every_row_or_fails(tmp_path, monkeypatch):
+    monkeypatch.setitem(KINDS, "centred", Centred)
+    config = {"input": {"x": [1.5, 2.5, 6.5]}, "features": {"x": {"kind": "centred", "declared": True}}}
+    assert read_all(run(config, tmp_path / "out").out)["x"].tolist() == [-2, -1, 3]
+    config["features"]["x"]["declared"] = False
+    with pytest.raises(RuntimeError, match="must set `needs_rows`"):
+        run(config, tmp_path / "out")

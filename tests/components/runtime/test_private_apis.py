@@ -1,0 +1,84 @@
+"""Each of these fails when a library changes something that we use without its promise."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+from sklearn.feature_extraction.text import CountVectorizer
+
+from sparsefx.components.runtime import private_apis
+from sparsefx.components.runtime.isolation import keeping_keras
+
+
+def test_pythons_parser_gives_the_tree_that_we_read():
+    parser, compiler = private_apis.regex_internals()
+    tree = parser.parse(r"\ba+")
+    (boundary, (operator, (least, most, inner))) = tree
+    assert boundary == (parser.AT, parser.AT_BOUNDARY)
+    assert (operator, least, most, list(inner)) == (
+        parser.MAX_REPEAT,
+        1,
+        parser.MAXREPEAT,
+        [(parser.LITERAL, 97)],
+    )
+    assert compiler.compile(tree).findall("aa ba") == ["aa"]
+
+
+def test_the_default_pattern_needs_no_parser():
+    code = """
+from sparsefx.components.runtime import private_apis
+del private_apis.regex_internals
+from sparsefx.components import Vectorizer
+print(*Vectorizer().fit(["Fig, a kiwi"]).get_feature_names_out())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "fig kiwi\n"
+
+
+@pytest.mark.parametrize(
+    "method, analyzer",
+    [
+        (*private_apis.SKLEARN_COUNTING, "word"),
+        *zip(private_apis.SKLEARN_NGRAMS, ["word", "char", "char_wb"], strict=True),
+    ],
+)
+def test_scikit_learn_still_counts_through_these_methods(method, analyzer):
+    def overridden(*_, **__):
+        raise NotImplementedError
+
+    with pytest.raises(NotImplementedError):
+        type("Changed", (CountVectorizer,), {method: overridden})(analyzer=analyzer).fit(["fig kiwi"])
+
+
+def test_tf_transform_traces_through_the_function_that_we_lock():
+    with keeping_keras():
+        from tensorflow_transform import impl_helper
+        from tensorflow_transform.beam import impl
+
+    private_apis.trace_one_at_a_time()
+    assert impl_helper.trace_and_write_v2_saved_model.__code__.co_filename == private_apis.__file__
+    # A name that the caller had imported would pass the lock by.
+    assert "impl_helper.trace_and_write_v2_saved_model(" in inspect.getsource(impl)
+
+
+def test_an_analyzer_is_counted():
+    with keeping_keras():
+        import tensorflow_transform as tft
+
+    with tf.Graph().as_default():
+        values = tf.compat.v1.placeholder(tf.float32, [None])
+        assert private_apis.count_analyzers() == 0
+        tft.sum(values)
+        assert private_apis.count_analyzers() > 0
+
+
+def failing(x):
+    return {}["absent"]
+
+
+def test_an_error_in_rewritten_code_keeps_its_line():
+    with pytest.raises(KeyError) as caught:
+        tf.autograph.to_graph(lambda x: failing(x))(1)
+    line = failing.__code__.co_firstlineno + 1
+    assert private_apis.frames_before_autograph(caught.value)[-1] == (__file__, line)

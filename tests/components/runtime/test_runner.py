@@ -1,0 +1,53 @@
+import concurrent.futures
+import threading
+import warnings
+
+import pytest
+
+from sparsefx.components.runtime import progress, runner
+from sparsefx.components.runtime.runner import Runner
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, collecting_warnings, warn
+
+
+class Counter(progress.Listener):
+    rows = 0
+
+    def advanced(self, rows):
+        self.rows += rows
+
+
+def work(rows):
+    progress.listener().advanced(rows)
+    warn(f"{rows} rows")
+    return 2 * rows
+
+
+def test_progress_and_warnings_reach_their_own_run_in_the_order_of_the_items(tmp_path):
+    both = threading.Barrier(2)
+
+    def one_run(items):
+        with progress.listening(counter := Counter()), collecting_warnings() as warned:
+            both.wait()
+            doubled = Runner(str(tmp_path / str(items[0])), workers=1).map("Work", items, work, int)
+            both.wait()
+        return doubled, counter.rows, warned
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool, warnings.catch_warnings(record=True) as escaped:
+        found = list(pool.map(one_run, [[3, 1, 3], [20, 10]]))
+    assert found == [([6, 2, 6], 7, ["3 rows", "1 rows"]), ([40, 20], 30, ["20 rows", "10 rows"])]
+    assert not [warning for warning in escaped if "rows" in str(warning.message)]
+
+
+@pytest.mark.parametrize("kind", [SparsefxTypeError, SparsefxValueError])
+def test_an_error_keeps_its_class_and_its_message(tmp_path, kind):
+    def refuse(_):
+        raise kind("a cause.\n  A fix.")
+
+    with pytest.raises(kind) as caught:
+        Runner(str(tmp_path)).map("Refuse", [0], refuse, int)
+    assert (type(caught.value), str(caught.value)) == (kind, "a cause.\n  A fix.")
+
+    name = f"{kind.__module__}.{kind.__name__}"
+    trace = f"Traceback:\n  File a.py\n{name}: a cause.\n  A fix. [while running 'X']\n"
+    remote = runner._mistake_in(RuntimeError(f"Pipeline failed: {trace}"))
+    assert (type(remote), str(remote)) == (kind, "a cause.\n  A fix.")
