@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 
 from .agreement import assert_same, read_examples
 from .end_to_end import SCRIPT

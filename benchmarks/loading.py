@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components import load_dataset
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 
 from .timing import repeats, row, run, seconds_of
 from .workload import WORDNET, Job, Workload

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 
 from .timing import compare, cores, in_turns, repeats, row, run
 from .workload import WORDNET, Job, Workload

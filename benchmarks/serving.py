@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
 
 from sparsefx.components import load_vocabulary
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 
 from .timing import repeats, row, run, seconds_of
 from .workload import WORDNET, Job, Workload

@@ -76,11 +76,15 @@ class FlatOptions(Options):
         return {name: kind for name, kind in types.items() if type(kind) is type(Options) and kind}
 
     @classmethod
-    def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def option_names(cls) -> list[str]:
         parts = cls.parts()
         inner = [key for part in parts.values() for key in part.model_fields]
-        given = _known(given, [*inner, *(key for key in cls.model_fields if key not in parts)])
-        for name, part in parts.items():
+        return [*inner, *(key for key in cls.model_fields if key not in parts)]
+
+    @classmethod
+    def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
+        given = _known(given, cls.option_names())
+        for name, part in cls.parts().items():
             given[name] = {key: given.pop(key) for key in part.model_fields if key in given}
         return given
 

@@ -1,5 +1,6 @@
 """`apply`: new data through a fitted pipeline, with nothing refitted."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -8,8 +9,9 @@ from sparsefx.components.config.loading import refuse_callables, write_source
 from sparsefx.components.config.model import check_split_name
 from sparsefx.components.config.stored import marked_callables
 from sparsefx.components.io import files
-from sparsefx.components.records.folder import OURS, PRIVATE, check_ours, claim
-from sparsefx.components.records.manifest import check_file, read_manifest
+from sparsefx.components.records.folder import INPUTS, check_ours, claim, writing_to, written_by_us
+from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES
+from sparsefx.components.records.output import Output
 from sparsefx.components.steps.apply import FITTED_OUTPUT, Apply
 from sparsefx.components.steps.execution import execute
 from sparsefx.schemas.errors import SparsefxValueError
@@ -36,33 +38,59 @@ def apply(
         >>> result.manifest["splits"]["apply"]["rows"]
         1
     """
-    source, folder = files.absolute(fitted), files.absolute(out)
-    manifest = read_manifest(source)
-    if manifest.config is None or manifest.applied:
-        raise SparsefxValueError(f"{source} holds examples, but was not fitted.\n  Name the output of a run.")
-    refuse_callables(marked_callables(manifest.config["features"]), "an output folder")
     check_split_name(split)
-    if os.path.relpath(os.path.realpath(folder), os.path.realpath(source)).split(os.sep)[0] in (".", *OURS):
+    folder = files.absolute(out)
+    if written_by_us(files.absolute(fitted))(folder):
         raise SparsefxValueError(f"{folder} is the fitted folder, or a part of it.\n  Name another.")
     check_ours(folder)
-    kept = {path: files.join(source, path) for path in manifest.checksums if path.startswith(_FITTED_PARTS)}
-    for path in kept:
-        check_file(source, manifest, path)
-
-    work, spill = files.join(folder, PRIVATE, "apply"), files.join(folder, PRIVATE, "inputs")
-    may_name_files = isinstance(data, str | os.PathLike | list | tuple | Mapping)
-    keys = ("features", "label", "read") if may_name_files else ("features", "label")
-    settings = {key: value for key, value in manifest.config.items() if key in keys}
-    step = Apply.parse(
-        settings | {"data": write_source(data, spill), "split": split, "layouts": manifest.layouts}
-    )
-    step.check()
+    work, spill = files.join(folder, PRIVATE, "apply"), files.join(folder, INPUTS)
+    with writing_to(folder):
+        output = Output.open(files.absolute(fitted))
+        step = _step(output, write_source(data, spill), split, folder, _may_name_files(data))
+        step.check()
     with claim(folder):
         try:
+            files.remove(work)
+            kept = _pin(output, pinned := files.join(work, "fitted"))
             outputs = {artifact: files.join(work, artifact.name) for artifact in step.outputs}
-            execute(step, {FITTED_OUTPUT: source}, outputs)
-            publish(manifest, [Apply], outputs, folder, kept)
+            execute(step, {FITTED_OUTPUT: pinned}, outputs)
+            publish(output.manifest, [Apply], outputs, folder, kept)
         finally:
             files.remove(work)
             files.remove(spill)
         return result_of(folder)
+
+
+def _may_name_files(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike | list | tuple | Mapping)
+
+
+def _step(output: Output, source: Any, split: str, out: str, reads_files: bool) -> Apply:
+    manifest = output.manifest
+    if manifest.config is None or manifest.applied:
+        raise SparsefxValueError(
+            f"{output.name} holds examples, but was not fitted.\n  Name the output of a run."
+        )
+    refuse_callables(marked_callables(manifest.config["features"]), "an output folder")
+    keys = ("features", "label", "read") if reads_files else ("features", "label")
+    settings = {key: value for key, value in manifest.config.items() if key in keys}
+    return Apply.parse(
+        settings | {"data": source, "split": split, "layouts": manifest.layouts, "output": out}
+    )
+
+
+def _pin(output: Output, folder: str) -> dict[str, str]:
+    """Links what was fitted into `folder`, where no later run replaces it. Returns the files to publish."""
+    kept = [name for name in output.manifest.checksums if name.startswith(_FITTED_PARTS)]
+    files.write_bytes(files.join(folder, MANIFEST), output.identity)
+    try:
+        for name in [*kept, *SCHEMA_FILES.values()]:
+            files.link(output.checked_path(name, content=False), files.join(folder, name))
+            dataclasses.replace(output, root=folder).checked_path(name)
+    except (SparsefxValueError, FileNotFoundError):
+        if output.is_current():
+            raise
+        raise SparsefxValueError(
+            f"{output.name} was replaced while it was opened.\n  Apply it again."
+        ) from None
+    return {name: files.join(folder, name) for name in kept}

@@ -6,14 +6,18 @@ from collections.abc import Iterable, Mapping
 
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
-from sparsefx.components.records.folder import PRIVATE, claim, replace_content
-from sparsefx.components.records.manifest import MANIFEST
+from sparsefx.components.records.folder import claim
+from sparsefx.components.records.manifest import MANIFEST, PRIVATE
+from sparsefx.components.records.replacing import replace_content
 from sparsefx.components.runtime.cache import read_entry
 from sparsefx.components.steps.step import Folders, Step
 from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.record import Json
 
 REPORT = "report.html"
+
+CACHED = f"{PRIVATE}/cached.json"
+"""The names of the steps that the last run did not have to run."""
 
 
 def manifest_of(config: Json) -> Manifest:
@@ -27,23 +31,29 @@ def publish(
     folders: Folders,
     out: str,
     kept: Mapping[str, str] | None = None,
+    started: float | None = None,
 ) -> None:
-    """Replaces the content of `out`. `kept` has the files of `manifest` that stay, and where they are."""
+    """Replaces the result in `out`. `kept` has the files of `manifest` that stay, and where they are.
+
+    A step that ended before `started` came from the cache. That defaults to the last publication.
+    """
     from .report.page import StepTime, render_report
 
     sources = dict(kept or {})
     checksums, warnings, times = {path: manifest.checksums[path] for path in sources}, [], []
-    last_published = os.path.getmtime(last) if os.path.exists(last := files.join(out, MANIFEST)) else 0
+    if started is None:
+        started = os.path.getmtime(last) if os.path.exists(last := files.join(out, MANIFEST)) else 0
     for step in steps:
         entry, manifest = read_entry(folders[step.outputs[0]]), step.describe(manifest, folders)
         warnings += entry.warnings
-        times.append(StepTime(step.name, entry.seconds, cached=entry.ended < last_published))
+        times.append(StepTime(step.name, entry.seconds, cached=entry.ended < started))
         for artifact in step.outputs:
             for path, checksum in entry.checksums[artifact.name].items():
                 if place := artifact.place_of(path):
                     sources[place], checksums[place] = files.join(folders[artifact], path), checksum
     manifest = dataclasses.replace(manifest, warnings=list(dict.fromkeys(warnings)))
     with claim(out):
+        files.write_json(files.join(out, CACHED), [step.name for step in times if step.cached])
         sources[REPORT] = files.join(out, PRIVATE, REPORT)
         files.write_bytes(sources[REPORT], render_report(manifest, times).encode())
         checksums[REPORT] = describe_file(sources[REPORT])

@@ -9,8 +9,8 @@ from typing import Any
 from sparsefx.components.config.loading import ConfigLike, load_config
 from sparsefx.components.config.stored import storable
 from sparsefx.components.io import files
-from sparsefx.components.records.folder import PRIVATE, check_ours, claim
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.folder import INPUTS, check_ours, claim, writing_to
+from sparsefx.components.records.output import read_manifest
 from sparsefx.components.runtime.beam_args import thread_count
 from sparsefx.components.steps.catalog import steps_of
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
@@ -63,9 +63,9 @@ def run(
     thread_count(workers, beam_args)
     folder = files.absolute(out)
     check_ours(folder)
-    spill = files.join(folder, PRIVATE, "inputs")
-    parsed = load_config(config, spill)
-    steps = steps_of(parsed)
+    with writing_to(folder):
+        parsed = load_config(config, spill := files.join(folder, INPUTS))
+    steps = steps_of(parsed, folder)
     used = {path for step in steps for path in step.files}
     for step in steps:
         step.check()

@@ -6,6 +6,7 @@ from typing import Any
 
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import Source, expand
+from sparsefx.components.records.folder import written_by_us
 from sparsefx.components.sources.formats import is_data_file
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
@@ -49,19 +50,20 @@ def refuse_callables(keys: list[str], carrier: str) -> None:
         )
 
 
-def expand_source(patterns: Patterns) -> Source:
-    """The files that one source names today."""
-    if isinstance(patterns, dict):
-        return {column: _expand(paths) for column, paths in patterns.items()}
-    return _expand(patterns)
+def expand_source(patterns: Patterns, out: str | None = None) -> Source:
+    """The files that one source names today. A glob passes over those of the output folder `out`."""
+    is_ours = written_by_us(out)
 
+    def files_of(given: str | list[str]) -> list[str]:
+        found = (expand(pattern) for pattern in ([given] if isinstance(given, str) else given))
+        # Where only ours are named, they stay, for the error that says so.
+        return [path for paths in found for path in [p for p in paths if not is_ours(p)] or paths]
 
-def _expand(patterns: str | list[str]) -> list[str]:
-    return [
-        path
-        for pattern in ([patterns] if isinstance(patterns, str) else patterns)
-        for path in expand(pattern)
-    ]
+    return (
+        {c: files_of(paths) for c, paths in patterns.items()}
+        if isinstance(patterns, dict)
+        else files_of(patterns)
+    )
 
 
 def _written_out(config: dict[str, Any], spill: str | None) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from sparsefx.components.io import files
-from sparsefx.components.records.manifest import check_file, read_manifest, stage_of
-from sparsefx.components.records.specs import load_specs, read_schema
+from sparsefx.components.records.manifest import stage_of
+from sparsefx.components.records.output import Output, from_output
+from sparsefx.components.records.specs import schema_in, specs_of
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.parsing import parse_examples
 
@@ -50,17 +50,21 @@ def load_dataset(
         >>> type(features["words"]).__name__, labels.shape.as_list()
         ('SparseTensor', [4])
     """
-    out, reading = os.fspath(out), Reading(batch_size, shuffle, seed, shard)
-    manifest = read_manifest(out)
+    reading = Reading(batch_size, shuffle, seed, shard)
+    return from_output(out, lambda output: _rows(output, split, stage, reading))
+
+
+def _rows(output: Output, split: str, stage: str | None, reading: Reading) -> tf.data.Dataset:
+    out, manifest = output.name, output.manifest
     stage = stage_of(manifest, stage)
     shards = _split_of(manifest.splits, split, f"{out} has no split").shards[stage]
-    specs, label = dict(load_specs(out, stage).items()), manifest.label
+    specs, label = dict(specs_of(output, stage).items()), manifest.label
 
     def arrange(parsed: dict[str, Any]) -> Any:
         features, labels = _under("features", parsed), _under("labels", parsed)
         return (features, labels[label] if isinstance(label, str) else labels) if labels else features
 
-    return reading.dataset(out, manifest, shards, _parser(specs, arrange))
+    return reading.dataset(output, shards, _parser(specs, arrange))
 
 
 def load_episodes(
@@ -90,13 +94,16 @@ def load_episodes(
     """
     if layout not in (layouts := ("train_val", "maml")):
         raise SparsefxValueError(f"unknown layout {quote(layout)}. {suggest(layout, layouts)}")
-    out, reading = os.fspath(out), Reading(batch_size, shuffle, seed)
-    manifest = read_manifest(out)
+    reading = Reading(batch_size, shuffle, seed)
+    return from_output(out, lambda output: _episodes(output, split, layout, reading))
+
+
+def _episodes(output: Output, split: str, layout: str, reading: Reading) -> tf.data.Dataset:
+    out, manifest = output.name, output.manifest
     if manifest.episodes is None:
         raise SparsefxValueError(f"{out} has no episodes.\n  Add `episodes` to the config, and run it again.")
     shards = _split_of(manifest.episodes.splits, split, f"{out} has no episodes of the split").shards
-    check_file(out, manifest, _EPISODE_SCHEMA)
-    specs = dict(read_schema(files.join(out, _EPISODE_SCHEMA)).items())
+    specs = dict(schema_in(output, _EPISODE_SCHEMA).items())
 
     def arrange(parsed: dict[str, Any]) -> Any:
         if layout == "train_val":
@@ -105,7 +112,7 @@ def load_episodes(
         features = {f"{new}/{key}": value for new, part in parts.items() for key, value in part.items()}
         return features, _under("labels/val", parsed)
 
-    return reading.dataset(out, manifest, shards, _parser(specs, arrange))
+    return reading.dataset(output, shards, _parser(specs, arrange))
 
 
 def _split_of(splits: dict[str, T], split: str, problem: str) -> T:

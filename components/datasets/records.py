@@ -8,9 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import check_file
+from sparsefx.components.records.manifest import MANIFEST
+from sparsefx.components.records.output import Output
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.manifest import Manifest, ShardEntry
+from sparsefx.schemas.manifest import ShardEntry
 
 SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
 """The most that is mixed at once, in rows and in unpacked bytes."""
@@ -18,7 +19,7 @@ SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
 CHECKSUM_BYTES = 256 << 20
 """A larger split is checked by its sizes on opening, and by each record's CRC as it is read."""
 
-_OPEN_SHARDS = 64
+_OPEN_SHARDS, _CHECKED_ROWS = 64, 128
 _PARSED_ROWS, _PARSED_BYTES = 256, 4 << 20
 _unconverted = tf.autograph.experimental.do_not_convert
 
@@ -46,14 +47,14 @@ class Reading:
             )
 
     def dataset(
-        self, out: str, manifest: Manifest, shards: list[ShardEntry], parse: Callable[[tf.Tensor], Any]
+        self, output: Output, shards: list[ShardEntry], parse: Callable[[tf.Tensor], Any]
     ) -> tf.data.Dataset:
         index, count = self.shard or (0, 1)
         if len(shards) >= 8 * count:
             shards, index, count = shards[index::count], 0, 1
-        stored = sum(entry.bytes for shard in shards if (entry := manifest.checksums.get(shard.path)))
+        stored = sum(entry.bytes for shard in shards if (entry := output.manifest.checksums.get(shard.path)))
         for shard in shards:
-            check_file(out, manifest, shard.path, content=stored <= CHECKSUM_BYTES)
+            output.checked_path(shard.path, content=stored <= CHECKSUM_BYTES)
 
         all_rows = sum(shard.rows for shard in shards)
         rows = len(range(index, all_rows, count))
@@ -61,7 +62,7 @@ class Reading:
         size = self.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // row_bytes))
         window = max(1, min(SHUFFLE_ROWS, SHUFFLE_BYTES // row_bytes) // size) * size
 
-        records = self._records(out, shards, index, count, interleaved=self.shuffle and rows > window)
+        records = self._records(output, shards, index, count, interleaved=self.shuffle and rows > window)
         batches = (
             self._shuffled(records, min(window, max(rows, 1)), size) if self.shuffle else records.batch(size)
         )
@@ -72,16 +73,16 @@ class Reading:
         return parsed.prefetch(tf.data.AUTOTUNE)
 
     def _records(
-        self, out: str, shards: list[ShardEntry], index: int, count: int, interleaved: bool
+        self, output: Output, shards: list[ShardEntry], index: int, count: int, interleaved: bool
     ) -> tf.data.Dataset:
-        paths = tf.constant([files.join(files.absolute(out), shard.path) for shard in shards], tf.string)
+        paths, read_files = _lasting(output, shards)
         if not interleaved:
-            records = tf.data.TFRecordDataset(paths, "GZIP")
+            records = read_files(paths)
             return records.shard(count, index) if count > 1 else records
 
         @_unconverted
         def read(path: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
-            records = tf.data.TFRecordDataset(path, "GZIP")
+            records = read_files(path[None])
             return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
 
         starts = tf.cumsum(tf.constant([shard.rows for shard in shards], tf.int64), exclusive=True)
@@ -102,3 +103,31 @@ class Reading:
 
         draws = tf.data.Dataset.random(self.seed, rerandomize_each_iteration=True)
         return tf.data.Dataset.zip(records.batch(window), draws).flat_map(batches)
+
+
+def _lasting(
+    output: Output, shards: list[ShardEntry]
+) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.data.Dataset]]:
+    """The shards' paths, and a way to read some that gives this result's records or an error."""
+    kept = [output.lasting_path(shard.path) for shard in shards]
+    if all(kept):
+        return tf.constant(kept, tf.string), lambda paths: tf.data.TFRecordDataset(paths, "GZIP")
+    manifest, expected = files.join(output.root, MANIFEST), tf.fingerprint([output.identity])
+    problem = f"{output.name} was replaced by another run while a dataset read it. Load the dataset again."
+
+    def check() -> tf.Tensor:
+        same = tf.reduce_all(tf.fingerprint([tf.io.read_file(manifest)]) == expected)
+        with tf.control_dependencies([tf.debugging.Assert(same, [problem])]):
+            return tf.identity(same)
+
+    @_unconverted
+    def check_once(checked: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.cond(checked, lambda: checked, check), records
+
+    @_unconverted
+    def read(path: tf.Tensor) -> tf.data.Dataset:
+        # The manifest is looked at after the shard is opened, so it vouches for the very file that is read.
+        return tf.data.TFRecordDataset(path, "GZIP").batch(_CHECKED_ROWS).scan(False, check_once)
+
+    paths = tf.constant([files.join(output.root, shard.path) for shard in shards], tf.string)
+    return paths, lambda paths: tf.data.Dataset.from_tensor_slices(paths).flat_map(read).unbatch()

@@ -12,8 +12,10 @@ from sparsefx.components.config.model import check_split_name
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.examples import Lists, encode_examples
-from sparsefx.components.records.folder import PRIVATE, claim, replace_content
-from sparsefx.components.records.manifest import MANIFEST, SCHEMA_FILES, check_file, read_manifest
+from sparsefx.components.records.folder import claim
+from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES
+from sparsefx.components.records.output import Output
+from sparsefx.components.records.replacing import replace_content
 from sparsefx.components.records.shards import shard_path, write_shard
 from sparsefx.components.records.specs import write_schema
 from sparsefx.schemas.errors import SparsefxValueError, quote
@@ -79,7 +81,8 @@ def _other_splits(
     """The splits that stay, and the checksums of their shards."""
     if not files.exists(files.join(out, MANIFEST)):
         return {}, {}
-    manifest = read_manifest(out)
+    output = Output.open(out)
+    manifest = output.manifest
     if manifest.config is not None:
         raise SparsefxValueError(
             f"{out} holds a fitted pipeline, whose splits all went through it.\n"
@@ -90,7 +93,7 @@ def _other_splits(
         _check_same_specs(out, manifest, next(iter(splits)), forms)
     paths = [shard.path for entry in splits.values() for shard in entry.shards["raw"]]
     for path in paths:
-        check_file(out, manifest, path, content=False)
+        output.checked_path(path, content=False)
     return splits, {path: manifest.checksums[path] for path in paths}
 
 

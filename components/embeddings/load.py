@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import check_file, read_manifest
+from sparsefx.components.records.output import Output, from_output
+from sparsefx.components.records.vocabulary import parse_terms
 from sparsefx.schemas.errors import (
     SparsefxTypeError,
     SparsefxValueError,
@@ -19,7 +20,7 @@ from sparsefx.schemas.errors import (
 
 from .paths import file_of
 from .reading import read_vectors
-from .stored import RESERVED, read_table
+from .stored import RESERVED
 
 READ_AT_ONCE_BYTES = 64 << 20
 """A larger file is read when it is first needed, so that `align` need not hold all of it."""
@@ -30,6 +31,7 @@ class Embeddings:
 
     def __init__(self, path: str, table: tuple[list[str], np.ndarray] | None, reserved: int = 0) -> None:
         self._path, self._table, self._reserved = path, table, reserved
+        self._stamp = files.stamp(file_of(path)) if table is None else None
 
     def __repr__(self) -> str:
         size = "not read yet" if self._table is None else "{:,} × {}".format(*self.vectors.shape)
@@ -46,8 +48,14 @@ class Embeddings:
 
     def _read(self) -> tuple[list[str], np.ndarray]:
         if self._table is None:
-            self._table = read_vectors(self._path)
+            self._table = self._read_file()
         return self._table
+
+    def _read_file(self, keep: list[str] | None = None) -> tuple[list[str], np.ndarray]:
+        table = read_vectors(self._path, keep)
+        if files.stamp(file_of(self._path)) != self._stamp:
+            raise SparsefxValueError(f"{self._path} has changed since it was loaded.\n  Load it again.")
+        return table
 
     def align(self, words: Iterable[str] | Mapping[str, int]) -> np.ndarray:
         """A table whose row i is the vector of `words[i]`, or zeros if that has none.
@@ -55,7 +63,7 @@ class Embeddings:
         A mapping of words to rows, such as a vectorizer's `vocabulary_`, puts each word in its row.
         """
         wanted, rows = _words_and_rows(words)
-        known, vectors = self._table or read_vectors(self._path, keep=wanted)
+        known, vectors = self._table or self._read_file(wanted)
         positions = {word: i for i, word in enumerate(known) if i >= self._reserved}
         sources = np.array([positions.get(word, -1) for word in wanted], np.int64)
         found = sources >= 0
@@ -124,7 +132,7 @@ def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Em
     path = os.fspath(path)
     real = file_of(path)
     if files.is_dir(real):
-        return _load_feature(path, name)
+        return from_output(path, lambda output: _load_feature(output, name))
     if name is not None and files.exists(real):
         raise SparsefxValueError(
             f"{path} is a file, and only an output folder has a feature {quote(name)}.\n"
@@ -135,8 +143,8 @@ def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Em
     return Embeddings(path, read_vectors(path))
 
 
-def _load_feature(out: str, name: str | None) -> Embeddings:
-    manifest = read_manifest(out)
+def _load_feature(output: Output, name: str | None) -> Embeddings:
+    out, manifest = output.name, output.manifest
     stored = (
         path.removeprefix("embeddings/") for path in manifest.checksums if path.startswith("embeddings/")
     )
@@ -147,6 +155,6 @@ def _load_feature(out: str, name: str | None) -> Embeddings:
         problem = "needs the name of a feature" if name is None else f"has no embeddings for {quote(name)}"
         hint = suggest(name or "", known) if known else "None of its features is of kind `embedding`."
         raise SparsefxValueError(f"{out} {problem}. {hint}")
-    for suffix in (".npy", ".txt"):
-        check_file(out, manifest, f"embeddings/{name}{suffix}")
-    return Embeddings(out, read_table(files.join(out, "embeddings"), name), len(RESERVED))
+    with output.opened(f"embeddings/{name}.npy") as file:
+        vectors = np.lib.format.read_array(file, allow_pickle=False)
+    return Embeddings(out, (parse_terms(output.read(f"embeddings/{name}.txt")), vectors), len(RESERVED))

@@ -25,4 +25,11 @@ def parse_feature(name: str, given: Any, base: str = "") -> Feature:
     kind = given["kind"]
     if not isinstance(kind, str) or kind not in KINDS:
         raise SparsefxValueError(f"{name}: unknown kind {quote(kind)}. {suggest(kind, KINDS)}")
+    for key in given:
+        owners = [f"`{other}`" for other, options in KINDS.items() if key in options.option_names()]
+        if owners and key not in KINDS[kind].option_names():
+            raise SparsefxValueError(
+                f"{name}: a `{kind}` has no option {quote(key)}. It is one of {' and '.join(owners)}. "
+                "Leave it out, or change the kind."
+            )
     return KINDS[kind].parse({"column": name, **given}, name, base)

@@ -109,8 +109,25 @@ def is_dir(path: str) -> bool:
     return _gfile().isdir(path) if is_url(path) else os.path.isdir(path)
 
 
+def is_same(one: str, other: str) -> bool:
+    """Whether two local paths are links to one file."""
+    try:
+        return os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
 def size(path: str) -> int:
     return _gfile().stat(path).length if is_url(path) else os.path.getsize(path)
+
+
+def stamp(path: str) -> tuple[int, int]:
+    """A file's size and time, which change when it is written."""
+    if is_url(path):
+        remote = _gfile().stat(path)
+        return remote.length, remote.mtime_nsec
+    local = os.stat(path)
+    return local.st_size, local.st_mtime_ns
 
 
 def list_dir(path: str) -> list[str]:

@@ -1,7 +1,8 @@
-"""Reading an output folder's manifest, and checking its files against that."""
+"""The names in an output folder, and its manifest as a record."""
 
-from sparsefx.components.io import files
-from sparsefx.components.io.checksums import find_damage
+import json
+import posixpath
+
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.manifest import FORMAT_VERSION, Manifest
 from sparsefx.schemas.record import from_json
@@ -9,31 +10,43 @@ from sparsefx.schemas.record import from_json
 MANIFEST = "manifest.json"
 SCHEMA_FILES = {"raw": "schema/schema.pbtxt", "transformed": "transformed_examples/schema.pbtxt"}
 
+PRIVATE = ".sparsefx"
+"""The cache and ML Metadata. It also marks a folder as ours before its first run has ended."""
 
-def read_manifest(out: str) -> Manifest:
-    path = files.join(out, MANIFEST)
-    if not files.exists(path):
-        cause = f"has no {MANIFEST}" if files.exists(out) else "does not exist"
-        raise SparsefxValueError(f"{out} {cause}.\n  Name the folder that `sparsefx run` wrote.")
+STAGED = f"{PRIVATE}/staged"
+"""The whole of the next result, while it is published."""
+
+REPLACED = f"{PRIVATE}/replaced.json"
+"""The files of the result that is giving way. While the manifest is absent, it says that `STAGED` counts."""
+
+KEPT = f"{PRIVATE}/kept"
+"""A hard link to each shard of the latest results, under its `kept_name`."""
+
+
+def kept_name(manifest: Manifest, shard: str) -> str:
+    """A name that no other content has, and that still tells which shard a message is about."""
+    return f"{shard.replace('/', '.')}.{manifest.checksums[shard].sha256}"
+
+
+def parse_manifest(data: bytes, path: str) -> Manifest:
     try:
-        stored = files.read_json(path)
+        stored = json.loads(data)
         if (version := stored["format_version"]) <= FORMAT_VERSION:
-            return from_json(Manifest, stored)
+            manifest = from_json(Manifest, stored)
+            # The next run deletes what is listed, so nothing may lead out of the folder.
+            if any(
+                posixpath.normpath(f"/{name}") != f"/{name}" or name[:1] in "/" for name in manifest.checksums
+            ):
+                raise ValueError
+            return manifest
     except (ValueError, KeyError, TypeError):
         raise SparsefxValueError(
-            f"{path} is damaged, or not from sparsefx.\n  Run the pipeline again."
+            f"{path} is damaged, or not from sparsefx.\n  Copy the folder again, or run into a new one."
         ) from None
     raise SparsefxValueError(
         f"{path} has format_version {version}, and this sparsefx reads up to {FORMAT_VERSION}.\n"
         "  Upgrade sparsefx."
     )
-
-
-def check_file(out: str, manifest: Manifest, name: str, *, content: bool = True) -> None:
-    path = files.join(out, name)
-    entry = manifest.checksums.get(name)
-    if damage := find_damage(path, entry, content=content) if entry else "is not in the manifest":
-        raise SparsefxValueError(f"{path} {damage}.\n  Copy the folder again, or run the pipeline again.")
 
 
 def stage_of(manifest: Manifest, stage: str | None) -> str:

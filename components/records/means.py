@@ -1,6 +1,7 @@
 """Stored means: the groups as JSON, and for each feature a matrix with one row a group."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -10,8 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import check_file, read_manifest
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+
+from .output import Output, from_output
 
 GROUPS = "groups.json"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -44,16 +46,16 @@ def load_means(out: str | os.PathLike[str], name: str) -> tuple[list[Any], Any]:
         >>> means.shape[0] == len(groups)
         True
     """
-    out = os.fspath(out)
-    manifest = read_manifest(out)
+    return from_output(out, lambda output: _means_of(output, name))
+
+
+def _means_of(output: Output, name: str) -> tuple[list[Any], Any]:
+    out, manifest = output.name, output.manifest
     if manifest.means is None:
         raise SparsefxValueError(f"{out} has no means.\n  Add `means` to the config, and run it again.")
     if name not in (known := manifest.means.features):
         raise SparsefxValueError(f"{out} has no means of {quote(name)}. {suggest(name, known)}")
     sparse = f"means/{name}.npz" in manifest.checksums
-    groups, path = f"means/{GROUPS}", f"means/{name}.npz" if sparse else f"means/{name}.npy"
-    for needed in (groups, path):
-        check_file(out, manifest, needed)
-    with files.open_read(files.join(out, path)) as file:
+    with output.opened(f"means/{name}.npz" if sparse else f"means/{name}.npy") as file:
         matrix = scipy.sparse.load_npz(file) if sparse else np.load(file, allow_pickle=False)
-    return files.read_json(files.join(out, groups)), matrix
+    return json.loads(output.read(f"means/{GROUPS}")), matrix

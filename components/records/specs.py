@@ -11,7 +11,8 @@ from sparsefx.schemas.errors import SparsefxValueError, printable
 from sparsefx.schemas.struct import TensorSpecStruct
 from sparsefx.schemas.tfmd import from_schema, to_schema
 
-from .manifest import SCHEMA_FILES, check_file, read_manifest, stage_of
+from .manifest import SCHEMA_FILES, stage_of
+from .output import Output, from_output
 
 
 def write_schema(path: str, specs: Any) -> None:
@@ -40,11 +41,15 @@ def load_specs(out: str | os.PathLike[str], stage: str | None = None) -> TensorS
         >>> specs.features.words.is_sparse, list(specs.labels)
         (True, ['intent'])
     """
-    out = os.fspath(out)
-    manifest = read_manifest(out)
-    name = SCHEMA_FILES[stage_of(manifest, stage)]
-    check_file(out, manifest, name)
-    specs = read_schema(files.join(out, name))
+    return from_output(out, lambda output: specs_of(output, stage))
+
+
+def specs_of(output: Output, stage: str | None) -> TensorSpecStruct:
+    specs = schema_in(output, SCHEMA_FILES[stage_of(output.manifest, stage)])
     for part in ("features", "labels"):
         specs.setdefault(part, {})
     return specs
+
+
+def schema_in(output: Output, name: str) -> TensorSpecStruct:
+    return from_schema(text_format.Parse(output.read(name), schema_pb2.Schema()))

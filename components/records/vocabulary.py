@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import check_file, read_manifest
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+
+from .output import Output, from_output
 
 _UNESCAPED = {"n": "\n", "r": "\r", "\\": "\\"}
 
@@ -17,7 +18,11 @@ def write_terms(path: str, terms: Iterable[str]) -> None:
 
 
 def read_terms(path: str) -> list[str]:
-    lines = files.read_bytes(path).decode().split("\n")[:-1]
+    return parse_terms(files.read_bytes(path))
+
+
+def parse_terms(data: bytes) -> list[str]:
+    lines = data.decode().split("\n")[:-1]
     return [unescape(line) if "\\" in line else line for line in lines]
 
 
@@ -37,12 +42,14 @@ def load_vocabulary(out: str | os.PathLike[str], name: str) -> list[str]:
         >>> len(intents)
         2
     """
-    out = os.fspath(out)
-    manifest = read_manifest(out)
+    return from_output(out, lambda output: _vocabulary_of(output, name))
+
+
+def _vocabulary_of(output: Output, name: str) -> list[str]:
+    out, manifest = output.name, output.manifest
     path = f"vocabulary/{name}.txt"
     if path not in manifest.checksums:
         known = [os.path.basename(p)[:-4] for p in manifest.checksums if p.startswith("vocabulary/")]
         hint = suggest(name, known) if known else "None of its features has one."
         raise SparsefxValueError(f"{out} has no vocabulary for {quote(name)}. {hint}")
-    check_file(out, manifest, path)
-    return read_terms(files.join(out, path))
+    return parse_terms(output.read(path))

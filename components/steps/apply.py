@@ -44,7 +44,7 @@ class Apply(Step, FeatureConfig):
 
     @functools.cached_property
     def _source(self) -> Source:
-        return expand_source(self.data)
+        return expand_source(self.data, self.output)
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -78,7 +78,7 @@ class Apply(Step, FeatureConfig):
         return self._input.paths()
 
     def check(self) -> None:
-        _ = self._input.parts
+        _ = self.files, self._input.parts
 
     def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> None:
         from sparsefx.components.records.specs import load_specs, write_schema

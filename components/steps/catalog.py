@@ -14,6 +14,7 @@ STEPS: dict[str, type[Step]] = {
 }
 
 
-def steps_of(config: Config) -> list[Step]:
-    """Those that the config asks for, each with its settings."""
-    return [step for kind in STEPS.values() if (step := kind.of(config)) is not None]
+def steps_of(config: Config, out: str | None = None) -> list[Step]:
+    """Those that the config asks for, each with its settings. `out` is where their result is published."""
+    steps = (kind.of(config) for kind in STEPS.values())
+    return [step.model_copy(update={"output": out}) for step in steps if step is not None]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from sparsefx.components.config.model import Config
 from sparsefx.components.io import files
 from sparsefx.components.options import Options
+from sparsefx.components.records.folder import written_by_us
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Checksum, Manifest
 
@@ -45,6 +46,9 @@ class Step(Options):
     inputs: ClassVar[tuple[Artifact, ...]] = ()
     outputs: ClassVar[tuple[Artifact, ...]]
 
+    output: str | None = None
+    """The folder that the run publishes into, whose files are never an input. No result depends on it."""
+
     @classmethod
     def of(cls, config: Config) -> Self | None:
         """None where the config lacks a key that the step requires, and so does not ask for it."""
@@ -60,8 +64,13 @@ class Step(Options):
     @functools.cached_property
     def files(self) -> list[str]:
         """`paths`, listed once for the checks, the cache key and the run."""
-        paths = self.paths()
+        paths, is_ours = self.paths(), written_by_us(self.output)
         for path in paths:
+            if is_ours(path):
+                raise SparsefxValueError(
+                    f"{path} is an input, and this run would replace it with its own output.\n"
+                    "  Name another output folder, or copy the input out of this one."
+                )
             if not files.exists(path) or files.is_dir(path):
                 raise SparsefxValueError(
                     f"{path} is not a file.\n  A relative path starts at the config's folder."

@@ -78,6 +78,11 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
             spec=self.SPEC_CLASS(step=step.name, settings=json.dumps(settings), **given, **outputs)
         )
 
+    def publish_to(self, out: str | None) -> None:
+        """Tells the step of the output folder, so that it takes none of that for its input."""
+        settings = json.loads(self.exec_properties["settings"])
+        self.exec_properties["settings"] = json.dumps(settings | {"output": out})
+
 
 _COMPONENTS: dict[str, type[_StepComponent]] = {}
 

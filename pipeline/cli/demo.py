@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparsefx.components.features.stored import stored_features
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 from sparsefx.components.tfx.installation import has_tfx
 from sparsefx.pipeline.running import run
 

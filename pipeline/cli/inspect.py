@@ -9,7 +9,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 from sparsefx.pipeline.report import tables
 from sparsefx.pipeline.report.anomalies import Anomaly, find_anomalies
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest

@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
+from sparsefx.components.steps.transform.step import Transform
+from sparsefx.pipeline.publishing import CACHED
 from sparsefx.schemas.errors import printable, quote
 from sparsefx.schemas.manifest import Manifest
 
 
 def summarize(out: str) -> str:
-    lines = (f"  {line}" for line in _lines(read_manifest(files.absolute(out))))
-    return "\n".join(map(printable, [f"Wrote {out}", *lines]))
+    manifest, cached = read_manifest(out), files.join(files.absolute(out), CACHED)
+    lines = list(_lines(manifest))
+    if (manifest.config or {}).get("preprocessing_fn") and Transform.name in files.read_json(cached):
+        lines.append(
+            "preprocessing_fn was not run again. If data that it reads has changed, pass --no-cache."
+        )
+    return "\n".join(map(printable, [f"Wrote {out}", *(f"  {line}" for line in lines)]))
 
 
 def _lines(manifest: Manifest) -> Iterator[str]:

@@ -1,34 +1,41 @@
 """Checks an output folder against its manifest."""
 
+import contextlib
+import os
+
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import find_damage
-from sparsefx.components.records.folder import OURS
-from sparsefx.components.records.manifest import MANIFEST, read_manifest
-from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.components.records.folder import claim
+from sparsefx.components.records.manifest import MANIFEST
+from sparsefx.components.records.output import Output, from_output
+from sparsefx.schemas.errors import SparsefxValueError, printable
 
 
 def verify(out: str) -> str:
     """A line that says what was checked, or an error that lists what differs."""
-    manifest = read_manifest(out)
-    listed = manifest.checksums
-    found = {path: find_damage(files.join(out, path), entry) for path, entry in listed.items()}
-    for folder in (name for name in OURS if files.is_dir(files.join(out, name))):
+    if Output.open(out).root != files.absolute(out):
+        # Claiming ends the publication that a killed run began. A live one ends its own.
+        with contextlib.suppress(SparsefxValueError), claim(files.absolute(out)):
+            pass
+    return printable(f"{out} is whole: {from_output(out, _check):,} files match the manifest.")
+
+
+def _check(output: Output) -> int:
+    manifest, listed = output.manifest, output.manifest.checksums
+    found = {path: find_damage(files.join(output.root, path), entry) for path, entry in listed.items()}
+    for stage in {path.partition("/")[0] for path in listed if "/Split-" in path}:
         # Stock readers take every file in a split's folder, so a stray one adds rows for them.
-        stray = (
-            f"{folder}/{path}"
-            for path in files.walk(files.join(out, folder))
-            if not path.endswith(".DS_Store")
+        inside = files.walk(folder) if files.is_dir(folder := files.join(output.root, stage)) else ()
+        paths = (
+            f"{stage}/{p}" for p in inside if p.startswith("Split-") and os.path.basename(p) != ".DS_Store"
         )
-        found |= {path: "is not in the manifest" for path in stray if path not in listed}
-    for split, own in manifest.splits.items():
-        for shards in own.shards.values():
-            if sum(shard.rows for shard in shards) != own.rows or any(s.path not in listed for s in shards):
+        found |= {path: "is not in the manifest" for path in paths if path not in listed}
+    for split, entry in manifest.splits.items():
+        for shards in entry.shards.values():
+            if sum(s.rows for s in shards) != entry.rows or any(s.path not in listed for s in shards):
                 found[MANIFEST] = f"contradicts itself on the split {split}"
-    if problems := [f"{path} {damage}" for path, damage in found.items() if damage]:
+    if problems := [printable(f"{path} {damage}") for path, damage in found.items() if damage]:
         lines = problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)
-        raise SparsefxValueError(
-            f"{out} differs from its manifest:\n  "
-            + "\n  ".join(lines)
-            + "\n  Copy it again, or run the pipeline again."
-        )
-    return f"{out} is whole: {len(listed):,} files match the manifest."
+        heading = f"{printable(output.name)} differs from its manifest:"
+        raise SparsefxValueError("\n  ".join([heading, *lines, "Copy it again, or run the pipeline again."]))
+    return len(listed)

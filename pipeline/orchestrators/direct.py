@@ -1,9 +1,10 @@
 """The `direct` orchestrator: the steps in order, each skipped where an intact result has its key."""
 
+import time
 from collections.abc import Sequence
 
 from sparsefx.components.io import files
-from sparsefx.components.records.folder import PRIVATE
+from sparsefx.components.records.manifest import PRIVATE
 from sparsefx.components.runtime import progress
 from sparsefx.components.steps.execution import cached, execute, key_of
 from sparsefx.components.steps.step import Artifact, Step
@@ -21,7 +22,7 @@ def run_direct(
     beam_args: Sequence[str],
     cache: bool,
 ) -> None:
-    root = files.join(out, PRIVATE, "direct")
+    root, started = files.join(out, PRIVATE, "direct"), time.time()
     folders: dict[Artifact, str] = {}
     checksums: dict[str, dict[str, Checksum]] = {}
     for step in steps:
@@ -33,5 +34,5 @@ def run_direct(
             entry = execute(step, {a: folders[a] for a in step.inputs}, outputs, beam_args, workers)
         folders |= outputs
         checksums |= entry.checksums
-    publish(manifest, map(type, steps), folders, out)
+    publish(manifest, map(type, steps), folders, out, started=started)
     remove_old_results(root, set(folders.values()))

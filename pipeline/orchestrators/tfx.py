@@ -7,7 +7,8 @@ from typing import Any
 from sparsefx.components.config.loading import ConfigLike, load_config, refuse_callables
 from sparsefx.components.config.model import Config
 from sparsefx.components.io import files
-from sparsefx.components.records.folder import PRIVATE, check_ours
+from sparsefx.components.records.folder import INPUTS, check_ours
+from sparsefx.components.records.manifest import PRIVATE
 from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import keeping_keras, restoring
 from sparsefx.components.steps.catalog import steps_of
@@ -44,7 +45,7 @@ def create_pipeline(
         ['SparseExampleGen', 'SpecGen', 'SparseTransform']
     """
     root = files.absolute(pipeline_root)
-    parsed = load_config(config, files.join(root, PRIVATE, "inputs"))
+    parsed = load_config(config, files.join(root, INPUTS))
     refuse_callables(parsed.callables(), "a TFX pipeline")
     is_local(beam_args)
     if out is not None:
@@ -63,6 +64,7 @@ def create_pipeline(
         nodes.append(
             component_of(step.name)(config=parsed, **{a.name: channels[a.name] for a in step.inputs})
         )
+        nodes[-1].publish_to(None if out is None else files.absolute(out))
         channels.update(nodes[-1].outputs)
     if out is not None:
         nodes.append(Publisher(parsed, files.absolute(out), channels))

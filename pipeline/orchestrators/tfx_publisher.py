@@ -12,8 +12,7 @@ from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionP
 from sparsefx.components.config.model import Config
 from sparsefx.components.config.stored import storable
 from sparsefx.components.io import files
-from sparsefx.components.records.folder import PRIVATE
-from sparsefx.components.records.manifest import MANIFEST
+from sparsefx.components.records.manifest import MANIFEST, PRIVATE
 from sparsefx.components.steps.catalog import STEPS
 from sparsefx.components.tfx.components import artifact_type
 from sparsefx.components.tfx.execution import Channels, folders_of, uris_of

@@ -49,7 +49,7 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
 
     @functools.cached_property
     def _input(self) -> Input:
-        sources = {split: expand_source(patterns) for split, patterns in self.sources.items()}
+        sources = {split: expand_source(patterns, self.output) for split, patterns in self.sources.items()}
         return Input(sources, self.read, self._columns)
 
     def paths(self) -> list[str]:

@@ -54,6 +54,7 @@ def test_a_config_survives_json_with_its_ints_and_floats_apart(tmp_path):
         (START + "  t: {kind: dense}", 'line 4: found duplicate key "t"'),
         (START + "  a/b: {kind: dense}", "cannot name a feature"),
         (START + "  7: {kind: dense}", "Put it in quotes"),
+        (START + "  u: {kind: category, min_df: 2}", 'no option "min_df". It is one of `text`'),
         (START + "  u: {kind: text, stop_words: [true]}", "Put it in quotes"),
         (START + "  u: {kind: dense, dtype: int64, scale: z_score}", "takes no `scale`"),
         (START + "  u: {kind: embedding, vectors: v, combiner: none}", "go together"),

@@ -106,3 +106,13 @@ def test_wrong_names_and_damage(file, out):
     files.write_bytes(f"{out}/embeddings/glove.txt", b"<pad>\n<unk>\ncat\nthe\n<unk>\n")
     with pytest.raises(SparsefxValueError, match="has changed"):
         load_embeddings(out, "glove")
+
+
+def test_a_file_that_is_read_late_must_not_have_changed(file, monkeypatch):
+    monkeypatch.setattr(load, "READ_AT_ONCE_BYTES", 0)
+    table = load_embeddings(file)
+    assert table.align(["cat"]).tolist() == [CAT]
+    file.write_text("cat 7.0 8.0\n")
+    for read in (lambda: table.align(["cat"]), lambda: table.vectors):
+        with pytest.raises(SparsefxError, match="has changed since it was loaded"):
+            read()

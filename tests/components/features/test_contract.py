@@ -14,7 +14,7 @@ from sparsefx.components.features import KINDS
 from sparsefx.components.features.base import Transform
 from sparsefx.components.features.dense import Dense, FittedDense
 from sparsefx.components.features.stored import stored_features
-from sparsefx.components.records.manifest import read_manifest
+from sparsefx.components.records.output import read_manifest
 from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import apply, run
 from sparsefx.schemas.record import to_json

@@ -1,17 +1,24 @@
+import dataclasses
 import json
 import subprocess
 import sys
 
 import pytest
 
-from sparsefx.components.records.folder import check_ours, claim, replace_content
+from sparsefx.components.io.checksums import describe_file
+from sparsefx.components.records.folder import check_ours, claim
+from sparsefx.components.records.replacing import replace_content
 from sparsefx.schemas import SparsefxError
 from sparsefx.schemas.manifest import Manifest
 
 
 def replace(out, source, name):
     with claim(str(out)):
-        replace_content(str(out), {name: str(source)}, Manifest.empty())
+        replace_content(
+            str(out),
+            {name: str(source)},
+            dataclasses.replace(Manifest.empty(), checksums={name: describe_file(str(source))}),
+        )
 
 
 @pytest.mark.parametrize("from_inside", [False, True])

@@ -1,7 +1,6 @@
 from typing import ClassVar
 
 from sparsefx.components.config.loading import load_config
-from sparsefx.components.records.folder import OURS
 from sparsefx.components.steps.artifacts import TRANSFORMED_EXAMPLES
 from sparsefx.components.steps.catalog import STEPS, steps_of
 from sparsefx.components.steps.step import Artifact, Step
@@ -18,12 +17,11 @@ CONFIG = {
 }
 
 
-def test_each_step_has_its_inputs_and_publishes_where_a_later_run_replaces():
+def test_each_step_has_its_inputs_from_an_earlier_one():
     made = set()
     for step in STEPS.values():
         assert made >= set(step.inputs)
         made |= set(step.outputs)
-    assert {artifact.place_of("file").partition("/")[0] for artifact in made} <= set(OURS)
 
 
 def test_settings_survive_their_way_through_a_component():

@@ -1,0 +1,101 @@
+"""Reading an output folder, which the next run may replace at any moment.
+
+Every file is checked against the one manifest that was read first. So a reader has one result, or an error.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from typing import IO, NoReturn, TypeVar
+
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import find_damage
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.manifest import Manifest
+
+from .manifest import KEPT, MANIFEST, REPLACED, STAGED, kept_name, parse_manifest
+
+T = TypeVar("T")
+
+_ATTEMPTS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """One result in an output folder."""
+
+    name: str
+    """The folder, as the user gave it."""
+    root: str
+    """Where the result's files are."""
+    manifest: Manifest = dataclasses.field(compare=False)
+    identity: bytes
+    """The manifest's bytes."""
+
+    @classmethod
+    def open(cls, out: str | os.PathLike[str]) -> "Output":
+        name, folder = os.fspath(out), files.absolute(out)
+        # A publication that ends between the first two looks has put the manifest back.
+        for root in (folder, files.join(folder, STAGED), folder):
+            if root == folder or files.exists(files.join(folder, REPLACED)):
+                with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                    data = files.read_bytes(files.join(root, MANIFEST))
+                    return cls(name, root, parse_manifest(data, files.join(name, MANIFEST)), data)
+        cause = f"has no {MANIFEST}" if files.exists(folder) else "does not exist"
+        raise SparsefxValueError(f"{name} {cause}.\n  Name the folder that `sparsefx run` wrote.")
+
+    def checked_path(self, name: str, *, content: bool = True) -> str:
+        """The path of a file that is as the manifest has it now. Without `content`, its size is."""
+        path, entry = files.join(self.root, name), self.manifest.checksums.get(name)
+        if damage := find_damage(path, entry, content=content) if entry else "is not in the manifest":
+            self._refuse(name, damage)
+        return path
+
+    @contextlib.contextmanager
+    def opened(self, name: str) -> Iterator[IO[bytes]]:
+        """A file whose content is checked after it is opened, so that no other can take its place."""
+        with files.open_read(self.checked_path(name, content=False)) as file:
+            digest = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
+            if digest.hexdigest() != self.manifest.checksums[name].sha256:
+                self._refuse(name, "has changed since it was written")
+            file.seek(0)
+            yield file
+
+    def read(self, name: str) -> bytes:
+        with self.opened(name) as file:
+            return file.read()
+
+    def lasting_path(self, name: str) -> str | None:
+        """A path under which a shard outlasts the next runs, if the folder has one."""
+        kept = files.join(files.absolute(self.name), KEPT, kept_name(self.manifest, name))
+        return kept if files.is_same(kept, files.join(self.root, name)) else None
+
+    def is_current(self) -> bool:
+        return Output.open(self.name) == self
+
+    def _refuse(self, name: str, damage: str) -> NoReturn:
+        path = files.join(self.name, name)
+        raise SparsefxValueError(f"{path} {damage}.\n  Copy the folder again, or run the pipeline again.")
+
+
+def from_output(out: str | os.PathLike[str], load: Callable[[Output], T]) -> T:
+    """What `load` makes of the folder's result. If a run publishes meanwhile, it starts again."""
+    for _ in range(_ATTEMPTS):
+        output = Output.open(out)
+        try:
+            loaded = load(output)
+        except (SparsefxValueError, FileNotFoundError):
+            if output.is_current():
+                raise
+        else:
+            if output.is_current():
+                return loaded
+    raise SparsefxValueError(
+        f"{os.fspath(out)} is replaced faster than it can be opened.\n  Open a copy of it."
+    )
+
+
+def read_manifest(out: str | os.PathLike[str]) -> Manifest:
+    return Output.open(out).manifest

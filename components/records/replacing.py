@@ -1,0 +1,191 @@
+"""Replacing the result in an output folder. Only files that a manifest lists are ever deleted.
+
+A folder that holds nothing but our result is exchanged for a new one in a single system call. Any other
+must stay where it is, since its user may be writing into it, so its files are replaced one by one. Meanwhile
+it has no manifest, and readers take the staged copy of the new result.
+"""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import sys
+from collections.abc import Collection, Iterable, Mapping
+
+from sparsefx.components.io import files
+from sparsefx.components.io.checksums import find_damage
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.manifest import Manifest
+
+from .manifest import KEPT, MANIFEST, PRIVATE, REPLACED, STAGED, kept_name, parse_manifest
+
+KEPT_RESULTS = 3
+"""The results whose shards stay for datasets that are open: the current one, and the two before it."""
+
+
+def listed_files(folder: str) -> list[str]:
+    """The files of the result in a folder, with its manifest last."""
+    try:
+        path = files.join(folder, MANIFEST)
+        return [*parse_manifest(files.read_bytes(path), path).checksums, MANIFEST]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def replace_content(out: str, sources: Mapping[str, str], manifest: Manifest) -> None:
+    """Makes the files at `sources`, keyed by their paths in `out`, its result. The caller holds `claim`."""
+    old, staged = listed_files(out), files.join(out, STAGED)
+    _refuse_others_files(out, set(old), manifest)
+    files.remove(staged)
+    for name, source in sources.items():
+        files.link(source, files.join(staged, name))
+    files.write_json(files.join(staged, MANIFEST), manifest)
+    shards = [] if files.is_url(out) else _keep_shards(out, manifest)
+    if files.is_url(out) or not _swap(os.path.realpath(out), old):
+        files.write_json(files.join(out, REPLACED), old)
+        files.remove(files.join(out, MANIFEST))
+    finish_replacing(out)
+    if shards:
+        _drop_old_shards(files.join(out, KEPT), shards)
+
+
+def finish_replacing(out: str) -> None:
+    """Takes a replacement to its end once the old manifest is gone, and else undoes it."""
+    staged, replaced = files.join(out, STAGED), files.join(out, REPLACED)
+    if files.exists(replaced) and not files.exists(files.join(out, MANIFEST)):
+        old, new = files.read_json(replaced), listed_files(staged)
+        changed = [
+            name
+            for name in {*old, *new}
+            if not files.is_same(files.join(out, name), files.join(staged, name))
+        ]
+        # All old files go before a new one comes, so that not even a stock reader finds both.
+        for name in changed:
+            _remove_file(files.join(out, name))
+        for name in new:
+            if not files.exists(files.join(out, name)):
+                files.link(files.join(staged, name), files.join(out, name))
+        _remove_empty_folders(out, old)
+    files.remove(replaced)
+    files.remove(staged)
+    if not files.is_url(out):
+        _dissolve(_twin_of(os.path.realpath(out)), out)
+
+
+def _refuse_others_files(out: str, old: Collection[str], manifest: Manifest) -> None:
+    def is_in_the_way(name: str) -> bool:
+        path, entry = files.join(out, name), manifest.checksums.get(name)
+        if not files.exists(path) or files.is_dir(path):
+            return entry is not None and files.exists(path)
+        return name not in old and (entry is None or find_damage(path, entry) is not None)
+
+    if name := next(filter(is_in_the_way, [*folders_above(manifest.checksums), *manifest.checksums]), None):
+        raise SparsefxValueError(
+            f"{files.join(out, name)} is not from an earlier run, and this one needs its name.\n"
+            "  Move it away, and run again."
+        )
+
+
+def _keep_shards(out: str, manifest: Manifest) -> list[str]:
+    """Links the staged shards under lasting names, and returns those."""
+    shards = {kept_name(manifest, name): name for name in manifest.checksums if name.endswith(".gz")}
+    files.make_dirs(files.join(out, KEPT))
+    for lasting, name in shards.items():
+        source, kept = files.join(out, STAGED, name), files.join(out, KEPT, lasting)
+        if not files.is_same(source, kept):
+            with contextlib.suppress(OSError):  # Without hard links, an open dataset ends in an error.
+                files.remove(f"{kept}.new")
+                os.link(source, f"{kept}.new")
+                os.replace(f"{kept}.new", kept)
+    return sorted(shards)
+
+
+def _drop_old_shards(kept: str, current: list[str]) -> None:
+    path = f"{kept}.json"
+    earlier = [shards for shards in files.read_json(path) if shards != current] if files.exists(path) else []
+    files.write_json(path, results := [*earlier, current][-KEPT_RESULTS:])
+    for name in set(files.list_dir(kept)).difference(*results):
+        files.remove(files.join(kept, name))
+
+
+def _twin_of(out: str) -> str:
+    parent, name = os.path.split(out)
+    return os.path.join(parent, f".{name}.sparsefx-swap")
+
+
+def _swap(out: str, old: list[str]) -> bool:
+    """Builds the new folder beside the old one and exchanges the two, where nobody can tell."""
+    twin, staged = _twin_of(out), os.path.join(out, STAGED)
+    if os.path.commonpath([out, os.getcwd()]) == out or not _holds_only(out, old):
+        return False
+    try:
+        os.mkdir(twin)
+        # The manifest comes first, since it says what may be deleted of a twin that is left behind.
+        for name in reversed(listed_files(staged)):
+            files.link(os.path.join(staged, name), os.path.join(twin, name))
+        skipped = shutil.ignore_patterns(os.path.basename(STAGED))
+        shutil.copytree(os.path.join(out, PRIVATE), os.path.join(twin, PRIVATE), True, skipped, os.link)
+        shutil.copystat(out, twin)
+        owners = {(stat.st_uid, stat.st_gid) for stat in map(os.stat, (out, twin))}
+        return len(owners) == 1 and _holds_only(out, old) and _exchange(twin, out)
+    except OSError as error:
+        if "No space left" in str(error):
+            raise
+        return False
+
+
+def _holds_only(out: str, listed: list[str]) -> bool:
+    folders = folders_above(listed)
+    ours = {PRIVATE, *listed, *folders}
+    found = (
+        os.path.join(folder, name)
+        for folder in ["", *folders]
+        for name in os.listdir(os.path.join(out, folder))
+    )
+    with contextlib.suppress(FileNotFoundError):
+        return all(name in ours and not os.path.islink(os.path.join(out, name)) for name in found)
+    return False
+
+
+def _exchange(one: str, other: str) -> bool:
+    libc = ctypes.CDLL(None)
+    paths, at_cwd, exchange = (os.fsencode(one), os.fsencode(other)), -100, 2
+    if sys.platform == "darwin":
+        return libc.renamex_np(*paths, exchange) == 0
+    return hasattr(libc, "renameat2") and libc.renameat2(at_cwd, paths[0], at_cwd, paths[1], exchange) == 0
+
+
+def _dissolve(twin: str, out: str) -> None:
+    """Removes a folder that was swapped out. What a user wrote into it at the last moment goes to `out`."""
+    if not os.path.isdir(twin):
+        return
+    listed = listed_files(twin)
+    files.remove(os.path.join(twin, PRIVATE))
+    for name in listed:
+        _remove_file(os.path.join(twin, name))
+    _remove_empty_folders(twin, listed)
+    for folder, _, names in os.walk(twin, topdown=False):
+        target = os.path.normpath(os.path.join(out, os.path.relpath(folder, twin)))
+        os.makedirs(target, exist_ok=True)
+        for name in names:
+            if not os.path.lexists(os.path.join(target, name)):
+                os.rename(os.path.join(folder, name), os.path.join(target, name))
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+
+def folders_above(names: Iterable[str]) -> list[str]:
+    """The deepest first."""
+    folders = {name[:at] for name in names for at, mark in enumerate(name) if mark == "/"}
+    return sorted(folders, reverse=True)
+
+
+def _remove_file(path: str) -> None:
+    if not files.is_dir(path):
+        files.remove(path)
+
+
+def _remove_empty_folders(root: str, names: Iterable[str]) -> None:
+    for folder in folders_above(names):
+        with contextlib.suppress(OSError):
+            os.rmdir(files.join(root, folder))
