@@ -31,3 +31,9 @@ VOCABULARY_BYTES = 1 << 30
 
 MATRIX_ROWS = 1 << 32
 """The rows that one matrix file declares, which a few bytes can do."""
+
+WHOLE_MATRIX_ENTRIES = 1 << 28
+"""The entries, and the rows, of a matrix that loads whole: Matrix Market, or .npz other than CSR."""
+
+WHOLE_FILE_BYTES = 256 << 20
+"""A JSON array or a workbook, once unpacked. Neither can be read in pieces."""

@@ -1,5 +1,6 @@
 """NumPy arrays, Python values and any Arrow type, as the few Arrow types that a Column holds."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -49,6 +50,13 @@ def unnest(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def nest(indptr: np.ndarray, items: pa.Array, nulls: pa.Array | None = None) -> pa.Array:
     return pa.LargeListArray.from_arrays(pa.array(indptr, pa.int64()), items, mask=nulls)
+
+
+def single(lists: pa.Array) -> pa.Array:
+    """Each list's one item or null, unless any list has several."""
+    indptr, items = unnest(lists)
+    lengths = np.diff(indptr)
+    return lists if lengths.max(initial=0) > 1 else items.take(pa.array(indptr[:-1], mask=lengths == 0))
 
 
 def sparse_rows(
@@ -104,31 +112,42 @@ def make_column(name: str, values: Any, path: str, positions: np.ndarray, **deta
     column = Column(name, values, path, positions, **details)
     if pa.types.is_struct(values.type) and "values" in _fields(values):
         rows, width = _vectors(column)
-        return Column(name, rows, path, positions, width=width, **details)
-    if (plain := _plain(values)) is None:
+        return dataclasses.replace(column, values=rows, width=width)
+    if (simple := plain(values)) is None:
         raise SparsefxValueError(
-            f"{path}: column {quote(name)} has the type {quote(values.type)}.\n"
+            f"{column.source}: column {quote(name)} has the type {quote(values.type)}.\n"
             "  Save it as text, numbers, lists of them, or a struct of `indices` and `values`."
         )
-    return Column(name, plain, path, positions, **details)
+    untyped = column.untyped or ("decimal" in str(values.type) and "string" in str(simple.type))
+    return dataclasses.replace(column, values=simple, untyped=untyped)
 
 
-def _plain(values: pa.Array, depth: int = 0) -> pa.Array | None:
+def plain(values: pa.Array, depth: int = 0) -> pa.Array | None:
     kind = values.type
     if depth > MAX_AXES:
         return None
     if isinstance(values, pa.ExtensionArray):
-        return _plain(values.storage)
+        return plain(values.storage)
     if pa.types.is_dictionary(kind):
-        return _plain(values.dictionary_decode())
+        return plain(values.dictionary_decode())
     if pa.types.is_fixed_size_list(kind) and kind.list_size and not values.null_count:
-        items = _plain(values.flatten(), depth + 1)
+        items = plain(values.flatten(), depth + 1)
         return None if items is None else pa.FixedSizeListArray.from_arrays(items, kind.list_size)
     if is_list(kind):
         indptr, items = unnest(values)
-        items = _plain(items, depth + 1)
+        items = plain(items, depth + 1)
         return None if items is None else nest(indptr, items, values.is_null() if values.null_count else None)
-    if pa.types.is_float16(kind) or pa.types.is_decimal(kind):
+    if pa.types.is_decimal(kind):
+        # Arrow's own cast to floats is off in the last digit. A float holds 15 digits; longer ids stay text.
+        text = pc.replace_substring_regex(
+            values.cast(pa.large_string()), r"^(0)E.*|(\.\d*[1-9])0+$|\.0+$", r"\1\2"
+        )
+        return (
+            text
+            if pc.any(pc.match_substring_regex(text, r"[1-9](\.?\d){15}")).as_py()
+            else text.cast(pa.float64())
+        )
+    if pa.types.is_float16(kind):
         return values.cast(pa.float64())
     if is_number(kind):
         return values
@@ -161,16 +180,18 @@ def _vectors(column: Column) -> tuple[pa.Array, int | None]:
         )
         sizes = to_numpy(fields.get("size", absent).cast(pa.int64()), -1)
         indptr, values = unnest(lists)
-        values = values if is_number(values.type) else values.cast(pa.float64())
+        values = values if is_number(values.type) else values.cast(pa.large_string()).cast(pa.float64())
     except pa.ArrowException:
         column.fail(0, f"has the type {quote(column.values.type)}, which is not a vector.", fix)
     (index_ptr, given), lengths = unnest(listed), np.diff(indptr)
     dense = to_numpy(pc.and_(listed.is_null(), lists.is_valid()))
     if (uneven := ~dense & (np.diff(index_ptr) != lengths)).any():
-        column.fail(int(uneven.argmax()), "has more or fewer indices than values.", fix)
+        column.reject(int(uneven.argmax()), "has more or fewer indices than values.", fix)
     for pointer, items in ((index_ptr, given), (indptr, values)):
         if items.null_count:
-            column.fail(row_of(pointer, to_numpy(items.is_null()).argmax()), "has a null or NaN entry.", fix)
+            column.reject(
+                row_of(pointer, to_numpy(items.is_null()).argmax()), "has a null or NaN entry.", fix
+            )
     indices = np.arange(indptr[-1]) - np.repeat(indptr[:-1], lengths)
     indices[~np.repeat(dense, lengths)] = to_numpy(given)
     sizes = np.where(dense, lengths, sizes)

@@ -14,7 +14,7 @@ from sparsefx.schemas.errors import quote
 
 from .arrays import MAX_AXES, is_list, is_text, nest, offsets_of, row_of, to_numpy, unnest
 from .column import Column
-from .numerals import matches, parse_numbers
+from .numerals import matches, parse_numbers, ungrouped
 
 _GROUPED = r"^\s*[+\-−]?[0-9]*([.,'’ \x{a0}\x{202f}][0-9]+)+([eE][+-]?[0-9]+)?\s*$"
 
@@ -30,7 +30,7 @@ def as_text(column: Column) -> pa.LargeStringArray:
             row = next(
                 n for n, cell in enumerate(cells) if cell and cell.decode(errors="ignore").encode() != cell
             )
-            column.fail(row, "holds bytes that are not UTF-8.", "Save its text as UTF-8.")
+            column.reject(row, "holds bytes that are not UTF-8.", "Save its text as UTF-8.")
     if column.is_sparse or is_list(values.type):
         column.fail(0, "holds lists or vectors, not text.", "Name a column with one value in each row.")
     encoded = values.dictionary_encode()
@@ -68,7 +68,12 @@ def number_type(column: Column) -> Literal["int", "float"] | None:
         return None if pc.any(pc.greater(pc.binary_length(values), 0)).as_py() else "int"
     # Most columns of words show it at once.
     for sample in (values[:16], values):
-        numbers = parse_numbers(sample.filter(~_is_empty(sample)), column.decimal)
+        filled = sample.filter(~_is_empty(sample))
+        numbers = parse_numbers(filled, column.decimal)
+        if not matches(filled.filter(np.isnan(numbers)), _GROUPED).all():
+            return None
+    if np.isnan(numbers).any():
+        numbers = parse_numbers(ungrouped(filled, column.decimal, column.thousands), column.decimal)
         if np.isnan(numbers).any():
             return None
     return "int" if numbers.dtype == np.int64 else "float"
@@ -94,7 +99,7 @@ def _array(column: Column, lenient: bool, fix: str) -> np.ndarray:
     lengths = np.diff(indptr)
     present = lengths > 0
     if not present.all() and not lenient:
-        column.fail(int(present.argmin()), "is empty.", fix)
+        column.reject(int(present.argmin()), "is empty.", fix)
     if not present.any():
         return np.full(len(column), np.nan)
     size = int(lengths[present][0])
@@ -122,22 +127,17 @@ def _scalars(column: Column, lenient: bool, fix: str) -> np.ndarray:
         # A table's true and false are the booleans of a format with types.
         for word, digit in (("true", "1"), ("false", "0")):
             values = pc.replace_substring_regex(values, rf"^\s*(?i:{word})\s*$", digit)
-        numbers = parse_numbers(values, column.decimal)
+        numbers = parse_numbers(ungrouped(values, column.decimal, column.thousands), column.decimal)
         # Such a cell is a number, so taking it for a missing one would be wrong without a word.
         if (grouped := np.isnan(numbers) & matches(values, _GROUPED)).any():
-            row, other = int(grouped.argmax()), "," if column.decimal == "." else "."
-            column.fail(
-                row,
-                f"holds {quote(values[row])}, which is not a number with the decimal mark "
-                f"{quote(column.decimal)}.",
-                f'Set `read: {{decimal: "{other}"}}` if that is its mark, or remove the separators of '
-                "thousands.",
-            )
+            row = int(grouped.argmax())
+            problem = f'holds {quote(values[row])}, which is not a number with the mark "{column.decimal}".'
+            column.fail(row, problem, "Set `read.decimal` to its mark, or `read.thousands` to its separator.")
     if not lenient and numbers.dtype != np.int64 and (missing := np.isnan(numbers)).any():
         row = int(missing.argmax())
         cell = values[row].as_py()
         empty = not isinstance(cell, str) or not cell.strip()
-        column.fail(row, "is empty." if empty else f"holds {quote(cell)}, which is not a number.", fix)
+        column.reject(row, "is empty." if empty else f"holds {quote(cell)}, which is not a number.", fix)
     return numbers
 
 
@@ -148,7 +148,7 @@ def _with_lists(column: Column) -> Column:
     if not matches(column.values, r"^\s*\[[\s\[\]]*([+\-.0-9]|(?i:nan|null|none))").any():
         return column
     if (elided := matches(column.values, r"\.\.\.")).any():
-        column.fail(
+        column.reject(
             int(elided.argmax()), 'holds an array that was shortened with "...".', "Save it as Parquet."
         )
     if not matches(column.values, r"^\s*\[\s*\[").any():
@@ -177,7 +177,7 @@ def _split(column: Column) -> Column:
     )
     if (gap := matches(text, r"(^|,)\s*,")).any():
         row = int(gap.argmax())
-        column.fail(
+        column.reject(
             row, f"holds {quote(column.values[row])}, which has a gap.", "Put a value between its commas."
         )
     indptr, items = unnest(pc.utf8_split_whitespace(pc.replace_substring(text, ",", " ")))
@@ -190,7 +190,7 @@ def _split(column: Column) -> Column:
 def _densified(column: Column, lenient: bool, fix: str) -> np.ndarray:
     missing = to_numpy(column.values.is_null())
     if missing.any() and not lenient:
-        column.fail(int(missing.argmax()), "is empty.", fix)
+        column.reject(int(missing.argmax()), "is empty.", fix)
     if missing.all():
         return np.full(len(column), np.nan)
     indptr, indices, values, width = as_entries(column)
@@ -201,7 +201,7 @@ def _densified(column: Column, lenient: bool, fix: str) -> np.ndarray:
     dense = np.zeros((len(column), width), values.dtype)
     dense[np.repeat(np.arange(len(column)), np.diff(indptr)), indices] = values
     if not lenient and (unknown := np.isnan(values)).any():
-        column.fail(row_of(indptr, unknown.argmax()), "holds NaN.", fix)
+        column.reject(row_of(indptr, unknown.argmax()), "holds NaN.", fix)
     return np.where(missing[:, None], np.nan, dense) if missing.any() else dense
 
 
@@ -220,7 +220,7 @@ def as_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:
     ids = _scalars(items, False, fix)
     wrong = ids < 0 if ids.dtype == np.int64 else (ids < 0) | (ids != np.floor(ids)) | (ids > 2.0**53)
     if wrong.any():
-        items.fail(
+        items.reject(
             int(wrong.argmax()), f"holds {quote(items.values[int(wrong.argmax())])}, which is no id.", fix
         )
     return indptr, ids.astype(np.int64, copy=False)
@@ -242,7 +242,7 @@ def as_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, int 
     if outside.any():
         entry = outside.argmax()
         bounds = "negative" if indices[entry] < 0 else f"outside its width of {column.width:,}"
-        column.fail(
+        column.reject(
             row_of(indptr, entry), f"has the index {indices[entry]}, which is {bounds}.", "Mend the matrix."
         )
     follows = np.ones(len(indices) + 1, bool)

@@ -9,6 +9,17 @@ import pyarrow as pa
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
 
+class BadRow(SparsefxValueError):
+    """A fault of one row, which `read: {bad_rows: skip}` passes over."""
+
+    def __init__(self, place: str, cause: str, fix: str, position: int, column: str = "") -> None:
+        super().__init__(place, cause, fix, int(position), column)
+        self.place, self.cause, self.fix, self.position, self.column = self.args
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}\n  {self.fix}"
+
+
 @dataclasses.dataclass(frozen=True)
 class Column:
     """Consecutive rows of one column of one file.
@@ -27,7 +38,9 @@ class Column:
     untyped: bool = False
     """The strings are cells of a format without types, such as CSV, and may spell numbers."""
     decimal: str = "."
-    """The decimal mark of untyped cells."""
+    """The decimal mark of numbers that are written as strings."""
+    thousands: str | None = None
+    """Their separator of thousands, where `read` gives it."""
     width: int | None = None
     """A sparse matrix's width, where the file states one."""
     base_unknown: bool = False
@@ -45,12 +58,25 @@ class Column:
     def take(self, rows: np.ndarray) -> "Column":
         return dataclasses.replace(self, values=self.values.take(rows), positions=self.positions[rows])
 
+    def slice(self, start: int, stop: int) -> "Column":
+        return dataclasses.replace(self, values=self.values[start:stop], positions=self.positions[start:stop])
+
+    @property
+    def source(self) -> str:
+        """What a message calls the file. The one that holds data from memory means nothing to the user."""
+        return self.path if self.working_folder is None else "data in memory"
+
     def where(self, row: int) -> str:
-        return f"{self.path}, {self.unit} {self.positions[row]}"
+        return f"{self.source}, {self.unit} {self.positions[row]}"
 
     def fail(self, row: int, problem: str, fix: str) -> NoReturn:
-        """Refuses a cell. `problem` follows the column's name, as in `holds "n/a", which is…`."""
+        """Refuses the column at a row. `problem` follows its name, as in `holds "n/a", which is…`."""
         raise SparsefxValueError(f"{self.where(row)}: column {quote(self.name)} {problem}\n  {fix}")
+
+    def reject(self, row: int, problem: str, fix: str) -> NoReturn:
+        """As `fail`, for a cell that is wrong whatever other rows hold, so that its row may be skipped."""
+        cause = f"column {quote(self.name)} {problem}"
+        raise BadRow(self.where(row), cause, fix, self.positions[row], self.name)
 
 
 Batch = dict[str, Column]

@@ -1,12 +1,12 @@
 """A config file's text as plain data: YAML 1.2, within the stated limits."""
 
-import codecs
 from typing import Any
 
 from ruamel import yaml
 
 from sparsefx.components import limits
 from sparsefx.components.io import files
+from sparsefx.components.io.decoding import Text
 from sparsefx.schemas.errors import SparsefxValueError, printable
 
 
@@ -15,19 +15,8 @@ def read_yaml(path: str) -> Any:
         raise SparsefxValueError(
             f"{path} is not a file.\n  Name a config, or write one with `sparsefx init`."
         )
-    with files.open_read(path) as file:
-        data = file.read(limits.CONFIG_BYTES + 1)
-    if len(data) > limits.CONFIG_BYTES:
-        raise SparsefxValueError(
-            f"{path} is over the limit of {limits.CONFIG_BYTES:,} bytes for a config.\n"
-            "  Move long lists of words to files of their own."
-        )
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        number = data.count(b"\n", 0, error.start) + 1
-        raise SparsefxValueError(f"{path}, line {number}: this is not UTF-8.\n  Save it as UTF-8.") from None
+    fix = "Move a config's long lists of words to files of their own."
+    text = Text(path, open=files.open_read).whole(limits.CONFIG_BYTES, fix).decode()
     try:
         _check_size(text, path)
         return yaml.YAML(typ="safe", pure=True).load(text)

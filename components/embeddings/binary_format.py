@@ -1,11 +1,16 @@
 """word2vec's binary entries: a word, a space, and little-endian float32 numbers."""
 
+import codecs
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from sparsefx.components import limits
-from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.errors import SparsefxValueError, quote
+
+_WORD = re.compile(rb"[^\0- ]{1,100} ")
+_NOT_TEXT = re.compile("[\0-\x1f\ufffd]")
 
 
 def read_binary(
@@ -19,6 +24,10 @@ def read_binary(
         start = 0
         while 0 <= (space := data.find(b" ", start)) < len(data) - size:
             number += 1
+            if (more := _WORD.match(data, space + 1)) and _word_goes_on(data, more, size):
+                word = quote(data[start : more.end()].strip().decode(errors="replace"))
+                problem = f"the word {word} holds a space, at which a word ends in this format"
+                raise SparsefxValueError(f"{path}, entry {number}: {problem}.\n  Save the vectors as text.")
             # The original tool ends each entry with a line break, and gensim does not.
             if wanted(data[start:space].lstrip(b"\n"), number):
                 rows[number] = data[space + 1 : space + 1 + size]
@@ -29,12 +38,21 @@ def read_binary(
                 f"{path}, entry {number + 1}: is over {limits.CELL_BYTES >> 20} MB, the limit."
             )
         vectors = np.frombuffer(b"".join(rows.values()), "<f4").reshape(-1, dim)
-        for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
-            raise SparsefxValueError(
-                f"{path}, entry {list(rows)[row]}: holds NaN or infinity.\n  Export the vectors again."
-            )
+        if not (finite := np.isfinite(vectors).all(axis=1)).all():
+            where = f"{path}, entry {list(rows)[finite.argmin()]}"
+            raise SparsefxValueError(f"{where}: holds NaN or infinity.\n  Export the vectors again.")
         yield vectors
     if data.strip():
         raise SparsefxValueError(
             f"{path}, entry {number + 1}: the file ends before its {dim} numbers do.\n  Copy the file again."
         )
+
+
+def _word_goes_on(data: bytes, more: re.Match[bytes], size: int) -> bool:
+    """Whether numbers that begin like a word are one. If so, they or the next word come out as nonsense."""
+    if _NOT_TEXT.search(more[0].decode(errors="replace")):
+        return False
+    numbers, end = np.abs(np.frombuffer(data, "<f4", size // 4, more.start())), more.start() + size
+    following = data[end : end + 200].lstrip(b"\n").partition(b" ")[0]
+    absurd = not (numbers < 1e15).all() or 0 < numbers[0] < 1e-18
+    return absurd or bool(_NOT_TEXT.search(codecs.utf_8_decode(following, "replace", False)[0]))

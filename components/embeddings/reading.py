@@ -1,17 +1,24 @@
 """Reading a file of word vectors. Its content tells its format; its name need not."""
 
+import contextlib
+import functools
 import itertools
 import re
+import zipfile
 from collections.abc import Collection, Iterator
+from typing import IO
 
 import numpy as np
 
 from sparsefx.components import limits
-from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.components.io import files, streams
+from sparsefx.components.io.decoding import UNDECODED, Text
+from sparsefx.components.io.paths import ordinary
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
 
 from .binary_format import read_binary
-from .streams import read_blocks
-from .text_format import as_utf8, guess_dim, is_number, read_text
+from .paths import file_of
+from .text_format import guess_dim, is_number, read_text
 
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r*\n|\r|\Z)")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -27,28 +34,59 @@ def read_vectors(path: str, keep: Collection[str] | None = None) -> tuple[list[s
 
     Every entry's length is checked, but only the numbers that are kept are parsed.
     """
-    blocks = as_utf8(read_blocks(path))
-    start = next(blocks, b"")
+    # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a bad offset.
+    with streams.naming_damage(path, RuntimeError, ValueError), _open(path) as file:
+        return _read(path, file, keep)
+
+
+@contextlib.contextmanager
+def _open(path: str) -> Iterator[IO[bytes]]:
+    real = ordinary(file_of(path))
+    if not files.exists(real) or files.is_dir(real):
+        raise SparsefxValueError(
+            f"{real} is not a file.\n  Name a file of GloVe, word2vec or fastText vectors."
+        )
+    with streams.open_unpacked(real) as file:
+        if real == path and not file.peek(4).startswith(b"PK\x03\x04"):  # type: ignore[attr-defined]
+            yield file
+            return
+        archive, name = zipfile.ZipFile(file), path[len(real) + 1 :]
+        names = [
+            one for one in archive.namelist() if not one.endswith("/") and not one.startswith("__MACOSX/")
+        ]
+        if (name := name or (names[0] if len(names) == 1 else "")) not in names:
+            problem = f"has no member {quote(name)}" if name else f"holds {len(names)} files"
+            raise SparsefxValueError(
+                f"{real} {problem}.\n  Name one as {real}/MEMBER. {suggest(name, names)}"
+            )
+        streams.check_unpacked_size(path, archive.getinfo(name).file_size)
+        with archive.open(name) as member:
+            yield streams.unpacked(member)
+
+
+def _read(path: str, file: IO[bytes], keep: Collection[str] | None) -> tuple[list[str], np.ndarray]:
+    start, text = file.read(streams.BATCH_BYTES), Text(path, "utf-8", lenient=True, open=_open)
     if not start:
         raise SparsefxValueError(f"{path} is empty.\n  Copy or export the vectors again.")
     for magic, problem in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise SparsefxValueError(f"{path} {problem}")
     header = _find_header(start)
+    binary = header is not None and _is_binary(start[header.end() :], int(header[2]))
+    if not binary:
+        header = _find_header(start := text.head(streams.BATCH_BYTES)[0].encode())
     dim = int(header[2]) if header else guess_dim(start)
     if not 0 < dim <= limits.DENSE_ELEMENTS:
         raise SparsefxValueError(
             f"{path} holds no word vectors: it starts with {quote(start[:80].decode(errors='replace'))}.\n"
             "  Each line needs a word and its numbers, with spaces between them and decimal points."
         )
-    body = start[header.end() :] if header else start
-    blocks = itertools.chain([body], blocks)
-    binary = header is not None and _is_binary(body, dim)
     words = _Words(keep, "entry" if binary else "line")
-    if binary:
-        parts = read_binary(blocks, path, dim, words.add)
+    if header and binary:
+        blocks = iter(functools.partial(file.read, streams.BATCH_BYTES), b"")
+        parts = read_binary(itertools.chain([start[header.end() :]], blocks), path, dim, words.add)
     else:
-        parts = read_text(blocks, path, dim, len(header[0].splitlines()) + 1 if header else 1, words.add)
+        parts = read_text(text, dim, len(header[0].splitlines()) if header else 0, words.add)
     vectors = _stack(parts, dim)
     if header and words.count != int(header[1]):
         raise SparsefxValueError(
@@ -100,10 +138,11 @@ class _Words:
 
     def add(self, encoded: bytes, number: int) -> bool:
         self.count += 1
-        try:
-            word = encoded.decode()
-        except UnicodeDecodeError:
-            return self._skip("is not whole UTF-8, and is left out", encoded.decode(errors="replace"), number)
+        word = encoded.decode(errors="sparsefx.mark")
+        if UNDECODED in word:
+            return self._skip(
+                "is not whole UTF-8, and is left out", word.replace(UNDECODED, "\ufffd"), number
+            )
         if word in self.kept:
             return self._skip("is there a second time, and keeps its first vector", word, number)
         if self._keep is not None and word not in self._keep:
@@ -120,4 +159,4 @@ class _Words:
         for problem, (number, word, count) in self._skipped.items():
             others = f" The same goes for {count - 1:,} more." if count > 1 else ""
             message = f"{path}, {self._unit} {number}: the word {quote(word)} {problem}.{others}"
-            warn(message, stacklevel=3)
+            warn(message, stacklevel=4)

@@ -1,6 +1,5 @@
 """Vectors as text: a word and its numbers on each line, as GloVe, word2vec and fastText write them."""
 
-import codecs
 import itertools
 import statistics
 from collections.abc import Callable, Iterator
@@ -9,19 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components import limits
+from sparsefx.components.io.decoding import Text
 from sparsefx.schemas.errors import SparsefxValueError, quote
-
-_BLANKS = b" \t\r"
-
-
-def as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """The blocks without a byte order mark, and converted if that says UTF-16."""
-    first = next(blocks, b"")
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        texts = codecs.iterdecode(itertools.chain([first], blocks), "utf-16", "replace")
-        return (text.encode() for text in texts)
-    return itertools.chain([first.removeprefix(codecs.BOM_UTF8)], blocks)
 
 
 def is_number(field: bytes) -> bool:
@@ -40,39 +28,24 @@ def guess_dim(start: bytes) -> int:
 
 
 def read_text(
-    blocks: Iterator[bytes], path: str, dim: int, first_line: int, wanted: Callable[[bytes, int], bool]
+    text: Text, dim: int, header: int, wanted: Callable[[bytes, int], bool]
 ) -> Iterator[np.ndarray]:
     """The vectors of the words that are `wanted`, which is told of each word and its line."""
-    number = first_line - 1
-    for lines in _lines(blocks, path):
+    for first, block in text.lines():
         rows: dict[int, bytes] = {}
-        for line in lines:
-            number += 1
-            if not (line := line.rstrip(_BLANKS)):
+        for number, line in enumerate(block.split(b"\n"), first):
+            if number <= header or not (line := line.rstrip(b" \t")):
                 continue
             word, _, numbers = line.partition(b" ")
             if numbers.count(b" ") != dim - 1 or not numbers or b"\t" in line:
-                word, numbers = _split_unusual(line, dim, f"{path}, line {number}")
+                word, numbers = _split_unusual(line, dim, header > 0, f"{text.path}, line {number}")
             if wanted(word, number):
                 rows[number] = numbers
         if rows:
-            yield _parse(rows, dim, path)
+            yield _parse(rows, dim, text.path)
 
 
-def _lines(blocks: Iterator[bytes], path: str) -> Iterator[list[bytes]]:
-    rest, line_end = b"", b""
-    for block in blocks:
-        line_end = line_end or (b"\r" if b"\n" not in block and b"\r" in block[:-1] else b"\n")
-        lines = block.split(line_end)
-        lines[0] = rest + lines[0]
-        rest = lines.pop()
-        if len(rest) > limits.CELL_BYTES:
-            raise SparsefxValueError(f"{path}: has a line of over {limits.CELL_BYTES >> 20} MB, the limit.")
-        yield lines
-    yield [rest]
-
-
-def _split_unusual(line: bytes, dim: int, where: str) -> tuple[bytes, bytes]:
+def _split_unusual(line: bytes, dim: int, stated: bool, where: str) -> tuple[bytes, bytes]:
     """The word and the numbers of a line whose word holds spaces, or whose fields are not one space apart."""
     fields = line.rsplit(None, dim)
     if len(fields) == dim and line.startswith((b" ", b"\t")) and is_number(fields[0]):
@@ -80,8 +53,12 @@ def _split_unusual(line: bytes, dim: int, where: str) -> tuple[bytes, bytes]:
     if len(fields) > dim and is_number(fields[1]):
         word, numbers = fields[0].lstrip(), b" ".join(fields[1:])
         pieces = word.split()
-        # "route 66" can be a word, if the vector's own numbers do not look like its end.
-        if len(pieces) < 2 or not is_number(pieces[-1]) or (pieces[-1].isdigit() and b"." in numbers):
+        # "route 66" can be a word, if a header states the size or the numbers do not look like its end.
+        if (
+            len(pieces) < 2
+            or not is_number(pieces[-1])
+            or (pieces[-1].isdigit() and (stated or b"." in numbers))
+        ):
             return word, numbers
     raise _wrong_count(line.split()[1:], dim, where)
 

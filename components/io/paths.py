@@ -14,18 +14,35 @@ Source = list[str] | dict[str, list[str]]
 TABLE = "table"
 """The key, in a mapping, of the files that bring all of their columns."""
 
+# What file managers, Spark, Hadoop and Beam leave beside the data.
+_LITTER = re.compile(
+    r"(^|/)((Thumbs\.db|desktop\.ini|_SUCCESS|_(common_)?metadata|_(committed|started)_\w+)$"
+    r"|(__MACOSX|_temporary|beam-temp-[^/]*)(/|$))|(\.crc|_\$folder\$)$"
+)
+
+
+def ordinary(path: str) -> str:
+    """The path, unless it is a pipe or a device. An input is opened several times, so those would hang."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise SparsefxValueError(f"{path} is a pipe or a device.\n  Save its data to a file, and name that.")
+    return path
+
 
 def expand(pattern: str) -> list[str]:
     """The path itself if it exists, else the sorted matches of it as a glob."""
     if files.exists(pattern):
-        return [pattern]
+        return [ordinary(pattern)]
     # A folder such as "data [2024]" is meant as it is written, even where a glob follows it.
     folder = os.path.dirname(pattern)
     while not files.is_url(pattern) and folder != os.path.dirname(folder) and not files.exists(folder):
         folder = os.path.dirname(folder)
     literal = "" if files.is_url(pattern) else folder
-    if matches := files.glob(glob.escape(literal) + pattern[len(literal) :]):
-        return matches
+    matches = files.glob(glob.escape(literal) + pattern[len(literal) :])
+    # `**` matches a folder and its files too, which must not be read twice.
+    passed = {os.path.dirname(path.rstrip("/")) for path in matches if not path.endswith("/")}
+    matches = [m for m in matches if m.rstrip("/") not in passed and not _LITTER.search(m[len(literal) :])]
+    if matches:
+        return list(map(ordinary, matches))
     rest = pattern[len(folder) :].lstrip("/")
     near = files.list_dir(folder) if folder and files.is_dir(folder) else []
     hint = suggest(rest.partition("/")[0], near) if near and folder != "/" else "Check the path."
@@ -34,9 +51,8 @@ def expand(pattern: str) -> list[str]:
 
 
 def visible_files(folder: str) -> list[str]:
-    """The files under a folder, by their paths from it, without what file managers and Spark leave there."""
-    litter = re.compile(r"(^|/)(\.|(Thumbs\.db|desktop\.ini|_SUCCESS|_(common_)?metadata)$|__MACOSX/)")
-    return [name for name in files.walk(folder) if not litter.search(name)]
+    """The files under a folder, by their paths from it, without hidden ones and litter."""
+    return [name for name in files.walk(folder) if "/." not in f"/{name}" and not _LITTER.search(name)]
 
 
 def source_files(source: Source) -> list[str]:
@@ -45,4 +61,4 @@ def source_files(source: Source) -> list[str]:
     found = []
     for path in paths:
         found += [files.join(path, name) for name in visible_files(path)] if files.is_dir(path) else [path]
-    return found
+    return list(map(ordinary, found))

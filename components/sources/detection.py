@@ -1,44 +1,97 @@
-"""Which format a file has."""
+"""Which files a path stands for, and which format each has."""
 
 import os
 import re
+import urllib.parse
 
 from sparsefx.components.io import files
+from sparsefx.components.io.decoding import Text
 from sparsefx.components.io.framing import starts_with_record
-from sparsefx.components.io.streams import open_unpacked, text_head
+from sparsefx.components.io.paths import ordinary, visible_files
+from sparsefx.components.io.streams import open_unpacked
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .formats import FORMATS, Format, extension
+from .formats import EXTENSIONS, FORMATS, extension
 from .options import ReadOptions
 
-_PICKLE = tuple(b"\x80" + bytes([protocol]) for protocol in range(2, 6))
+_PARTITIONS = r"(?:[^/=]+=[^/]*/)"
+_PART = re.compile(r"^part[-.]|\d{5}")
+_REFUSED = {
+    rb"\x80[\x02-\x05]": "is a pickle, which could run code when it is opened.\n"
+    "  Save the data with scipy.sparse.save_npz, numpy.save or DataFrame.to_parquet.",
+    rb"\xd0\xcf\x11\xe0": "is an old or locked Office file.\n  Save it as .xlsx or CSV, with no password.",
+}
 
 
-def detect(path: str, options: ReadOptions) -> Format:
+def shards(path: str, options: ReadOptions) -> list[str]:
+    """The parts of a table that Spark, Hive, Beam, TFX or `datasets` saved as a folder; else the path."""
+    inside = visible_files(path) if files.is_dir(path) and options.format != "folder" else []
+    if any(name.startswith("_delta_log/") for name in inside):
+        raise SparsefxValueError(
+            f"{path} is a Delta table, whose files hold deleted rows too.\n  Export it as Parquet."
+        )
+    if {"dataset_info.json", "state.json"} <= set(inside):
+        inside = [name for name in inside if name.endswith(".arrow") and not name.startswith("cache-")]
+
+    def is_part(name: str) -> bool:
+        own = re.sub(f"^{_PARTITIONS}+", "", name)
+        unnamed = own != name and not extension(own)
+        return "/" not in own and bool(
+            extension(own) in EXTENSIONS or _PART.search(own) or own.endswith(".gz") or unnamed
+        )
+
+    return [files.join(path, name) for name in inside] if inside and all(map(is_part, inside)) else [path]
+
+
+def is_empty_part(path: str) -> bool:
+    """Whether it is what a task with no rows leaves. Any other empty file may be a failed copy."""
+    return bool(_PART.search(os.path.basename(path))) and not files.is_dir(path) and not files.size(path)
+
+
+def partition_of(path: str) -> dict[str, str | None]:
+    """The columns that the folders just above a file give it, as `year=2024/` does."""
+    found = re.search(f"/({_PARTITIONS}+)[^/]+$", path)
+    pairs = [
+        map(urllib.parse.unquote, pair.split("=", 1)) for pair in (found[1] if found else "").split("/")[:-1]
+    ]
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+
+
+def detect(path: str, options: ReadOptions) -> str:
     """By a binary format's first bytes, else `read.format`, else the extension, else the first text.
 
     The first bytes come first so that one `read.format` can serve a source of mixed files.
     """
     if files.is_dir(path):
-        return FORMATS["folder"]
-    with open_unpacked(path) as file:
-        head = file.read(12)
+        return "folder"
+    with open_unpacked(ordinary(path)) as file:
+        head = file.read(512)
     if starts_with_record(head):
-        return FORMATS["tfrecord"]
-    for known in FORMATS.values():
-        if head.startswith(known.magic):
-            return known
-    if head.startswith(_PICKLE):
+        return "tfrecord"
+    for name, known in FORMATS.items():
+        if known.magic and re.match(known.magic, head):
+            return name
+    for magic, problem in _REFUSED.items():
+        if re.match(magic, head):
+            raise SparsefxValueError(f"{path} {problem}")
+    named = (
+        [options.format]
+        if options.format
+        else [n for n in FORMATS if extension(path) in FORMATS[n].extensions]
+    )
+    if not named and "tfrecord" in os.path.basename(path) and head[:2] in (b"", b"x^"):
+        return "tfrecord"
+    if len(named) == 1 and (FORMATS[named[0]].magic or b"\0" not in head):
+        return named[0]
+    text = Text(path, options.encoding, lenient=True).head(1 << 16)[0].replace("\r", "\n")
+    if text.count("\0", 0, 64) > 3 and not options.encoding:
         raise SparsefxValueError(
-            f"{path} is a pickle, which could run code when it is opened.\n"
-            "  Save the data with scipy.sparse.save_npz, numpy.save or DataFrame.to_parquet."
+            f"{path} is not text, nor a binary format that sparsefx knows.\n"
+            "  Save it as CSV or Parquet, or set `read: {encoding: …}` if it is text."
         )
-    if options.format:
-        return FORMATS[options.format]
-    for known in FORMATS.values():
-        if extension(path) in known.extensions:
-            return known
-    if not head and "tfrecord" in os.path.basename(path):
-        return FORMATS["tfrecord"]
-    text = text_head(path, options.encoding)[: 1 << 16].replace(b"\r", b"\n")
-    return next((f for f in FORMATS.values() if f.pattern and re.match(f.pattern, text)), FORMATS["csv"])
+    fitting = (
+        name
+        for name in named or FORMATS
+        if (pattern := FORMATS[name].pattern) and re.match(pattern, text, re.ASCII)
+    )
+    return next(fitting, named[0] if named else "csv")

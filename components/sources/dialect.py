@@ -1,160 +1,149 @@
-"""How a delimited file is laid out: its delimiter, and which line is its header."""
+"""How a table is laid out: its delimiter, and which line is its header."""
 
-import dataclasses
+import contextlib
+import csv
+import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable
 from typing import NamedTuple
 
-from sparsefx.components.io.streams import HEAD_BYTES, text_head
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .formats import extension
-from .options import ReadOptions
+from .input_file import InputFile, matching
 
-_SAMPLE_ROWS = 200
-_TITLE_ROWS = 20
-_LINE_END = re.compile(r"\r\n|\r|\n")
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
+_SAMPLE_ROWS = 200
 
 
-@dataclasses.dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    header: list[str]
-    """An unnamed column, such as the index that pandas writes, is ""."""
-    header_bytes: bytes
-    data_offset: int
-    """Where the rows begin, in bytes of UTF-8."""
-    data_line: int
-    spaced: bool
-    """A space follows every delimiter, as where a table was typed, and is no part of the cell."""
-
-
-class _Row(NamedTuple):
+class Row(NamedTuple):
     cells: list[str]
     start: int
     end: int
+    """It lies on the lines from `start` up to `end`, counted from 0."""
+    width: int
+    """The number of cells up to the last that holds something."""
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    names: list[str]
+    """An unnamed column, such as the index that pandas writes, is ""."""
+    above: list[str]
+    """The lines before the data."""
+    header_line: int
+    """Counted from 1, or 0 if there is none."""
+    sample: list[Row]
+    """The first rows of data."""
+    spaced: bool
+    """A space follows every delimiter, as where a table was typed, and is no part of the cell."""
+    quoted: bool
+    """Every cell of the first row is in quotes."""
 
     @property
     def width(self) -> int:
-        """The number of cells up to the last that holds something."""
-        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1]), 0)
+        """The number of columns up to the last that has a name."""
+        return max((n for n, name in enumerate(self.names, 1) if name), default=1)
 
 
-def _rows(text: str, start: int, delimiter: str) -> list[_Row]:
-    mark = re.escape(delimiter)
-    pad = "" if delimiter == " " else " *+"
-    cell = re.compile(rf'(?:{pad}"((?:[^"]++|"")*+)"{pad}|([^{mark}\r\n]*+))({mark}|\r\n|\r|\n|\Z)')
-    rows: list[_Row] = []
-    cells = []
-    for match in cell.finditer(text, start):
-        cells.append((match[2] if match[1] is None else match[1].replace('""', '"')).strip())
-        if match[3] != delimiter:
-            rows.append(_Row(cells, start, match.end()))
-            cells, start = [], match.end()
-            if len(rows) == _SAMPLE_ROWS or start == len(text):
-                break
+def _sample(lines: list[str], start: int, delimiter: str, quote: str | None) -> list[Row]:
+    """The first rows that hold something."""
+    tabs = {line.count("\t") for line in lines[start : start + _SAMPLE_ROWS] if line.strip()}
+    bare = quote == "none" or (not quote and delimiter == "\t" and len(tabs) == 1)
+    mark = None if bare else quote or '"'
+    reader = csv.reader(lines[start:], delimiter=delimiter, quotechar=mark, skipinitialspace=delimiter != " ")
+    rows, end = [], start
+    # A cell that is too long for the csv module ends the sample.
+    with contextlib.suppress(csv.Error):
+        for given in itertools.islice(reader, _SAMPLE_ROWS):
+            cells = [cell.strip() for cell in given]
+            if bare and not quote:
+                cells = [re.sub(r'^"(.*)"$', r"\1", c).replace('""', '"') if '"' in c else c for c in cells]
+            width = next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
+            rows += [Row(cells, end, start + reader.line_num, width)] * bool(width)
+            end = start + reader.line_num
     return rows
 
 
-def _agreement(rows: list[_Row]) -> float:
-    """The share of rows that a delimiter cuts into the usual number of cells, if that is more than one."""
-    counts = Counter(len(row.cells) for row in rows if row.width)
-    usual = max((n for n in counts if n > 1), key=counts.__getitem__, default=0)
-    agreeing = sum(1 for row in rows if row.width and row.width <= usual <= len(row.cells))
-    return agreeing / max(counts.total(), 1)
+def _find_delimiter(lines: list[str], start: int, usual: str, quote: str | None) -> str:
+    text = "".join(lines[start : start + _SAMPLE_ROWS])
+    marks = [mark for mark in dict.fromkeys([usual, *"\t;,|"]) if mark in text]
+    # The library takes a third of a second to import, which an even table need not wait for.
+    for mark in marks:
+        if len(sizes := {len(row.cells) for row in _sample(lines, start, mark, quote)}) == 1 and sizes != {1}:
+            return mark
+    if marks in ([], [usual]):
+        return usual
+    import clevercsv
 
-
-def _choose_delimiter(text: str, start: int, usual: str) -> str:
-    tried = {
-        mark: _rows(text, start, mark) for mark in dict.fromkeys([usual, "\t", ";", ",", "|"]) if mark in text
-    }
-    # A table's header holds its delimiter. Only title rows, or a single column, make it otherwise.
-    first = {mark: next((row.width for row in rows if row.width), 0) > 1 for mark, rows in tried.items()}
-    scores = {mark: _agreement(rows) for mark, rows in tried.items()}
-    likely = [mark for mark in tried if first[mark] or _is_titled_table(tried[mark])]
-    return max(likely, key=lambda mark: scores[mark] + 0.1 * first[mark], default=usual)
-
-
-def _is_titled_table(rows: list[_Row]) -> bool:
-    """Whether a table lies under the first rows, and not one column of prose with a mark here and there."""
+    text = text[: max(text.rfind("\n", 0, 1 << 13), 1 << 12)].replace("\0", "")
+    found = clevercsv.Detector().detect(text, marks)
+    rows = _sample(lines, start, mark := (found and found.delimiter) or usual, quote)
     table = list(itertools.dropwhile(lambda row: row.width < 2, rows))
-    return len(table) > 1 and _is_names(table[0]) and _agreement(table) >= 0.8
+    # One column of prose has a mark here and there. A table has it first, or in most rows under a title.
+    titled = len(table) > 1 and sum(len(row.cells) > 1 for row in table) >= 0.8 * len(table)
+    return mark if len(table) == len(rows) or titled else usual
 
 
-def _is_names(row: _Row) -> bool:
-    return not all(_NUMBER.fullmatch(cell) for cell in row.cells if cell)
-
-
-def _find_header(rows: list[_Row]) -> _Row:
+def _find_header(rows: list[Row]) -> Row:
     """The first row as wide as the table. Narrower ones above it are titles."""
-    filled = [row for row in rows if row.width]
-    widths = Counter(row.width for row in filled)
+    widths = Counter(row.width for row in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
     # A last column that is mostly empty must not make a title look like the header.
-    if usual == 1 and _agreement(rows) >= 0.5 and max(widths) > 1:
+    if usual == 1 and max(widths) > 1 and 2 * sum(len(row.cells) > 1 for row in rows) >= len(rows):
         usual = 2
-    header = next(row for row in filled if row.width >= usual)
+    header = next(row for row in rows if row.width >= usual)
     # Rows that are wider than their header are a fault to report, not a table under a title.
-    has_numbers = any(_NUMBER.fullmatch(cell) for cell in header.cells)
-    return filled[0] if has_numbers and (filled[0].width > 1 or not _is_names(header)) else header
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in header.cells if cell]
+    return rows[0] if any(numbers) and (rows[0].width > 1 or all(numbers)) else header
 
 
-def sniff(path: str, options: ReadOptions) -> Dialect:
-    head = text_head(path, options.encoding)
-    text = head.decode()
-    stated = re.match(r'"?sep=([\t -!#-~])"?[,;\t]*(\r\n|\r|\n)', text, re.IGNORECASE)
-    start = stated.end() if stated else 0
-    if options.header_row:
-        starts = [0, *(match.end() for match in _LINE_END.finditer(text))]
-        start = starts[options.header_row - 1] if options.header_row <= len(starts) else len(text)
-    usual = "\t" if options.format == "tsv" or extension(path) in (".tsv", ".tab") else ","
-    delimiter = options.delimiter or (stated[1] if stated else _choose_delimiter(text, start, usual))
-    rows = _rows(text, start, delimiter)
-    if options.header_row and not rows[0].width:
-        raise SparsefxValueError(
-            f"{path}: line {options.header_row} holds no column names.\n  `header_row` counts lines from 1."
-        )
-    if not any(row.width for row in rows):
-        raise SparsefxValueError(
-            f"{path} is empty.\n  A table needs a line of column names, and then its rows."
-        )
-    header = rows[0] if options.header_row else _find_header(rows)
-    if header.end == len(text) and len(head) > HEAD_BYTES - 4:
-        raise SparsefxValueError(
-            f"{path}: the header does not end within the first {HEAD_BYTES >> 20} MB.\n"
-            "  Save so wide a table as Parquet or .npz."
-        )
-    below = [row for row in rows if row.start > header.start]
-    width = max([header.width, *(row.width for row in below if row.width <= len(header.cells))])
-    # Cells under a trailing delimiter are a column only if most rows have one; else they are strays.
-    if width > header.width and 2 * sum(row.width > header.width for row in below) <= len(below):
-        width = header.width
-    before = text[: header.end]
-    return Dialect(
-        delimiter,
-        header.cells[:width],
-        text[header.start : header.end].rstrip("\r\n").encode(),
-        len(before.encode()),
-        len(_LINE_END.findall(before)) + 1,
-        width > 1
-        and all(
-            text.count(delimiter + " ", row.start, row.end) >= row.width - 1 for row in [header, *below[:20]]
-        ),
+def _delimiter_and_header(
+    file: InputFile, lines: list[str], start: int, stated: str
+) -> tuple[str, Row | None]:
+    options = file.options
+    usual = "\t" if options.format == "tsv" or extension(file.path) in (".tsv", ".tab") else ","
+    delimiter = stated or _find_delimiter(lines, start, usual, options.quote)
+    if not (rows := _sample(lines, start, delimiter, options.quote)) or options.header_row:
+        return delimiter, rows[0] if rows else None
+    if options.columns:
+        # New data for `apply` may come with the header that the fitted data lacked.
+        return delimiter, rows[0] if all(matching(c, options.columns) for c in rows[0].cells) else None
+    if not file.has_wanted((header := _find_header(rows)).cells):
+        # The wanted names show a header that the shape does not. After a blank line, it is no row of data.
+        for mark in [stated] if stated else dict.fromkeys([delimiter, usual, *"\t;,|"]):
+            rows = _sample(lines, start, mark, options.quote)[:20]
+            for before, row in zip([None, *rows], rows, strict=False):
+                if (not before or before.end < row.start) and file.has_wanted(row.cells):
+                    return mark, row
+    return delimiter, header
+
+
+def sniff(file: InputFile) -> Dialect:
+    path, options, (text, whole) = file.path, file.options, file.text.head()
+    stated = re.match(r'(?i)"?sep=([\t -!#-~])"?[,;\t]*[\r\n]', text)
+    start = options.header_row - 1 if options.header_row else int(bool(stated))
+    lines = list(itertools.islice(io.StringIO(text, newline=""), start + 10 * _SAMPLE_ROWS))
+    lines = lines if whole else lines[:-1]
+    mark, header = _delimiter_and_header(
+        file, lines, start, options.delimiter or (stated[1] if stated else "")
     )
-
-
-def find_named_header(path: str, options: ReadOptions, has_names: Callable[[list[str]], bool]) -> ReadOptions:
-    """Options that point at a header which the table's shape did not show, if the wanted names are in one.
-
-    It must be the first row or follow a blank one, so that a row of data is not taken for it.
-    """
-    text, delimiter = text_head(path, options.encoding).decode(), sniff(path, options).delimiter
-    rows = [] if options.header_row else _rows(text, 0, delimiter)[:_TITLE_ROWS]
-    for index, row in enumerate(rows):
-        if (index == 0 or not rows[index - 1].width) and has_names(row.cells):
-            line = len(_LINE_END.findall(text, 0, row.start)) + 1
-            return options.model_copy(update={"header_row": line, "delimiter": delimiter})
-    return options
+    if options.header_row and (not header or header.start != start):
+        raise SparsefxValueError(f"{path}: line {start + 1} holds no names.\n  `header_row` counts from 1.")
+    if not header and not options.columns:
+        problem = (
+            "has no header that ends within the limit of 1 MB" if text.strip(' \t\r\n,;"') else "is empty"
+        )
+        fix = "A table needs a line of column names, or `read.columns`. Save a very wide one as Parquet."
+        raise SparsefxValueError(f"{path} {problem}.\n  {fix}")
+    names = header.cells if header and not (options.columns and options.header_row) else options.columns or []
+    above, d = lines[: header.end if header else start], re.escape(mark)
+    below = _sample(lines, len(above), mark, options.quote)
+    rows = [header, *below[:20]] if header else below[:20]
+    texts = [re.sub(r'"[^"]*"', "\0", "".join(lines[row.start : row.end])) for row in rows]
+    # A typed table may have spaces after the commas of its rows alone.
+    typed = "".join(texts[bool(header and below and mark in ",;") :])
+    spaced = mark != " " and mark + " " in typed and not re.search(rf"{d}[^ {d}\r\n]", typed)
+    quoted = bool(texts and re.fullmatch(rf"\0+({d}\0+){'*' if header else '+'}\s*", texts[0]))
+    return Dialect(mark, names, above, header.start + 1 if header else 0, below, spaced, quoted)

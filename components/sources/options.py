@@ -1,6 +1,6 @@
 """The `read` section of a config: what cannot be detected about the input files."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import pydantic
 
@@ -14,7 +14,7 @@ class ReadOptions(Options):
     """Each is detected file by file where it is left out."""
 
     format: str | None = None
-    """csv, tsv, jsonl, parquet, arrow, svmlight, mtx, npz, npy, tfrecord or folder."""
+    """csv, tsv, xlsx, jsonl, json, parquet, arrow, fasttext, svmlight, mtx, npz, npy, tfrecord or folder."""
     delimiter: str | None = None
     """The character between a table's cells."""
     encoding: str | None = None
@@ -23,8 +23,33 @@ class ReadOptions(Options):
     """The decimal mark of a table's numbers."""
     header_row: Annotated[int, pydantic.Field(ge=1)] | None = None
     """The line that holds a table's column names, counted from 1."""
+    columns: Annotated[list[str], pydantic.Field(min_length=1)] | None = None
+    """The names of a table that has no header. Its first row is then data."""
+    quote: Annotated[str, pydantic.Field(pattern=r"^(none|[!-/:-@\[\]-`{-~])$")] | None = None
+    """The character around a cell that holds a delimiter or a line break, or `none`."""
+    escape: Literal["\\"] | None = None
+    """For tables that write a quote inside a cell with a backslash before it."""
+    thousands: Literal[",", ".", " ", "'"] | None = None
+    """The separator of thousands. A space also stands for the no-break ones."""
+    sheet: str | None = None
+    """A workbook's sheet, by name. By default, the only one with data."""
+    transpose: bool | None = None
+    """True for a matrix file whose samples are its columns."""
+    bad_rows: Literal["error", "skip"] | None = None
+    """`error` (the default) stops at a row that cannot be read. `skip` leaves it out, with a warning."""
     zero_based: bool | None = None
     """Whether svmlight's indices count from 0. Detected: they do if any split has an index 0."""
+
+    @pydantic.model_validator(mode="after")
+    def _distinct_marks(self) -> Self:
+        for one, other in (("thousands", "decimal"), ("quote", "delimiter")):
+            if getattr(self, one) and getattr(self, one) == getattr(self, other):
+                raise ValueError(f"`{one}` and `{other}` are the same character. Change one of them.")
+        return self
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
     @pydantic.field_validator("format")
     @classmethod

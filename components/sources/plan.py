@@ -1,56 +1,44 @@
 """From a source and the columns that are wanted, to parts that workers can read on their own."""
 
-import contextlib
 import dataclasses
-import lzma
-import re
-import unicodedata
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from isal import isal_zlib
 
 from sparsefx.components import limits
 from sparsefx.components.columns.alignment import align, count_rows, cut
 from sparsefx.components.columns.arrays import is_text, to_numpy
-from sparsefx.components.columns.column import Batch
-from sparsefx.components.io import files
-from sparsefx.components.io.paths import TABLE, Source, visible_files
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, refuse_long
-from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, printable, quote, suggest
+from sparsefx.components.columns.column import BadRow, Batch, Column
+from sparsefx.components.io.decoding import UNDECODED
+from sparsefx.components.io.paths import TABLE, Source
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, naming_damage, refuse_long
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
+from sparsefx.schemas.reading import LISTED_SKIPS, FileReading, Reading, SkippedRow
 
-from .detection import detect
-from .dialect import find_named_header
-from .formats import Format
-from .formats.folder import holds_shards
-from .formats.npy import MATRIX
+from .detection import detect, is_empty_part, partition_of, shards
+from .formats import FORMATS, MATRIX
+from .input_file import InputFile, matching, sift
 from .options import ReadOptions
-
-# What the decompressors, zipfile and Arrow raise for a damaged file.
-_DAMAGE: tuple[Any, ...] = (
-    OSError,
-    EOFError,
-    UnicodeError,
-    NotImplementedError,
-    zlib.error,
-    isal_zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    pa.ArrowException,
-)
 
 
 @dataclasses.dataclass(frozen=True)
 class _File:
     path: str
-    format: Format
-    options: ReadOptions
-    columns: dict[str, str]
-    """Each name that was asked for, with the file's own name for that column."""
+    source: str
+    """What a message calls it."""
+    format: str
+    wanted: Sequence[str]
+    names: list[str]
+    """Its own columns. Of a planned file, those to read."""
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Each name that was asked for, with the name that the file or its partition has for that column."""
+
+    @property
+    def all_names(self) -> list[str]:
+        return self.names + [n for n in partition_of(self.path) if self.names and n not in self.names]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,39 +46,21 @@ class Part:
     """Consecutive rows of a source: runs of files that are read side by side."""
 
     runs: tuple[tuple[_File, ...], ...]
+    options: ReadOptions
 
 
-@contextlib.contextmanager
-def _reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except SparsefxError:
-        raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise SparsefxValueError(
-            f"{error.filename or path}: {error.strerror or 'cannot be opened'}.\n  Check the path."
-        ) from None
-    except _DAMAGE as error:
-        cause = printable(str(error).strip()[:160]) or type(error).__name__
-        raise SparsefxValueError(
-            f"{path} cannot be read: {cause}\n  It may be damaged or cut short. Copy or save it again."
-        ) from None
-
-
-def _shards(paths: Sequence[str], options: ReadOptions) -> list[str]:
-    """The paths, with a folder of shards, as Spark and TFX write one, replaced by its files."""
-    found = []
-    for path in paths:
-        with _reading(path):
-            inside = visible_files(path) if files.is_dir(path) and options.format != "folder" else []
-        found += [files.join(path, name) for name in inside] if holds_shards(inside) else [path]
-    return found
-
-
-def _names(path: str, options: ReadOptions, thorough: bool = False) -> tuple[Format, list[str]]:
-    with _reading(path):
-        found = detect(path, options)
-        return found, found.load().names(path, options, thorough)
+def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) -> Iterator[_File]:
+    for given in paths:
+        with naming_damage(given):
+            inside = [path for path in shards(given, read) if not is_empty_part(path)]
+        for path in inside:
+            file = InputFile(path, read, [n for n in wanted if not matching(n, list(partition_of(path)))])
+            with naming_damage(path):
+                names = FORMATS[found := detect(path, read)].load().names(file)
+            if file.rejected and not names:
+                raise next(iter(file.rejected.values()))
+            source = path if file.working_folder is None else f"data in memory ({quote(', '.join(names))})"
+            yield _File(path, source, found, file.wanted, names)
 
 
 def column_names(source: Source, read: ReadOptions) -> list[str]:
@@ -98,56 +68,45 @@ def column_names(source: Source, read: ReadOptions) -> list[str]:
     if isinstance(source, dict):
         of_table = column_names(source[TABLE], read) if TABLE in source else []
         return list(dict.fromkeys(name for key in source for name in (of_table if key == TABLE else [key])))
-    return next((names for path in _shards(source, read) if (names := _names(path, read)[1])), [])
+    return next((file.all_names for file in _files(source, read) if file.names), [])
 
 
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_\ufeff\u200b]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
-
-
-def _matches(wanted: str, names: Sequence[str]) -> list[str]:
-    return [name for name in names if name == wanted] or [n for n in names if _loosely(n) == _loosely(wanted)]
-
-
-def _match(path: str, wanted: str, names: Sequence[str]) -> str | None:
-    found = _matches(wanted, names)
-    if len(found) > 1:
+def _match(source: str, wanted: str, names: Sequence[str]) -> str | None:
+    if len(found := matching(wanted, names)) > 1:
         raise SparsefxValueError(
-            f"{path} has {len(found)} columns named {quote(wanted)}.\n  Rename all but one."
+            f"{source} has {len(found)} columns named {quote(wanted)}.\n  Rename all but one."
         )
     return found[0] if found else None
 
 
-def _refuse_column(path: str, found: Format, wanted: str, names: Sequence[str]) -> SparsefxValueError:
-    hint = suggest(wanted, names)
-    if found.module == "delimited" and not hint.startswith("Did"):
-        hint += "\n  If that is not its header, set `header_row`, `delimiter` or `format` under `read`."
-    return SparsefxValueError(f"{path} has no column {quote(wanted)}.\n  {hint}")
-
-
-def _plan_table(path: str, options: ReadOptions, columns: Sequence[str], optional: Sequence[str]) -> _File:
-    def has_names(names: Sequence[str]) -> bool:
-        return all(_matches(wanted, names) for wanted in columns)
-
-    found, names = _names(path, options)
-    if not has_names(names):
-        if found.module == "delimited":
-            options = find_named_header(path, options, has_names)
-        found, names = _names(path, options, thorough=True)
-    matched = {wanted: name for wanted in [*columns, *optional] if (name := _match(path, wanted, names))}
+def _planned(file: _File, columns: dict[str, str | None], required: Sequence[str]) -> _File:
     # A shard of JSON Lines or TFRecords with no rows has no names either.
-    for wanted in columns if names else ():
-        if wanted not in matched:
-            raise _refuse_column(path, found, wanted, names)
-    return _File(path, found, options, matched)
+    if file.names and (absent := [wanted for wanted in required if not columns[wanted]]):
+        hint = suggest(absent[0], file.all_names)
+        if FORMATS[file.format].has_header:
+            hint += (
+                "\n  If it has no header, name its columns with `read.columns`. If its header was not found, "
+                "set `read.header_row`, `read.delimiter`, `read.quote` or `read.format`."
+            )
+        raise SparsefxValueError(f"{file.source} has no column {quote(absent[0])}.\n  {hint}")
+    found = {wanted: name for wanted, name in columns.items() if name}
+    # Even a partition's columns alone need the file's rows counted.
+    names = [name for name in dict.fromkeys(found.values()) if name in file.names] or file.names[:1]
+    return dataclasses.replace(file, names=names, columns=found)
 
 
-def _plan_column(path: str, options: ReadOptions, wanted: str) -> _File:
-    found, names = _names(path, options)
-    name = _match(path, wanted, names) or (names[0] if len(names) == 1 else _match(path, MATRIX, names))
-    if name is None and names:
-        raise _refuse_column(path, found, wanted, names)
-    return _File(path, found, options, {wanted: name} if name else {})
+def _plan_tables(
+    paths: list[str], read: ReadOptions, columns: Sequence[str], optional: Sequence[str]
+) -> Iterator[_File]:
+    for file in _files(paths, read, columns):
+        names = file.all_names
+        yield _planned(file, {n: _match(file.source, n, names) for n in [*columns, *optional]}, columns)
+
+
+def _plan_column(paths: list[str], read: ReadOptions, key: str, wanted: str) -> Iterator[_File]:
+    for file in _files(paths, read):
+        only = file.names[0] if len(file.names) == 1 else _match(file.source, MATRIX, file.names)
+        yield _planned(file, {wanted: _match(file.source, key, file.all_names) or only}, [wanted])
 
 
 def plan_source(
@@ -155,49 +114,118 @@ def plan_source(
 ) -> list[Part]:
     """The parts of a source in row order, from a look at the head of each file."""
     if not isinstance(source, dict):
-        return [Part(((_plan_table(path, read, columns, optional),),)) for path in _shards(source, read)]
+        return [Part(((file,),), read) for file in _plan_tables(source, read, columns, optional)]
     keys = [key for key in source if key != TABLE]
     own = {wanted: key for wanted in [*columns, *optional] if (key := _match("the source", wanted, keys))}
-    runs = [
-        tuple(
-            dataclasses.replace(
-                file, columns=dict.fromkeys([wanted], *file.columns.values()) if file.columns else {}
-            )
-            for file in (_plan_column(path, read, key) for path in _shards(source[key], read))
-        )
-        for wanted, key in own.items()
-    ]
+    runs = [tuple(_plan_column(source[key], read, key, wanted)) for wanted, key in own.items()]
     required, others = ([name for name in group if name not in own] for group in (columns, optional))
     if TABLE in source:
-        table = tuple(_plan_table(path, read, required, others) for path in _shards(source[TABLE], read))
-        runs += [table] if any(file.columns for file in table) else []
+        table = tuple(_plan_tables(source[TABLE], read, required, others))
+        runs += [table] if any(file.columns for file in table) or (required and not table) else []
     elif required:
         raise SparsefxValueError(
             f"the source has no column {quote(required[0])}.\n  {suggest(required[0], keys)}"
         )
-    return [Part(tuple(runs))]
+    return [Part(tuple(runs), read)]
 
 
 def read_part(part: Part) -> Iterator[Batch]:
     """The rows in batches of about 4 MB, none of them empty, under the names that were asked for."""
-    return align([(_describe(run), _read_run(run)) for run in part.runs])
+    reader = PartReader(part)
+    yield from reader.batches()
+    if reader.reading.skipped:
+        warn(reader.reading.warning())
+
+
+class PartReader:
+    """Reads a part once. Its caller reports `reading`, which is whole when the batches end."""
+
+    def __init__(self, part: Part) -> None:
+        self._part, self._files, self._skipped, self._count = part, list[FileReading](), list[SkippedRow](), 0
+        self._bad: dict[int, BadRow] = {}
+        """By their number in the part. Nulls keep such a row's place until the runs are side by side."""
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(files=tuple(self._files), skipped=self._count, first_skipped=tuple(self._skipped))
+
+    def batches(self, check: Callable[[Batch], object] | None = None) -> Iterator[Batch]:
+        """As `read_part`. Where bad rows are skipped, so are those for which `check` raises `BadRow`."""
+        done = 0
+        for batch in align([(_describe(run), self._run(run)) for run in self._part.runs]):
+            if self._part.options.bad_rows == "skip":
+                done, batch = done + count_rows(batch), self._sound(batch, done, check)
+            if count_rows(batch):
+                yield batch
+
+    def _sound(self, batch: Batch, start: int, check: Callable[[Batch], object] | None) -> Batch:
+        bad = {n - start: self._bad.pop(n) for n in list(self._bad) if n < start + count_rows(batch)}
+        for column in batch.values():
+            if column.values.type == pa.large_string():
+                for row in pc.indices_nonzero(pc.match_substring(column.values, UNDECODED)).to_pylist():
+                    cause = (
+                        f"column {quote(column.name)} holds bytes that are not valid in the file's encoding."
+                    )
+                    bad.setdefault(row, BadRow(column.where(row), cause, "", 0))
+        rows = np.delete(np.arange(count_rows(batch)), list(bad))
+        if check:
+            some = {name: column.take(rows) for name, column in batch.items()} if bad else batch
+            rows = rows[sift(some, check, lambda error, row: bad.update({int(rows[row]): error}))]
+        listed = sorted(bad)[: LISTED_SKIPS - len(self._skipped)]
+        self._skipped += [SkippedRow(place=bad[row].place, cause=bad[row].cause) for row in listed]
+        self._count += len(bad)
+        return {name: column.take(rows) for name, column in batch.items()} if bad else batch
+
+    def _run(self, run: Sequence[_File]) -> Iterator[Batch]:
+        done = 0
+        for planned in (file for file in run if file.columns):
+            file, start = InputFile(planned.path, self._part.options, planned.wanted), done
+            with naming_damage(file.path):
+                for own in FORMATS[planned.format].load().batches(file, planned.names):
+                    batch = _as_asked(own, planned, file)
+                    if file.rejected:
+                        batch, rows = _with_gaps(batch, list(file.rejected))
+                        self._bad = (
+                            dict(zip((done + rows).tolist(), file.rejected.values(), strict=True)) | self._bad
+                        )
+                        file.rejected.clear()
+                    done += count_rows(batch)
+                    yield from _bounded(batch)
+            path = file.path if file.working_folder is None else None
+            found: dict[str, Any] = {"encoding": file.text.found} | file.found
+            self._files.append(FileReading(path=path, format=planned.format, rows=done - start, **found))
 
 
 def _describe(run: Sequence[_File]) -> str:
-    return run[0].path + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
+    first = run[0].source if run else "an empty part"
+    return first + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
 
 
-def _read_run(run: Sequence[_File]) -> Iterator[Batch]:
-    for file in run:
-        if not file.columns:
-            continue
-        with _reading(file.path):
-            for batch in file.format.load().batches(
-                file.path, file.options, list(dict.fromkeys(file.columns.values()))
-            ):
-                yield from _bounded(
-                    {to: dataclasses.replace(batch[own], name=to) for to, own in file.columns.items()}
-                )
+def _as_asked(own: Batch, planned: _File, file: InputFile) -> Batch:
+    batch, first, options = {}, own[planned.names[0]], file.options
+    for asked, name in planned.columns.items():
+        if name not in planned.names:
+            value = pa.scalar(partition_of(file.path)[name], pa.large_string())
+            batch[asked] = Column(
+                asked, pa.repeat(value, len(first)), file.path, first.positions, first.unit, True
+            )
+        elif own[name].untyped:
+            batch[asked] = dataclasses.replace(own[name], name=asked)
+        else:
+            decimal, thousands = options.decimal_mark or ".", options.thousands
+            batch[asked] = dataclasses.replace(own[name], name=asked, decimal=decimal, thousands=thousands)
+    return batch
+
+
+def _with_gaps(batch: Batch, absent: list[int]) -> tuple[Batch, np.ndarray]:
+    """The batch with a row of nulls at each of some positions, and which rows those are."""
+    present = next(iter(batch.values())).positions
+    positions = np.union1d(present, absent)
+    rows = pa.array(np.searchsorted(present, positions), mask=np.isin(positions, absent))
+    filled = {
+        n: dataclasses.replace(c, values=c.values.take(rows), positions=positions) for n, c in batch.items()
+    }
+    return filled, np.searchsorted(positions, absent)
 
 
 def _bounded(batch: Batch) -> Iterator[Batch]:

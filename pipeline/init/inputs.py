@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import TABLE, Source, expand
-from sparsefx.components.sources.formats.npy import MATRIX
+from sparsefx.components.sources.formats import MATRIX
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import column_names
 

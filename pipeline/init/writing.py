@@ -15,6 +15,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.paths import Source
 from sparsefx.components.runtime import progress
 from sparsefx.components.sources.detection import detect
+from sparsefx.components.sources.formats import FORMATS
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 
@@ -111,7 +112,7 @@ def _create(config: str, text: str) -> None:
 def _find_label(given: str | None, problems: Mapping[str, str | None], train: Source) -> str | None:
     if given is None:
         # Only these formats say which column is the label.
-        says = isinstance(train, list) and detect(train[0], ReadOptions()).module in ("svmlight", "folder")
+        says = isinstance(train, list) and FORMATS[detect(train[0], ReadOptions())].labelled
         return "label" if says and "label" in problems else None
     alike = [name for name in problems if name.strip().casefold() == given.strip().casefold()]
     if given not in problems and len(alike) != 1:

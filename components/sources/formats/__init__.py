@@ -8,45 +8,56 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 if TYPE_CHECKING:
     from sparsefx.components.columns.column import Batch
-    from sparsefx.components.sources.options import ReadOptions
+    from sparsefx.components.sources.input_file import InputFile
+
+MATRIX = "matrix"
+"""The column of a file that holds one unnamed matrix."""
 
 
 class Reader(Protocol):
     """What a format's module provides."""
 
-    def names(self, path: str, options: "ReadOptions", thorough: bool = False) -> list[str]:
-        """The file's columns. Where only a pass over all rows finds them all, `thorough` asks for one."""
+    def names(self, file: "InputFile") -> list[str]:
+        """The file's columns. Where rows differ in theirs, it reads on until it has those that are wanted."""
 
-    def batches(self, path: str, options: "ReadOptions", names: Sequence[str]) -> Iterator["Batch"]:
-        """Those columns, in row order."""
+    def batches(self, file: "InputFile", names: Sequence[str]) -> Iterator["Batch"]:
+        """Those columns, in row order. A row that cannot be read goes to `file.reject`."""
 
 
 class Format(NamedTuple):
     module: str
     extensions: tuple[str, ...] = ()
-    magic: tuple[bytes, ...] = ()
-    """How a file begins. This counts for more than its name does."""
-    pattern: bytes | None = None
-    """A regular expression for the first text of a file whose name says nothing."""
+    magic: bytes | None = None
+    """A regular expression for a binary file's first bytes. This counts for more than its name does."""
+    pattern: str | None = None
+    """One for the first text of a file whose name leaves its format open."""
+    has_header: bool = False
+    labelled: bool = False
+    """The format itself says that its column `label` is the label."""
 
     def load(self) -> Reader:
         return cast(Reader, importlib.import_module(f".{self.module}", __package__))
 
 
-_SVMLIGHT = rb"(?:[ \t\d.,+-]*+(?:#.*+)?\n)*+[ \t]*(?:[\w.,+-]++[ \t]++)*(?:qid|\d+):[\d.eE+-]+(?:\s|$)"
+_SVMLIGHT = (
+    r"(?:[ \t\d.,+-]*+(?:#.*+)?\n)*+[ \t]*(?:[\w.,+-]++[ \t]++)*(?:qid|[+-]?[\d.]+):[\d.eE+-]+(?:\s|$)"
+)
 
 FORMATS = {
-    "csv": Format("delimited", (".csv",)),
-    "tsv": Format("delimited", (".tsv", ".tab")),
-    "jsonl": Format("jsonl", (".jsonl", ".ndjson", ".json"), pattern=rb'\s*\{\s*["}]'),
-    "parquet": Format("parquet", (".parquet", ".pq"), (b"PAR1\x15",)),
-    "arrow": Format("arrow_ipc", (".arrow", ".feather"), (b"ARROW1\0\0",)),
-    "svmlight": Format("svmlight", (".svm", ".svmlight", ".libsvm"), pattern=_SVMLIGHT),
-    "mtx": Format("matrix_market", (".mtx", ".mm"), pattern=rb"(?i)\s*%%MatrixMarket"),
-    "npz": Format("npz", (".npz",), (b"PK\x03\x04",)),
-    "npy": Format("npy", (".npy",), (b"\x93NUMPY",)),
-    "tfrecord": Format("tfrecord", (".tfrecord", ".tfrecords")),
-    "folder": Format("folder"),
+    "csv": Format("delimited", (".csv",), has_header=True),
+    "tsv": Format("delimited", (".tsv", ".tab"), has_header=True),
+    "jsonl": Format("jsonl", (".jsonl", ".ndjson", ".json"), pattern=r'\s*\{\s*["}]'),
+    "json": Format("json_array", (".json",), pattern=r'\s*\[\s*(\{\s*["}]|\]\s*$)'),
+    "parquet": Format("parquet", (".parquet", ".pq"), rb"PAR1\x15"),
+    "arrow": Format("arrow_ipc", (".arrow", ".feather", ".arrows"), rb"ARROW1\0\0|\xff{4}"),
+    "fasttext": Format("fasttext", pattern=r"\s*(.*[ \t])?__label__[^\s,;]+(\s|$)", labelled=True),
+    "svmlight": Format("svmlight", (".svm", ".svmlight", ".libsvm"), pattern=_SVMLIGHT, labelled=True),
+    "mtx": Format("matrix_market", (".mtx", ".mm"), pattern=r"(?i)\s*%%MatrixMarket"),
+    "npz": Format("npz", (".npz",), rb"(?s)PK\x03\x04.{26}[^\0]*?\.npy"),
+    "xlsx": Format("xlsx", (".xlsx", ".xlsm"), rb"PK\x03\x04", has_header=True),
+    "npy": Format("npy", (".npy",), rb"\x93NUMPY"),
+    "tfrecord": Format("tfrecord", (".tfrecord", ".tfrecords"), rb"x[\x01\x9c\xda]"),
+    "folder": Format("folder", labelled=True),
 }
 
 EXTENSIONS = {suffix for known in FORMATS.values() for suffix in known.extensions}

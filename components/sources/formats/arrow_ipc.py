@@ -1,42 +1,67 @@
-"""Arrow IPC (Feather) files, which is also how columns in memory are written down."""
+"""Arrow's IPC files (Feather) and streams. Columns in memory are written down as such files too."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sparsefx.components.columns.arrays import make_column, numbered
-from sparsefx.components.columns.column import Batch
+from sparsefx.components.columns.arrays import is_text, make_column, to_numpy
+from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.staging import UNTYPED, WORKING_FOLDER
-from sparsefx.components.io.streams import open_for_arrow
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.io.streams import BATCH_BYTES, open_seekable
+from sparsefx.components.sources.input_file import InputFile
+from sparsefx.schemas.errors import warn
+
+LARGEST_BATCH = 16 * BATCH_BYTES
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
-    with open_for_arrow(path) as file:
-        return pa.ipc.open_file(file).schema.names
+def _open(file: InputFile, opened: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    options, is_stream = pa.ipc.IpcReadOptions(use_threads=False), opened.read(6) != b"ARROW1"
+    opened.seek(-8, os.SEEK_END)
+    if is_stream and opened.read(8) != _END_OF_STREAM:
+        warn(f"{file.path} lacks the mark that ends an Arrow stream, so it may be cut short.")
+    opened.seek(0)
+    reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(opened, options=options)
+    if (folder := (reader.schema.metadata or {}).get(WORKING_FOLDER)) is not None:
+        file.working_folder = os.fsdecode(folder)
+    return reader.schema, reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
-    with open_for_arrow(path) as file:
-        reader, done = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)), 0
-        untyped = {field.name for field in reader.schema if field.metadata == UNTYPED}
-        folder = (reader.schema.metadata or {}).get(WORKING_FOLDER)
-        working_folder = None if folder is None else os.fsdecode(folder)
-        for index in range(reader.num_record_batches):
-            rows = reader.get_batch(index)
-            rows.validate()
-            positions = numbered(done, len(rows))
-            if len(rows):
-                yield {
-                    name: make_column(
-                        name,
-                        rows[name],
-                        path,
-                        positions,
-                        untyped=name in untyped,
-                        working_folder=working_folder,
-                    )
-                    for name in names
-                }
-            done += len(rows)
+def names(file: InputFile) -> list[str]:
+    with open_seekable(file.path) as opened:
+        return _open(file, opened)[0].names
+
+
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
+    with open_seekable(file.path) as opened:
+        yield from batches_of(file, (rows.select(names) for rows in _open(file, opened)[1]))
+
+
+def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Batch]:
+    """Arrow's batches as ours. One that a dictionary's long texts would swell is cut before it is decoded."""
+
+    def convert(whole: pa.RecordBatch, some: Column) -> Batch:
+        rows = whole if len(some) == len(whole) else whole.take(some.values)
+        make = functools.partial(
+            make_column, path=file.path, positions=some.positions, working_folder=file.working_folder
+        )
+        return {f.name: make(f.name, rows[f.name], untyped=f.metadata == UNTYPED) for f in rows.schema}
+
+    done = 0
+    for whole in filter(len, stream):
+        whole.validate()
+        sizes = np.zeros(len(whole), np.int64)
+        for values in whole.columns:
+            if pa.types.is_dictionary(values.type) and is_text(values.type.value_type):
+                values.validate(full=True)
+                sizes += to_numpy(pc.binary_length(values.dictionary).take(values.indices), 0)
+        pieces = sizes.cumsum() // BATCH_BYTES if sizes.sum() > LARGEST_BATCH else sizes[:0]
+        for rows in np.split(np.arange(len(whole)), np.flatnonzero(np.diff(pieces)) + 1):
+            places = Column("", pa.array(rows), file.path, done + rows + 1)
+            yield file.parsed(places, functools.partial(convert, whole))
+        done += len(whole)

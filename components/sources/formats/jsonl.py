@@ -1,71 +1,106 @@
-"""JSON Lines: one object a line.
+"""JSON Lines: one object a line."""
 
-Python's parser reads them, since Arrow's rewrites strings that look like dates and stops where a
-column changes type.
-"""
-
+import contextlib
+import dataclasses
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
-from sparsefx.components.columns.arrays import from_python, make_column
-from sparsefx.components.columns.column import Batch
-from sparsefx.components.io.streams import line_blocks
-from sparsefx.components.sources.options import ReadOptions
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.components.columns.arrays import from_python, is_list, is_number, is_text, make_column
+from sparsefx.components.columns.column import BadRow, Batch, Column
+from sparsefx.components.io.streams import copy_for_arrow
+from sparsefx.components.sources.input_file import InputFile, excerpt
 
-
-def _objects(path: str, options: ReadOptions) -> Iterator[tuple[np.ndarray, list[dict[str, Any]]]]:
-    decode = json.JSONDecoder(strict=False).decode
-    for first, block in line_blocks(path, options.encoding):
-        numbers, objects = [], []
-        for number, line in enumerate(block.decode().split("\n"), first):
-            if not (line := line.lstrip("\ufeff").strip()):
-                continue
-            try:
-                value = decode(line)
-            except (ValueError, RecursionError):
-                value = None
-            if not isinstance(value, dict):
-                raise SparsefxValueError(
-                    f"{path}, line {number}: {quote(line)} is not a JSON object.\n"
-                    "  Write one whole object a line, "
-                    'as DataFrame.to_json(path, orient="records", lines=True) does.'
-                )
-            numbers.append(number)
-            objects.append(value)
-        if objects:
-            yield np.array(numbers), objects
+_DECODER = json.JSONDecoder(strict=False)
+_FIX = (
+    'Write one whole object a line, as to_json(path, orient="records", lines=True) does. For one array of '
+    "objects, set `read: {format: json}`."
+)
 
 
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
+def _objects(file: InputFile, lines: Column) -> tuple[list[dict[str, Any]], Column]:
+    """Those lines that are objects, parsed and as they were."""
+    objects = {}
+    for row, line in enumerate(lines.values.to_pylist()):
+        try:
+            value = _DECODER.decode(line.lstrip("\ufeff") or "{}")
+        except (ValueError, RecursionError):
+            value = None
+        if not isinstance(value, dict):
+            cause = f"{excerpt(line)} is not a JSON object."
+            file.reject(BadRow(lines.where(row), cause, _FIX, lines.positions[row]))
+        elif line != "\ufeff":
+            objects[row] = value
+    return list(objects.values()), lines.take(pa.array(list(objects), pa.int64()).to_numpy())
+
+
+def names(file: InputFile) -> list[str]:
     found: dict[str, Any] = {}
-    for _, objects in _objects(path, options):
-        for value in objects:
-            found.update(value)
-        if not thorough:
+    for first, block in file.text.lines():
+        lines = file.lines(first, block)
+        for start in range(0, len(lines), 256):
+            for value in _objects(file, lines.slice(start, start + 256))[0]:
+                found.update(value)
+            # A key may first come in a late row, and one that is spelled as asked wins over a like one.
+            if file.wanted and set(file.wanted) <= set(found):
+                return list(found)
+        if found and file.has_wanted(list(found)):
             break
     return list(found)
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
-    for lines, objects in _objects(path, options):
-        batch = {}
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
+    for first, block in file.text.lines():
+        lines = file.lines(first, block)
+        yield _by_arrow(file, block, lines, names) or columns_of(file, *_objects(file, lines), names)
+
+
+def _by_arrow(file: InputFile, block: bytes, lines: Column, names: Sequence[str]) -> Batch | None:
+    """The batch, if all rows have the plain types of the first. Left to itself, Arrow rewrites dates."""
+    framed = pc.all(pc.and_(pc.starts_with(lines.values, "{"), pc.ends_with(lines.values, "}"))).as_py()
+    with contextlib.suppress(ValueError, RecursionError, pa.ArrowException):
+        head = [_DECODER.decode(line) for line in lines.values[:64].to_pylist()] if framed else []
+        schema = pa.schema({name: from_python([row.get(name) for row in head])[0].type for name in names})
+        if not all(
+            is_number(t) or is_text(t) for t in (t.value_type if is_list(t) else t for t in schema.types)
+        ):
+            return None
+        table = pyarrow.json.read_json(
+            copy_for_arrow(block),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+        items = [pc.list_flatten(values) if is_list(values.type) else values for values in table]
+        # Beyond 2^53, a float would round an id.
+        largest = [pc.max(pc.abs(own)).as_py() or 0 for own in items if own.type == pa.float64()]
+        if len(table) == len(lines) and max(largest, default=0) < 2**53:
+            return {n: make_column(n, table[n], file.path, lines.positions, unit="line") for n in names}
+    return None
+
+
+def columns_of(file: InputFile, objects: list[dict[str, Any]], places: Column, names: Sequence[str]) -> Batch:
+    """The values of parsed objects. Those of mixed types are spelled out, as in a CSV."""
+
+    def convert(some: Column) -> Batch:
+        batch, rows = {}, [objects[row] for row in places.positions.searchsorted(some.positions).tolist()]
         for name in names:
-            cells = [value.get(name) for value in objects]
+            cells = [value.get(name) for value in rows]
             try:
-                values, untyped = from_python(cells)
-                batch[name] = make_column(name, values, path, lines, unit="line", untyped=untyped)
+                values, mixed = from_python(cells)
+                batch[name] = make_column(
+                    name, values, file.path, some.positions, unit=some.unit, untyped=mixed
+                )
             except (UnicodeError, RecursionError):
                 row = next((row for row, cell in enumerate(cells) if not _is_sound(cell)), 0)
-                raise SparsefxValueError(
-                    f"{path}, line {lines[row]}: column {quote(name)} holds half of a surrogate pair, or is "
-                    "nested "
-                    "too deeply.\n  Mend or remove the value."
-                ) from None
-        yield batch
+                problem = "holds half of a surrogate pair, or is nested too deeply."
+                dataclasses.replace(some, name=name).reject(row, problem, "Mend or remove the value.")
+        return batch
+
+    return file.parsed(places, convert)
 
 
 def _is_sound(cell: Any) -> bool:

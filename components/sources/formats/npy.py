@@ -1,6 +1,8 @@
 """NumPy's .npy, read a few rows at a time and never unpickled."""
 
 import math
+import shutil
+import tempfile
 import tokenize
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,26 +13,21 @@ import numpy as np
 from sparsefx.components import limits
 from sparsefx.components.columns.arrays import MAX_AXES, from_numpy, numbered
 from sparsefx.components.columns.column import Batch, Column
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_unpacked, spool
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_unpacked
+from sparsefx.components.sources.input_file import InputFile
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-MATRIX = "matrix"
-"""The column of a file that holds one unnamed matrix."""
+from . import MATRIX
 
 
 class ArrayReader:
     """The array in a stream of the .npy format."""
 
-    def __init__(self, stream: IO[bytes], path: str) -> None:
+    def __init__(self, stream: IO[bytes], path: str, transpose: bool | None = None) -> None:
         self._stream, self._path = stream, path
         try:
-            version = np.lib.format.read_magic(stream)
-            read = (
-                np.lib.format.read_array_header_1_0
-                if version[0] == 1
-                else np.lib.format.read_array_header_2_0
-            )
+            npy = np.lib.format
+            read = npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
             with warnings.catch_warnings(action="ignore"):
                 self.shape, self._fortran, self.dtype = read(stream)
         except (ValueError, SyntaxError, TypeError, tokenize.TokenError):
@@ -54,6 +51,8 @@ class ArrayReader:
                 f"{path} holds {quote(self.dtype)} in the shape {self.shape}.\n"
                 "  Save real numbers or strings."
             )
+        if transpose and len(self.shape) == 2:
+            self.shape, self._fortran = self.shape[::-1], not self._fortran
         self.size = math.prod(self.shape)
         check_unpacked_size(path, math.prod(max(size, 1) for size in self.shape) * self.dtype.itemsize)
         self._check_row(self.dtype.itemsize)
@@ -94,7 +93,9 @@ class ArrayReader:
         self._check_row(math.prod(max(size, 1) for size in self.shape[1:]) * self.dtype.itemsize)
         step = min(max(BATCH_BYTES // max(each * self.dtype.itemsize, 1), 1), BATCH_ROWS)
         if self._fortran and self.size:
-            with spool(self._stream) as copy:
+            with tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(self._stream, copy)
+                copy.flush()
                 if copy.tell() != self.size * self.dtype.itemsize:
                     raise EOFError("the array has the wrong length")
                 whole = np.memmap(copy, self.dtype, "r", shape=self.shape, order="F")
@@ -113,12 +114,12 @@ class ArrayReader:
             done += len(block)
 
 
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
-    with open_unpacked(path) as stream:
-        ArrayReader(stream, path)
+def names(file: InputFile) -> list[str]:
+    with open_unpacked(file.path) as stream:
+        ArrayReader(stream, file.path)
     return [MATRIX]
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
-    with open_unpacked(path) as stream:
-        yield from ArrayReader(stream, path).batches(MATRIX)
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
+    with open_unpacked(file.path) as stream:
+        yield from ArrayReader(stream, file.path, file.options.transpose).batches(MATRIX)

@@ -9,31 +9,25 @@ import numpy as np
 
 from sparsefx.components.columns.alignment import align
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.io.streams import BATCH_ROWS, check_unpacked_size, open_seekable
-from sparsefx.components.sources.entries import (
-    BATCH_ENTRIES,
-    Entries,
-    check_shape,
-    matrix_batch,
-    rows_of_entries,
-)
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.io.streams import BATCH_ROWS, check_unpacked_size, naming_damage, open_seekable
+from sparsefx.components.sources.input_file import InputFile
+from sparsefx.components.sources.matrices import BATCH_ENTRIES, check_size, matrix_batch, whole_matrix
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-from .npy import MATRIX, ArrayReader
+from . import MATRIX
+from .npy import ArrayReader
 
 
 class _Archive:
-    def __init__(self, path: str, stack: contextlib.ExitStack) -> None:
-        self.path, self._stack = path, stack
-        self._zip = stack.enter_context(zipfile.ZipFile(stack.enter_context(open_seekable(path))))
+    def __init__(self, file: InputFile, stack: contextlib.ExitStack) -> None:
+        self.file, self.path, self._stack = file, file.path, stack
+        self.opened = stack.enter_context(open_seekable(file.path))
+        self._zip = stack.enter_context(zipfile.ZipFile(self.opened))
         members = self._zip.infolist()
         if not members or not all(m.filename.endswith(".npy") and not m.flag_bits & 1 for m in members):
-            raise SparsefxValueError(
-                f"{path} is a zip archive or a workbook, not an .npz.\n  Unpack it, or save the sheet as CSV."
-            )
+            raise SparsefxValueError(f"{self.path} is a zip archive, not an .npz.\n  Unpack it.")
         for member in members:
-            check_unpacked_size(path, member.file_size)
+            check_unpacked_size(self.path, member.file_size)
         self.names = [member.filename.removesuffix(".npy") for member in members]
         self.is_sparse = {"data", "shape"} <= set(self.names) and bool({"format", "indptr"} & set(self.names))
 
@@ -45,31 +39,32 @@ class _Archive:
     def open(self, name: str, kinds: str = "biufSU", rank: int | None = None) -> ArrayReader:
         if name not in self.names:
             self.refuse(f"the array {quote(name)} is missing")
-        array = ArrayReader(self._stack.enter_context(self._zip.open(name + ".npy")), self.path)
+        member = self._stack.enter_context(self._zip.open(name + ".npy"))
+        array = ArrayReader(member, self.path, self.file.options.transpose)
         if array.dtype.kind not in kinds or rank not in (None, len(array.shape)):
             self.refuse(f"the array {quote(name)} holds {array.dtype} in the shape {array.shape}")
         return array
 
 
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
+def names(file: InputFile) -> list[str]:
     with contextlib.ExitStack() as stack:
-        archive = _Archive(path, stack)
+        archive = _Archive(file, stack)
         if archive.is_sparse or archive.names == ["arr_0"]:
             archive.open("data" if archive.is_sparse else "arr_0")
             return [MATRIX]
         return archive.names
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
     with contextlib.ExitStack() as stack:
-        archive = _Archive(path, stack)
+        archive = _Archive(file, stack)
         if archive.is_sparse:
             yield from _sparse(archive)
         elif archive.names == ["arr_0"]:
             yield from archive.open("arr_0").batches(MATRIX)
         else:
             yield from align(
-                [(f"{quote(name)} in {path}", archive.open(name).batches(name)) for name in names]
+                [(f"{quote(name)} in {file.path}", archive.open(name).batches(name)) for name in names]
             )
 
 
@@ -80,89 +75,49 @@ def _sparse(archive: _Archive) -> Iterator[Batch]:
     if sizes.size != 2:
         archive.refuse(f"the matrix has {sizes.size} axes, not rows and columns")
     rows, width = sizes.take(2).tolist()
-    check_shape(archive.path, rows, width)
-    if layout == "csr":
-        for start, indptr, indices, values in _compressed(archive, rows):
-            yield matrix_batch(archive.path, start, indptr, indices, values, width)
+    if layout == "csr" and not archive.file.options.transpose:
+        check_size(archive.file, (rows, width), None)
+        yield from _csr(archive, rows, width)
         return
-    if layout not in _ENTRIES:
-        archive.refuse(f"{quote(layout)} is not one of scipy's layouts")
-    entries = _ENTRIES[layout](archive, rows, width)
-    yield from rows_of_entries(archive.path, entries, (rows, width), archive.open("data", "biuf").dtype)
+    import scipy.sparse
+
+    arrays = {name: archive.open(name, "biuf" if name == "data" else "biuSU") for name in archive.names}
+    check_size(
+        archive.file, (rows, width), max(max(array.size, array.dtype.itemsize) for array in arrays.values())
+    )
+    archive.opened.seek(0)
+    with naming_damage(archive.path, ValueError, TypeError, LookupError, ArithmeticError, AttributeError):
+        matrix = scipy.sparse.load_npz(archive.opened)
+        # scipy's conversions trust these arrays, and would write outside their memory.
+        if hasattr(matrix, "indptr"):
+            matrix.check_format()
+            if (np.diff(matrix.indptr) < 0).any() or matrix.nnz != arrays["data"].size:
+                archive.refuse("its `indptr` does not rise through the entries")
+        matrix = matrix.tocoo()
+    if layout == "bsr":
+        matrix.eliminate_zeros()
+    yield from whole_matrix(archive.file, matrix)
 
 
-def _compressed(
-    archive: _Archive, lines: int, rank: int = 1
-) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-    """A few of CSR's rows or CSC's columns at a time: the first one's number, and their three arrays."""
+def _csr(archive: _Archive, rows: int, width: int) -> Iterator[Batch]:
+    """A few rows at a time, since this is the layout for a matrix that is larger than memory."""
     pointers, indices = archive.open("indptr", "iu", 1), archive.open("indices", "iu", 1)
-    data = archive.open("data", "biuf", rank)
-    if pointers.size != lines + 1 or indices.size != data.shape[0] or pointers.take(1)[0]:
+    data, done = archive.open("data", "biuf", 1), 0
+    if pointers.size != rows + 1 or indices.size != data.size or pointers.take(1)[0]:
         archive.refuse("the lengths of its arrays do not agree")
-    each, done = max(data.size // max(indices.size, 1), 1), 0
-    for first in range(0, lines, BATCH_ROWS):
-        indptr = np.concatenate([[done], pointers.take(min(BATCH_ROWS, lines - first)).astype(np.int64)])
+    for first in range(0, rows, BATCH_ROWS):
+        indptr = np.concatenate([[done], pointers.take(min(BATCH_ROWS, rows - first)).astype(np.int64)])
         if indptr.min() < 0 or (np.diff(indptr) < 0).any() or indptr[-1] > indices.size:
             archive.refuse("its `indptr` does not rise within the entries")
         start, done = 0, indptr[-1]
         while start < len(indptr) - 1:
-            stop = max(
-                int(np.searchsorted(indptr, indptr[start] + BATCH_ENTRIES // each, "right")) - 1, start + 1
-            )
-            count = int(indptr[stop] - indptr[start])
-            yield (
-                first + start,
-                indptr[start : stop + 1] - indptr[start],
-                indices.take(count),
-                data.take(count * each),
+            stop = max(int(np.searchsorted(indptr, indptr[start] + BATCH_ENTRIES, "right")) - 1, start + 1)
+            own = indptr[start : stop + 1] - indptr[start]
+            yield matrix_batch(
+                archive.path, first + start, own, indices.take(int(own[-1])), data.take(int(own[-1])), width
             )
             start = stop
     if done != indices.size:
         archive.refuse("its `indptr` leaves entries out")
     for array in (pointers, indices, data):
         array.finish()
-
-
-def _lines(start: int, indptr: np.ndarray) -> np.ndarray:
-    return np.repeat(np.arange(start, start + len(indptr) - 1), np.diff(indptr))
-
-
-def _csc(archive: _Archive, rows: int, width: int) -> Iterator[Entries]:
-    for start, indptr, indices, values in _compressed(archive, width):
-        yield indices, _lines(start, indptr), values
-
-
-def _bsr(archive: _Archive, rows: int, width: int) -> Iterator[Entries]:
-    _, high, wide = archive.open("data", rank=3).shape
-    if not high or not wide or rows % high:
-        archive.refuse("its blocks do not fit its shape")
-    for start, indptr, indices, values in _compressed(archive, rows // high, rank=3):
-        block, inside = np.divmod(np.flatnonzero(values), high * wide)
-        columns = indices.astype(np.int64)[block] * wide + inside % wide
-        yield _lines(start, indptr)[block] * high + inside // wide, columns, values[values != 0]
-
-
-def _coo(archive: _Archive, rows: int, width: int) -> Iterator[Entries]:
-    arrays = [archive.open("row", "iu", 1), archive.open("col", "iu", 1), archive.open("data", "biuf", 1)]
-    total = arrays[0].size
-    if any(array.size != total for array in arrays):
-        archive.refuse("the lengths of its arrays do not agree")
-    for start in range(0, total, BATCH_ENTRIES):
-        row, column, values = (array.take(min(BATCH_ENTRIES, total - start)) for array in arrays)
-        yield row, column, values
-    for array in arrays:
-        array.finish()
-
-
-def _dia(archive: _Archive, rows: int, width: int) -> Iterator[Entries]:
-    offsets, data = archive.open("offsets", "i", 1), archive.open("data", "biuf", 2)
-    if offsets.size != data.shape[0]:
-        archive.refuse("the lengths of its arrays do not agree")
-    for block in data.blocks():
-        diagonal, column = np.nonzero(block)
-        row = column - offsets.take(len(block))[diagonal]
-        inside = (row >= 0) & (row < rows) & (column < width)
-        yield row[inside], column[inside], block[diagonal, column][inside]
-
-
-_ENTRIES = {"csc": _csc, "bsr": _bsr, "coo": _coo, "dia": _dia}

@@ -1,38 +1,90 @@
 """Parquet, with list columns and Spark ML's vectors."""
 
+import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sparsefx.components.columns.arrays import make_column, numbered
+from sparsefx.components.columns.arrays import plain
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_for_arrow
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_seekable
+from sparsefx.components.sources.input_file import InputFile
 
-# A dictionary-encoded column's stored size says little about its size in memory, so that is measured.
-_TRIAL_ROWS = 16
-
-
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
-    with open_for_arrow(path) as file:
-        return [name for name in pq.read_schema(file).names if not name.startswith("__index_level_")]
+from .arrow_ipc import LARGEST_BATCH, batches_of
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
-    with open_for_arrow(path) as file:
-        table = pq.ParquetFile(file, buffer_size=1 << 20, page_checksum_verification=True)
-        done = 0
-        for rows in table.iter_batches(_batch_rows(path, table, names), columns=names, use_threads=False):
-            yield {name: make_column(name, rows[name], path, numbered(done, len(rows))) for name in names}
-            done += len(rows)
-        if done != table.metadata.num_rows:
-            raise EOFError(f"it has {done:,} of its {table.metadata.num_rows:,} rows")
+def names(file: InputFile) -> list[str]:
+    with open_seekable(file.path) as opened:
+        return [name for name in pq.read_schema(opened).names if not name.startswith("__index_level_")]
 
 
-def _batch_rows(path: str, table: pq.ParquetFile, names: Sequence[str]) -> int:
-    groups = [table.metadata.row_group(index) for index in range(table.num_row_groups)]
-    check_unpacked_size(path, max((group.total_byte_size for group in groups), default=0))
-    stored = sum(group.total_byte_size for group in groups) // max(table.metadata.num_rows, 1)
-    trial = next(table.iter_batches(_TRIAL_ROWS, columns=names, use_threads=False), None)
-    row_bytes = max(stored, trial.nbytes // len(trial) if trial else 1, 1)
-    return min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
+    with open_seekable(file.path) as opened:
+        reader = functools.partial(
+            pq.ParquetFile, opened, buffer_size=1 << 20, page_checksum_verification=True
+        )
+        table = reader(coerce_int96_timestamp_unit="us")
+        stored = [table.metadata.row_group(n).total_byte_size for n in range(table.num_row_groups)]
+        check_unpacked_size(file.path, max(stored, default=0))
+        step = max(LARGEST_BATCH // _longest_row(opened, table, names), 1)
+        trial = next(table.iter_batches(min(step, 16), columns=names, use_threads=False), None)
+        row_bytes = max(
+            sum(stored) // max(table.metadata.num_rows, 1), trial.nbytes // len(trial) if trial else 1, 1
+        )
+        size = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
+        stream = table.iter_batches(min(step, size), columns=names, use_threads=False)
+        if old := [
+            leaf.path for leaf in table.schema if leaf.path in names and leaf.physical_type == "INT96"
+        ]:
+            stream = map(
+                _exact_times, stream, reader().iter_batches(min(step, size), columns=old, use_threads=False)
+            )
+        yield from batches_of(file, _joined(stream, size, table.metadata.num_rows))
+
+
+def _longest_row(opened: Any, table: pq.ParquetFile, names: Sequence[str]) -> int:
+    """The most bytes that a row can take from dictionaries, of which the stored size says nothing."""
+    texts = {
+        leaf.path: n
+        for n, leaf in enumerate(table.schema)
+        if leaf.path in names and leaf.physical_type == "BYTE_ARRAY"
+    }
+    coded, longest = (
+        pq.ParquetFile(opened, metadata=table.metadata, read_dictionary=list(texts), buffer_size=1 << 20),
+        1,
+    )
+    for index in range(table.num_row_groups):
+        chunks = {name: table.metadata.row_group(index).column(n) for name, n in texts.items()}
+        some = [
+            n
+            for n, c in chunks.items()
+            if c.has_dictionary_page and c.num_values * c.total_uncompressed_size > 16 * LARGEST_BATCH
+        ]
+        first = next(coded.iter_batches(1, [index], some, use_threads=False), ()) if some else ()
+        words = [values.dictionary for values in first if pa.types.is_dictionary(values.type)]
+        longest = max(longest, sum(pc.max(pc.binary_length(own)).as_py() or 0 for own in words))
+    return longest
+
+
+def _joined(stream: Iterator[pa.RecordBatch], size: int, total: int) -> Iterator[pa.RecordBatch]:
+    """Batches of `size` rows, or fewer where they grow large."""
+    held, done = None, 0
+    for rows in stream:
+        held, done = pa.concat_tables([held, pa.table(rows)]) if held else pa.table(rows), done + len(rows)
+        while held and (len(held) >= size or held.nbytes > LARGEST_BATCH or done == total):
+            yield from held[:size].combine_chunks().to_batches()
+            held = held[size:]
+    if done != total:
+        raise EOFError(f"it has {done:,} of its {total:,} rows")
+
+
+def _exact_times(rows: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBatch:
+    """INT96 times as text. Nanoseconds reach only from 1677 to 2262, and microseconds lose digits."""
+    for name, nanos in zip(fine.column_names, fine.columns, strict=True):
+        fits = pc.less(pc.abs(rows[name].cast(pa.int64())), (1 << 63) // 1000)
+        text = pc.if_else(fits, plain(nanos), plain(rows[name]))
+        rows = rows.set_column(rows.column_names.index(name), name, text)
+    return rows

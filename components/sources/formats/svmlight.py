@@ -1,5 +1,11 @@
-"""svmlight and libsvm: `label qid:n index:value … # comment`, with one label or several."""
+"""svmlight and libsvm: `label qid:n index:value … # comment`, with one label or several.
 
+XGBoost may write `label:weight`. For extreme classification, a first line is `rows columns labels`.
+"""
+
+import dataclasses
+import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
@@ -8,60 +14,102 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns.arrays import nest, offsets_of, sparse_rows, to_numpy, unnest
-from sparsefx.components.columns.column import Batch, Column
-from sparsefx.components.columns.numerals import matches, parse_numbers, split_lines
-from sparsefx.components.io.streams import line_blocks
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.columns.column import BadRow, Batch, Column
+from sparsefx.components.columns.numerals import matches, parse_numbers
+from sparsefx.components.sources.input_file import InputFile, matching
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
-from .npy import MATRIX
+from . import MATRIX
 
+_SIZES = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})\s+[0-9]+")
 _FORM = "Write each line as `label index:value index:value …`."
 
 
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
-    for batch in _parsed(path, options, quiet=True):
-        if batch["qid"].values.null_count < len(batch["qid"]):
-            return [MATRIX, "label", "qid"]
-        if not thorough:
+def names(file: InputFile) -> list[str]:
+    found = [MATRIX, "label"]
+    for batch in batches(file, ()):
+        found += [
+            n for n in ("qid", "weight") if n not in found and batch[n].values.null_count < len(batch[n])
+        ]
+        if file.has_wanted(found):
             break
-    return [MATRIX, "label"]
+    return found
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
-    return _parsed(path, options, quiet=False)
-
-
-def _parsed(path: str, options: ReadOptions, quiet: bool) -> Iterator[Batch]:
-    for first, block in line_blocks(path, options.encoding):
-        whole = split_lines(block)
-        lines = pc.replace_substring_regex(whole, "#.*", "") if b"#" in block else whole
-        lines = pc.utf8_trim_whitespace(lines)
-        filled = np.flatnonzero(to_numpy(pc.binary_length(lines)))
-        if not len(filled):
-            continue
-        batch = _parse(path, lines.take(filled), first + filled, options.zero_based)
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
+    sizes, weighted, zero_based, done = None, None, file.options.zero_based, 0
+    for first, block in file.text.lines():
+        lines = file.lines(first, block, "#")
+        if len(lines) and not done and not sizes and (sizes := _SIZES.fullmatch(lines.values[0].as_py())):
+            lines, zero_based = lines.slice(1, len(lines)), zero_based is not False
         # This is how scikit-learn writes a row with no label and no entry.
-        spaces = np.flatnonzero(to_numpy(pc.equal(whole, " ")))
-        if len(spaces) and not quiet:
-            warn(
-                f"{path}: skipped {len(spaces):,} line(s) with no label and no entry, from line "
-                f"{first + spaces[0]}."
-            )
-        yield batch
+        if names and (at := (b"\n%b\n" % block).find(b"\n \n")) >= 0:
+            line = first + block.count(b"\n", 0, at)
+            warn(f"{file.path}: skipped the line(s) with no label and no entry, from line {line}.")
+        if not len(lines):
+            continue
+        weighted = weighted or _has_weights(file, lines, block, names)
+        batch = file.parsed(lines, functools.partial(_parse, zero_based=zero_based, weighted=weighted))
+        yield batch | {MATRIX: dataclasses.replace(batch[MATRIX], width=int(sizes[2]) if sizes else None)}
+        done += len(lines)
+    if sizes and done != int(sizes[1]):
+        raise EOFError(f"it has {done:,} rows, and its first line declares {int(sizes[1]):,}")
 
 
-def _parse(path: str, lines: pa.Array, numbers: np.ndarray, zero_based: bool | None) -> Batch:
+def _has_weights(file: InputFile, lines: Column, block: bytes, names: Sequence[str]) -> bool:
+    """Whether a pair that begins a line is `label:weight`. A row with no label begins with a space."""
+    paired = matches(lines.values, r"^[+-]?[\d.]+:")
+    if not paired.any() or not re.search(rb"(?m)^[+-]?[\d.]+:", block):
+        return False
+    keys = [re.findall(r"(\S+?):", line) for line in lines.values[:1000].to_pylist()] if paired.all() else []
+    indices = [[int(key) for key in own if key.isdecimal() and len(key) < 19] for own in keys]
+    # No index is signed or comes before a qid, and a file whose others ascend does not begin a row higher.
+    no_index = any(not own[0].isdecimal() or "qid" in own for own in keys)
+    falls = any(len(own) > 1 and own[0] >= own[1] for own in indices)
+    if (
+        matching("weight", file.wanted)
+        or no_index
+        or (falls and all(o[1:] == sorted(o[1:]) for o in indices))
+    ):
+        if names and "weight" not in names:
+            warn(f"{file.path}: its lines begin with label:weight. The column `weight` is not used.")
+        return True
+    row = int(paired.argmax())
+    problem = (
+        f"{lines.where(row)}: {quote(lines.values[row], 30)} may begin with label:weight, or have no label."
+    )
+    fix = "For weights, use the column `weight` in the config. Else begin such lines with a space."
+    if paired.all() and "label" in names:
+        raise SparsefxValueError(f"{problem}\n  {fix}")
+    if names:
+        warn(f"{problem} It was read as having none. {fix}")
+    return False
+
+
+def _parse(source: Column, zero_based: bool | None, weighted: bool) -> Batch:
+    lines, path, numbers = source.values, source.path, source.positions
     starts, tokens = unnest(pc.utf8_split_whitespace(lines))
     rows = np.repeat(np.arange(len(lines)), np.diff(starts))
     paired = to_numpy(pc.match_substring(tokens, ":"))
     is_query = to_numpy(pc.starts_with(tokens, "qid:"))
-    entries = np.flatnonzero(paired & ~is_query)
+    weighs = np.zeros(len(tokens), bool)
+    weighs[starts[:-1]] = weighted & paired[starts[:-1]] & ~is_query[starts[:-1]]
+    entries = np.flatnonzero(paired & ~is_query & ~weighs)
 
-    def refuse(token: int, problem: str, fix: str = _FORM) -> NoReturn:
-        raise SparsefxValueError(
-            f"{path}, line {numbers[rows[token]]}: {quote(tokens[token])} {problem}.\n  {fix}"
-        )
+    def refuse(token: int, problem: str) -> NoReturn:
+        row = rows[token]
+        raise BadRow(source.where(row), f"{quote(tokens[token])} {problem}.", _FORM, int(numbers[row]))
+
+    def tagged(marked: np.ndarray, problem: str, whole: bool) -> pa.Array:
+        """For each row, the number after the colon of its marked token."""
+        text = pc.replace_substring_regex(tokens.filter(marked), "^[^:]*:", "")
+        found = parse_numbers(text)
+        bad = ~matches(text, r"^[+-]?[0-9]{1,18}$") if whole and found.dtype != np.int64 else np.isnan(found)
+        if bad.any():
+            refuse(np.flatnonzero(marked)[bad.argmax()], problem)
+        at = np.full(len(lines), -1)
+        at[rows[marked]] = np.arange(len(found))
+        return pa.array(found).take(pa.array(at, mask=at < 0))
 
     if (late := ~paired[1:] & paired[:-1] & (rows[1:] == rows[:-1])).any():
         refuse(int(late.argmax()) + 1, "is not index:value")
@@ -74,21 +122,17 @@ def _parse(path: str, lines: pa.Array, numbers: np.ndarray, zero_based: bool | N
         refuse(entries[np.isnan(values).argmax()], "does not end with a number")
     if zero_based is False:
         if (indices == 0).any():
-            refuse(
-                entries[indices.argmin()],
-                "has the index 0",
-                "Set `read: {zero_based: true}`, or leave it out.",
+            raise SparsefxValueError(
+                f"{source.where(rows[entries[indices.argmin()]])}: it has the index 0.\n"
+                "  Set `read: {zero_based: true}`, or leave it out."
             )
         indices = indices - 1
     indptr = offsets_of(np.bincount(rows[entries], minlength=len(lines)))
 
-    queries = pc.utf8_slice_codeunits(tokens.filter(is_query), 4)
-    if (ids := parse_numbers(queries)).dtype != np.int64:
-        refuse(np.flatnonzero(is_query)[matches(queries, r"^-?[0-9]{1,18}$").argmin()], "is not qid:integer")
-    qid, has_qid = np.zeros(len(lines), np.int64), np.zeros(len(lines), bool)
-    qid[rows[is_query]], has_qid[rows[is_query]] = ids, True
-
-    words = nest(offsets_of(np.bincount(rows[~paired], minlength=len(lines))), tokens.filter(~paired))
+    qid, weights = tagged(is_query, "is not qid:integer", True), tagged(weighs, "is not label:weight", False)
+    named = ~paired | weighs
+    words = pc.replace_substring_regex(tokens.filter(named), ":.*", "") if weighted else tokens.filter(named)
+    words = nest(offsets_of(np.bincount(rows[named], minlength=len(lines))), words)
     labels = pc.binary_join(words, pa.scalar(" ", pa.large_string()))
     if (spaced := matches(labels, "[^,] [^,]")).any():
         refuse(starts[spaced.argmax()] + 1, "is not index:value, and no comma joins it to the label")
@@ -96,7 +140,8 @@ def _parse(path: str, lines: pa.Array, numbers: np.ndarray, zero_based: bool | N
     return {
         MATRIX: Column(MATRIX, matrix, path, numbers, "line", base_unknown=zero_based is None),
         "label": Column("label", _labels(labels), path, numbers, "line", untyped=True),
-        "qid": Column("qid", pa.array(qid, mask=~has_qid), path, numbers, "line"),
+        "qid": Column("qid", qid, path, numbers, "line"),
+        "weight": Column("weight", weights.fill_null(1) if weighted else weights, path, numbers, "line"),
     }
 
 

@@ -1,15 +1,15 @@
 """TFRecord files of tf.Examples, read without TensorFlow."""
 
+import io
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pyarrow as pa
 
-from sparsefx.components.columns.arrays import make_column, numbered, to_numpy, unnest
+from sparsefx.components.columns.arrays import make_column, numbered, single
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.io.framing import checked_records
+from sparsefx.components.io.framing import checked_records, starts_with_record
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, open_unpacked
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.sources.input_file import InputFile
 from sparsefx.schemas.errors import SparsefxValueError, printable
 from sparsefx.schemas.list_names import feature_of_values, sparse_list_names
 
@@ -18,7 +18,11 @@ def _records(path: str) -> Iterator[list[bytes]]:
     records: list[bytes] = []
     size = 0
     with open_unpacked(path) as file:
-        for record in checked_records(file, path):
+        head = file.peek(12)  # type: ignore[attr-defined]
+        # TensorFlow's ZLIB option writes a bare zlib stream, which Arrow's gzip codec reads too.
+        zlib = head.startswith(b"x") and not starts_with_record(head)
+        stream = io.BufferedReader(pa.CompressedInputStream(file, "gzip")) if zlib else file
+        for record in checked_records(stream, path):
             records.append(record)
             size += len(record)
             if size >= BATCH_BYTES or len(records) == BATCH_ROWS:
@@ -47,11 +51,11 @@ def _decoded(path: str) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         yield len(records), dict(zip(lists.column_names, lists.columns, strict=True))
 
 
-def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
+def names(file: InputFile) -> list[str]:
     found: set[str] = set()
-    for _, lists in _decoded(path):
+    for _, lists in _decoded(file.path):
         found.update(lists)
-        if found and not thorough:
+        if found and file.has_wanted([*found, *map(feature_of_values, found)]):
             break
     for name in {feature_of_values(name) for name in found}:
         own = set(sparse_list_names(name))
@@ -60,12 +64,12 @@ def names(path: str, options: ReadOptions, thorough: bool = False) -> list[str]:
     return sorted(found)
 
 
-def batches(path: str, options: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
     done = 0
-    for rows, lists in _decoded(path):
+    for rows, lists in _decoded(file.path):
         positions = numbered(done, rows)
         yield {
-            name: make_column(name, _values(name, lists, rows), path, positions, unit="record")
+            name: make_column(name, _values(name, lists, rows), file.path, positions, unit="record")
             for name in names
         }
         done += rows
@@ -82,7 +86,4 @@ def _values(name: str, lists: dict[str, pa.Array], rows: int) -> pa.Array:
             [indices, lists.get(value_list, pa.nulls(rows))], ["indices", "values"]
         )
     values = lists.get(name, pa.nulls(rows))
-    if values.type == pa.null() or to_numpy(values.value_lengths(), 0).max() > 1:
-        return values
-    indptr, items = unnest(values)
-    return items.take(pa.array(indptr[:-1], mask=np.diff(indptr) == 0))
+    return values if values.type == pa.null() else single(values)

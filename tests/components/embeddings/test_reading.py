@@ -1,15 +1,18 @@
+import bz2
 import gzip
+import lzma
 import random
 import warnings
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from sparsefx.components import limits
-from sparsefx.components.embeddings import streams
 from sparsefx.components.embeddings.paths import file_of
 from sparsefx.components.embeddings.reading import read_vectors
+from sparsefx.components.io import streams
 from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning
 
 WORDS = ["the", ". . .", "no\xa0break", "route 66", "7", "\x85", "жук"]
@@ -56,7 +59,7 @@ def test_text_is_read_whole(tmp_path, content):
 @pytest.mark.parametrize("suffix", ["", ".gz", ".bz2"])
 def test_files_that_gensim_writes(tmp_path, monkeypatch, form, suffix):
     models = pytest.importorskip("gensim.models")
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(streams, "BATCH_BYTES", 1000)
     rng = np.random.default_rng(0)
     written = models.KeyedVectors(7)
     written.add_vectors(
@@ -181,3 +184,30 @@ def test_the_glove_slice(real_data):
     words, vectors = read_vectors(str(path))
     assert words == [row[0] for row in rows]
     np.testing.assert_array_equal(vectors, np.float32([row[1:] for row in rows]))
+
+
+@pytest.mark.parametrize(
+    "pack", [lambda data: bz2.compress(data, 1), lzma.compress, lambda data: pa.compress(data, "zstd", True)]
+)
+def test_any_packing(tmp_path, pack):
+    assert read(tmp_path, pack(TEXT.encode()))[0] == WORDS
+
+
+def test_a_header_lets_a_word_end_in_a_number(tmp_path):
+    words, vectors = read(tmp_path, "2 2\nroute 66 1 0\nfig 2 3\n")
+    assert (words, vectors.tolist()) == (["route 66", "fig"], [[1, 0], [2, 3]])
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+@pytest.mark.parametrize("word", ["new york", "a b", "the cat", "in new york", "São Paulo"])
+def test_a_binary_word_with_a_space_is_refused(tmp_path, word, end):
+    vectors = np.random.default_rng(0).normal(size=(3, 20)).astype(np.float32)
+    with pytest.raises(SparsefxValueError, match="entry 2: the word .* holds a space"):
+        read(tmp_path, binary([b"a", word.encode(), b"c"], vectors, end))
+
+
+def test_numbers_that_begin_like_a_word_are_numbers(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(20_000, 4)).astype(np.float32)
+    np.testing.assert_array_equal(
+        read(tmp_path, binary([b"w%d" % n for n in range(20_000)], vectors))[1], vectors
+    )

@@ -25,7 +25,7 @@ def small_blocks(monkeypatch):
         "sources.formats.npy.BATCH_BYTES": 100,
         "sources.formats.npz.BATCH_ENTRIES": 7,
         "sources.formats.npz.BATCH_ROWS": 5,
-        "sources.entries.BATCH_ENTRIES": 7,
+        "sources.matrices.BATCH_ENTRIES": 7,
         "sources.formats.tfrecord.BATCH_ROWS": 4,
     }.items():
         monkeypatch.setattr(f"sparsefx.components.{name}", size)

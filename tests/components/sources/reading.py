@@ -5,11 +5,16 @@ import scipy.sparse
 
 from sparsefx.components.columns import cells
 from sparsefx.components.sources.options import ReadOptions
-from sparsefx.components.sources.plan import column_names, plan_source, read_part
+from sparsefx.components.sources.plan import PartReader, column_names, plan_source, read_part
+
+
+def _given(source, names=None, **read):
+    """`names` is `read.columns`, since `columns` are those that are asked for."""
+    return source if isinstance(source, dict) else [str(source)], ReadOptions(columns=names, **read)
 
 
 def batches(source, columns=None, optional=(), **read):
-    source, options = source if isinstance(source, dict) else [str(source)], ReadOptions(**read)
+    source, options = _given(source, **read)
     for part in plan_source(source, options, columns or column_names(source, options), optional):
         yield from read_part(part)
 
@@ -20,6 +25,21 @@ def values(source, columns=None, **read):
         for name, column in batch.items():
             found.setdefault(name, []).extend(column.values.to_pylist())
     return found
+
+
+def rows(source, columns=None, **read):
+    return [list(row) for row in zip(*values(source, columns, **read).values(), strict=True)]
+
+
+def reading(source, columns=None, check=None, **read):
+    """The values of a source of one part, and how it was read."""
+    source, options = _given(source, **read)
+    (part,) = plan_source(source, options, columns or column_names(source, options))
+    reader, found = PartReader(part), {}
+    for batch in reader.batches(check):
+        for name, column in batch.items():
+            found.setdefault(name, []).extend(column.values.to_pylist())
+    return found, reader.reading
 
 
 def numbers(source, name, lenient=False, **read):

@@ -3,6 +3,7 @@
 import io
 import json
 import tempfile
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,16 @@ def _tfrecords(matrix):
         return file.read()
 
 
+def _stream(file, matrix):
+    table = pa.table({"matrix": _structs(matrix)})
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table, 10)
+
+
+def _frame(matrix):
+    return pd.DataFrame({"matrix": map(str, matrix.toarray().tolist()), "t": "é"})
+
+
 WRITERS = {
     **{
         f"{layout}.npz": _saved(
@@ -76,4 +87,8 @@ WRITERS = {
         lambda file, m: pyarrow.feather.write_feather(pa.table({"matrix": _structs(m)}), file)
     ),
     "a.tfrecord": _tfrecords,
+    "zlib.tfrecord": lambda m: zlib.compress(_tfrecords(m)),
+    "a.arrows": _saved(_stream),
+    "a.json": lambda m: json.dumps([{"matrix": row, "t": "é"} for row in _structs(m)], indent=1).encode(),
+    "a.xlsx": _saved(lambda file, m: _frame(m).to_excel(file, engine="openpyxl")),
 }

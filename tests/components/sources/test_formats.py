@@ -1,6 +1,9 @@
 import bz2
+import datetime
+import decimal
 import gzip
 import io
+import itertools
 import json
 import pickle
 import subprocess
@@ -10,6 +13,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import scipy.io
@@ -277,3 +281,153 @@ def test_readers_import_neither_tensorflow_nor_beam(write):
         "assert not {'tensorflow', 'apache_beam'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, *files], check=True)
+
+
+def test_a_name_does_not_make_a_file_compressed(write):
+    assert values(write("a.csv.gz", "t\nfig\n")) == {"t": ["fig"]}
+
+
+def test_fasttext_lines(write):
+    assert values(write("a.txt", "__label__a fig kiwi\n__label__b plum\n")) == {
+        "text": ["fig kiwi", "plum"],
+        "label": ["a", "b"],
+    }
+    assert values(write("b.train", "fig __label__a __label__b\r\n\r\n__label__b\tplum\nlime")) == {
+        "text": ["fig", "plum", "lime"],
+        "label": [["a", "b"], ["b"], []],
+    }
+
+
+def test_a_json_array(write, monkeypatch):
+    frame = pd.DataFrame({"t": ["é", None], "n": [1, 2]})
+    path = write("a.json", frame.to_json(orient="records", indent=2))
+    assert values(path) == frame.to_dict("list")
+    with pytest.raises(SparsefxError, match="format: json"):
+        values(path, format="jsonl")
+    monkeypatch.setattr(limits, "WHOLE_FILE_BYTES", 10)
+    with pytest.raises(SparsefxError, match="limit.*\n.*JSON Lines"):
+        values(path)
+
+
+@pytest.mark.parametrize(
+    "late", ["2", "2.5", "true", '"2020-01-01"', "null", str(2**63), str(2**53 + 1), "[1]"]
+)
+@pytest.mark.parametrize("early", ["1", "0.1", "false", '"2020-01-01T00:00:00"', "[1]", '["a"]', "null"])
+def test_json_lines_in_batches_agree_with_the_json_module(write, early, late):
+    text = f'{{"a": {early}}}\n' * 70 + f'{{"b": 1, "a": {late}}}\n'
+    expected = values(write("a.json", json.dumps([json.loads(line) for line in text.splitlines()])), ["a"])
+    found = values(write("a.jsonl", text), ["a"])
+    assert repr(found) == repr(expected)
+
+
+def test_an_arrow_stream_without_its_end(write):
+    with pytest.warns(SparsefxWarning, match="cut short"):
+        values(write("a.arrow", WRITERS["a.arrows"](random_matrix(0))[:-8]))
+
+
+def test_svmlight_for_extreme_classification(write):
+    path = write("a.txt", "3 5 4\n0,2 1:1\n 2:1\n3 3:2\n")
+    assert matrix(path).toarray().tolist() == [[0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 2, 0]]
+    assert values(path)["label"] == [["0", "2"], [], ["3"]] and not next(batches(path))["matrix"].base_unknown
+    with pytest.raises(SparsefxError, match="has 1 rows.*declares 3"):
+        values(write("cut.txt", "3 5 4\n0,2 1:1\n"))
+
+
+def test_svmlight_with_weights(write):
+    path = write("a.svm", "1:0.5 1:1 3:1\n0:2 2:1\n")
+    found = values(path)
+    assert (found["label"], found["weight"]) == (["1", "0"], [0.5, 2])
+    with pytest.warns(SparsefxWarning, match="`weight` is not used"):
+        assert matrix(path, width=4).toarray().tolist() == [[0, 1, 0, 1], [0, 0, 1, 0]]
+    doubtful = write("b.svm", "1:0.5 3:1\n0:2 2:1\n")
+    with pytest.raises(SparsefxError, match="line 1: .*label:weight"):
+        values(doubtful)
+    assert values(doubtful, ["label", "weight"]) == {"label": ["1", "0"], "weight": [0.5, 2]}
+    with pytest.warns(SparsefxWarning, match="label:weight"):
+        assert matrix(doubtful, width=4).toarray().tolist() == [[0, 0.5, 0, 1], [2, 0, 1, 0]]
+
+
+def test_matrix_market_as_other_programs_write_it(write):
+    banner = "%%MatrixMarket matrix coordinate real general\n% about\n\n2 2 3\n"
+    path = write("a.mtx", banner + "1 1 1.5D+02\n% more\n2.0e0 1 +2\n2 2 -1.25d-1\n")
+    assert matrix(path).toarray().tolist() == [[150, 0], [2, -0.125]]
+    for line in ("2 2 1,5", "2 2 1 7", "2 2 nan", "3 1 1"):
+        with pytest.raises(SparsefxError, match="a.mtx, line 8: "):
+            values(write("a.mtx", f"{banner}1 1 1\n\n1 2 1\n{line}\n"))
+
+
+@pytest.mark.parametrize("name", ["a.mtx", "csr.npz", "csc.npz", "dense.npz", "a.npy", "fortran.npy"])
+def test_a_matrix_whose_samples_are_its_columns(write, name):
+    expected = random_matrix(0)
+    source = {
+        "x": [write(name, WRITERS[name](expected.T.tocsr()))],
+        "table": [write("a.csv", "y\n" + "a\n" * 23)],
+    }
+    with pytest.raises(SparsefxError, match="read.transpose"):
+        values(source)
+    assert len(values(source, transpose=True)["y"]) == 23
+    assert (matrix(source, "x", transpose=True) != expected).nnz == 0
+
+
+def test_blocks_in_fortran_order_and_duplicates_of_a_narrow_type(tmp_path):
+    blocks = scipy.sparse.bsr_matrix(np.arange(24).reshape(4, 6), blocksize=(2, 3))
+    blocks.data = np.asfortranarray(blocks.data)
+    scipy.sparse.save_npz(tmp_path / "a.npz", blocks)
+    assert matrix(tmp_path / "a.npz").toarray().tolist() == np.arange(24).reshape(4, 6).tolist()
+    scipy.sparse.save_npz(
+        tmp_path / "b.npz", scipy.sparse.coo_matrix((np.uint8([200, 200]), ([0, 0], [0, 0])))
+    )
+    assert matrix(tmp_path / "b.npz").toarray().tolist() == [[400]]
+
+
+def test_a_matrix_that_loads_whole_is_refused_by_its_declared_size(tmp_path, write, monkeypatch):
+    with pytest.raises(SparsefxError, match="limit.*\n.*CSR"):
+        values(write("a.mtx", f"%%MatrixMarket matrix coordinate real general\n9 9 {2**40}\n"))
+    monkeypatch.setattr(limits, "WHOLE_MATRIX_ENTRIES", 30)
+    with pytest.raises(SparsefxError, match="limit"):
+        values(write("a.npz", WRITERS["coo.npz"](random_matrix(0))))
+    assert matrix(write("b.npz", WRITERS["csr.npz"](random_matrix(0)))).shape == (23, 12)
+
+
+def test_decimals_stay_exact(tmp_path):
+    ids = [str(10**18 + n) for n in range(3)]
+    columns = {
+        "id": (ids, 0),
+        "whole": (["15", "0", "100"], 9),
+        "price": (["19.99", "-0.00000001", "0.5"], 9),
+    }
+    table = {
+        n: pa.array(map(decimal.Decimal, own), pa.decimal128(38, scale))
+        for n, (own, scale) in columns.items()
+    }
+    pq.write_table(pa.table(table), tmp_path / "a.parquet")
+    assert values(tmp_path / "a.parquet") == {"id": ids, "whole": [15, 0, 100], "price": [19.99, -1e-8, 0.5]}
+    assert numbers(tmp_path / "a.parquet", "id").tolist() == list(map(int, ids))
+
+
+def test_old_timestamps_stay_exact(tmp_path):
+    far = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 2, 3, 4), None]
+    table = pa.table({"far": far, "fine": pa.array([1, 10**9, None], pa.timestamp("ns"))})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert values(tmp_path / "a.parquet") == {
+        "far": ["9999-12-31", "0001-01-01 02:03:04", None],
+        "fine": ["1970-01-01 00:00:00.000000001", "1970-01-01 00:00:01", None],
+    }
+
+
+@pytest.mark.parametrize("form", ["parquet", "parquet with its schema", "feather"])
+def test_memory_follows_a_batch_of_a_dictionary(tmp_path, form):
+    texts = pa.DictionaryArray.from_arrays(np.int32([0] * 16 + [1] * 20_000), ["a", "x" * 500_000])
+    path = str(tmp_path / "a")
+    if form == "feather":
+        pyarrow.feather.write_feather(pa.table({"t": texts}), path)
+    else:
+        pq.write_table(pa.table({"t": texts}), path, store_schema=form != "parquet")
+    before = pa.total_allocated_bytes()
+    for batch in itertools.islice(batches(path), 30):
+        assert pa.total_allocated_bytes() - before < 500 << 20 and batch["t"].values.nbytes < 10 << 20
+
+
+def test_a_long_text_among_short_ones_leaves_the_batches_full(tmp_path):
+    pq.write_table(pa.table({"t": ["a"] * 70_000 + ["x" * 100_000]}), tmp_path / "a.parquet")
+    assert [len(batch["t"]) for batch in batches(tmp_path / "a.parquet")] == [65_536, 4_465]

@@ -12,7 +12,7 @@ import zipfile
 import pytest
 
 from sparsefx.components.columns import cells
-from sparsefx.components.sources.formats import tfrecord
+from sparsefx.components.io import framing
 from sparsefx.schemas.errors import SparsefxError
 from tests.components.sources.reading import batches
 from tests.components.sources.samples import WRITERS, random_matrix
@@ -23,6 +23,12 @@ TEXTS = {
     "b.csv": b'Title\n\n;t;n\n0;"a\n""b""";1,5\n1;\xc3\xa9;[1 2]\n;;\n2;[[1]];-3\n',
     "b.tsv": b't\tn\r\n"a" b\t1.5\r\n5"\t\r\n',
     "b.svm": b"# c\n0, 1 qid:1 2:1 1:.5\n 3:1\n+1\n",
+    "c.csv": b't,n,,\n"a \\"b\\", c\\\\","1,234.5",,\nx\\"y,2,z,\n',
+    "c.svm": b"2 5 3\n0,1 1:1 4:.5\n2 0:1\n",
+    "d.svm": b"1:0.5 0:1 3:1\n-1:2 qid:1 2:1\n",
+    "c.mtx": b"%%MatrixMarket matrix coordinate real symmetric\n% c\n3 3 2\n1 1 1.5D+02\n3 2 -1\n",
+    "c.jsonl": b'{"a": [1, 2], "b": "x", "c": 1.5}\n{"a": [], "b": "y", "c": 2}\n',
+    "b.txt": b"__label__a __label__b fig kiwi\nplum __label__b\n",
     "b.mtx": b"%%MatrixMarket matrix array integer skew-symmetric\n3 3\n1\n2\n3\n",
     "b.jsonl": b'{"a": [1, 2], "b": "x", "c": {"values": [1]}}\n'
     b'{"a": [[3]], "b": 1.5, "d": null, "e": true}\n',
@@ -66,7 +72,7 @@ def mutate(rng, content):
 
 def damaged(rng, name, content):
     """Mostly inside the checksums, which would otherwise stop nearly everything at the door."""
-    if name.endswith(".npz") and rng.random() < 0.8:
+    if name.endswith((".npz", ".xlsx")) and rng.random() < 0.8:
         source, file = zipfile.ZipFile(io.BytesIO(content)), io.BytesIO()
         victim = rng.choice(source.namelist())
         with zipfile.ZipFile(file, "w") as target:
@@ -79,7 +85,7 @@ def damaged(rng, name, content):
         record = mutate(rng, content[12 : 12 + struct.unpack("<Q", content[:8])[0]])
         size = struct.pack("<Q", len(record))
         return (
-            rng.choice([b"", content]) + size + tfrecord._checksum(size) + record + tfrecord._checksum(record)
+            rng.choice([b"", content]) + size + framing._checksum(size) + record + framing._checksum(record)
         )
     return mutate(rng, gzip.compress(content, mtime=0) if rng.random() < 0.05 else content)
 
@@ -90,10 +96,11 @@ def test_damaged_files(write, name, seeds):
     content = TEXTS.get(name) or WRITERS[name](random_matrix(0)[:5])
     for seed in seeds:
         path = write(name, damaged(random.Random(seed), name, content))
+        read = {"bad_rows": "skip"} if seed % 3 == 1 else {"transpose": True} if seed % 7 == 2 else {}
         try:
             with contextlib.suppress(SparsefxError):
                 # A few bytes can rightly declare millions of empty rows.
-                for batch in itertools.islice(batches(path), 2):
+                for batch in itertools.islice(batches(path, **read), 2):
                     for column, convert in itertools.product(batch.values(), CONVERSIONS):
                         column.values.validate(full=True)
                         with contextlib.suppress(SparsefxError):

@@ -7,13 +7,19 @@ from sparsefx.components.text.wordlists import stop_words
 from sparsefx.schemas.errors import SparsefxValueError, SparsefxWarning
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize("text", ["thé\nand\n", "thé\r\nand", "thé\rand\r", " thé \nand\t\n\n \n"])
 def test_lists_as_editors_save_them(tmp_path, encoding, text):
     path = tmp_path / "words.txt"
     path.write_bytes(text.encode(encoding))
     assert stop_words(CountOptions(stop_words=path)) == ["and", "thé"]
     assert given_vocabulary(CountOptions(vocabulary=path)).to_pylist() == ["thé", "and"]
+
+
+def test_a_list_in_windows_1252_is_read_with_a_warning(tmp_path):
+    (tmp_path / "v.txt").write_bytes(b"aa\nth\xe9\n")
+    with pytest.warns(SparsefxWarning, match="Windows-1252"):
+        assert given_vocabulary(CountOptions(vocabulary=tmp_path / "v.txt")).to_pylist() == ["aa", "thé"]
 
 
 def test_a_written_vocabulary_keeps_its_spaces_and_line_breaks(tmp_path):
@@ -29,8 +35,7 @@ def test_a_written_vocabulary_keeps_its_spaces_and_line_breaks(tmp_path):
         ("v.txt", b"aa\t31\n", "line 1: .* tab"),
         ("v.txt", b"aa\naa\n", "twice"),
         ("v.txt", b"", "is empty"),
-        ("v.txt", b"aa\nth\xe9\n", "line 2: is not UTF-8"),
-        ("v.txt", "aa\nbb\n".encode("utf-16-le"), "not UTF-8"),
+        ("v.txt", "é\n".encode() + b"th\xe9\n", "line 2: the text is not valid utf-8"),
         ("v.json", b'{"aa": 1}', "no term for column 0"),
         ("v.json", b"[1]", "neither a list"),
         ("v.json", b"[", "not JSON"),

@@ -1,0 +1,48 @@
+"""One JSON array of objects, which loads whole."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefx.components import limits
+from sparsefx.components.columns.arrays import numbered
+from sparsefx.components.columns.column import BadRow, Batch, Column
+from sparsefx.components.io.streams import BATCH_ROWS
+from sparsefx.components.sources.input_file import InputFile
+from sparsefx.schemas.errors import SparsefxValueError
+
+from .jsonl import columns_of
+
+_FIX = "Write one array of objects. For one object a line, set `read: {format: jsonl}`."
+
+
+def _items(file: InputFile) -> list[Any]:
+    text = file.text.whole(limits.WHOLE_FILE_BYTES, "Save so large an array as JSON Lines or Parquet.")
+    try:
+        items = json.loads(text.decode(), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise SparsefxValueError(f"{file.path} is not JSON: {str(error)[:100]}.\n  {_FIX}") from None
+    if not isinstance(items, list):
+        raise SparsefxValueError(f"{file.path} holds no array.\n  {_FIX}")
+    return items
+
+
+def names(file: InputFile) -> list[str]:
+    return list({key: None for item in _items(file) if isinstance(item, dict) for key in item})
+
+
+def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
+    items = _items(file)
+    for start in range(0, len(items), BATCH_ROWS):
+        some = items[start : start + BATCH_ROWS]
+        objects = np.array([isinstance(item, dict) for item in some])
+        places = Column("", pa.nulls(len(some)), file.path, numbered(start, len(some)), "item")
+        for row in np.flatnonzero(~objects).tolist():
+            file.reject(BadRow(places.where(row), "it is not an object.", _FIX, start + row + 1))
+        yield columns_of(
+            file, list(itertools.compress(some, objects)), places.take(objects.nonzero()[0]), names
+        )

@@ -1,0 +1,87 @@
+"""One file as its format's reader sees it."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components.columns.arrays import to_numpy
+from sparsefx.components.columns.column import BadRow, Batch, Column
+from sparsefx.components.io.decoding import Text
+from sparsefx.schemas.errors import quote
+
+from .options import ReadOptions
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_\ufeff\u200b]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+
+
+def matching(wanted: str, names: Sequence[str]) -> list[str]:
+    return [name for name in names if name == wanted] or [n for n in names if _loosely(n) == _loosely(wanted)]
+
+
+def excerpt(line: str) -> str:
+    """A line as a message shows it. It may well hold quotes, so others would mislead."""
+    return f"`{quote(line)[1:-1]}`"
+
+
+def sift(batch: Batch, check: Callable[[Batch], object], reject: Callable[[BadRow, int], None]) -> np.ndarray:
+    """The rows that `check` passes. It stops at one bad row, so the others are tried again in halves."""
+    passed, waiting = [np.zeros(0, np.int64)], [np.arange(len(next(iter(batch.values()))))]
+    while waiting:
+        rows = waiting.pop()
+        some = {name: own if len(own) == len(rows) else own.take(rows) for name, own in batch.items()}
+        try:
+            if len(rows):
+                check(some)
+            passed.append(rows)
+        except BadRow as error:
+            column = some.get(error.column, next(iter(some.values())))
+            at = int(np.searchsorted(column.positions, error.position))
+            reject(error, int(rows[at]))
+            waiting += np.array_split(np.delete(rows, at), 2)[::-1]
+    return np.concatenate(passed)
+
+
+class InputFile:
+    def __init__(self, path: str, options: ReadOptions, wanted: Sequence[str] = ()) -> None:
+        self.path, self.options, self.wanted = path, options, wanted
+        self.skips = options.bad_rows == "skip"
+        self.text = Text(path, options.encoding, lenient=self.skips)
+        self.working_folder: str | None = None
+        """Set by the reader of a file that holds data from memory."""
+        self.found: dict[str, Any] = {}
+        """The fields of its `FileReading` that the reader found out."""
+        self.rejected: dict[int, BadRow] = {}
+        """By position, the rows that the reader has left out since its last batch, which may be empty."""
+
+    def has_wanted(self, names: Sequence[str]) -> bool:
+        return all(matching(wanted, names) for wanted in self.wanted)
+
+    def reject(self, error: BadRow) -> None:
+        if not self.skips:
+            raise error from None
+        self.rejected[error.position] = error.with_traceback(None)
+
+    def lines(self, first: int, block: bytes, comment: str = "") -> Column:
+        """Those lines of a block that hold something, without comments and the spaces around them."""
+        lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+        if comment and comment.encode() in block:
+            lines = pc.replace_substring_regex(lines, comment + ".*", "")
+        lines = pc.utf8_trim_whitespace(lines)
+        filled = to_numpy(pc.binary_length(lines)) > 0
+        lines = lines if filled.all() else lines.filter(filled)
+        return Column("", lines, self.path, first + np.flatnonzero(filled), "line")
+
+    def parsed(self, rows: Column, parse: Callable[[Column], Batch]) -> Batch:
+        """`parse` of the rows, less those that it rejects."""
+        try:
+            return parse(rows)
+        except BadRow as error:
+            self.reject(error)
+        return parse(rows.take(sift({"": rows}, lambda some: parse(some[""]), lambda e, _: self.reject(e))))

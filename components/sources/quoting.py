@@ -1,0 +1,162 @@
+"""Where a table's rows end, and whether its quotes are quoting or text.
+
+Arrow parses the cells, but it counts no lines, lets an unclosed quote swallow the rows after it, and with
+an escape character drops every backslash. So it is given whole rows in RFC 4180's quoting.
+"""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparsefx.components.io.buffers import binary
+from sparsefx.schemas.errors import SparsefxValueError, warn
+
+from .dialect import Dialect
+from .input_file import InputFile
+
+_FIX = """Set `read.quote` to none if they are text, or to '"' if they are quoting."""
+
+
+class Rows(NamedTuple):
+    given: pa.Array
+    """Each row as the file has it, with its line end."""
+    codes: np.ndarray
+    """The same in RFC 4180's quoting, as bytes. `starts` and `quotes` are places in it."""
+    starts: np.ndarray
+    quotes: np.ndarray
+    lines: np.ndarray
+    """The number of lines before each row, and before the end of the last."""
+    used: int
+    strays: int
+    """The number of cells that hold a quote and are not quoted."""
+    unclosed: np.ndarray
+    """The rows in which such a quote opens its cell."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Quoting:
+    delimiter: str
+    quote: str | None = '"'
+    escape: str | None = None
+
+    def cells(self) -> re.Pattern[bytes]:
+        """Finds the cells that hold a quote or an escape: `quoted` ones, and `plain` ones."""
+        d, q, e = (re.escape(mark or "") for mark in (self.delimiter, self.quote, self.escape))
+        escaped, opens = f"|{e}." if e else "", f"{'' if self.delimiter == ' ' else ' *+'}{q or '(?!)'}"
+        inside = f"(?:[^{q}{e}]++|{q}{q}{escaped})*+" if q else ""
+        return re.compile(
+            rf'(?s)(?<![^{d}\r\n])(?=[^{d}\r\n"{q}{e}]*+["{q}{e}])'
+            rf"(?:{opens}(?P<quoted>{inside}){q}[^\S{d}\t-\r]*+(?=[{d}\r\n])"
+            rf"|(?:(?=(?P<opened>{opens}{inside})))?(?P<plain>(?:[^{d}\r\n{e}]++{escaped})*+))".encode()
+        )
+
+    def split(self, text: bytes, final: bool) -> Rows:
+        """The whole rows of a text that ends with a line end. Unless it is `final`, a cell may go on."""
+        quotes = _places(text if self.quote else b"", b'"')
+        codes, edge = np.frombuffer(text, np.uint8), np.zeros(256, bool)
+        edge[list(b'"\r\n' + self.delimiter.encode())] = True
+        sound = edge[codes[quotes[::2] - 1]].all() and edge[codes[quotes[1::2] + 1]].all()
+        data, ends, strays, unclosed = text, [(0, 0)], 0, list[int]()
+        if not sound or (final and len(quotes) % 2) or self.escape or self.quote not in (None, '"'):
+            data, ends, strays, unclosed = self._respell(text, final)
+            codes, quotes = np.frombuffer(data, np.uint8), _places(data, b'"')
+        breaks, returns = _places(data, b"\n"), _places(data, b"\r")
+        if len(lone := returns[codes[np.minimum(returns + 1, len(codes) - 1)] != ord("\n")]):
+            breaks = np.union1d(breaks, lone)
+        outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
+        starts, (new, old) = np.append(0, breaks[outside] + 1), np.array(ends).T
+        given = starts + (old - new)[np.searchsorted(new, starts, "right") - 1]
+        lines, rows = np.append(0, outside + 1), np.searchsorted(starts, unclosed, "right") - 1
+        rows, quotes = rows[rows < len(outside)], quotes[quotes < starts[-1]]
+        codes = codes[: starts[-1]]
+        return Rows(binary(given, text), codes, starts, quotes, lines, int(given[-1]), strays, rows)
+
+    def _respell(self, text: bytes, final: bool) -> tuple[bytes, list[tuple[int, int]], int, list[int]]:
+        """Also where each changed cell ends, now and in `text`; the strays; and where some are unclosed."""
+        mark = (self.quote or "").encode()
+        kept, own = re.escape(self.delimiter.encode() + mark), re.escape(mark)
+        in_plain = re.compile(rb'\\([\\"\r\n%b])' % kept if self.escape else b"(?!)()")
+        in_quotes = re.compile(b"%b|%b(%b)" % (in_plain.pattern, own, own))
+        data, ends, strays, unclosed = bytearray(), [(0, 0)], 0, list[int]()
+        for cell in self.cells().finditer(text):
+            data += text[ends[-1][1] : cell.start()]
+            if cell["plain"] is None:
+                value = in_quotes.sub(lambda found: found[1] or found[2], cell["quoted"])
+            elif not final and len(text) in (cell.end("opened"), cell.end()):
+                return bytes(data), ends, strays, unclosed
+            else:
+                value = in_plain.sub(lambda found: found[1], cell[0])
+                strays += bool(mark) and mark in in_plain.sub(b"", cell[0])
+                # Most TSV is written without quoting, so there a cell may well begin with a lone quote.
+                unclosed += [len(data)] * (cell.end("opened") >= cell.end() and self.delimiter != "\t")
+            data += b'"%b"' % value.replace(b'"', b'""') + b"\n" * (cell.end() == len(text))
+            ends.append((len(data), cell.end()))
+        return bytes(data + text[ends[-1][1] :]), ends, strays, unclosed
+
+
+def _places(text: bytes, mark: bytes) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(text if mark in text else b"", np.uint8) == ord(mark))
+
+
+class Splitter:
+    """Cuts one file into rows. What `read` leaves open is settled by the first quotes that show it."""
+
+    def __init__(self, file: InputFile, dialect: Dialect, misfits: Callable[[Rows], int]) -> None:
+        self._file, self._width, self._misfits, options = file, dialect.width, misfits, file.options
+        mark = None if options.quote == "none" else options.quote or '"'
+        self.quoting = Quoting(dialect.delimiter, mark, options.escape)
+        self._finds_escape = not options.quote and not options.escape
+        self._finds_quote = self._finds_escape and not dialect.quoted
+        self._doubt: int | None = None
+        self._has_pairs = False
+
+    def split(self, text: bytes, final: bool, line: int) -> Rows:
+        rows = self.quoting.split(text, final)
+        if self._finds_escape and rows.strays and b'\\"' in text:
+            other = (quoting := dataclasses.replace(self.quoting, escape="\\")).split(text, final)
+            if (self._misfits(other), other.strays) < (self._misfits(rows), rows.strays):
+                self.quoting, self._finds_escape, rows = quoting, False, other
+        self._has_pairs = self._has_pairs or (b"\\" in text and b"\\\\" in text)
+        if self._finds_quote and len(rows.quotes):
+            first = int(np.searchsorted(rows.starts, rows.quotes[0], "right")) - 1
+            given, line = rows.given[first:], line + int(rows.lines[first])
+            # A few rows are enough for most files.
+            self._weigh(given[:200], line, len(given) <= 200)
+            if self._finds_quote and len(given) > 200:
+                self._weigh(given, line, True)
+            return rows if self.quoting.quote else self.quoting.split(text, final)
+        return rows
+
+    def _weigh(self, given: pa.Array, line: int, must: bool) -> None:
+        """Compares the rows as quoted and as unquoted. Unless it `must`, it settles only on firm evidence."""
+        text, unquoted = b"".join(given.to_pylist()), Quoting(self.quoting.delimiter, None)
+        rows, tabs = self.quoting.split(text, True), self.quoting.delimiter == "\t"
+        cells = [cell["quoted"] for cell in self.quoting.cells().finditer(text) if cell["plain"] is None]
+        gain = self._misfits(unquoted.split(text, True)) - self._misfits(rows)
+        # Only a writer that quotes would double a quote, write a lone cell as "", or quote in every row.
+        doubled = any(b'"' in cell or (not cell and self._width == 1) for cell in cells)
+        regular = (doubled and not rows.strays) or len(cells) >= max(len(given), 20, 10 * rows.strays)
+        spanned = int(np.diff(rows.lines).max()) if self._width > 1 else 1
+        if gain > 0 or (gain == 0 and regular):
+            self._finds_quote, self._doubt = False, line if tabs and rows.strays and spanned > 1 else None
+        elif must and tabs and (gain < 0 or rows.strays or spanned > 2 or not cells):
+            self.quoting, self._finds_quote, self._finds_escape = unquoted, False, False
+            self._doubt = self._doubt or (line if gain == 0 and (doubled or not rows.strays) else None)
+        elif must and tabs and spanned > 1:
+            where = f"{self._file.path}, line {line + rows.lines[np.diff(rows.lines).argmax()]}"
+            raise SparsefxValueError(f"{where}: quotes may join it to the next line, or be text.\n  {_FIX}")
+        elif must and cells:
+            self._doubt = self._doubt or line
+
+    def finish(self) -> None:
+        path, quoting = self._file.path, self.quoting
+        self._file.found |= {"quote": quoting.quote or "none", "escape": quoting.escape}
+        if self._doubt:
+            taken = "quoting" if quoting.quote else "text"
+            warn(f"{path}, line {self._doubt}: quotes fit as quoting and as text; read as {taken}. {_FIX}")
+        if quoting.escape and self._has_pairs and not self._file.options.escape:
+            warn(f'{path} writes a quote as \\", so \\\\ may be one backslash. Set `read.escape` if it is.')

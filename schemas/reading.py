@@ -1,0 +1,49 @@
+"""How the input was read, as the manifest and the report give it."""
+
+from .record import record
+
+LISTED_SKIPS = 100
+
+
+@record
+class FileReading:
+    """What was found out about one file, or set for it. What its format does not have is None."""
+
+    path: str | None
+    """None for data in memory."""
+    format: str
+    encoding: str | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    sheet: str | None = None
+    header: int | None = None
+    """The line of a table's header, or 0 where `read.columns` stands in for it."""
+    rows: int
+    """Skipped ones included."""
+
+
+@record
+class SkippedRow:
+    place: str
+    cause: str
+
+
+@record
+class Reading:
+    """Of some files: how each was read, and the rows that `bad_rows: skip` left out."""
+
+    files: tuple[FileReading, ...] = ()
+    skipped: int = 0
+    first_skipped: tuple[SkippedRow, ...] = ()
+
+    def __add__(self, later: "Reading") -> "Reading":
+        first = (self.first_skipped + later.first_skipped)[:LISTED_SKIPS]
+        return Reading(
+            files=self.files + later.files, skipped=self.skipped + later.skipped, first_skipped=first
+        )
+
+    def warning(self) -> str:
+        first = self.first_skipped[0]
+        count = f"skipped {self.skipped:,} bad row(s), as `read.bad_rows` asks"
+        return f"{count}. The first is {first.place}: {first.cause}"
