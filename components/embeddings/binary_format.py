@@ -9,7 +9,7 @@ import numpy as np
 from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-_WORD = re.compile(rb"[^\0- ]{1,100} ")
+_WORD = re.compile(rb"(?:[!-~]|[\xc2-\xf4][\x80-\xbf]++){1,100}+ ")
 _NOT_TEXT = re.compile("[\0-\x1f\ufffd]")
 
 
@@ -50,8 +50,6 @@ def read_binary(
 
 def _word_goes_on(data: bytes, more: re.Match[bytes], size: int) -> bool:
     """Whether numbers that begin like a word are one. If so, they or the next word come out as nonsense."""
-    if _NOT_TEXT.search(more[0].decode(errors="replace")):
-        return False
     numbers, end = np.abs(np.frombuffer(data, "<f4", size // 4, more.start())), more.start() + size
     following = data[end : end + 200].lstrip(b"\n").partition(b" ")[0]
     absurd = not (numbers < 1e15).all() or 0 < numbers[0] < 1e-18

@@ -32,12 +32,12 @@ def read_text(
 ) -> Iterator[np.ndarray]:
     """The vectors of the words that are `wanted`, which is told of each word and its line."""
     for first, block in text.lines():
-        rows: dict[int, bytes] = {}
+        rows, tabs = dict[int, bytes](), b"\t" in block
         for number, line in enumerate(block.split(b"\n"), first):
             if number <= header or not (line := line.rstrip(b" \t")):
                 continue
             word, _, numbers = line.partition(b" ")
-            if numbers.count(b" ") != dim - 1 or not numbers or b"\t" in line:
+            if numbers.count(b" ") != dim - 1 or not numbers or (tabs and b"\t" in line):
                 word, numbers = _split_unusual(line, dim, header > 0, f"{text.path}, line {number}")
             if wanted(word, number):
                 rows[number] = numbers

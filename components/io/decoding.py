@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO
 
+import pyarrow as pa
+
 from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, warn
 
@@ -20,7 +22,16 @@ _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _ENCODINGS = ["utf-8", *_MARKED, "utf-16-le", "utf-16-be", "cp1252"]
 # The first bytes beyond ASCII decide, so that a later bad byte is an error and not another encoding.
 _SAMPLE = re.compile(rb"(?s)\A(?=[\xef\xfe\xff]|.{0,63}?\0).{1,1024}|[\x80-\xff][^\0-\x1f]{0,255}")
+_LF = b"\n"
 _FIX = "save it as UTF-8, or for an input set `read: {encoding: …}`."
+
+
+def _is_utf8(block: bytes) -> bool:
+    """Such a block is as it should be, which Arrow sees ten times as fast as it is decoded."""
+    try:
+        return bool(pa.array([block], pa.large_binary()).cast(pa.large_string()))
+    except pa.ArrowInvalid:
+        return False
 
 
 @dataclasses.dataclass
@@ -55,12 +66,13 @@ class Text:
                     self._detect(block if last else block + file.peek(4)[:4])  # type: ignore[attr-defined]
                 if self.encoding:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)("sparsefx.mark")
-                    text = decoder.decode(block, last)
-                    if not self.lenient and (at := text.find(UNDECODED)) >= 0:
-                        line += text.count("\n", 0, at)
-                        problem = f"line {line}: the text is not valid {self.encoding}"
-                        raise SparsefxValueError(f"{self.path}, {problem}.\n  Mend it, {_FIX}")
-                    block = text.encode(errors="replace")
+                    if self.encoding != "utf-8" or decoder.getstate()[0] or not _is_utf8(block):
+                        block = decoder.decode(block, last).encode(errors="replace")
+                        if not self.lenient and (at := block.find(UNDECODED.encode())) >= 0:
+                            where = f"{self.path}, line {line + block.count(_LF, 0, at)}"
+                            raise SparsefxValueError(
+                                f"{where}: not valid {self.encoding}.\n  Mend it, {_FIX}"
+                            )
                 yield block, last
                 line, first = line + block.count(b"\n"), False
         self.found = self.encoding or "utf-8"

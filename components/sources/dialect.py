@@ -2,16 +2,19 @@
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .formats import extension
 from .input_file import InputFile, matching
+from .options import ReadOptions
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
 _SAMPLE_ROWS = 200
@@ -47,31 +50,44 @@ class Dialect(NamedTuple):
         return max((n for n, name in enumerate(self.names, 1) if name), default=1)
 
 
-def _sample(lines: list[str], start: int, delimiter: str, quote: str | None) -> list[Row]:
-    """The first rows that hold something."""
-    tabs = {line.count("\t") for line in lines[start : start + _SAMPLE_ROWS] if line.strip()}
-    bare = quote == "none" or (not quote and delimiter == "\t" and len(tabs) == 1)
-    mark = None if bare else quote or '"'
-    reader = csv.reader(lines[start:], delimiter=delimiter, quotechar=mark, skipinitialspace=delimiter != " ")
-    rows, end = [], start
+def _rows(lines: list[str], start: int, delimiter: str, quote: str | None, escape: str | None) -> list[Row]:
+    spaces, rows, end = delimiter != " ", [], start
+    reader = csv.reader(
+        lines[start:], delimiter=delimiter, quotechar=quote, escapechar=escape, skipinitialspace=spaces
+    )
     # A cell that is too long for the csv module ends the sample.
     with contextlib.suppress(csv.Error):
         for given in itertools.islice(reader, _SAMPLE_ROWS):
-            cells = [cell.strip() for cell in given]
-            if bare and not quote:
-                cells = [re.sub(r'^"(.*)"$', r"\1", c).replace('""', '"') if '"' in c else c for c in cells]
-            width = next((n for n in range(len(cells), 0, -1) if cells[n - 1]), 0)
+            width = len(cells := list(map(str.strip, given)))
+            while width and not cells[width - 1]:
+                width -= 1
             rows += [Row(cells, end, start + reader.line_num, width)] * bool(width)
             end = start + reader.line_num
     return rows
 
 
-def _find_delimiter(lines: list[str], start: int, usual: str, quote: str | None) -> str:
-    text = "".join(lines[start : start + _SAMPLE_ROWS])
+def _is_even(rows: list[Row]) -> bool:
+    return len({len(row.cells) for row in rows}) == 1
+
+
+def _sample(lines: list[str], start: int, delimiter: str, options: ReadOptions) -> list[Row]:
+    """The first rows that hold something. Where quoting is open, one that makes them even is taken."""
+    rows = _rows(
+        lines, start, delimiter, None if options.quote == "none" else options.quote or '"', options.escape
+    )
+    if options.quote or options.escape or (_is_even(rows) and rows[0].end == rows[0].start + 1):
+        return rows
+    others = (
+        _rows(lines, start, delimiter, *way) for way in [('"', "\\"), (None, None)][: 1 + (delimiter == "\t")]
+    )
+    return next((own for own in others if _is_even(own) and own[0].end == own[0].start + 1), rows)
+
+
+def _find_delimiter(text: str, usual: str, sample: Callable[[str], list[Row]]) -> str:
     marks = [mark for mark in dict.fromkeys([usual, *"\t;,|"]) if mark in text]
     # The library takes a third of a second to import, which an even table need not wait for.
     for mark in marks:
-        if len(sizes := {len(row.cells) for row in _sample(lines, start, mark, quote)}) == 1 and sizes != {1}:
+        if _is_even(rows := sample(mark)) and len(rows[0].cells) > 1:
             return mark
     if marks in ([], [usual]):
         return usual
@@ -79,7 +95,7 @@ def _find_delimiter(lines: list[str], start: int, usual: str, quote: str | None)
 
     text = text[: max(text.rfind("\n", 0, 1 << 13), 1 << 12)].replace("\0", "")
     found = clevercsv.Detector().detect(text, marks)
-    rows = _sample(lines, start, mark := (found and found.delimiter) or usual, quote)
+    rows = sample(mark := (found and found.delimiter) or usual)
     table = list(itertools.dropwhile(lambda row: row.width < 2, rows))
     # One column of prose has a mark here and there. A table has it first, or in most rows under a title.
     titled = len(table) > 1 and sum(len(row.cells) > 1 for row in table) >= 0.8 * len(table)
@@ -100,12 +116,14 @@ def _find_header(rows: list[Row]) -> Row:
 
 
 def _delimiter_and_header(
-    file: InputFile, lines: list[str], start: int, stated: str
+    file: InputFile, text: str, stated: str, sample: Callable[[str], list[Row]]
 ) -> tuple[str, Row | None]:
     options = file.options
     usual = "\t" if options.format == "tsv" or extension(file.path) in (".tsv", ".tab") else ","
-    delimiter = stated or _find_delimiter(lines, start, usual, options.quote)
-    if not (rows := _sample(lines, start, delimiter, options.quote)) or options.header_row:
+    if (
+        not (rows := sample(delimiter := stated or _find_delimiter(text, usual, sample)))
+        or options.header_row
+    ):
         return delimiter, rows[0] if rows else None
     if options.columns:
         # New data for `apply` may come with the header that the fitted data lacked.
@@ -113,7 +131,7 @@ def _delimiter_and_header(
     if not file.has_wanted((header := _find_header(rows)).cells):
         # The wanted names show a header that the shape does not. After a blank line, it is no row of data.
         for mark in [stated] if stated else dict.fromkeys([delimiter, usual, *"\t;,|"]):
-            rows = _sample(lines, start, mark, options.quote)[:20]
+            rows = sample(mark)[:20]
             for before, row in zip([None, *rows], rows, strict=False):
                 if (not before or before.end < row.start) and file.has_wanted(row.cells):
                     return mark, row
@@ -126,9 +144,12 @@ def sniff(file: InputFile) -> Dialect:
     start = options.header_row - 1 if options.header_row else int(bool(stated))
     lines = list(itertools.islice(io.StringIO(text, newline=""), start + 10 * _SAMPLE_ROWS))
     lines = lines if whole else lines[:-1]
-    mark, header = _delimiter_and_header(
-        file, lines, start, options.delimiter or (stated[1] if stated else "")
+    sample, mark = (
+        functools.cache(lambda mark: _sample(lines, start, mark, options)),
+        stated[1] if stated else "",
     )
+    first = "".join(lines[start : start + _SAMPLE_ROWS])
+    mark, header = _delimiter_and_header(file, first, options.delimiter or mark, sample)
     if options.header_row and (not header or header.start != start):
         raise SparsefxValueError(f"{path}: line {start + 1} holds no names.\n  `header_row` counts from 1.")
     if not header and not options.columns:
@@ -139,11 +160,12 @@ def sniff(file: InputFile) -> Dialect:
         raise SparsefxValueError(f"{path} {problem}.\n  {fix}")
     names = header.cells if header and not (options.columns and options.header_row) else options.columns or []
     above, d = lines[: header.end if header else start], re.escape(mark)
-    below = _sample(lines, len(above), mark, options.quote)
+    below = [row for row in sample(mark) if row.start >= len(above)]
     rows = [header, *below[:20]] if header else below[:20]
-    texts = [re.sub(r'"[^"]*"', "\0", "".join(lines[row.start : row.end])) for row in rows]
+    cell = "(?!)" if options.quote == "none" else rf'(?<![^{d} ])"(?:[^"]|"")*+"'
+    texts = [re.sub(cell, "\0", "".join(lines[row.start : row.end])) for row in rows]
     # A typed table may have spaces after the commas of its rows alone.
     typed = "".join(texts[bool(header and below and mark in ",;") :])
-    spaced = mark != " " and mark + " " in typed and not re.search(rf"{d}[^ {d}\r\n]", typed)
+    spaced = mark != " " and bool(re.search(rf"{d} +\S", typed)) and not re.search(rf"{d}[^ {d}\r\n]", typed)
     quoted = bool(texts and re.fullmatch(rf"\0+({d}\0+){'*' if header else '+'}\s*", texts[0]))
     return Dialect(mark, names, above, header.start + 1 if header else 0, below, spaced, quoted)

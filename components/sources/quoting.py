@@ -112,7 +112,7 @@ class Splitter:
         self._finds_escape = not options.quote and not options.escape
         self._finds_quote = self._finds_escape and not dialect.quoted
         self._doubt: int | None = None
-        self._has_pairs = False
+        self._escape_unsure = False
 
     def split(self, text: bytes, final: bool, line: int) -> Rows:
         rows = self.quoting.split(text, final)
@@ -120,7 +120,10 @@ class Splitter:
             other = (quoting := dataclasses.replace(self.quoting, escape="\\")).split(text, final)
             if (self._misfits(other), other.strays) < (self._misfits(rows), rows.strays):
                 self.quoting, self._finds_escape, rows = quoting, False, other
-        self._has_pairs = self._has_pairs or (b"\\" in text and b"\\\\" in text)
+                inside = any(b'"' in (cell["quoted"] or b"") for cell in quoting.cells().finditer(text))
+                self._escape_unsure |= bool(rows.strays) or not inside
+        # Writers differ in where they double a backslash.
+        self._escape_unsure |= b"\\" in text and b"\\\\" in text
         if self._finds_quote and len(rows.quotes):
             first = int(np.searchsorted(rows.starts, rows.quotes[0], "right")) - 1
             given, line = rows.given[first:], line + int(rows.lines[first])
@@ -135,10 +138,10 @@ class Splitter:
         """Compares the rows as quoted and as unquoted. Unless it `must`, it settles only on firm evidence."""
         text, unquoted = b"".join(given.to_pylist()), Quoting(self.quoting.delimiter, None)
         rows, tabs = self.quoting.split(text, True), self.quoting.delimiter == "\t"
-        cells = [cell["quoted"] for cell in self.quoting.cells().finditer(text) if cell["plain"] is None]
+        cells = [cell[0] for cell in self.quoting.cells().finditer(text) if cell["plain"] is None]
         gain = self._misfits(unquoted.split(text, True)) - self._misfits(rows)
         # Only a writer that quotes would double a quote, write a lone cell as "", or quote in every row.
-        doubled = any(b'"' in cell or (not cell and self._width == 1) for cell in cells)
+        doubled = any(re.fullmatch(rb'(?s)".*".*"' + b'|""' * (self._width == 1), cell) for cell in cells)
         regular = (doubled and not rows.strays) or len(cells) >= max(len(given), 20, 10 * rows.strays)
         spanned = int(np.diff(rows.lines).max()) if self._width > 1 else 1
         if gain > 0 or (gain == 0 and regular):
@@ -158,5 +161,5 @@ class Splitter:
         if self._doubt:
             taken = "quoting" if quoting.quote else "text"
             warn(f"{path}, line {self._doubt}: quotes fit as quoting and as text; read as {taken}. {_FIX}")
-        if quoting.escape and self._has_pairs and not self._file.options.escape:
-            warn(f'{path} writes a quote as \\", so \\\\ may be one backslash. Set `read.escape` if it is.')
+        if quoting.escape and self._escape_unsure and not self._file.options.escape:
+            warn(f"{path}: backslashes were read as escapes. Set `read.escape` if they are, or `read.quote`.")

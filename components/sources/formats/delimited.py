@@ -24,6 +24,7 @@ from sparsefx.schemas.errors import quote, warn
 _BLANK = ': skipped {count:,} blank row(s), the first on {place}. To keep one, write a cell as "".'
 _REPEATED = ": skipped the header where it is repeated, first on {place}."
 _UNNAMED = ": left out cells under no name in {count:,} row(s), from {place}. Name their column to read them."
+_COMMAS = ": dropped delimiters after its only column, from {place}. Set `read.delimiter` if they are text."
 _TOTAL = ", {place}: the last row looks like a total. It was read as data; delete it if it is not."
 _KEYS = "Or set `read.delimiter`, `read.quote`, `read.escape`, `read.header_row` or `read.bad_rows`."
 
@@ -55,7 +56,7 @@ class Table:
                 last, last_text = lines[kept[-1]], rows.given[kept[-1]].as_py()
             self._note(_REPEATED, lines[repeated])
             if self.width > 1:
-                self._note(_BLANK, lines[blank][~matches(rows.given.filter(blank), r"^[\r\n]*$")])
+                self._note(_BLANK, lines[blank & ~np.isin(rows.codes[rows.starts[:-1]], list(b"\r\n"))])
             else:
                 # An empty line can be a row only where there is a single column, and not after the last.
                 gaps = np.append(gaps, lines[blank])
@@ -100,8 +101,10 @@ class Table:
         """Which rows are blank, and which repeat the header, as where files were joined."""
         header = "".join(self.dialect.above[self.dialect.header_line - 1 :]).rstrip("\r\n")
         filler, found = self.delimiter + " \t\r\n", np.zeros((2, len(rows.given)), bool)
-        firsts = np.isin(np.arange(256), list(filler.encode() + b"\xef" + header.encode()[:1]))
-        some = np.flatnonzero(firsts[rows.codes[rows.starts[:-1]]])
+        like = np.isin(np.diff(rows.starts) - len(header.encode()), range(1, 6), kind="table")
+        some = np.flatnonzero(
+            like | np.isin(rows.codes[rows.starts[:-1]], list(filler.encode()), kind="table")
+        )
         text = rows.given.take(some).view(pa.large_string())
         found[0, some] = pc.equal(pc.ascii_trim(text, filler), "")
         if self.dialect.header_line and self.width > 1 and not "".join(self.dialect.names).isdigit():
@@ -140,6 +143,7 @@ class Table:
                 cause = f"the quote that opens a cell in {given} is not closed at the end of a cell."
                 fix = f'Close it, and write a quote inside a cell as "". {_KEYS}'
             self.file.reject(BadRow(f"{self.file.path}, {self.unit} {lines[row]}", cause, fix, lines[row]))
+        self._note(_COMMAS, lines[(counts > 1) & ~wrong & (len(self.dialect.names) == 1)])
         keep &= ~wrong
         self._note(_UNNAMED, lines[unnamed & keep])
         # Arrow would pass over a row that is left with nothing.

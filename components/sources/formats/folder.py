@@ -37,7 +37,6 @@ def _documents(path: str) -> tuple[list[str], list[str]]:
 
 
 def names(file: InputFile) -> list[str]:
-    _documents(file.path)
     return ["text", "label"]
 
 

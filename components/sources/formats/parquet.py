@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sparsefx.components.columns.arrays import plain
+from sparsefx.components.columns.arrays import plain, to_numpy
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_seekable
 from sparsefx.components.sources.input_file import InputFile
@@ -84,7 +84,13 @@ def _joined(stream: Iterator[pa.RecordBatch], size: int, total: int) -> Iterator
 def _exact_times(rows: pa.RecordBatch, fine: pa.RecordBatch) -> pa.RecordBatch:
     """INT96 times as text. Nanoseconds reach only from 1677 to 2262, and microseconds lose digits."""
     for name, nanos in zip(fine.column_names, fine.columns, strict=True):
-        fits = pc.less(pc.abs(rows[name].cast(pa.int64())), (1 << 63) // 1000)
-        text = pc.if_else(fits, plain(nanos), plain(rows[name]))
+        micros, turn = to_numpy(rows[name].cast(pa.int64()), 0), (1 << 64) // 1000
+        # Arrow writes a time before 1970 so that, in microseconds, it is read 2^64 nanoseconds late.
+        rest = to_numpy(nanos.cast(pa.int64()), 0) - micros * 1000
+        micros = micros - turn * (abs(micros) > turn // 2) * (
+            (rest == 616) | (rest > 0) & (micros > 0) & (micros <= turn)
+        )
+        far = plain(pa.array(micros, pa.timestamp("us")))
+        text = pc.if_else(abs(micros) < turn // 2, plain(nanos), far)
         rows = rows.set_column(rows.column_names.index(name), name, text)
     return rows

@@ -86,7 +86,8 @@ def as_csv(file: InputFile, whole: bool) -> InputFile:
             # Whatever lies to the right of the first rows becomes one cell under no name.
             cells = [*map(spell, row[:width]), *[""] * (width - len(row)), "".join(map(spell, row[width:]))]
             writer.writerow(cells if any(cells) else [])
-    options = file.options.model_copy(update={"delimiter": ",", "quote": '"', "escape": None})
+    given = {"delimiter": ",", "quote": '"', "escape": None}
+    options = file.options.model_copy(update=given | {"columns": (c := file.options.columns) and [*c, ""]})
     table, data = InputFile(file.path, options, file.wanted), text.getvalue().encode()
     table.text = Text(file.path, "utf-8", open=lambda _: io.BufferedReader(io.BytesIO(data)))
     table.rejected = file.rejected

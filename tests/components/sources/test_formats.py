@@ -407,11 +407,11 @@ def test_decimals_stay_exact(tmp_path):
 
 def test_old_timestamps_stay_exact(tmp_path):
     far = [datetime.datetime(9999, 12, 31), datetime.datetime(1, 1, 1, 2, 3, 4), None]
-    table = pa.table({"far": far, "fine": pa.array([1, 10**9, None], pa.timestamp("ns"))})
+    table = pa.table({"far": far, "fine": pa.array([-1, 10**9, None], pa.timestamp("ns"))})
     pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     assert values(tmp_path / "a.parquet") == {
         "far": ["9999-12-31", "0001-01-01 02:03:04", None],
-        "fine": ["1970-01-01 00:00:00.000000001", "1970-01-01 00:00:01", None],
+        "fine": ["1969-12-31 23:59:59.999999999", "1970-01-01 00:00:01", None],
     }
 
 

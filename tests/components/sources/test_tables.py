@@ -55,6 +55,7 @@ def test_stray_quotes_that_pair_up_merge_no_rows(write):
         ("a.tsv", 'a\tb\ty\n"fig\tkiwi"\t1\n', [['"fig', 'kiwi"', "1"]]),
         ("a.tsv", 'a\tb\n"x"\t"So", he said\n', [['"x"', '"So", he said']]),
         ("a.csv", 'text,y\n"a 5\\" nail, bent",1\n', [['a 5" nail, bent', "1"]]),
+        ("a.csv", 'text,y\n"5\\" nail, bent",x\n', [['5" nail, bent', "x"]]),
         ("a.csv", 'text,y\n"a 5\\" nail",C:\\dir\n', [['a 5" nail', "C:\\dir"]]),
         ("a.csv", 'text,y\n"x,\\",1\n', [["x,\\", "1"]]),
         ("a.tsv", 'text\ty\n"a 5\\" nail"\t1\n', [['a 5" nail', "1"]]),
@@ -123,7 +124,7 @@ def test_a_mark_that_earlier_rows_contradict_is_refused(write, small_blocks):
 
 
 def test_a_long_first_cell(write):
-    long = "fig, kiwi,\n" * 130_000
+    long = "a, b, fig\n" * 130_000
     assert rows(write("a.csv", f'text,y\n"{long}",1\nb,2\n')) == [[long, "1"], ["b", "2"]]
 
 
@@ -234,6 +235,8 @@ def test_random_tables_come_back_or_a_key_is_named(write, monkeypatch, delimiter
                 told.append(str(error))
         plain += found == expected and not told
         # Where another table is written as these very bytes, no reader can tell the two apart.
-        twins = [written([header, *found], delimiter, s) for s in STYLES if s != "none"] if found else []
+        twins = [
+            written([header, *(found or ())], d, s) for d in (delimiter, ",") for s in STYLES if s != "none"
+        ]
         assert found == expected or any("read." in message for message in told) or text in twins, seed
     assert plain > len(seeds) * (0.85 if style in ("minimal", "all") else 0.3)

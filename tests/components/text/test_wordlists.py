@@ -35,7 +35,7 @@ def test_a_written_vocabulary_keeps_its_spaces_and_line_breaks(tmp_path):
         ("v.txt", b"aa\t31\n", "line 1: .* tab"),
         ("v.txt", b"aa\naa\n", "twice"),
         ("v.txt", b"", "is empty"),
-        ("v.txt", "é\n".encode() + b"th\xe9\n", "line 2: the text is not valid utf-8"),
+        ("v.txt", "é\n".encode() + b"th\xe9\n", "line 2: not valid utf-8"),
         ("v.json", b'{"aa": 1}', "no term for column 0"),
         ("v.json", b"[1]", "neither a list"),
         ("v.json", b"[", "not JSON"),
