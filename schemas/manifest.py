@@ -7,6 +7,7 @@ import sparsefx
 
 from .layouts import Form
 from .profiles import Coverage
+from .reading import Reading
 from .record import Json, record
 
 FORMAT_VERSION = 1
@@ -100,6 +101,7 @@ class Manifest:
     profile: dict[str, dict[str, Json]]
     """By feature, and then by split. A feature's kind declares the types of its layout and its profiles."""
     warnings: list[str]
+    reading: Reading | None = None
     serving: ServingEntry | None = None
     episodes: EpisodesEntry | None = None
     means: MeansEntry | None = None

@@ -1,5 +1,7 @@
 """How the input was read, as the manifest and the report give it."""
 
+from collections.abc import Sequence
+
 from .record import record
 
 LISTED_SKIPS = 100
@@ -37,10 +39,12 @@ class Reading:
     skipped: int = 0
     first_skipped: tuple[SkippedRow, ...] = ()
 
-    def __add__(self, later: "Reading") -> "Reading":
-        first = (self.first_skipped + later.first_skipped)[:LISTED_SKIPS]
-        return Reading(
-            files=self.files + later.files, skipped=self.skipped + later.skipped, first_skipped=first
+    @classmethod
+    def of(cls, parts: Sequence["Reading"]) -> "Reading":
+        return cls(
+            files=tuple(file for part in parts for file in part.files),
+            skipped=sum(part.skipped for part in parts),
+            first_skipped=tuple(row for part in parts for row in part.first_skipped)[:LISTED_SKIPS],
         )
 
     def warning(self) -> str:

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,16 @@ from .column import Column
 from .numerals import matches, parse_numbers, ungrouped
 
 _GROUPED = r"^\s*[+\-−]?[0-9]*([.,'’ \x{a0}\x{202f}][0-9]+)+([eE][+-]?[0-9]+)?\s*$"
+
+
+class SparseRows(NamedTuple):
+    """CSR's arrays. scipy's own type would need a width, which not every file states."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray
+    """int64 or float64."""
+    width: int | None
 
 
 def as_text(column: Column) -> pa.LargeStringArray:
@@ -226,11 +236,8 @@ def as_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:
     return indptr, ids.astype(np.int64, copy=False)
 
 
-def as_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, int | None]:
-    """CSR's indptr, indices and values (int64 or float64), and the width if the column shows it.
-
-    Indices ascend in each row, and duplicates are summed.
-    """
+def as_entries(column: Column) -> SparseRows:
+    """Indices ascend in each row, and duplicates are summed."""
     if not column.is_sparse:
         return _dense_entries(column)
     index_lists, value_lists = column.values.flatten()
@@ -256,13 +263,13 @@ def as_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, int 
         first = ~follows | (indices != np.roll(indices, 1))
         indptr, indices = offsets_of(first)[indptr], indices[first]
         values = np.add.reduceat(values, np.flatnonzero(first))
-    return indptr, indices, values, column.width
+    return SparseRows(indptr, indices, values, column.width)
 
 
-def _dense_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, int | None]:
+def _dense_entries(column: Column) -> SparseRows:
     present = to_numpy(column.values.is_valid())
     if not present.any():
-        return np.zeros(len(column) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), None
+        return SparseRows(np.zeros(len(column) + 1, np.int64), np.zeros(0, int), np.zeros(0, int), None)
     if not is_list(column.values.type):
         present[:] = True
     rows = column if present.all() else column.take(np.flatnonzero(present))
@@ -275,4 +282,4 @@ def _dense_entries(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
     lengths = np.zeros(len(column), np.int64)
     lengths[present] = np.count_nonzero(dense, axis=1)
     places = np.nonzero(dense)
-    return offsets_of(lengths), places[1], dense[places], dense.shape[1]
+    return SparseRows(offsets_of(lengths), places[1], dense[places], dense.shape[1])

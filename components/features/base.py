@@ -133,6 +133,13 @@ class Feature(FlatOptions):
         """Looks at one batch of any split, and gives a `scan_type`."""
         return Scan()
 
+    def check_rows(self, batch: Batch, context: Context) -> None:
+        """Raises `BadRow` for a cell that no layout could hold. Asked only where bad rows are skipped."""
+        self.scan(batch, context)
+
+    def warn_of(self, scans: Sequence[Any], context: Context) -> None:
+        """Warns once of what the scans of all batches show, for new data too."""
+
     def infer(self, scans: Sequence[Any], context: Context) -> Layout | VocabularyFit:
         """The layout, from the scans of all batches. The first is of `train`."""
         raise NotImplementedError

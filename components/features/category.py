@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from sparsefx.components.columns.categories import flattened, is_listed, spell
-from sparsefx.components.columns.column import Batch
+from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
+from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.text.counting import TermCounts, move_columns
 from sparsefx.components.text.options import CountOptions
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
@@ -33,6 +33,14 @@ class CategoryScan(Scan):
     listed: bool
     integers: bool
     filled: bool
+    lists: "CategoryScan | None" = None
+    """Of text whose cells are all lists, its scan as those."""
+
+    @classmethod
+    def of(cls, column: Column) -> "CategoryScan":
+        values = spell(flattened(column)[0]).drop_null().unique()
+        integers = pc.all(pc.match_substring_regex(values, _INTEGER), min_count=0).as_py()
+        return cls(listed=is_listed(column), integers=integers, filled=len(values) > 0)
 
 
 class Category(Feature):
@@ -58,11 +66,14 @@ class Category(Feature):
         return Proposal(f"{values}, each of which gets an id.{doubt}", {"kind": "category"})
 
     def scan(self, batch: Batch, context: Context) -> CategoryScan:
-        values = spell(flattened(batch[self.column])[0]).drop_null().unique()
-        integers = pc.all(pc.match_substring_regex(values, _INTEGER), min_count=0).as_py()
-        return CategoryScan(listed=is_listed(batch[self.column]), integers=integers, filled=len(values) > 0)
+        column = batch[self.column]
+        lists = CategoryScan.of(as_lists(column)) if are_lists(column) else None
+        return dataclasses.replace(CategoryScan.of(column), lists=lists)
 
     def infer(self, scans: Sequence[CategoryScan], context: Context) -> VocabularyFit:
+        # One cell that is no list, in any file, keeps the column plain.
+        if all(scan.lists or scan.listed or not scan.filled for scan in scans):
+            scans = [scan.lists or scan for scan in scans]
         if not any(scan.filled for scan in scans):
             raise SparsefxValueError(
                 f"{context.where}: column {quote(self.column)} is empty in every row.\n  Leave it out."
@@ -75,8 +86,7 @@ class Category(Feature):
         )
 
     def count(self, batch: Batch, spelling: Spelling, context: Context) -> TermCounts:
-
-        column = batch[self.column]
+        column = as_lists(batch[self.column]) if spelling.listed else batch[self.column]
         if is_listed(column) and not spelling.listed:
             column.fail(
                 0, f"holds lists, and {context.where} was fitted on single values.", "Give one a row."

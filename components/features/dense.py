@@ -108,7 +108,7 @@ class Dense(Feature):
     def numbers(self, column: Column, context: Context) -> np.ndarray:
         values = as_numbers(column, lenient=self.missing != "error", fix=self.fix(context))
         if values.dtype.kind == "f":
-            storable(np.where(np.isnan(values), 0, values), column.fail)
+            storable(np.where(np.isnan(values), 0, values), column.reject)
         return values
 
     def scan(self, batch: Batch, context: Context) -> DenseScan:

@@ -1,5 +1,6 @@
 """The `image` kind: JPEG or PNG files, stored as they are and decoded in Transform."""
 
+import contextlib
 import io
 import os
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.values import Refuse
-from sparsefx.schemas.errors import quote
+from sparsefx.schemas.errors import quote, warn
 from sparsefx.schemas.layouts import Layout
 from sparsefx.schemas.manifest import Checksum
 from sparsefx.schemas.record import Json, record
@@ -26,6 +27,16 @@ from .statistics import Statistics
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 
+# Mending the stored bytes would make them differ from those that a served model gets.
+_TRANSPARENT = (
+    "have transparent pixels, which keep their hidden colour, often black. "
+    "Put them on a white ground, or give `shape` 4 channels."
+)
+_TURNED = (
+    "have an EXIF orientation, which is not applied. Save them upright, as Pillow's exif_transpose does."
+)
+_ORIENTATION = 0x0112
+
 FIRST_SIDE = 64
 """The longer side that `init` proposes. Transformed images are stored as floats, so they start small."""
 
@@ -33,6 +44,8 @@ FIRST_SIDE = 64
 @record
 class ImageScan(Scan):
     read: dict[str, Checksum]
+    unlike_a_viewer: dict[str, str]
+    """By cause, the place of the first image that is decoded otherwise than it is shown."""
 
     def files_read(self) -> dict[str, Checksum]:
         return self.read
@@ -74,8 +87,23 @@ class Image(Feature):
 
     def scan(self, batch: Batch, context: Context) -> ImageScan:
         column = batch[self.column]
-        paths = [_path(column, row, cell) for row, cell in enumerate(column.values.to_pylist())]
-        return ImageScan(read={path: describe_file(path) for path in paths if path})
+        read, unlike = {}, dict[str, str]()
+        for row, cell in enumerate(column.values.to_pylist()):
+            if path := _path(column, row, cell):
+                read[path] = describe_file(path)
+            data = files.read_bytes(path) if path else cell
+            cause = _TRANSPARENT if data.startswith(_PNG) else _TURNED
+            if cause not in unlike and (cause == _TURNED or self.shape[2] != 4) and _is_shown_otherwise(data):
+                unlike[cause] = path or column.where(row)
+        return ImageScan(read=read, unlike_a_viewer=unlike)
+
+    def check_rows(self, batch: Batch, context: Context) -> None:
+        read_images(batch[self.column])
+
+    def warn_of(self, scans: Sequence[ImageScan], context: Context) -> None:
+        firsts = {cause: place for scan in scans[::-1] for cause, place in scan.unlike_a_viewer.items()}
+        for cause, place in firsts.items():
+            warn(f"{context.where}: images such as {place} {cause}")
 
     def infer(self, scans: Sequence[ImageScan], context: Context) -> Layout:
         return Layout(shape=[], dtype="string", sparse=False)
@@ -118,10 +146,10 @@ def read_images(column: Column) -> list[bytes]:
         images.append(files.read_bytes(path) if path else cell)
         size, shown = image_size(images[-1]), f"names {path}, which" if path else "holds bytes that"
         if size is None:
-            column.fail(row, f"{shown} cannot be read as JPEG or PNG.", "Save it in one of the two.")
+            column.reject(row, f"{shown} cannot be read as JPEG or PNG.", "Save it in one of the two.")
         if size[0] * size[1] > limits.IMAGE_PIXELS:
             problem = f"{shown} would be {size[0]:,} × {size[1]:,} pixels, over {limits.IMAGE_PIXELS:,}."
-            column.fail(row, problem, "Scale it down to that limit.")
+            column.reject(row, problem, "Scale it down to that limit.")
     return images
 
 
@@ -130,15 +158,30 @@ def _path(column: Column, row: int, cell: Any) -> str | None:
     if isinstance(cell, bytes) and (cell.startswith((_PNG, _JPEG)) or not cell.isascii()):
         return None
     if not cell or not isinstance(cell, str | bytes):
-        column.fail(row, "holds no image.", "Give it the path or the bytes of a JPEG or PNG file.")
+        column.reject(row, "holds no image.", "Give it the path or the bytes of a JPEG or PNG file.")
     name = os.fsdecode(cell)
     folder = column.working_folder or os.path.dirname(column.path)
     path = name if files.is_url(name) else os.path.join(folder, name)
     if not files.exists(path) or files.is_dir(path):
-        column.fail(row, f"names {quote(name)}, which is no file.", f"A relative path starts at {folder}.")
+        column.reject(row, f"names {quote(name)}, which is no file.", f"A relative path starts at {folder}.")
     if files.size(path) > limits.CELL_BYTES:
-        column.fail(row, f"names {path}, over the limit of {limits.CELL_BYTES >> 20} MB.", "Scale it down.")
+        column.reject(row, f"names {path}, over the limit of {limits.CELL_BYTES >> 20} MB.", "Scale it down.")
     return path
+
+
+def _is_shown_otherwise(data: bytes) -> bool:
+    """Whether a PNG has transparent pixels, or a JPEG is to be turned. Damage is reported elsewhere."""
+    from PIL import JpegImagePlugin, PngImagePlugin
+
+    with contextlib.suppress(SyntaxError, OSError, ValueError):
+        if not data.startswith(_PNG):
+            return JpegImagePlugin.JpegImageFile(io.BytesIO(data)).getexif().get(_ORIENTATION) in range(2, 9)
+        image = PngImagePlugin.PngImageFile(io.BytesIO(data))
+        if (
+            "A" in image.mode or "transparency" in image.info
+        ) and image.width * image.height <= limits.IMAGE_PIXELS:
+            return bool(np.asarray(image.convert("RGBA").getchannel("A")).min() < 255)
+    return False
 
 
 def image_size(data: bytes) -> tuple[int, int] | None:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.columns.categories import flattened, is_listed
+from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
 from sparsefx.components.columns.cells import number_type
 from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.columns.numerals import parse_numbers
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, DenseLayout, Layout, Spelling
@@ -39,6 +40,11 @@ class Classes(Category):
     """Ids for the values of `train`, then for those that only other splits have."""
 
     scopes: ClassVar = ("train", "all")
+
+    def check_rows(self, batch: Batch, context: Context) -> None:
+        if not is_listed(batch[self.column]):
+            _refuse_empty(batch[self.column])
+        super().check_rows(batch, context)
 
     def count(self, batch: Batch, spelling: Spelling, context: Context) -> TermCounts:
         if not spelling.listed:
@@ -132,6 +138,13 @@ class LabelScan(Scan):
     sparse: SparseScan | None = None
     numbers: DenseScan | None = None
     classes: CategoryScan | None = None
+    lists: "LabelScan | None" = None
+    """Of text whose cells are all lists, its scan as those."""
+    numerals: int = 0
+    words: int = 0
+    """How many values spell numbers, and how many do not."""
+    first_word: str | None = None
+    """With its place."""
 
 
 @record
@@ -158,8 +171,16 @@ class Label(Feature):
         if not is_listed(column):
             _refuse_empty(column)
         lengths = tuple(np.unique(np.bincount(rows, minlength=len(column))).tolist())
-        numeric = (is_listed(items) or number_type(items) is not None) and len(lengths) == 1 and lengths[0]
+        all_numbers = is_listed(items) or number_type(items) is not None
+        numeric = all_numbers and len(lengths) == 1 and lengths[0]
+        lists = as_lists(column) if are_lists(column) else column
+        is_word = np.zeros(len(items), bool) if all_numbers else _is_word(items)
+        first = int(is_word.argmax()) if is_word.any() else None
         return LabelScan(
+            lists=self.scan({self.column: lists}, context) if lists is not column else None,
+            numerals=int((~is_word).sum()),
+            words=int(is_word.sum()),
+            first_word=None if first is None else f"{quote(items.values[first])} at {items.where(first)}",
             lengths=lengths,
             listed=is_listed(column),
             numbers=Numbers(column=self.column).scan(batch, context) if numeric else None,
@@ -167,12 +188,20 @@ class Label(Feature):
         )
 
     def infer(self, scans: Sequence[LabelScan], context: Context) -> Layout | VocabularyFit:
+        if all(scan.lists or scan.listed for scan in scans):
+            scans = [scan.lists or scan for scan in scans]
         if len(sparse := [scan.sparse for scan in scans if scan.sparse]) == len(scans):
             return dataclasses.replace(Sparse(column=self.column).infer(sparse, context), label="sparse")
         one_length = len({(scan.lengths, scan.listed) for scan in scans}) == 1
         if len(numbers := [scan.numbers for scan in scans if scan.numbers]) == len(scans) and one_length:
             return dataclasses.replace(Numbers(column=self.column).infer(numbers, context), label="numbers")
         if len(classes := [scan.classes for scan in scans if scan.classes]) == len(scans):
+            if 0 < 2 * (words := sum(scan.words for scan in scans)) < sum(scan.numerals for scan in scans):
+                first = next(scan.first_word for scan in scans if scan.words)
+                warn(
+                    f"label {quote(context.name)}: its values are numbers but for {words:,}, first {first}, so "
+                    "all are taken for classes. Mend those, or make the label a `category` feature."
+                )
             fit = Classes(column=self.column).infer(classes, context)
             return dataclasses.replace(fit, finish=lambda fitted: _as_classes(fit.finish(fitted)))
         raise SparsefxValueError(
@@ -194,6 +223,13 @@ def _as_classes(layout: Layout) -> CategoryLayout:
     return dataclasses.replace(layout, label="classes")
 
 
+def _is_word(column: Column) -> np.ndarray:
+    if not column.untyped:
+        return np.ones(len(column), bool)
+    coded = spell(column).fill_null("0").dictionary_encode()
+    return np.isnan(parse_numbers(coded.dictionary, column.decimal))[coded.indices]
+
+
 def _refuse_empty(column: Column) -> None:
     values = column.values
     empty = pc.is_null(values, nan_is_null=True)
@@ -201,4 +237,4 @@ def _refuse_empty(column: Column) -> None:
         empty = pc.or_kleene(empty, pc.or_(pc.equal(values, ""), pc.utf8_is_space(values)))
     if (row := pc.index(empty, True).as_py()) >= 0:
         fix = "Give the row a label. In `apply`, the column can be left out."
-        column.fail(row, "is empty, and it is the label.", fix)
+        column.reject(row, "is empty, and it is the label.", fix)

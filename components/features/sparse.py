@@ -55,14 +55,18 @@ class Sparse(Feature):
 
     def scan(self, batch: Batch, context: Context) -> SparseScan:
         column = batch[self.column]
-        _, indices, _, width = as_entries(column)
+        rows = as_entries(column)
         return SparseScan(
-            path=column.path,
-            width=width and int(width),
+            path=column.source,
+            width=rows.width and int(rows.width),
             base_unknown=column.base_unknown,
-            from_zero=column.base_unknown and bool((indices == 0).any()),
-            last=int(indices.max(initial=-1)),
+            from_zero=column.base_unknown and bool((rows.indices == 0).any()),
+            last=int(rows.indices.max(initial=-1)),
         )
+
+    def check_rows(self, batch: Batch, context: Context) -> None:
+        rows = as_entries(column := batch[self.column])
+        storable(rows.values, column.reject, rows.indptr)
 
     def infer(self, scans: Sequence[SparseScan], context: Context) -> SparseLayout:
         base = int(any(scan.base_unknown for scan in scans) and not any(scan.from_zero for scan in scans))

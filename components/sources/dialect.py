@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.errors import SparsefxValueError, warn
 
 from .formats import extension
 from .input_file import InputFile, matching
@@ -127,7 +127,10 @@ def _delimiter_and_header(
         return delimiter, rows[0] if rows else None
     if options.columns:
         # New data for `apply` may come with the header that the fitted data lacked.
-        return delimiter, rows[0] if all(matching(c, options.columns) for c in rows[0].cells) else None
+        named = [bool(matching(cell, options.columns)) for cell in rows[0].cells if cell]
+        if named.count(True) == 1 < len(named):
+            warn(f"{file.path}: its first row holds a name of `read.columns`, and was read as data.")
+        return delimiter, rows[0] if all(named) or named.count(True) > 1 else None
     if not file.has_wanted((header := _find_header(rows)).cells):
         # The wanted names show a header that the shape does not. After a blank line, it is no row of data.
         for mark in [stated] if stated else dict.fromkeys([delimiter, usual, *"\t;,|"]):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,8 @@ from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
 from sparsefx.schemas.reading import LISTED_SKIPS, FileReading, Reading, SkippedRow
 
 from .detection import detect, is_empty_part, partition_of, shards
-from .formats import FORMATS, MATRIX
+from .dialect import Dialect
+from .formats import FORMATS, MATRIX, TableReader
 from .input_file import InputFile, matching, sift
 from .options import ReadOptions
 
@@ -69,6 +70,14 @@ def column_names(source: Source, read: ReadOptions) -> list[str]:
         of_table = column_names(source[TABLE], read) if TABLE in source else []
         return list(dict.fromkeys(name for key in source for name in (of_table if key == TABLE else [key])))
     return next((file.all_names for file in _files(source, read) if file.names), [])
+
+
+def first_table(paths: Sequence[str]) -> Dialect | None:
+    """The head of the first of some files, if its format has a header."""
+    file = next(_files(paths, ReadOptions()), None)
+    if file and FORMATS[file.format].has_header:
+        return cast(TableReader, FORMATS[file.format].load()).dialect(InputFile(file.path, ReadOptions()))
+    return None
 
 
 def _match(source: str, wanted: str, names: Sequence[str]) -> str | None:

@@ -98,9 +98,9 @@ class Apply(Step, FeatureConfig):
             for name, feature in self.fields.items()
             if name in self._names
         ]
-        pieces = stage(self._input, [(field.feature, field.context) for field in fields], runner)
-        raw = Encoding(fields, self.labels, [], examples, new_data=True).run(pieces, runner)
-        files.write_json(files.join(examples, CONTENTS), raw)
+        staged = stage(self._input, [(field.feature, field.context) for field in fields], runner)
+        raw = Encoding(fields, self.labels, [], examples, new_data=True).run(staged.pieces, runner)
+        files.write_json(files.join(examples, CONTENTS), dataclasses.replace(raw, reading=staged.reading))
         for stage_name, folder in (("raw", outputs[RAW_SCHEMA]), ("transformed", transformed)):
             stored = load_specs(fitted, stage_name).items()
             specs = {
@@ -124,6 +124,7 @@ class Apply(Step, FeatureConfig):
             splits=with_transformed(raw.split_entries(), transformed.splits),
             labels={name: entry for name, entry in manifest.labels.items() if name in raw.profile},
             profile=raw.profile,
+            reading=raw.reading,
             episodes=None,
             means=None,
             applied=True,

@@ -98,8 +98,9 @@ def demo(out: str, orchestrator: str | None) -> None:
 @click.option(
     "--config", default="pipeline.yaml", metavar="FILE", show_default=True, help="The file to write."
 )
+@click.option("--header/--no-header", default=None, help="Whether tables begin with their column names.")
 @click.option("--schema", is_flag=True, help="Print the config's JSON Schema, and write nothing.")
-def init(data: tuple[str, ...], label: str | None, config: str, schema: bool) -> str:
+def init(data: tuple[str, ...], label: str | None, config: str, header: bool | None, schema: bool) -> str:
     """Look at DATA, and write a config that runs as it is."""
     if schema:
         from sparsefx.components.config.json_schema import SCHEMA_FILE
@@ -107,7 +108,7 @@ def init(data: tuple[str, ...], label: str | None, config: str, schema: bool) ->
         return SCHEMA_FILE.read_text("utf-8").rstrip()
     from sparsefx.pipeline.init import write_config
 
-    return write_config(data, label, config)
+    return write_config(data, label, config, header)
 
 
 @_command

@@ -19,7 +19,17 @@ from sparsefx.schemas.record import to_json
 
 LABELS_SHOWN = 10
 ITEMS_SHOWN = 24
-_JSON_KEYS = ("format_version", "features", "label", "labels", "profile", "episodes", "means", "serving")
+_JSON_KEYS = (
+    "format_version",
+    "features",
+    "label",
+    "labels",
+    "profile",
+    "episodes",
+    "means",
+    "serving",
+    "reading",
+)
 
 
 def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: bool = False) -> str:
@@ -60,6 +70,8 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
 def _parts(manifest: Manifest, splits: Sequence[str], anomalies: list[Anomaly]) -> Iterator[RenderableType]:
     yield _table(tables.split_table(manifest, splits))
     yield _table(tables.spec_table(manifest), numbers=False)
+    if manifest.reading:
+        yield _table(tables.file_table(manifest.reading), numbers=False)
     for feature in tables.profiled(manifest):
         facts = tables.fact_table(feature, splits)
         shares = tables.shares(feature, splits) if feature.is_label else []

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns.arrays import is_text, to_numpy
-from sparsefx.components.columns.categories import flattened, is_listed, spell
+from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
 from sparsefx.components.columns.cells import as_entries, as_numbers
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.numerals import matches
@@ -27,7 +27,6 @@ SHARES = {"train": 0.8, "eval": 0.2}
 SAMPLE = 1000
 """The most cells that are kept of one column."""
 
-_READ = ReadOptions()
 _IMAGES_AT_ONCE = 32
 # A URL is not among them, since looking at a table must fetch nothing.
 _IMAGE = rb"\x89PNG|\xff\xd8\xff|(?!.*://).{1,300}\.(?i:png|jpe?g)$"
@@ -54,7 +53,8 @@ class ColumnScanner(ColumnSummary):
             self.unusable = _in_one_line(error)
 
     def _add_entries(self, column: Column) -> None:
-        _, _, values, width = as_entries(column)
+        rows = as_entries(column)
+        values, width = rows.values, rows.width
         self.sparse = True
         self.filled += len(values)
         self.shapes |= {(width,)} if width else set()
@@ -71,6 +71,8 @@ class ColumnScanner(ColumnSummary):
         self.filled += len(column)
 
     def _add_cells(self, column: Column, in_train: np.ndarray) -> None:
+        if are_lists(column) and not (lists := as_lists(column)).untyped and (self.listed or not self.filled):
+            column = lists
         self.listed |= is_listed(column)
         items = column.values
         while isinstance(items, pa.LargeListArray | pa.ListArray | pa.FixedSizeListArray):
@@ -140,32 +142,32 @@ def _in_one_line(error: Exception) -> str:
     return " ".join(line.strip() for line in str(error).split("\n")).strip()
 
 
-def list_columns(sources: Mapping[str, Source]) -> dict[str, str | None]:
+def list_columns(sources: Mapping[str, Source], read: ReadOptions) -> dict[str, str | None]:
     """The columns of `train`, each with the reason why it cannot be read, if there is one."""
-    names = list(dict.fromkeys(column_names(sources["train"], _READ)))
+    names = list(dict.fromkeys(column_names(sources["train"], read)))
     if not names:
         raise SparsefxValueError(
             f"{source_files(sources['train'])[0]} has no columns.\n  Name a file with data."
         )
-    if _first_problem(sources, names) is None:
+    if _first_problem(sources, read, names) is None:
         return dict.fromkeys(names)
-    problems = {name: _first_problem(sources, [name]) for name in names}
+    problems = {name: _first_problem(sources, read, [name]) for name in names}
     if all(problems.values()):
         raise SparsefxValueError(problems[names[0]])
     return {name: problem and problem.split("\n")[0] for name, problem in problems.items()}
 
 
-def _first_problem(sources: Mapping[str, Source], names: list[str]) -> str | None:
+def _first_problem(sources: Mapping[str, Source], read: ReadOptions, names: list[str]) -> str | None:
     try:
         for source in sources.values():
-            next(read_part(plan_source(source, _READ, names)[0]), None)
+            next(_batches(source, read, names), None)
     except SparsefxError as error:
         return str(error)
     return None
 
 
 def scan_columns(
-    sources: Mapping[str, Source], names: Sequence[str], label: str | None
+    sources: Mapping[str, Source], read: ReadOptions, names: Sequence[str], label: str | None
 ) -> list[ColumnScanner]:
     """Refuses what would stop any run: a damaged file, an empty split, or a row without its label."""
     scanners = [ColumnScanner(name) for name in names]
@@ -173,7 +175,7 @@ def scan_columns(
     progress.listener().phase_started("reading", None)
     for split, source in sources.items():
         start = 0
-        for batch in _batches(source, names):
+        for batch in _batches(source, read, names):
             rows = len(batch[names[0]])
             if len(sources) > 1:
                 in_train = np.full(rows, split == "train")
@@ -192,6 +194,6 @@ def scan_columns(
     return scanners
 
 
-def _batches(source: Source, names: Sequence[str]) -> Iterator[Batch]:
-    for part in plan_source(source, _READ, names):
+def _batches(source: Source, read: ReadOptions, names: Sequence[str]) -> Iterator[Batch]:
+    for part in plan_source(source, read, names):
         yield from read_part(part)

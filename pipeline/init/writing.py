@@ -24,6 +24,7 @@ from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 
 from .choices import choose
+from .header import find_header
 from .inputs import find_sources
 from .scanning import SHARES, list_columns, scan_columns
 
@@ -31,16 +32,18 @@ SEPARATE_NUMBERS = 32
 """More columns of numbers than this become one vector."""
 
 
-def write_config(data: Sequence[str], label: str | None, config: str) -> str:
-    """Writes the config, and returns what to tell the user."""
+def write_config(data: Sequence[str], label: str | None, config: str, header: bool | None = None) -> str:
+    """Writes the config, and returns what to tell the user. `header` says whether tables have one."""
     if not data:
         raise SparsefxValueError("init needs data.\n  Name it, as in `sparsefx init train.csv test.csv`.")
     _refuse_existing(config)
     sources = find_sources(data)
-    problems = list_columns(sources)
-    label = _find_label(label, problems, sources["train"])
+    names, remark = find_header(sources, header, label)
+    read = ReadOptions(columns=names)
+    problems = list_columns(sources, read)
+    label = _find_label(label, problems, sources["train"], remark)
     progress.listener().step_started("init")
-    summaries = scan_columns(sources, [name for name in problems if not problems[name]], label)
+    summaries = scan_columns(sources, read, [name for name in problems if not problems[name]], label)
     by_name = {summary.name: summary for summary in summaries}
     choices = {
         name: Proposal(problem) if problem else choose(by_name[name])
@@ -62,6 +65,8 @@ def write_config(data: Sequence[str], label: str | None, config: str) -> str:
         *_comment(f"Written by `sparsefx init` from {rows:,} rows. Paths start at this file's folder."),
         "",
         *_input_lines(sources, folder, rows),
+        *_comment(remark),
+        *([f"read: {_yaml({'columns': names})}"] if names else []),
         "",
         *_feature_lines(features, choices, folder),
         "",
@@ -73,6 +78,7 @@ def write_config(data: Sequence[str], label: str | None, config: str) -> str:
     said = [
         f"Wrote {config}",
         f"  {rows:,} rows; splits: {', '.join(sources if not _divided(sources, rows) else SHARES)}",
+        *([f"  {remark}"] if remark else []),
     ]
     said += [
         f"  feature {name}: {c.options['kind']}"
@@ -113,14 +119,17 @@ def _create(config: str, text: str) -> None:
         ) from None
 
 
-def _find_label(given: str | None, problems: Mapping[str, str | None], train: Source) -> str | None:
+def _find_label(
+    given: str | None, problems: Mapping[str, str | None], train: Source, remark: str
+) -> str | None:
     if given is None:
         # Only these formats say which column is the label.
         says = isinstance(train, list) and FORMATS[detect(train[0], ReadOptions())].labelled
         return "label" if says and "label" in problems else None
     alike = [name for name in problems if name.strip().casefold() == given.strip().casefold()]
     if given not in problems and len(alike) != 1:
-        raise SparsefxValueError(f"--label: there is no column {quote(given)}. {suggest(given, problems)}")
+        hint = f"{suggest(given, problems)}\n  {remark}".rstrip()
+        raise SparsefxValueError(f"--label: there is no column {quote(given)}. {hint}")
     label = given if given in problems else alike[0]
     if problems[label]:
         raise SparsefxValueError(f"--label: {problems[label]}\n  Name only files whose rows have the label.")

@@ -37,7 +37,7 @@ def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
     )
     environment.filters["percent"] = percent
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    splits = list(manifest.splits)
+    splits, reading = list(manifest.splits), manifest.reading
     return template.render(
         version=manifest.sparsefx_version,
         rows=sum(entry.rows for entry in manifest.splits.values()),
@@ -48,6 +48,10 @@ def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
         split_table=tables.split_table(manifest, splits),
         spec_table=tables.spec_table(manifest),
         means=manifest.means,
+        reading=reading,
+        file_table=reading and tables.file_table(reading),
+        skipped_table=reading
+        and tables.Table(["place", "cause"], [(r.place, r.cause) for r in reading.first_skipped]),
         fields=[
             _field(manifest, own, splits, i < PLOTTED) for i, own in enumerate(tables.profiled(manifest))
         ],

@@ -1,11 +1,17 @@
 """A manifest as tables of plain text, which the report and `inspect` both show."""
 
+import dataclasses
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparsefx.components.features.stored import StoredFeature, stored_features
 from sparsefx.schemas.figures import percent
 from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.reading import FileReading, Reading
+
+FILES_SHOWN = 12
+_DELIMITERS = {",": "comma", "\t": "tab", ";": "semicolon", " ": "space"}
 
 
 class Table(NamedTuple):
@@ -27,6 +33,44 @@ def split_table(manifest: Manifest, splits: Sequence[str]) -> Table:
         ],
         "episodes": [f"{episodes[split].rows:,}" if split in episodes else "" for split in splits],
         "tasks": [f"{episodes[split].tasks:,}" if split in episodes else "" for split in splits],
+    }
+    columns = {head: cells for head, cells in columns.items() if any(cells)}
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def file_table(reading: Reading) -> Table:
+    """How the files were read. Of many, those that were read alike share a row."""
+    alike: dict[FileReading, list[FileReading]] = {}
+    for file in reading.files:
+        # Columns in memory lie side by side, so their rows do not add up.
+        merged = (
+            dataclasses.replace(file, path="", rows=0)
+            if file.path and len(reading.files) > FILES_SHOWN
+            else file
+        )
+        alike.setdefault(merged, []).append(file)
+    paths = [file.path for file in reading.files if file.path]
+    folder = os.path.commonprefix(paths).rpartition("/")[0] + "/"
+    firsts = [group[0] for group in alike.values()]
+    columns = {
+        "file": [
+            f"{own[0].path.removeprefix(folder)}{f' and {len(own) - 1:,} more' * (len(own) > 1)}"
+            if own[0].path
+            else "data in memory"
+            for own in alike.values()
+        ],
+        "format": [file.format for file in firsts],
+        "sheet": [file.sheet or "" for file in firsts],
+        "encoding": [file.encoding or "" for file in firsts],
+        "delimiter": [_DELIMITERS.get(file.delimiter or "", file.delimiter or "") for file in firsts],
+        "quoting": [
+            (file.quote or "") + f", escaped by {file.escape}" * bool(file.escape) for file in firsts
+        ],
+        "header": [
+            "" if f.header is None else f"{'row' if f.sheet else 'line'} {f.header}" if f.header else "none"
+            for f in firsts
+        ],
+        "rows": [f"{sum(f.rows for f in own) if own[0].path else own[0].rows:,}" for own in alike.values()],
     }
     columns = {head: cells for head, cells in columns.items() if any(cells)}
     return Table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 if TYPE_CHECKING:
     from sparsefx.components.columns.column import Batch
+    from sparsefx.components.sources.dialect import Dialect
     from sparsefx.components.sources.input_file import InputFile
 
 MATRIX = "matrix"
@@ -22,6 +23,11 @@ class Reader(Protocol):
 
     def batches(self, file: "InputFile", names: Sequence[str]) -> Iterator["Batch"]:
         """Those columns, in row order. A row that cannot be read goes to `file.reject`."""
+
+
+class TableReader(Reader, Protocol):
+    def dialect(self, file: "InputFile") -> "Dialect":
+        """The header and the first rows, for a format that `has_header`."""
 
 
 class Format(NamedTuple):

@@ -16,7 +16,7 @@ from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.columns.numerals import decimal_mark, matches
 from sparsefx.components.io import buffers
 from sparsefx.components.io.streams import copy_for_arrow, refuse_long
-from sparsefx.components.sources.dialect import sniff
+from sparsefx.components.sources.dialect import sniff as dialect
 from sparsefx.components.sources.input_file import InputFile, excerpt
 from sparsefx.components.sources.quoting import Rows, Splitter
 from sparsefx.schemas.errors import quote, warn
@@ -30,7 +30,7 @@ _KEYS = "Or set `read.delimiter`, `read.quote`, `read.escape`, `read.header_row`
 
 
 def names(file: InputFile) -> list[str]:
-    return [name for name in sniff(file).names if name]
+    return [name for name in dialect(file).names if name]
 
 
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
@@ -41,7 +41,7 @@ class Table:
     """One pass over a table."""
 
     def __init__(self, file: InputFile, names: Sequence[str], unit: str) -> None:
-        self.file, self.names, self.unit, self.dialect = file, names, unit, sniff(file)
+        self.file, self.names, self.unit, self.dialect = file, names, unit, dialect(file)
         self.delimiter, self.width = self.dialect.delimiter, self.dialect.width
         self.splitter = Splitter(file, self.dialect, self._misfits)
         self.notes: dict[str, tuple[int, int]] = {}
@@ -139,6 +139,7 @@ class Table:
             header = "`read.columns`" if self.file.options.columns else "the header"
             cause = f"{given} has {counts[row]} cell(s), and {header} {len(self.dialect.names)}."
             fix = f"Put a cell that holds {quote(self.delimiter)} or a line break in quotes. {_KEYS}"
+            fix += " A file with other columns can name them in a header." * bool(self.file.options.columns)
             if row in rows.unclosed:
                 cause = f"the quote that opens a cell in {given} is not closed at the end of a cell."
                 fix = f'Close it, and write a quote inside a cell as "". {_KEYS}'

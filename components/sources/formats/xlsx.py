@@ -16,6 +16,7 @@ from sparsefx.components import limits
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.io.decoding import Text
 from sparsefx.components.io.streams import naming_damage, open_seekable
+from sparsefx.components.sources.dialect import Dialect, sniff
 from sparsefx.components.sources.input_file import InputFile
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
@@ -25,12 +26,16 @@ _BREAK = "\x1e"
 """Stands for a line break in a cell, so that lines are rows. No sheet can hold this character."""
 
 
+def dialect(file: InputFile) -> Dialect:
+    return sniff(_as_csv(file, whole=False))
+
+
 def names(file: InputFile) -> list[str]:
-    return [name.replace(_BREAK, "\n") for name in delimited.names(as_csv(file, whole=False))]
+    return [name.replace(_BREAK, "\n") for name in dialect(file).names if name]
 
 
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
-    table = as_csv(file, whole=True)
+    table = _as_csv(file, whole=True)
     for batch in delimited.Table(table, [name.replace("\n", _BREAK) for name in names], "row").batches():
         yield {
             name: dataclasses.replace(column, values=pc.replace_substring(column.values, _BREAK, "\n"))
@@ -65,7 +70,7 @@ def _sheet(file: InputFile, opened: IO[bytes]) -> Any:
     return sheets[(filled or list(sheets))[0]]
 
 
-def as_csv(file: InputFile, whole: bool) -> InputFile:
+def _as_csv(file: InputFile, whole: bool) -> InputFile:
     def spell(value: Any) -> str:
         if isinstance(value, float):
             return str(value).replace(".", file.options.decimal_mark or ".")
@@ -85,7 +90,7 @@ def as_csv(file: InputFile, whole: bool) -> InputFile:
         for row in itertools.chain(head, rows if whole else ()):
             # Whatever lies to the right of the first rows becomes one cell under no name.
             cells = [*map(spell, row[:width]), *[""] * (width - len(row)), "".join(map(spell, row[width:]))]
-            writer.writerow(cells if any(cells) else [])
+            writer.writerow(cells[: width + whole] if any(cells) else [])
     given = {"delimiter": ",", "quote": '"', "escape": None}
     options = file.options.model_copy(update=given | {"columns": (c := file.options.columns) and [*c, ""]})
     table, data = InputFile(file.path, options, file.wanted), text.getvalue().encode()

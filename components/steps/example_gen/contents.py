@@ -7,6 +7,7 @@ from sparsefx.components.records.shards import Contents
 from sparsefx.components.steps.artifacts import EXAMPLES
 from sparsefx.schemas.layouts import Layout
 from sparsefx.schemas.manifest import SplitEntry
+from sparsefx.schemas.reading import Reading
 from sparsefx.schemas.record import Json, from_json, record
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 @record
 class EncodedContents(Contents):
     profile: dict[str, dict[str, Json]]
+    reading: Reading | None = None
 
     def split_entries(self) -> dict[str, SplitEntry]:
         return {

@@ -19,8 +19,9 @@ from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.sources.plan import Part, read_part
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.components.sources.plan import Part, PartReader
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.schemas.reading import Reading
 from sparsefx.schemas.record import Json, from_json, record, to_json
 
 from .input import Input
@@ -38,36 +39,56 @@ class Piece:
     scans: dict[str, Json]
 
 
+@record
+class Staged:
+    pieces: list[Piece]
+    reading: Reading
+
+
 def scans_of(pieces: Sequence[Piece], name: str, feature: Feature) -> list[Scan]:
     return [from_json(feature.scan_type, piece.scans[name]) for piece in pieces]
 
 
-def stage(given: Input, features: Sequence[tuple[Feature, Context]], runner: Runner) -> list[Piece]:
+def stage(given: Input, features: Sequence[tuple[Feature, Context]], runner: Runner) -> Staged:
     """Reads the input into pieces that keep the order of the rows, and has each feature scan them."""
     jobs = [(files.join(runner.scratch, "pieces", str(i)), *part) for i, part in enumerate(given.parts)]
     progress.listener().phase_started("reading", None)
-    staged = runner.map("Read", jobs, functools.partial(_stage, features), list[Piece])
-    pieces = [piece for found in staged for piece in found]
+    staged = runner.map("Read", jobs, functools.partial(_stage, features), Staged)
+    pieces, reading = (
+        [piece for own in staged for piece in own.pieces],
+        Reading.of([own.reading for own in staged]),
+    )
     if empty := given.sources.keys() - {piece.split for piece in pieces}:
         where = next(iter(source_files(given.sources[min(empty)])), "its source")
-        raise SparsefxValueError(
-            f"split {quote(min(empty))} is empty: {where} has no rows.\n  Name a file with data."
+        lost = Reading.of(
+            [own.reading for job, own in zip(jobs, staged, strict=True) if job[1] == min(empty)]
         )
-    return pieces
+        where = "data in memory" if lost.files and not lost.files[0].path else where
+        fix = f"It {lost.warning()}" if lost.skipped else "Name a file with data."
+        raise SparsefxValueError(f"split {quote(min(empty))} is empty: {where} has no rows.\n  {fix}")
+    if reading.skipped:
+        warn(reading.warning())
+    for feature, context in features:
+        feature.warn_of(scans_of(pieces, context.name, feature), context)
+    return Staged(pieces=pieces, reading=reading)
 
 
-def _stage(features: Sequence[tuple[Feature, Context]], job: tuple[str, str, Part]) -> list[Piece]:
+def _stage(features: Sequence[tuple[Feature, Context]], job: tuple[str, str, Part]) -> Staged:
+    def check(batch: Batch) -> None:
+        for feature, context in features:
+            feature.check_rows(batch, context)
+
     prefix, split, part = job
     most = max(1, PIECE_BYTES // (1 + sum(feature.row_bytes() for feature, _ in features)))
-    pieces: list[Piece] = []
-    for whole in read_part(part):
+    pieces, reader = list[Piece](), PartReader(part)
+    for whole in reader.batches(check):
         rows = count_rows(whole)
         for start in range(0, rows, most):
             batch = whole if rows <= most else _take(whole, np.arange(start, min(start + most, rows)))
             scans = {context.name: to_json(feature.scan(batch, context)) for feature, context in features}
             pieces.append(_save(batch, split, f"{prefix}-{len(pieces)}", scans))
         progress.listener().advanced(rows)
-    return pieces
+    return Staged(pieces=pieces, reading=reader.reading)
 
 
 def divide(pieces: list[Piece], config: InputConfig, runner: Runner) -> list[Piece]:

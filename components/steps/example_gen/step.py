@@ -72,7 +72,8 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
         given = (
             stock_input(inputs[STOCK_EXAMPLES], self._columns) if STOCK_EXAMPLES in inputs else self._input
         )
-        pieces = stage(given, [(features[name], contexts[name]) for name in features], runner)
+        staged = stage(given, [(features[name], contexts[name]) for name in features], runner)
+        pieces = staged.pieces
         scans = {name: scans_of(pieces, name, feature) for name, feature in features.items()}
         inferred = {name: feature.infer(scans[name], contexts[name]) for name, feature in features.items()}
         if self.split:
@@ -81,6 +82,7 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
 
         fitted = [feature.fitted(layouts[name], contexts[name]) for name, feature in features.items()]
         encoded = Encoding(fitted, self.labels, self.kept_columns, folder).run(pieces, runner)
+        encoded = dataclasses.replace(encoded, reading=staged.reading)
         options = {name: storable(feature) for name, feature in features.items()}
         contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=self.labels)
         files.write_json(files.join(folder, CONTENTS), contents)
@@ -93,7 +95,11 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
     def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
         raw = read_contents(outputs[EXAMPLES], RawContents, "SparseExampleGen")
         return dataclasses.replace(
-            manifest, splits=raw.split_entries(), layouts=raw.layouts, profile=raw.profile
+            manifest,
+            splits=raw.split_entries(),
+            layouts=raw.layouts,
+            profile=raw.profile,
+            reading=raw.reading,
         )
 
 

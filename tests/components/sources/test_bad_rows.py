@@ -66,7 +66,8 @@ def test_all_are_counted_and_a_hundred_listed(write):
         f"{path}, line {n}" for n in range(3, 152) if n % 3 != 2
     ]
     assert read.first_skipped[0].cause == 'column "n" holds "n/a", which is not a number.'
-    assert ((read + read).skipped, len((read + read).first_skipped)) == (600, 100)
+    twice = Reading.of([read, read])
+    assert (twice.skipped, len(twice.first_skipped)) == (600, 100)
 
 
 def test_what_is_wrong_with_a_whole_column_is_never_skipped(write):
