@@ -199,8 +199,8 @@ class Label(Feature):
             if 0 < 2 * (words := sum(scan.words for scan in scans)) < sum(scan.numerals for scan in scans):
                 first = next(scan.first_word for scan in scans if scan.words)
                 warn(
-                    f"label {quote(context.name)}: its values are numbers but for {words:,}, first {first}, so "
-                    "all are taken for classes. Mend those, or make the label a `category` feature."
+                    f"label {quote(context.name)}: its values are numbers but for {words:,}, first "
+                    f"{first}, so all are taken for classes. Mend those, or make it a `category` feature."
                 )
             fit = Classes(column=self.column).infer(classes, context)
             return dataclasses.replace(fit, finish=lambda fitted: _as_classes(fit.finish(fitted)))

@@ -15,7 +15,7 @@ from .formats import EXTENSIONS, FORMATS, extension
 from .options import ReadOptions
 
 _PARTITIONS = r"(?:[^/=]+=[^/]*/)"
-_PART = re.compile(r"^part[-.]|\d{5}")
+_PART = re.compile(r"^part[-.]|-\d{5}-of-\d{5}|^\d{6}_\d")
 _REFUSED = {
     rb"\x80[\x02-\x05]": "is a pickle, which could run code when it is opened.\n"
     "  Save the data with scipy.sparse.save_npz, numpy.save or DataFrame.to_parquet.",
@@ -35,10 +35,8 @@ def shards(path: str, options: ReadOptions) -> list[str]:
 
     def is_part(name: str) -> bool:
         own = re.sub(f"^{_PARTITIONS}+", "", name)
-        unnamed = own != name and not extension(own)
-        return "/" not in own and bool(
-            extension(own) in EXTENSIONS or _PART.search(own) or own.endswith(".gz") or unnamed
-        )
+        numbered = _PART.search(own) or re.search(r"\d{5}|\.gz$", own) or (own != name and not extension(own))
+        return "/" not in own and bool(extension(own) in EXTENSIONS or numbered)
 
     return [files.join(path, name) for name in inside] if inside and all(map(is_part, inside)) else [path]
 

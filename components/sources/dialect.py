@@ -67,7 +67,8 @@ def _rows(lines: list[str], start: int, delimiter: str, quote: str | None, escap
 
 
 def _is_even(rows: list[Row]) -> bool:
-    return len({len(row.cells) for row in rows}) == 1
+    """Whether all have as many cells as the first, but for trailing delimiters."""
+    return bool(rows) and all(row.width <= len(rows[0].cells) <= len(row.cells) for row in rows)
 
 
 def _sample(lines: list[str], start: int, delimiter: str, options: ReadOptions) -> list[Row]:

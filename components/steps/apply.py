@@ -58,10 +58,10 @@ class Apply(Step, FeatureConfig):
         """Whether any file has them. Where only some have, reading then names the one that has not."""
         for source in [self._source] if isinstance(self._source, dict) else [[path] for path in self._source]:
             try:
-                plan_source(source, self.read, columns)
+                if plan_source(source, self.read, columns):
+                    return True
             except SparsefxValueError:
                 continue
-            return True
         return False
 
     @functools.cached_property

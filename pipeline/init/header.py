@@ -72,10 +72,8 @@ def find_header(sources: Mapping[str, Source], stated: bool | None, label: str |
         return Header()
     first = f"line {tables[0].header_line}, {quote(', '.join(tables[0].names))},"
     if stated is None and answers != {False}:
-        return Header(
-            None,
-            f"Cannot tell whether {first} is a header, and took it for one. If it is data, use `init --no-header`.",
-        )
+        advice = "If it is data, use `init --no-header`."
+        return Header(None, f"Cannot tell whether {first} is a header, and took it for one. {advice}")
     width = Counter(len(row.cells) for table in tables for row in table.sample).most_common(1)
     columns = [f"column_{n + 1}" for n in range(width[0][0] if width else len(tables[0].names))]
     doubt = " If it is a header, use `init --header`." if stated is None else ""

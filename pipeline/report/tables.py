@@ -49,8 +49,8 @@ def file_table(reading: Reading) -> Table:
             else file
         )
         alike.setdefault(merged, []).append(file)
-    paths = [file.path for file in reading.files if file.path]
-    folder = os.path.commonprefix(paths).rpartition("/")[0] + "/"
+    folders = [os.path.dirname(file.path) for file in reading.files if file.path]
+    folder = f"{folders[0]}/" if len(set(folders)) == 1 else ""
     firsts = [group[0] for group in alike.values()]
     columns = {
         "file": [

@@ -40,7 +40,7 @@ def init(tmp_path, *data, label=None, header=None):
 def example_gen(tmp_path, source, features, **config):
     """The raw rows, and the warnings."""
     outputs, entry = run_step(ExampleGen, {"input": source, "features": features, **config}, tmp_path)
-    return read_examples(outputs["examples"]), "\n".join(entry.warnings)
+    return read_examples(outputs["examples"]), "\n".join(entry["warnings"])
 
 
 @pytest.mark.parametrize(

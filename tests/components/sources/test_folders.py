@@ -65,8 +65,8 @@ def test_what_would_give_other_rows_is_refused(tmp_path, write):
     write("delta/part-00000.parquet", SAVERS["parquet"](FRAME))
     with pytest.raises(SparsefxError, match="Delta table"):
         values(tmp_path / "delta")
-    with pytest.raises(SparsefxError, match="b.csv is empty"):
-        values({"table": [write("a.csv", "t\nfig\n"), write("b.csv", "")]})
+    with pytest.raises(SparsefxError, match="20240102.csv is empty"):
+        values({"table": [write("a.csv", "t\nfig\n"), write("20240102.csv", "")]})
 
 
 def test_a_pipe_is_refused_before_it_is_opened(tmp_path):
