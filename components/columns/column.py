@@ -12,12 +12,17 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 class BadRow(SparsefxValueError):
     """A fault of one row, which `read: {bad_rows: skip}` passes over."""
 
-    def __init__(self, place: str, cause: str, fix: str, position: int, column: str = "") -> None:
-        super().__init__(place, cause, fix, int(position), column)
-        self.place, self.cause, self.fix, self.position, self.column = self.args
+    place: str
+    cause: str
+    position: int
+    column: str
 
-    def __str__(self) -> str:
-        return f"{self.place}: {self.cause}\n  {self.fix}"
+    @classmethod
+    def at(cls, place: str, cause: str, fix: str, position: int, column: str = "") -> "BadRow":
+        # Runners make an error anew from its message alone, so that is all that the constructor takes.
+        error = cls(f"{place}: {cause}\n  {fix}")
+        error.place, error.cause, error.position, error.column = place, cause, int(position), column
+        return error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +81,7 @@ class Column:
     def reject(self, row: int, problem: str, fix: str) -> NoReturn:
         """As `fail`, for a cell that is wrong whatever other rows hold, so that its row may be skipped."""
         cause = f"column {quote(self.name)} {problem}"
-        raise BadRow(self.where(row), cause, fix, self.positions[row], self.name)
+        raise BadRow.at(self.where(row), cause, fix, self.positions[row], self.name)
 
 
 Batch = dict[str, Column]

@@ -175,7 +175,7 @@ class PartReader:
                     cause = (
                         f"column {quote(column.name)} holds bytes that are not valid in the file's encoding."
                     )
-                    bad.setdefault(row, BadRow(column.where(row), cause, "", 0))
+                    bad.setdefault(row, BadRow.at(column.where(row), cause, "", 0))
         rows = np.delete(np.arange(count_rows(batch)), list(bad))
         if check:
             some = {name: column.take(rows) for name, column in batch.items()} if bad else batch

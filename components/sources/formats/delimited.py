@@ -143,7 +143,7 @@ class Table:
             if row in rows.unclosed:
                 cause = f"the quote that opens a cell in {given} is not closed at the end of a cell."
                 fix = f'Close it, and write a quote inside a cell as "". {_KEYS}'
-            self.file.reject(BadRow(f"{self.file.path}, {self.unit} {lines[row]}", cause, fix, lines[row]))
+            self.file.reject(BadRow.at(f"{self.file.path}, {self.unit} {lines[row]}", cause, fix, lines[row]))
         self._note(_COMMAS, lines[(counts > 1) & ~wrong & (len(self.dialect.names) == 1)])
         keep &= ~wrong
         self._note(_UNNAMED, lines[unnamed & keep])

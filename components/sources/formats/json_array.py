@@ -42,7 +42,7 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
         objects = np.array([isinstance(item, dict) for item in some])
         places = Column("", pa.nulls(len(some)), file.path, numbered(start, len(some)), "item")
         for row in np.flatnonzero(~objects).tolist():
-            file.reject(BadRow(places.where(row), "it is not an object.", _FIX, start + row + 1))
+            file.reject(BadRow.at(places.where(row), "it is not an object.", _FIX, start + row + 1))
         yield columns_of(
             file, list(itertools.compress(some, objects)), places.take(objects.nonzero()[0]), names
         )

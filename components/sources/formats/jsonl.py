@@ -32,7 +32,7 @@ def _objects(file: InputFile, lines: Column) -> tuple[list[dict[str, Any]], Colu
             value = None
         if not isinstance(value, dict):
             cause = f"{excerpt(line)} is not a JSON object."
-            file.reject(BadRow(lines.where(row), cause, _FIX, lines.positions[row]))
+            file.reject(BadRow.at(lines.where(row), cause, _FIX, lines.positions[row]))
         elif line != "\ufeff":
             objects[row] = value
     return list(objects.values()), lines.take(pa.array(list(objects), pa.int64()).to_numpy())

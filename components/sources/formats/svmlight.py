@@ -98,7 +98,7 @@ def _parse(source: Column, zero_based: bool | None, weighted: bool) -> Batch:
 
     def refuse(token: int, problem: str) -> NoReturn:
         row = rows[token]
-        raise BadRow(source.where(row), f"{quote(tokens[token])} {problem}.", _FORM, int(numbers[row]))
+        raise BadRow.at(source.where(row), f"{quote(tokens[token])} {problem}.", _FORM, int(numbers[row]))
 
     def tagged(marked: np.ndarray, problem: str, whole: bool) -> pa.Array:
         """For each row, the number after the colon of its marked token."""

@@ -288,7 +288,7 @@ def test_a_name_does_not_make_a_file_compressed(write):
 
 
 def test_fasttext_lines(write):
-    assert values(write("a.txt", "__label__a fig kiwi\n__label__b plum\n")) == {
+    assert values(write("a.txt", "__label__a fig kiwi\n__label__b\xa0plum\n")) == {
         "text": ["fig kiwi", "plum"],
         "label": ["a", "b"],
     }
