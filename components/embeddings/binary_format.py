@@ -9,7 +9,7 @@ import numpy as np
 from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-_WORD = re.compile(rb"(?:[!-~]|[\xc2-\xf4][\x80-\xbf]++){1,100}+ ")
+_WORD = re.compile(rb"(?:[!-~]|[\xc2-\xf4][\x80-\xbf]++)++ ")
 _NOT_TEXT = re.compile("[\0-\x1f\ufffd]")
 
 
@@ -21,17 +21,22 @@ def read_binary(
     for block in blocks:
         data += block
         rows: dict[int, bytes] = {}
-        start = 0
+        start, spaces = 0, list[int]()
         while 0 <= (space := data.find(b" ", start)) < len(data) - size:
             number += 1
-            if (more := _WORD.match(data, space + 1)) and _word_goes_on(data, more, size):
-                word = quote(data[start : more.end()].strip().decode(errors="replace"))
-                problem = f"the word {word} holds a space, at which a word ends in this format"
-                raise SparsefxValueError(f"{path}, entry {number}: {problem}.\n  Save the vectors as text.")
+            spaces.append(space)
             # The original tool ends each entry with a line break, and gensim does not.
             if wanted(data[start:space].lstrip(b"\n"), number):
                 rows[number] = data[space + 1 : space + 1 + size]
             start = space + 1 + size
+        for entry, space in _before_a_space(data, spaces):
+            if (more := _WORD.match(data, space + 1)) and _word_goes_on(data, more, size):
+                word = data[spaces[entry - 1] + 1 + size if entry else 0 : more.end()].strip()
+                raise SparsefxValueError(
+                    f"{path}, entry {number - len(spaces) + entry + 1}: the word "
+                    f"{quote(word.decode(errors='replace'))} holds a space, which ends a word here.\n"
+                    "  Save the vectors as text."
+                )
         data = data[start:]
         if len(data) > limits.CELL_BYTES:
             raise SparsefxValueError(
@@ -46,6 +51,14 @@ def read_binary(
         raise SparsefxValueError(
             f"{path}, entry {number + 1}: the file ends before its {dim} numbers do.\n  Copy the file again."
         )
+
+
+def _before_a_space(data: bytes, spaces: list[int]) -> Iterator[tuple[int, int]]:
+    """The entries whose numbers may begin with more of the word, each with the space after its word."""
+    windows = np.lib.stride_tricks.sliding_window_view(np.frombuffer(data + bytes(32), np.uint8), 32)
+    following = windows[np.array(spaces, np.int64) + 1]
+    first = following[np.arange(len(spaces)), (following <= ord(" ")).argmax(axis=1)]
+    return ((entry, spaces[entry]) for entry in np.flatnonzero(first == ord(" ")).tolist())
 
 
 def _word_goes_on(data: bytes, more: re.Match[bytes], size: int) -> bool:

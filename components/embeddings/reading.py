@@ -139,7 +139,7 @@ class _Words:
     def add(self, encoded: bytes, number: int) -> bool:
         self.count += 1
         word = encoded.decode("utf-8", "sparsefx.mark")
-        if UNDECODED in word:
+        if not word.isascii() and UNDECODED in word:
             return self._skip(
                 "is not whole UTF-8, and is left out", word.replace(UNDECODED, "\ufffd"), number
             )

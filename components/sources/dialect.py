@@ -73,14 +73,12 @@ def _is_even(rows: list[Row]) -> bool:
 
 def _sample(lines: list[str], start: int, delimiter: str, options: ReadOptions) -> list[Row]:
     """The first rows that hold something. Where quoting is open, one that makes them even is taken."""
-    rows = _rows(
-        lines, start, delimiter, None if options.quote == "none" else options.quote or '"', options.escape
-    )
+    quote = None if options.quote == "none" else options.quote or '"'
+    rows = _rows(lines, start, delimiter, quote, options.escape)
     if options.quote or options.escape or (_is_even(rows) and rows[0].end == rows[0].start + 1):
         return rows
-    others = (
-        _rows(lines, start, delimiter, *way) for way in [('"', "\\"), (None, None)][: 1 + (delimiter == "\t")]
-    )
+    ways = [('"', "\\"), (None, None)] if delimiter == "\t" else [('"', "\\")]
+    others = (_rows(lines, start, delimiter, *way) for way in ways)
     return next((own for own in others if _is_even(own) and own[0].end == own[0].start + 1), rows)
 
 
@@ -121,10 +119,8 @@ def _delimiter_and_header(
 ) -> tuple[str, Row | None]:
     options = file.options
     usual = "\t" if options.format == "tsv" or extension(file.path) in (".tsv", ".tab") else ","
-    if (
-        not (rows := sample(delimiter := stated or _find_delimiter(text, usual, sample)))
-        or options.header_row
-    ):
+    rows = sample(delimiter := stated or _find_delimiter(text, usual, sample))
+    if not rows or options.header_row:
         return delimiter, rows[0] if rows else None
     if options.columns:
         # New data for `apply` may come with the header that the fitted data lacked.
@@ -148,12 +144,10 @@ def sniff(file: InputFile) -> Dialect:
     start = options.header_row - 1 if options.header_row else int(bool(stated))
     lines = list(itertools.islice(io.StringIO(text, newline=""), start + 10 * _SAMPLE_ROWS))
     lines = lines if whole else lines[:-1]
-    sample, mark = (
-        functools.cache(lambda mark: _sample(lines, start, mark, options)),
-        stated[1] if stated else "",
-    )
+    sample = functools.cache(lambda mark: _sample(lines, start, mark, options))
+    mark = options.delimiter or (stated[1] if stated else "")
     first = "".join(lines[start : start + _SAMPLE_ROWS])
-    mark, header = _delimiter_and_header(file, first, options.delimiter or mark, sample)
+    mark, header = _delimiter_and_header(file, first, mark, sample)
     if options.header_row and (not header or header.start != start):
         raise SparsefxValueError(f"{path}: line {start + 1} holds no names.\n  `header_row` counts from 1.")
     if not header and not options.columns:

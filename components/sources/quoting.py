@@ -46,11 +46,12 @@ class Quoting:
     def cells(self) -> re.Pattern[bytes]:
         """Finds the cells that hold a quote or an escape: `quoted` ones, and `plain` ones."""
         d, q, e = (re.escape(mark or "") for mark in (self.delimiter, self.quote, self.escape))
-        escaped, opens = f"|{e}." if e else "", f"{'' if self.delimiter == ' ' else ' *+'}{q or '(?!)'}"
+        escaped, pad = f"|{e}." if e else "", "" if self.delimiter == " " else " *+"
+        opens = pad + (q or "(?!)")
         inside = f"(?:[^{q}{e}]++|{q}{q}{escaped})*+" if q else ""
         return re.compile(
             rf'(?s)(?<![^{d}\r\n])(?=[^{d}\r\n"{q}{e}]*+["{q}{e}])'
-            rf"(?:{opens}(?P<quoted>{inside}){q}[^\S{d}\t-\r]*+(?=[{d}\r\n])"
+            rf"(?:{opens}(?P<quoted>{inside}){q}{pad}(?=[{d}\r\n])"
             rf"|(?:(?=(?P<opened>{opens}{inside})))?(?P<plain>(?:[^{d}\r\n{e}]++{escaped})*+))".encode()
         )
 
@@ -145,7 +146,8 @@ class Splitter:
         regular = (doubled and not rows.strays) or len(cells) >= max(len(given), 20, 10 * rows.strays)
         spanned = int(np.diff(rows.lines).max()) if self._width > 1 else 1
         if gain > 0 or (gain == 0 and regular):
-            self._finds_quote, self._doubt = False, line if tabs and rows.strays and spanned > 1 else None
+            joins_rows = tabs and spanned > 1 and (rows.strays or gain == 0)
+            self._finds_quote, self._doubt = False, line if joins_rows else None
         elif must and tabs and (gain < 0 or rows.strays or spanned > 2 or not cells):
             self.quoting, self._finds_quote, self._finds_escape = unquoted, False, False
             self._doubt = self._doubt or (line if gain == 0 and (doubled or not rows.strays) else None)

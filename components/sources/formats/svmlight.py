@@ -102,6 +102,8 @@ def _parse(source: Column, zero_based: bool | None, weighted: bool) -> Batch:
 
     def tagged(marked: np.ndarray, problem: str, whole: bool) -> pa.Array:
         """For each row, the number after the colon of its marked token."""
+        if not marked.any():
+            return pa.nulls(len(lines), pa.int64())
         text = pc.replace_substring_regex(tokens.filter(marked), "^[^:]*:", "")
         found = parse_numbers(text)
         bad = ~matches(text, r"^[+-]?[0-9]{1,18}$") if whole and found.dtype != np.int64 else np.isnan(found)

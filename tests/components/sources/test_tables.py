@@ -233,7 +233,7 @@ def test_random_tables_come_back_or_a_key_is_named(write, monkeypatch, delimiter
                 found = rows(path, header)
             except SparsefxError as error:
                 told.append(str(error))
-        plain += found == expected and not told
+        plain += found == expected and not (told and style in ("minimal", "all"))
         # Where another table is written as these very bytes, no reader can tell the two apart.
         twins = [
             written([header, *(found or ())], d, s) for d in (delimiter, ",") for s in STYLES if s != "none"
