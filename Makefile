@@ -8,7 +8,7 @@ OLD_GLIBC := $(shell $(PYTHON) -c "import platform; name, version = platform.lib
 	print('yes' * (name == 'glibc' and [*map(int, version.split('.')[:2])] < [2, 39]))")
 PINS := $(if $(OLD_GLIBC),-c pins/old-glibc.txt --override overrides.txt,-c pins/standard.txt)
 
-.PHONY: setup demo lint test test-slow test-flink bench pins
+.PHONY: setup demo lint test test-slow test-flink test-oldest bench pins
 setup: .venv/ready
 
 demo: setup
@@ -30,6 +30,10 @@ test-slow: setup
 test-flink: setup .tools/flink/ready
 	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -m flink tests/end_to_end'
 
+# A second environment, with each of our own dependencies at the lowest version that pyproject.toml allows.
+test-oldest: .tools/oldest/ready
+	.tools/oldest/bin/pytest -n 2 --dist loadfile
+
 bench: setup
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
@@ -47,6 +51,13 @@ $(UV):
 	$(UV) venv -q --seed --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,dev]'
 	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/sparsefx
+	touch $@
+
+.tools/oldest/ready: pyproject.toml overrides.txt | $(UV)
+	$(UV) venv -q --seed --clear --python $(PYTHON) .tools/oldest
+	$(UV) pip compile -q pyproject.toml --python .tools/oldest --resolution lowest-direct --no-deps -o $@.txt
+	$(UV) pip install -q --python .tools/oldest --compile-bytecode -c $@.txt \
+		$(if $(OLD_GLIBC),--override overrides.txt) -e '.[tfx,dev]'
 	touch $@
 
 .tools/flink/ready: tests/end_to_end/flink-pom.xml
