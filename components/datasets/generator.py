@@ -1,6 +1,7 @@
 """A Python generator as tf.data. Sparse items cross into TensorFlow as their three plain arrays."""
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -48,11 +49,18 @@ def from_generator(
         signature = _infer(source.peek(), signature)
     specs = dict(DATA.leaves(signature))
 
+    def numbered(traced: tuple[Any, ...]) -> Iterator[tuple[int, Any]]:
+        yield from enumerate(source.start(traced))
+
     def items(*traced: Any) -> Iterator[tuple[Any, ...]]:
         leaves = [_Leaf(path, spec) for path, spec in specs.items()]
-        for number, item in enumerate(source.start(traced)):
+
+        def arrays(number: int, item: Any) -> tuple[Any, ...]:
             parts = _parts(item, signature, number)
-            yield tuple(leaf.arrays(part, number) for leaf, part in zip(leaves, parts, strict=True))
+            return tuple(leaf.arrays(part, number) for leaf, part in zip(leaves, parts, strict=True))
+
+        # A generator would end at the first item that does not fit, where `ignore_errors` goes on.
+        return itertools.starmap(arrays, numbered(traced))
 
     @tf.autograph.experimental.do_not_convert
     def assemble(*crossed: Any) -> Any:
@@ -101,7 +109,9 @@ class _Source:
                 "from_generator: this generator cannot start again, so the epoch lacks the items that were "
                 "read before. Pass the function that makes it."
             )
-        self._last = items
+        # Only an iterator that something else holds can come again. Any other must be free to end.
+        unshared = object()
+        self._last = items if sys.getrefcount(items) > sys.getrefcount(unshared) else None
         return items
 
 

@@ -137,3 +137,27 @@ def test_mistakes_are_named():
         items_of([{"a": 1}, {"a": 1, "b": 2}])
     with pytest.raises(tf.errors.OpError, match="is sparse, and its spec is not"):
         items_of([COUNTS], output_signature=tf.TensorSpec([3, 4]))
+
+
+def test_ignore_errors_goes_on_after_an_item_that_does_not_fit():
+    def items():
+        yield from ([1, 2], [3], [4, 5])
+
+    dataset = from_generator(items, output_signature=tf.TensorSpec([2], tf.int64)).ignore_errors()
+    assert [item.numpy().tolist() for item in dataset] == [[1, 2], [4, 5]]
+
+
+@pytest.mark.parametrize("signature", [None, tf.TensorSpec([], tf.int64)])
+@pytest.mark.parametrize("wrap", [lambda items: items, lambda items: map(abs, items)])
+def test_a_generator_that_is_left_early_is_closed(signature, wrap):
+    closed = []
+
+    def items():
+        try:
+            yield from range(100)
+        finally:
+            closed.append(True)
+
+    dataset = from_generator(lambda: wrap(items()), output_signature=signature).take(2)
+    assert len(list(dataset)) == 2
+    assert closed == [True]
