@@ -1,5 +1,6 @@
 """The batch kernels as a scikit-learn estimator, and fitted vectorizers as config."""
 
+import copy
 import hashlib
 import inspect
 import io
@@ -32,7 +33,7 @@ class UnfittedError(SparsefxValueError, NotFittedError):
     """A vectorizer was used before `fit`."""
 
 
-class Vectorizer(TransformerMixin, BaseEstimator):
+class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Texts to a sorted CSR matrix: int64 counts, or float64 weights.
 
     It takes the options of a `text` feature, which are mostly CountVectorizer's and TfidfTransformer's.
@@ -70,6 +71,11 @@ class Vectorizer(TransformerMixin, BaseEstimator):
     """
 
     _columns: dict[str, int] | None
+    idf: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        # scikit-learn would wrap a subclass's `transform` to give a DataFrame, which cannot be sparse.
+        super().__init_subclass__(**{"auto_wrap_output_keys": None} | options)
 
     def __init__(
         self,
@@ -141,10 +147,11 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             options = self._parse()
             has_columns = options.vocabulary is not None or options.hash_buckets is not None
-            if not has_columns or (needs_idf(options) and self.get_params()["idf"] is None):
+            if not has_columns or (needs_idf(options) and self.idf is None):
                 self._check_fitted()
-            return type(self)(**self.get_params(deep=False)).fit_transform(raw_documents)
-        return self._weigh(_stack([self._project(part) for part in _count(raw_documents, self._options)]))
+            return Vectorizer.fit_transform(copy.copy(self), raw_documents)
+        counted = _count(raw_documents, self._with_overrides(self._options))
+        return self._weigh(_stack([self._project(part) for part in counted]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The term of each column.
@@ -156,6 +163,41 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         if self._terms is None:
             raise SparsefxValueError("Vectorizer: the columns of `hash_buckets` have no terms.")
         return np.array(arrays.to_strings(self._terms), object)
+
+    def build_preprocessor(self) -> Callable[[str], str]:
+        """The function from a text to the text that is split. A subclass may override it."""
+        return self._twin("preprocessor", "lowercase", "strip_accents").build_preprocessor()
+
+    def build_tokenizer(self) -> Callable[[str], list[str]]:
+        """The function from a text to its words. A subclass may override it."""
+        return self._twin("tokenizer", "token_pattern").build_tokenizer()
+
+    def get_stop_words(self) -> frozenset[str] | None:
+        """The words that are dropped, if any. A subclass may override it."""
+        with collecting_warnings():
+            options = self._parse()
+        return None if options.stop_words is None else frozenset(wordlists.stop_words(options))
+
+    def build_analyzer(self) -> Callable[[str], list[str]]:
+        """The function from a text to its terms, made of the three above. A subclass may override it."""
+        twin = self._twin("analyzer", "ngram_range")
+        twin.preprocessor = self.build_preprocessor()
+        if twin.analyzer == "word":
+            twin.tokenizer, twin.stop_words = self.build_tokenizer(), self.get_stop_words()
+        return twin.build_analyzer()
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Refuses a DataFrame, as TfidfVectorizer does.
+
+        Args:
+            transform: None or "default".
+        """
+        if transform not in (None, "default"):
+            raise SparsefxValueError(
+                f"Vectorizer: a {transform} table cannot hold its sparse matrix.\n"
+                "  Call `set_output` on the other steps alone."
+            )
+        return self
 
     @property
     def vocabulary_(self) -> dict[str, int]:
@@ -179,8 +221,25 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise UnfittedError("This Vectorizer is not fitted yet. Call `fit` first.")
 
+    def _twin(self, *names: str) -> CountVectorizer:
+        return CountVectorizer(**{name: getattr(self, name) for name in names})
+
+    def _with_overrides(self, options: TextOptions) -> TextOptions:
+        """What a subclass's methods give, as options. They are not kept, since a lambda does not pickle."""
+        changes: dict[str, Any] = {}
+        if _overrides(self, Vectorizer, "build_analyzer"):
+            changes = {name: field.default for name, field in TokenOptions.model_fields.items()}
+            return options.model_copy(update=changes | {"analyzer": self.build_analyzer()})
+        if _overrides(self, Vectorizer, "build_preprocessor") and not callable(options.analyzer):
+            changes["preprocessor"] = self.build_preprocessor()
+        if _overrides(self, Vectorizer, "build_tokenizer") and options.analyzer == "word":
+            changes["tokenizer"] = self.build_tokenizer()
+        if _overrides(self, Vectorizer, "get_stop_words") and options.analyzer == "word":
+            changes["stop_words"] = tuple(sorted(self.get_stop_words() or ())) or None
+        return options.model_copy(update=changes) if changes else options
+
     def _parse(self) -> TextOptions:
-        given = _changed(self.get_params(deep=False))
+        given = _changed({name: getattr(self, name) for name in TextOptions.model_fields})
         if not isinstance(given.get("idf", ""), str | os.PathLike):
             # The options take only a file, but their checks of what goes with it apply to an array too.
             return TextOptions.parse(given | {"idf": "."}, "Vectorizer").model_copy(update={"idf": None})
@@ -190,6 +249,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         options = self._parse()
         if isinstance(options.stop_words, str) and options.stop_words != "english":
             options = options.model_copy(update={"stop_words": tuple(wordlists.stop_words(options))})
+        stored, options = options, self._with_overrides(options)
         if reason := why_slow(options):
             warn(f"Vectorizer: {reason}, so texts take the slower exact path.", stacklevel=3)
         check_stop_words(options, "Vectorizer")
@@ -200,7 +260,7 @@ class Vectorizer(TransformerMixin, BaseEstimator):
             counts = _stack([project(part, terms, options) for part in _count(texts, options)])
         self.idf_ = self._fit_idf(counts, options)
         self.mean_length_ = counts.data.sum() / max(counts.shape[0], 1)
-        self._terms, self._options = terms, options
+        self._terms, self._options = terms, stored
         self._columns = None
         return counts
 
@@ -208,8 +268,8 @@ class Vectorizer(TransformerMixin, BaseEstimator):
         rows, width = counts.shape
         if options.idf is not None:
             return given_idf(options, width)
-        if (given := self.get_params(deep=False)["idf"]) is not None:
-            return check_idf(np.asarray(given), width, "Vectorizer: `idf`")
+        if self.idf is not None:
+            return check_idf(np.asarray(self.idf), width, "Vectorizer: `idf`")
         if not needs_idf(options):
             return None
         check_idf_width(width, "Vectorizer")
@@ -261,24 +321,24 @@ def _changed(parameters: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _overrides(own: Any, stock: type, *names: str) -> bool:
+    return any(inspect.getattr_static(own, name) is not inspect.getattr_static(stock, name) for name in names)
+
+
 def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
     kind = type(fitted).__name__
     if not isinstance(fitted, CountVectorizer):
         raise SparsefxTypeError(f"Expected a fitted CountVectorizer or TfidfVectorizer, and got a {kind}.")
     is_tfidf = isinstance(fitted, TfidfVectorizer)
     stock = TfidfVectorizer if is_tfidf else CountVectorizer
-
-    def overrides(*names: str) -> bool:
-        return any(inspect.getattr_static(fitted, n) is not inspect.getattr_static(stock, n) for n in names)
-
     if not hasattr(fitted, "vocabulary_") or (is_tfidf and fitted.use_idf and not hasattr(fitted, "idf_")):
         raise UnfittedError(f"This {kind} is not fitted yet. Call its `fit` first.")
     if fitted.input != "content":
         raise SparsefxValueError(f"This {kind} reads files. Call `set_params(input='content')` on it first.")
-    if overrides("transform", *private_apis.SKLEARN_COUNTING):
+    if _overrides(fitted, stock, "transform", *private_apis.SKLEARN_COUNTING):
         raise SparsefxTypeError(f"{kind} has a `transform` of its own, which cannot be repeated.")
     steps = ["build_analyzer", "build_preprocessor", "build_tokenizer", "get_stop_words", "decode"]
-    if overrides(*steps, *private_apis.SKLEARN_NGRAMS):
+    if _overrides(fitted, stock, *steps, *private_apis.SKLEARN_NGRAMS):
         parameters = {"analyzer": fitted.build_analyzer()}
     elif callable(fitted.analyzer):
         parameters = {"analyzer": fitted.analyzer}
@@ -303,7 +363,12 @@ def options_of(fitted: Any, folder: str) -> dict[str, Any]:
         with collecting_warnings():  # The run itself says if it takes the slower path.
             fitted = Vectorizer.from_sklearn(fitted)
     fitted._check_fitted()
-    options = fitted._options
+    if _overrides(fitted, Vectorizer, "transform"):
+        raise SparsefxTypeError(
+            f"{type(fitted).__name__} has a `transform` of its own, which cannot be repeated.\n"
+            "  Override `build_analyzer` instead, or give its matrix to a `sparse` feature."
+        )
+    options = fitted._with_overrides(fitted._options)
     if options.weighting == "bm25":
         raise SparsefxValueError(
             "A config cannot hold the statistics of a Vectorizer with `weighting: bm25`.\n"

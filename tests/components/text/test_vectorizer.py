@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -203,3 +204,51 @@ def test_one_huge_text_and_a_million_empty_ones():
     assert Vectorizer().fit_transform(["fig kiwis " * 1_000_000]).toarray().tolist() == [[1_000_000] * 2]
     found = Vectorizer(weighting="tfidf", ngram_range=(1, 2)).fit_transform([""] * 1_000_000 + ["fig"])
     assert found.shape == (1_000_001, 1) and found.nonzero()[0].tolist() == [1_000_000]
+
+
+OVERRIDES = {
+    "build_analyzer": lambda inherited: lambda text: [term[:3] for term in inherited(text)],
+    "build_tokenizer": lambda inherited: lambda text: inherited(text)[1:],
+    "build_preprocessor": lambda inherited: lambda text: inherited(text).replace("i", "o"),
+    "get_stop_words": lambda inherited: inherited | {"kiwi"},
+}
+
+
+@pytest.mark.parametrize("method", OVERRIDES)
+@pytest.mark.parametrize("analyzer", ["word", "char_wb"])
+@pytest.mark.filterwarnings("ignore:.*(no effect|will not be used)")
+def test_an_overridden_method_is_used_as_in_scikit_learn(tmp_path, method, analyzer):
+    def changed(base):
+        own = {method: lambda self: OVERRIDES[method](getattr(base, method)(self))}
+        return type("Changed", (base,), own)(analyzer=analyzer, ngram_range=(1, 2), stop_words=["plum"])
+
+    train, new = ["Figs kiwi plum pears", "lime KIWI figure"], ["pear figs lime kiwi figure"]
+    ours, theirs = changed(Vectorizer).fit(train), changed(CountVectorizer).fit(train)
+    assert ours.vocabulary_ == theirs.vocabulary_
+    assert ours.build_analyzer()(new[0]) == theirs.build_analyzer()(new[0])
+    for twin in (ours, Vectorizer(**options_of(ours, str(tmp_path)))):
+        assert twin.transform(new).toarray().tolist() == theirs.transform(new).toarray().tolist()
+
+
+class Stems(Vectorizer):
+    def __init__(self, letters=3):
+        super().__init__()
+        self.letters = letters
+
+    def build_analyzer(self):
+        return lambda text: [word[: self.letters] for word in text.split()]
+
+    def transform(self, raw_documents):
+        return super().transform(raw_documents)
+
+
+def test_a_subclass_with_parameters_of_its_own_clones_and_pickles():
+    fitted = pickle.loads(pickle.dumps(clone(Stems(2)).fit(["figs kiwi"])))
+    assert fitted.transform(["fish fin"]).toarray().tolist() == [[2, 0]]
+
+
+@pytest.mark.parametrize("kind", [Vectorizer, Stems])
+def test_a_pipeline_that_asks_for_pandas_still_gets_a_matrix(kind):
+    with config_context(transform_output="pandas"):
+        model = make_pipeline(kind(), LogisticRegression()).fit(["fig", "kiwi"], [0, 1])
+        assert model.predict(["kiwi"]).tolist() == [1]
