@@ -13,8 +13,12 @@ from .errors import SparsefxValueError
 
 def _is_of(library: str, value: Any, *classes: str) -> bool:
     """`isinstance` by names. Nothing is of a class whose library has not been imported."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, operator.attrgetter(*classes)(module))
+    if (module := sys.modules.get(library)) is None:
+        return False
+    try:
+        return isinstance(value, operator.attrgetter(*classes)(module))
+    except AttributeError:  # Another thread is still importing it.
+        return False
 
 
 is_pandas = functools.partial(_is_of, "pandas")
