@@ -44,6 +44,8 @@ class TensorEntry(Form, _OfKind):
     """A feature or a label as `load_dataset` gives it."""
 
     coverage: Coverage | None = None
+    vocabulary_outdated: bool = False
+    """Whether the user's function gave it other ids or columns than its vocabulary names."""
 
 
 @record

@@ -112,16 +112,17 @@ def from_schema(schema: schema_pb2.Schema) -> TensorSpecStruct:
     return TensorSpecStruct((key, spec) for _, key, spec in sorted(found, key=lambda leaf: leaf[0]))
 
 
+def is_unused(feature: schema_pb2.Feature) -> bool:
+    return feature.deprecated or schema_pb2.LifecycleStage.Name(feature.lifecycle_stage) in _UNUSED_STAGES
+
+
 def _stock_specs(schema: schema_pb2.Schema) -> Iterator[tuple[Any, ExtendedTensorSpec]]:
     """Each leaf's value feature and its spec, in the order of the features."""
     features = {feature.name: feature for feature in schema.feature}
     composites = {lists[-1]: (name, lists, form) for name, lists, form in _composites(schema, features)}
     axes = {name for _, lists, _ in composites.values() for name in lists[:-1]}
     for name, feature in features.items():
-        unused = (
-            feature.deprecated or schema_pb2.LifecycleStage.Name(feature.lifecycle_stage) in _UNUSED_STAGES
-        )
-        if unused or name in axes:
+        if is_unused(feature) or name in axes:
             continue
         if feature.type not in _DTYPES:
             raise SparsefxValueError(
