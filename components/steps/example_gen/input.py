@@ -4,10 +4,10 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 
-from sparsefx.components.io import files
 from sparsefx.components.io.paths import Source, source_files
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import Part, plan_source
+from sparsefx.components.steps.spans import stock_splits
 from sparsefx.schemas.errors import SparsefxValueError
 
 
@@ -33,9 +33,7 @@ class Input:
 
 def stock_input(examples: str, columns: list[str]) -> Input:
     """The splits of a stock component's Examples."""
-    splits = [name.removeprefix("Split-") for name in files.list_dir(examples) if name.startswith("Split-")]
-    if "train" not in splits:
+    sources = stock_splits(examples)
+    if "train" not in sources:
         raise SparsefxValueError(f"{examples} has no split `train`.\n  Name one so in the ExampleGen before.")
-    folders = {split: files.join(examples, f"Split-{split}") for split in splits}
-    sources = {split: [files.join(f, name) for name in files.list_dir(f)] for split, f in folders.items()}
     return Input(sources, ReadOptions(format="tfrecord"), columns)
