@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import logging
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -25,10 +26,10 @@ Result = TypeVar("Result")
 
 
 def _is_not_a_mistake(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], SparsefxError))
+    return not (record.exc_info and isinstance(record.exc_info[1], SparsefxError | KeyboardInterrupt))
 
 
-# Beam logs a traceback for every error that passes, and a user's mistake needs none.
+# Beam logs a traceback for every error that passes, and a user's mistake or Ctrl-C needs none.
 logging.getLogger("apache_beam.runners.common").addFilter(_is_not_a_mistake)
 
 
@@ -45,11 +46,14 @@ class Runner:
         options, local = PipelineOptions(list(self.beam_args)), is_local(self.beam_args)
         if local and self.beam_args:
             _refuse_unknown(self.beam_args, options.get_all_options())
+        handled = sys.exception()
         try:
             # Plain DirectRunner would first try to download Prism.
             with beam.Pipeline("FnApiRunner" if local else None, options) as pipeline:
                 yield pipeline
         except Exception as error:
+            if _interrupted(error, handled):
+                raise KeyboardInterrupt from None
             if mistake := _mistake_in(error):
                 raise mistake from error
             raise
@@ -100,6 +104,13 @@ def _reported(work: Callable[[Item], Result], listener: progress.Listener, job: 
 
 def _saved(work: Callable[[Item], Any], job: tuple[str, Item]) -> None:
     files.write_json(job[0], work(job[1]))
+
+
+def _interrupted(error: BaseException | None, handled: BaseException | None) -> bool:
+    """Beam raises a RuntimeError in place of Ctrl-C. `handled` is what the caller was dealing with before."""
+    if error is None or error is handled:
+        return False
+    return isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__, handled)
 
 
 def _mistake_in(error: BaseException) -> SparsefxError | None:

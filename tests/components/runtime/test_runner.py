@@ -51,3 +51,17 @@ def test_an_error_keeps_its_class_and_its_message(tmp_path, kind):
     trace = f"Traceback:\n  File a.py\n{name}: a cause.\n  A fix. [while running 'X']\n"
     remote = runner._mistake_in(RuntimeError(f"Pipeline failed: {trace}"))
     assert (type(remote), str(remote)) == (kind, "a cause.\n  A fix.")
+
+
+def test_ctrl_c_inside_beam_is_a_keyboard_interrupt(tmp_path, caplog):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Runner(str(tmp_path)).map("Interrupt", [0, 1, 2], interrupt, int)
+    assert not [record for record in caplog.records if record.exc_info]
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        with pytest.raises(ZeroDivisionError):
+            Runner(str(tmp_path)).map("Divide", [0], lambda item: 1 // item, int)
