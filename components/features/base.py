@@ -25,6 +25,7 @@ from sparsefx.schemas.profiles import Profile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .context import Context
+from .places import same_columns, same_ids
 from .recognition import ColumnSummary, Proposal
 from .statistics import Statistics
 
@@ -172,6 +173,24 @@ class Fitted(Generic[F, L, S]):
 
     def transform(self) -> Transform[S]:
         return Transform()
+
+    def keeps_vocabulary(self, raw: Tensor, final: Tensor, empty: Tensor | None) -> bool:
+        """Whether the vocabulary, if there is one, still names what a user's function made of a batch.
+
+        By default it names a sparse row's columns, or else the ids that `transform` gives; a kind that
+        needs constants for those overrides this. `empty` is what the function makes of an empty sparse row.
+        """
+        if self.layout.sparse:
+            return same_columns(raw, final, empty)
+        if (transform := self.transform()).shapes or transform.needs_rows:
+            return False
+        import tensorflow as tf
+
+        def trace() -> Any:
+            apply, spec = transform.apply, tf.TensorSpec([None, *self.layout.shape], raw.dtype)
+            return tf.function(lambda batch: apply(batch, {}), input_signature=[spec], autograph=False)
+
+        return same_ids(self.context.once("ids", trace)(raw), final)
 
     def serving(self) -> Serving:
         (column,) = self.feature.columns()

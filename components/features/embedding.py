@@ -196,6 +196,10 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
 
         return dataclasses.replace(weigh, apply=apply)
 
+    def keeps_vocabulary(self, raw: Tensor, final: Tensor, empty: Tensor | None) -> bool:
+        # It names the rows of the table, and a pooled vector has none of them.
+        return not self.feature.max_length or super().keeps_vocabulary(raw, final, empty)
+
     def _table(self) -> Tensor:
         import tensorflow as tf
         import tensorflow_transform as tft

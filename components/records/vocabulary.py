@@ -5,8 +5,11 @@ import re
 from collections.abc import Iterable
 
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import check_file, read_manifest
+from sparsefx.components.records.manifest import check_file, read_manifest, stage_of
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+
+FUNCTION_VOCABULARIES = "function_vocabulary"
+"""In a TransformGraph: those that tf.Transform fitted for the user's function."""
 
 _UNESCAPED = {"n": "\n", "r": "\r", "\\": "\\"}
 
@@ -25,12 +28,13 @@ def unescape(line: str) -> str:
     return re.sub(r"\\([nr\\])", lambda match: _UNESCAPED[match[1]], line)
 
 
-def load_vocabulary(out: str | os.PathLike[str], name: str) -> list[str]:
+def load_vocabulary(out: str | os.PathLike[str], name: str, *, stage: str | None = None) -> list[str]:
     """The terms, categories or labels of `name` in an output folder: item i is column or id i.
 
     Args:
         out: An output folder.
-        name: A feature or a label.
+        name: A feature, a label, or the `vocab_filename` of a vocabulary in `preprocessing_fn`.
+        stage: "raw" gives a feature's also where `preprocessing_fn` has changed its ids or columns.
 
     Example:
         >>> intents = load_vocabulary("out", "intent")
@@ -39,10 +43,21 @@ def load_vocabulary(out: str | os.PathLike[str], name: str) -> list[str]:
     """
     out = os.fspath(out)
     manifest = read_manifest(out)
-    path = f"vocabulary/{name}.txt"
-    if path not in manifest.checksums:
-        known = [os.path.basename(p)[:-4] for p in manifest.checksums if p.startswith("vocabulary/")]
-        hint = suggest(name, known) if known else "None of its features has one."
+    final = stage_of(manifest, stage) == "transformed"
+    folders = [f"transform_graph/{FUNCTION_VOCABULARIES}"] * final + ["vocabulary"]
+    paths = {
+        path.removeprefix(f"{folder}/").removesuffix(".txt"): path
+        for folder in folders
+        for path in manifest.checksums
+        if path.startswith(f"{folder}/")
+    }
+    if name not in paths:
+        hint = suggest(name, paths) if paths else "None of its features has one."
         raise SparsefxValueError(f"{out} has no vocabulary for {quote(name)}. {hint}")
-    check_file(out, manifest, path)
-    return read_terms(files.join(out, path))
+    if final and name in manifest.features and manifest.features[name].vocabulary_outdated:
+        raise SparsefxValueError(
+            f"{out}: `preprocessing_fn` gives {quote(name)} other ids or columns than its vocabulary names.\n"
+            '  Pass stage="raw" for the names of those that the function gets.'
+        )
+    check_file(out, manifest, paths[name])
+    return read_terms(files.join(out, paths[name]))

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib.metadata
 import json
+import os
 import pathlib
 import uuid
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from sparsefx.components.io import files
 from sparsefx.components.io.checksums import find_damage
 from sparsefx.schemas.manifest import Checksum
 from sparsefx.schemas.record import record, to_json
+
+from .user_code import environment_digest
 
 
 @record
@@ -30,6 +33,8 @@ class CacheEntry:
     warnings: list[str]
     seconds: float
     ended: float
+    environment: str = ""
+    """A digest of the environment variables that the code among `read` names."""
 
 
 @record
@@ -66,7 +71,7 @@ def read_entry(first_output: str) -> CacheEntry:
 
 
 def intact_entry(first_output: str, outputs: Mapping[str, str]) -> CacheEntry | None:
-    """The entry of a result whose files, and the files that it had to read, are as they were."""
+    """The entry of a result whose files, and the files and variables that it read, are as they were."""
     try:
         entry = read_entry(first_output)
         expected = dict(entry.read)
@@ -74,6 +79,8 @@ def intact_entry(first_output: str, outputs: Mapping[str, str]) -> CacheEntry | 
             if list(files.walk(folder)) != list(entry.checksums[name]):
                 return None
             expected |= {files.join(folder, path): own for path, own in entry.checksums[name].items()}
-        return None if any(find_damage(path, own) for path, own in expected.items()) else entry
+        if any(find_damage(path, own) for path, own in expected.items()):
+            return None
+        return entry if entry.environment == environment_digest(entry.read, os.environ) else None
     except (OSError, ValueError, KeyError):
         return None

@@ -4,19 +4,15 @@ import contextlib
 import glob
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 
 from sparsefx.components.io import files
 
-
-@contextlib.contextmanager
-def restoring(variable: str) -> Iterator[None]:
-    before = os.environ.get(variable)
-    try:
-        yield
-    finally:
-        os.environ.pop(variable, None)
-        os.environ.update({} if before is None else {variable: before})
+_KERAS = "TF_USE_LEGACY_KERAS"
+_counting = threading.Lock()
+_callers: list[str | None] = []
+"""The caller's value of that variable, once for each `keeping_keras` that is open on any thread."""
 
 
 @contextlib.contextmanager
@@ -24,9 +20,17 @@ def keeping_keras() -> Iterator[None]:
     """Around an import of tf.Transform or TFX, which would turn the caller's `tf.keras` into Keras 2."""
     import tensorflow as tf
 
-    _ = tf.keras.layers  # It is chosen on first use, by a variable that those imports set.
-    with restoring("TF_USE_LEGACY_KERAS"):
+    with _counting:
+        _ = tf.keras.layers  # It is chosen on first use, by a variable that those imports set.
+        _callers.append(_callers[0] if _callers else os.environ.get(_KERAS))
+    try:
         yield
+    finally:
+        with _counting:
+            if (before := _callers.pop()) is None:
+                os.environ.pop(_KERAS, None)
+            else:
+                os.environ[_KERAS] = before
 
 
 @contextlib.contextmanager

@@ -4,6 +4,8 @@
 when it is called, so a change there breaks only what needs it.
 """
 
+import base64
+import bz2
 import functools
 import threading
 from typing import Any
@@ -43,6 +45,32 @@ def count_analyzers() -> int:
     from tensorflow_transform import analyzer_nodes
 
     return len(tf.compat.v1.get_default_graph().get_collection(analyzer_nodes.TENSOR_REPLACEMENTS))
+
+
+def traced_vocabularies() -> dict[str, bool]:
+    """By file name, whether each vocabulary in the graph that is being traced is stored with frequencies.
+
+    tf.Transform keeps that nowhere, and a term can look like a count and a term.
+    """
+    import tensorflow as tf
+    from tensorflow_transform import analyzer_nodes
+
+    sinks = tf.compat.v1.get_default_graph().get_collection(analyzer_nodes.TENSOR_REPLACEMENTS)
+    waiting, found = [sink.future for sink in sinks], {}
+    while waiting:
+        operation = waiting.pop().parent_operation
+        if isinstance(step := operation.operation_def, analyzer_nodes.VocabularyOrderAndWrite):
+            found[step.vocab_filename] = step.store_frequency
+        else:
+            waiting += operation.inputs
+    return found
+
+
+def pickled_by_beam(value: Any) -> bytes:
+    """A plain pickle of whatever Beam can send to a worker, such as a lambda. Its pickler is internal."""
+    from apache_beam.internal import cloudpickle_pickler
+
+    return bz2.decompress(base64.b64decode(cloudpickle_pickler.dumps(value)))
 
 
 def frames_before_autograph(error: BaseException) -> list[tuple[str, int]]:

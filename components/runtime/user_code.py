@@ -1,24 +1,27 @@
-"""A user's `file.py:function`: the local files that it depends on, and the function as they stand now."""
+"""A user's `file.py:function`: the files and variables that it depends on, found without running it."""
 
 import ast
 import contextlib
-import importlib
+import hashlib
 import importlib.machinery
-import importlib.util
-import linecache
+import json
 import os
 import site
 import sys
 import sysconfig
+import threading
 import traceback
-import types
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, printable, quote, suggest
 
 from . import private_apis
+
+IMPORTING = threading.RLock()
+"""Held while a user's function is loaded, which changes `sys.path` and `sys.modules` for all threads."""
+
+_DYNAMIC = {"import_module", "__import__", "importlib", "addsitedir", "sys.path", "sys.modules", "exec"}
 
 
 def local_files(path: str) -> list[str]:
@@ -26,7 +29,8 @@ def local_files(path: str) -> list[str]:
     if not files.exists(path):
         raise SparsefxValueError(f"preprocessing_fn: there is no file {path}.\n  Check the path.")
     found, waiting = {path}, [path]
-    roots = [os.path.dirname(path), *(os.path.abspath(entry) for entry in sys.path)]
+    with IMPORTING:
+        roots = [os.path.dirname(path), *(os.path.abspath(entry) for entry in sys.path)]
     while waiting:
         for name, search in _imports(waiting.pop(), roots, strict=len(found) == 1):
             for origin in _origins(name, search):
@@ -65,83 +69,55 @@ def _origins(name: str, search: list[str]) -> Iterator[str]:
     """The local files of a dotted name and of the packages above it, found without running any."""
     for part in name.split("."):
         spec = importlib.machinery.PathFinder.find_spec(part, search) if part != "sparsefx" else None
-        if spec is None or (spec.origin and not _is_local(spec.origin)):
+        if spec is None or (spec.origin and not is_local_file(spec.origin)):
             return
         if spec.origin:
             yield spec.origin
         search = list(spec.submodule_search_locations or ())
 
 
-def _is_local(path: str) -> bool:
+def is_local_file(path: str) -> bool:
     installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     return path.endswith(".py") and not path.startswith(tuple(os.path.join(p, "") for p in installed))
 
 
-def _modules_by_file() -> dict[str, str]:
-    paths = {
-        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
-    }
-    return {
-        name: os.path.abspath(path)
-        for name, path in paths.items()
-        if isinstance(path, str)
-        and _is_local(path)
-        and name.partition(".")[0] not in ("__main__", "sparsefx")
-    }
+def imports_dynamically(paths: Iterable[str]) -> bool:
+    """Whether these files may import more than their import statements show."""
+    return bool(_names(_nodes(paths)) & _DYNAMIC)
 
 
-@contextlib.contextmanager
-def loaded(function: Any) -> Iterator[tuple[Callable[..., Any] | None, list[str]]]:
-    """The function, and a list that on leaving holds the local files which it came to import.
-
-    Modules that a notebook has imported are set aside meanwhile, since their files may have changed.
-    """
-    imported: list[str] = []
-    if not isinstance(function, str):
-        yield function, imported
-        return
-    path, _, name = function.rpartition(":")
-    importlib.invalidate_caches()
-    linecache.clearcache()
-    folder, sources = os.path.dirname(path), local_files(path)
-    stale = [
-        m for m, file in _modules_by_file().items() if file in sources or os.path.dirname(file) == folder
-    ]
-    set_aside = {module: sys.modules.pop(module) for module in stale}
-    before, wrote_bytecode, sys.dont_write_bytecode = _modules_by_file(), sys.dont_write_bytecode, True
-    for source in sources:
-        # Bytecode passes for current after an edit that keeps the size, within the same second.
-        with contextlib.suppress(OSError):
-            os.remove(importlib.util.cache_from_source(source))
-    sys.path.insert(0, folder)
-    try:
-        yield _function_in(path, name), imported
-    finally:
-        sys.path.remove(folder)
-        sys.dont_write_bytecode = wrote_bytecode
-        for module, file in _modules_by_file().items():
-            if module not in before:
-                imported.append(file)
-                del sys.modules[module]
-        sys.modules.update(set_aside)
+def variables_named(paths: Iterable[str], environment: Mapping[str, str]) -> list[str]:
+    """The variables that are set, and that the Python files among `paths` may read."""
+    nodes = _nodes(path for path in paths if path.endswith(".py"))
+    if not _names(nodes) & {"environ", "getenv"}:
+        return []
+    return sorted(set(environment) & {node.value for node in nodes if isinstance(node, ast.Constant)})
 
 
-def _function_in(path: str, name: str) -> Callable[..., Any]:
-    module = types.ModuleType("sparsefx_user_code")
-    module.__file__ = path
-    try:
-        sys.modules[module.__name__] = module
-        exec(compile(files.read_bytes(path), path, "exec"), vars(module))
-    except Exception as error:
-        raise explain(error) from error
-    finally:
-        # Out of sys.modules, its functions are pickled whole, and workers need no copy of the file.
-        del sys.modules[module.__name__]
-    if not callable(function := getattr(module, name, None)):
-        raise SparsefxValueError(
-            f"{path}: {quote(name)} is not a function.\n  Name one that the file defines."
-        )
-    return function
+def environment_digest(paths: Iterable[str], environment: Mapping[str, str]) -> str:
+    """Changes with those variables, whose values may be secrets. It is empty where there are none."""
+    values = {name: environment[name] for name in variables_named(paths, environment)}
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest() if values else ""
+
+
+def _nodes(paths: Iterable[str]) -> list[ast.AST]:
+    nodes: list[ast.AST] = []
+    for path in paths:
+        with contextlib.suppress(SyntaxError, ValueError):
+            nodes += ast.walk(ast.parse(files.read_bytes(path)))
+    return nodes
+
+
+def _names(nodes: list[ast.AST]) -> set[str | None]:
+    """Each identifier, and each attribute of `sys` as `sys.name`, under whatever name that is imported."""
+    aliases = {node.asname or "sys" for node in nodes if isinstance(node, ast.alias) and node.name == "sys"}
+    names = {getattr(node, field, None) for node in nodes for field in ("id", "attr", "name", "module")}
+    for node in nodes:
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", None) in aliases:
+            names.add(f"sys.{node.attr}")
+        elif isinstance(node, ast.ImportFrom):
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
+    return names
 
 
 def explain(error: Exception) -> SparsefxError:
@@ -150,7 +126,8 @@ def explain(error: Exception) -> SparsefxError:
     frames = [*(private_apis.frames_before_autograph(error) or passed)]
     if isinstance(error, SyntaxError):
         frames.append((str(error.filename), error.lineno))
-    theirs = [(file, line) for file, line in frames if _is_local(file) and file != __file__]
+    ours = os.path.dirname(__file__)
+    theirs = [(file, line) for file, line in frames if is_local_file(file) and os.path.dirname(file) != ours]
     where = "{}, line {}".format(*theirs[-1]) if theirs else "preprocessing_fn"
     message = printable(str(error).strip().split("\n")[0][:300])
     return SparsefxValueError(

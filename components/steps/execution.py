@@ -10,6 +10,7 @@ from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.shards import CONTENTS, Contents
 from sparsefx.components.runtime import cache, progress
 from sparsefx.components.runtime.cache import CacheEntry
+from sparsefx.components.runtime.user_code import environment_digest
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings
 from sparsefx.schemas.manifest import Checksum
 
@@ -30,7 +31,7 @@ def execute(
 ) -> CacheEntry:
     """Runs a step into emptied folders, and writes their cache entry, which holds its warnings."""
     started, first = time.monotonic(), outputs[step.outputs[0]].rstrip("/")
-    scratch, stamps = first + ".scratch", _stamps(step.files)
+    scratch, stamps, environment = first + ".scratch", _stamps(step.files), dict(os.environ)
     progress.listener().step_started(step.name)
     for path in (cache.entry_path(first), scratch, *outputs.values()):
         files.remove(path)
@@ -54,6 +55,7 @@ def execute(
         warnings=warned,
         seconds=round(time.monotonic() - started, 3),
         ended=time.time(),
+        environment=environment_digest(read or {}, environment),
     )
     files.write_json(cache.entry_path(first), entry)
     progress.listener().step_ended(step.name, entry.seconds, cached=False)

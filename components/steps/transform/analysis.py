@@ -7,6 +7,7 @@ themselves are read only for a user's function, or for a kind that says it needs
 import dataclasses
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,8 +21,10 @@ from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import Shard, read_shard, sidecar_path
 from sparsefx.components.runtime import private_apis
+from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.runtime.runner import Runner
+from sparsefx.components.runtime.shipping import Portable
 from sparsefx.components.runtime.user_code import explain
 from sparsefx.components.steps.artifacts import STATISTICS
 from sparsefx.components.steps.example_gen.statistics import AddStatistics, ByFeature, statistics_at
@@ -55,8 +58,11 @@ class Analysis:
         specs: Mapping[str, ExtendedTensorSpec],
         folder: str,
         runner: Runner,
-    ) -> None:
-        """Writes `transform_fn/` and `transformed_metadata/` into `folder`."""
+    ) -> dict[str, bool]:
+        """Writes `transform_fn/` and `transformed_metadata/` into `folder`.
+
+        Returns the function's own vocabularies, and whether each is stored with frequencies.
+        """
         paths = [sidecar_path(self.source, STATISTICS, shard.path) for shard in self.train]
         if not files.exists(paths[0]):
             raise SparsefxValueError(
@@ -64,21 +70,28 @@ class Analysis:
             )
         as_written = tf.autograph.experimental.do_not_convert
         preprocessing_fn = built_in = as_written(functools.partial(_built_in, self.fields, paths))
+        vocabularies: dict[str, bool] = {}
         if function:
-            checked = as_written(functools.partial(_checked, self.labels))
-            preprocessing_fn = functools.partial(_with_function, built_in, function, checked, self.labels)
+            portable = Portable(function, leaves_process=not is_local(runner.beam_args))
+            opened = as_written(functools.partial(operator.methodcaller("opened"), portable))
+            checked = as_written(functools.partial(_checked, self.labels, vocabularies))
+            preprocessing_fn = functools.partial(_with_function, built_in, opened, checked, self.labels)
         # tf.Transform wants a row even where no analyzer reads any.
         needs_rows = function or any(field.transform().needs_rows for field in self.fields)
         shards = self.train if needs_rows else [dataclasses.replace(self.train[0], rows=1)]
         schema = to_schema(specs)
         config = TFExampleBeamRecord(physical_format="tfrecord", schema=schema).TensorAdapterConfig()
         decode = functools.partial(_decode, self.source, schema.SerializeToString())
+        receipt = files.join(runner.scratch, "saved.json")
         with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
             batches = runner.each(pipeline, "Decode", shards, decode) | beam.FlatMap(_in_batches)
             saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
-            # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
-            _ = saved | beam.Map(files.link_tree, files.join(folder, "transform_fn"))
+            _ = saved | beam.Map(lambda path: files.write_json(receipt, path))
             _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)
+        # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
+        # Only the driver links it, so that the tries of a worker cannot mix.
+        files.link_tree(files.read_json(receipt), files.join(folder, "transform_fn"))
+        return vocabularies
 
 
 def _decode(folder: str, schema: bytes, shard: Shard) -> pa.RecordBatch:
@@ -149,12 +162,13 @@ def _to_vector(train: ByFeature, fields: Sequence[AnyFitted]) -> np.ndarray:
 
 
 def _with_function(
-    built_in: Any, function: Any, checked: Any, labels: Sequence[str], raw: Any
+    built_in: Any, opened: Any, checked: Any, labels: Sequence[str], raw: Any
 ) -> dict[str, Any]:
     """AutoGraph converts this, and through it the user's function, as it does for any preprocessing_fn."""
     tensors = built_in(raw)
     try:
-        outputs = function({name: tensors[name] for name in tensors if name not in labels})
+        with opened() as function:
+            outputs = function({name: tensors[name] for name in tensors if name not in labels})
     except SparsefxError:
         raise
     except Exception as error:
@@ -162,7 +176,8 @@ def _with_function(
     return {**checked(outputs), **{name: tensors[name] for name in labels}}
 
 
-def _checked(labels: Sequence[str], outputs: Any) -> dict[str, Any]:
+def _checked(labels: Sequence[str], vocabularies: dict[str, bool], outputs: Any) -> dict[str, Any]:
+    vocabularies.update(private_apis.traced_vocabularies())
     if not isinstance(outputs, Mapping) or not outputs:
         raise SparsefxValueError(
             "preprocessing_fn: returns no features.\n  Return a dict of tensors by name."

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 import tensorflow as tf
@@ -28,17 +28,21 @@ class Application:
     graph: Graph
     features: Sequence[AnyFitted]
     source: str
+    inspect: Callable[[Tensors, Tensors], None] = lambda raw, final: None
+    """Sees each shard's raw and final tensors."""
 
-    def transform(self, records: list[bytes], split: str, start: int) -> Tensors:
+    def parse(self, records: list[bytes]) -> Tensors:
         raw = parse_examples(records, {f.name: f.layout.form.spec(f.name) for f in self.features})
+        return {feature.name: raw[feature.name] for feature in self.features}
 
+    def transform(self, raw: Tensors, split: str, start: int) -> Tensors:
         def refuse(where: str, row: int, problem: str, fix: str) -> NoReturn:
             raise SparsefxValueError(f"{_where(split, start + row)}: {where} {problem}\n  {fix}")
 
         for feature in self.features:
             feature.transform().check(raw[feature.name], functools.partial(refuse, feature.context.where))
         try:
-            return self.graph({feature.name: raw[feature.name] for feature in self.features})
+            return self.graph(raw)
         except tf.errors.InvalidArgumentError as error:
             cause = printable(error.message.partition("[[")[0].strip().split("\n")[-1][:300])
             raise SparsefxValueError(
@@ -48,7 +52,9 @@ class Application:
     def output_specs(self, shard: Shard) -> dict[str, ExtendedTensorSpec]:
         """By name, from a run on a few rows: a sparse op often leaves its result without a static width."""
         records = read_shard(self.source, shard, rows=16)
-        batches = [self.transform(part, "train", 0) for part in (records, records[:1], records[-1:])]
+        batches = [
+            self.transform(self.parse(part), "train", 0) for part in (records, records[:1], records[-1:])
+        ]
         specs = {}
         for name, tensor in batches[0].items():
             if len({tuple(batch[name].shape[1:]) for batch in batches}) > 1:
@@ -71,8 +77,10 @@ class Application:
         return list_splits((job[0], shard) for job, shard in zip(jobs, shards, strict=True))
 
     def _apply(self, specs: Specs, folder: str, split: str, start: int, shard: Shard) -> Shard:
-        tensors = self.transform(read_shard(self.source, shard), split, start)
+        raw = self.parse(read_shard(self.source, shard))
+        tensors = self.transform(raw, split, start)
         columns = to_columns(tensors, specs, shard.rows, lambda row: _where(split, start + row))
+        self.inspect(raw, tensors)
         progress.listener().advanced(shard.rows)
         return write_shard(folder, shard.path, encode_examples(columns))
 

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import os
 from typing import TYPE_CHECKING, ClassVar
 
 from sparsefx.components.config.model import FeatureConfig, FunctionConfig
@@ -12,7 +13,8 @@ from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.shards import CONTENTS, SCHEMA
-from sparsefx.components.runtime import progress, user_code
+from sparsefx.components.runtime import progress, user_code, user_imports
+from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import loadable
 from sparsefx.components.steps.artifacts import (
     COLUMNS,
@@ -25,7 +27,7 @@ from sparsefx.components.steps.artifacts import (
 from sparsefx.components.steps.example_gen.contents import RawContents, keyed
 from sparsefx.components.steps.example_gen.step import open_examples
 from sparsefx.components.steps.step import Folders, Step
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.manifest import Checksum, Manifest, TensorEntry
 from sparsefx.schemas.record import from_json
@@ -57,29 +59,46 @@ class Transform(Step, FunctionConfig, FeatureConfig):
     def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> dict[str, Checksum]:
         with loadable(outputs[TRANSFORM_GRAPH]) as graph_folder, loadable(runner.scratch) as scratch:
             runner = dataclasses.replace(runner, scratch=scratch)
-            imported = self._run(inputs[EXAMPLES], graph_folder, outputs[TRANSFORMED_EXAMPLES], runner)
+            imported = self._run(inputs, graph_folder, outputs[TRANSFORMED_EXAMPLES], runner)
+        if not is_local(runner.beam_args) and (named := user_code.variables_named(imported, os.environ)):
+            warn(
+                f"preprocessing_fn: its code names the environment's {', '.join(map(quote, named))}. "
+                "Workers have an environment of their own, so set the same values there."
+            )
         return {path: describe_file(path) for path in imported}
 
-    def _run(self, examples: str, graph_folder: str, folder: str, runner: "Runner") -> list[str]:
-        """Returns the local modules that the user's function came to import."""
+    def _run(self, inputs: Folders, graph_folder: str, folder: str, runner: "Runner") -> list[str]:
+        """Returns the local files that the user's function was made from."""
         from sparsefx.components.records.specs import write_schema
 
         from . import serving
         from .analysis import Analysis
         from .application import Application
+        from .batch_check import warn_of_batch_dependence
         from .graph import Graph
         from .metadata import write_metadata
+        from .schema_check import check_schema
+        from .vocabularies import VocabularyCheck, write_function_vocabularies
 
-        source, raw = open_examples(examples, self, runner)
+        source, raw = open_examples(inputs[EXAMPLES], self, runner)
         fields, labels, train = self._fitted(source, raw), self.labels, raw.splits["train"].shards
+        stock = None if source == inputs[EXAMPLES] else inputs[EXAMPLES]
+        columns = [column for feature in self.fields.values() for column in feature.columns()]
+        check_schema(inputs[RAW_SCHEMA], raw.specs(), source, stock, columns, runner)
         progress.listener().phase_started("analyzing", None)
-        with user_code.loaded(self.preprocessing_fn) as (function, imported):
-            Analysis(fields, labels, source, train).run(function, raw.specs(), graph_folder, runner)
+        # This also keeps other threads' analyses out, which tf.Transform traces through the same globals.
+        with user_imports.loaded(self.preprocessing_fn) as (function, imported):
+            own = Analysis(fields, labels, source, train).run(function, raw.specs(), graph_folder, runner)
+        write_function_vocabularies(graph_folder, own)
         application = Application(Graph(graph_folder), fields, source)
         found = application.output_specs(train[0])
         names = [name for name in dict.fromkeys([*self.features, *sorted(found)]) if name in found]
         specs = {name: found[name] for name in sorted(names, key=lambda name: name in labels)}
         write_metadata(graph_folder, raw.specs(), keyed(specs, labels))
+
+        passed = [field for field in fields if function and field.name in specs and field.name not in labels]
+        check = VocabularyCheck.of(passed, application, train[0], files.join(runner.scratch, "outdated"))
+        application = dataclasses.replace(application, inspect=check)
 
         features = {field.name: field.serving() for field in fields if field.name not in labels}
         entry = serving.describe_inputs(features)
@@ -92,16 +111,21 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             splits = application.run(raw.splits, specs, folder, runner)
             if export:
                 export.result()
+        if function:
+            warn_of_batch_dependence(application, train)
 
         write_schema(files.join(folder, SCHEMA), keyed(specs, labels))
         # A stock Trainer gets the TransformGraph and no artifact of ours, so this holds all that it needs.
         files.link_tree(files.join(source, FITTED, "vocabulary"), files.join(graph_folder, "vocabulary"))
+        for name in (outdated := check.outdated()):
+            files.remove(files.join(graph_folder, "vocabulary", f"{name}.txt"))
         files.link_tree(files.join(source, COLUMNS), files.join(folder, COLUMNS))
         contents = TransformedContents(
             splits=splits,
             forms={name: Form.of(spec) for name, spec in specs.items()},
             label_columns={name: self.fields[name].columns() for name in labels},
             serving=entry,
+            outdated=tuple(outdated),
         )
         files.write_json(files.join(folder, CONTENTS), contents)
         return imported
@@ -129,7 +153,12 @@ class Transform(Step, FunctionConfig, FeatureConfig):
     def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
         final, raw = transformed_contents(outputs[TRANSFORMED_EXAMPLES]), stored_features(manifest)
         entries = {
-            name: TensorEntry(**vars(form), kind=raw[name].kind, coverage=raw[name].coverage)
+            name: TensorEntry(
+                **vars(form),
+                kind=raw[name].kind,
+                coverage=raw[name].coverage,
+                vocabulary_outdated=name in final.outdated,
+            )
             if name in raw
             else TensorEntry(**vars(form), kind=None)
             for name, form in final.forms.items()

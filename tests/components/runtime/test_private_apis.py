@@ -1,6 +1,7 @@
 """Each of these fails when a library changes something that we use without its promise."""
 
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -71,6 +72,21 @@ def test_an_analyzer_is_counted():
         assert private_apis.count_analyzers() == 0
         tft.sum(values)
         assert private_apis.count_analyzers() > 0
+
+
+def test_a_traced_vocabulary_tells_whether_it_has_frequencies():
+    with keeping_keras():
+        import tensorflow_transform as tft
+
+    with tf.Graph().as_default():
+        words = tf.compat.v1.placeholder(tf.string, [None])
+        tft.vocabulary(words, vocab_filename="plain")
+        tft.experimental.approximate_vocabulary(words, 5, vocab_filename="counted", store_frequency=True)
+        assert private_apis.traced_vocabularies() == {"plain": False, "counted": True}
+
+
+def test_beams_pickler_gives_a_plain_pickle_of_a_lambda():
+    assert pickle.loads(private_apis.pickled_by_beam(lambda x: x + 1))(1) == 2
 
 
 def failing(x):

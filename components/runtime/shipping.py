@@ -1,0 +1,95 @@
+"""Takes a user's function to a worker in another process, with the sources of its local modules."""
+
+import contextlib
+import importlib.util
+import linecache
+import os
+import pickle
+import pickletools
+import sys
+import uuid
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from sparsefx.components.io import files
+
+from . import private_apis
+from .user_code import is_local_file, local_files
+from .user_imports import SourceLoader, importing_apart, local_modules, top_name
+
+
+class Source(NamedTuple):
+    path: str
+    """On the driver."""
+    text: bytes
+
+
+class Portable:
+    """A function that Beam can pickle while it is loaded. In this process it comes back as itself."""
+
+    def __init__(self, function: Callable[..., Any], leaves_process: bool) -> None:
+        self._function, self._leaves_process = function, leaves_process
+        self._token = uuid.uuid4().hex
+        self._callers = {
+            name for name in local_modules() if not isinstance(sys.modules[name].__loader__, SourceLoader)
+        }
+        _at_home[self._token] = self
+
+    def opened(self) -> contextlib.AbstractContextManager[Callable[..., Any]]:
+        """The function, for as long as its modules can be imported."""
+        return contextlib.nullcontext(self._function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self._leaves_process:
+            return _arrive, (self._token, b"", {}, [])
+        pickled, modules = private_apis.pickled_by_beam(self._function), local_modules()
+        # tf.Transform traces the function before Beam pickles it, so what it imports lazily is here by now.
+        named = {word for _, word, _ in pickletools.genops(pickled) if isinstance(word, str)}
+        used = {file for name, file in modules.items() if name in named or name not in self._callers}
+        used |= {path for file in used if os.path.exists(file) for path in local_files(file)}
+        tops = {top_name(name) for name, file in modules.items() if file in used}
+        sources = {name: _read(file) for name, file in modules.items() if top_name(name) in tops}
+        # AutoGraph reads the source of a function, also of one that is pickled whole.
+        whole = [_read(word) for word in named if os.path.isabs(word) and is_local_file(word)]
+        return _arrive, (self._token, pickled, sources, whole)
+
+
+def _read(path: str) -> Source:
+    return Source(path, files.read_bytes(path) if os.path.exists(path) else b"")
+
+
+_at_home: weakref.WeakValueDictionary[str, Portable] = weakref.WeakValueDictionary()
+
+
+def _arrive(token: str, pickled: bytes, sources: dict[str, Source], whole: list[Source]) -> Any:
+    return _at_home.get(token) or _Arrived(pickled, sources, whole)
+
+
+class _Arrived:
+    """A `Portable` on a worker. Its modules exist only during a call, so no other job can meet them."""
+
+    def __init__(self, pickled: bytes, sources: dict[str, Source], whole: list[Source]) -> None:
+        self._pickled, self._sources, self._whole = pickled, sources, whole
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Callable[..., Any]]:
+        with importing_apart(self._sources, self):
+            for path, text in [*self._sources.values(), *self._whole]:
+                lines = importlib.util.decode_source(text).splitlines(keepends=True)
+                linecache.cache[path] = (len(text), None, lines, path)
+            yield pickle.loads(self._pickled)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if (source := self._sources.get(name)) is None:
+            return None
+        return importlib.util.spec_from_file_location(name, source.path, loader=_Loader(name, source))
+
+
+class _Loader(SourceLoader):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, source.path)
+        self._text = source.text
+
+    def get_data(self, path: str) -> bytes:
+        return self._text if path == self.path else super().get_data(path)

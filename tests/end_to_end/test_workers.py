@@ -1,0 +1,155 @@
+"""Whole runs whose workers are in another process, with another working folder, or try everything twice."""
+
+import contextlib
+import gzip
+import importlib
+import subprocess
+import sys
+import warnings
+
+import apache_beam as beam
+import pytest
+
+from sparsefx.components.runtime import runner
+from sparsefx.pipeline import run
+from tests.support import LOOPBACK, read_all, watching
+
+# The workers are embedded in the service, so it needs no port but its own. It ends with its input.
+SERVICE = """
+import os, sys
+from apache_beam.runners.portability.local_job_service import LocalJobServicer
+print(LocalJobServicer(os.getcwd()).start_grpc_server(0), flush=True)
+sys.stdin.read()
+os._exit(0)
+"""
+FILES = {
+    "rows-1.csv": "t,n,y\nfig kiwi,1,a\ncafé fig,2,b\n".encode("cp1252"),
+    "rows-2.csv": b"t,n,y\nplum the,3,a\nkiwi,4,b\n",
+    "stop.txt": b"the\n",
+    "code/f.py": b"""
+import importlib
+from neighbour import scaled
+def f(x):
+    return x | {"n": scaled(x["n"]) + importlib.import_module("lazy." + "term").TERM}
+""",
+    "code/neighbour.py": b"def scaled(n):\n    return n * 2.0\n",
+    "code/lazy/term.py": b"TERM = 10.0\n",
+}
+SMALL = {"input": "rows-2.csv", "features": {"n": {"kind": "dense"}}}
+CONFIG = {
+    "input": {"train": "rows-*.csv", "eval": "rows-2.csv"},
+    "features": {
+        "t": {"kind": "text", "stop_words": "stop.txt", "weighting": "tfidf"},
+        "n": {"kind": "dense"},
+    },
+    "label": "y",
+    "preprocessing_fn": "code/f.py:f",
+    "episodes": {"task": "y", "train_samples": 1, "val_samples": 1, "count": {"train": 3}},
+    "means": {"by": "y", "features": ["t"]},
+}
+
+
+@pytest.fixture(scope="module")
+def beam_args(tmp_path_factory):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    addresses = set()
+    with (
+        subprocess.Popen(
+            [sys.executable, "-c", SERVICE], cwd=tmp_path_factory.mktemp("jobs"), **pipes
+        ) as jobs,
+        watching([jobs.pid], addresses),
+    ):
+        endpoint = f"--job_endpoint=localhost:{int(jobs.stdout.readline())}"
+        # Beam would list the installed packages for each job, which takes seconds.
+        quick = "--experiments=disable_logging_submission_environment"
+        yield ["--runner=PortableRunner", endpoint, "--environment_type=beam:env:embedded_python:v1", quick]
+    assert addresses and addresses <= LOOPBACK
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    for name, data in FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def run_in(folder, config, out, **options):
+    with contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+        return run(config, out, **options)
+
+
+def twice(function):
+    def retried(*arguments, **options):
+        function(*arguments, **options)
+        return function(*arguments, **options)
+
+    return retried
+
+
+@pytest.fixture(scope="module")
+def retried(folder):
+    """A local run in which all of our functions get each element twice, and the first result is dropped."""
+
+    def retrying(transform):
+        def make(function, *arguments, **options):
+            made = transform(function, *arguments, **options)
+            if getattr(function, "__module__", "").startswith("sparsefx"):
+                made.fn._fn = made.fn.process = twice(made.fn._fn)
+            return made
+
+        return make
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("Map", "MapTuple", "FlatMap", "FlatMapTuple"):
+            patch.setattr(beam, name, retrying(getattr(beam, name)))
+        patch.setattr(runner, "_reported", twice(runner._reported))
+        return run_in(folder, CONFIG, "retried")
+
+
+def records(result):
+    paths = [path for path in result.manifest["checksums"] if path.endswith(".gz")]
+    return {path: gzip.decompress((result.out / path).read_bytes()) for path in paths}
+
+
+def test_work_that_is_tried_twice_counts_once(retried):
+    assert read_all(retried.out)["n"].tolist() == [12, 14, 16, 18]
+
+
+def test_another_process_gives_the_local_records_and_warnings(folder, beam_args, retried):
+    remote = run_in(folder, CONFIG, "remote", beam_args=beam_args)
+    assert records(remote) == records(retried) and len(records(remote)) == 7
+    for key in ("warnings", "profile", "means"):
+        assert remote.manifest[key] == retried.manifest[key]
+    assert any("rows-1.csv" in warning for warning in remote.manifest["warnings"])
+
+
+@pytest.mark.slow
+def test_a_worker_that_lives_on_uses_each_jobs_own_modules(folder, beam_args, monkeypatch):
+    """The second job's function is a Python callable, whose module has the name of the first one's."""
+    (folder / "other").mkdir()
+    (folder / "other/neighbour.py").write_text(
+        "def f(x):\n    import lazy.term\n    return {'n': x['n'] + lazy.term.TERM}\n"
+    )
+    (folder / "other/lazy").mkdir()
+    (folder / "other/lazy/term.py").write_text("TERM = 100.0\n")
+    first = run_in(folder, SMALL | {"preprocessing_fn": "code/f.py:f"}, "first", beam_args=beam_args)
+    monkeypatch.syspath_prepend(folder / "other")
+    try:
+        config = SMALL | {"preprocessing_fn": importlib.import_module("neighbour").f}
+        second = run_in(folder, config, "second", beam_args=beam_args)
+    finally:
+        for name in ("neighbour", "lazy", "lazy.term"):
+            sys.modules.pop(name, None)
+    assert [read_all(result.out)["n"].tolist() for result in (first, second)] == [[16, 18], [103, 104]]
+
+
+@pytest.mark.slow
+def test_a_variable_that_workers_may_lack_is_warned_of(folder, beam_args, monkeypatch):
+    (folder / "variable.py").write_text(
+        "import os\nf = lambda x: {'n': x['n'] + int(os.getenv('A_TERM', 0))}"
+    )
+    monkeypatch.setenv("A_TERM", "1")
+    result = run_in(folder, SMALL | {"preprocessing_fn": "variable.py:f"}, "variable", beam_args=beam_args)
+    assert ['"A_TERM"' in warning for warning in result.manifest["warnings"]] == [True]
