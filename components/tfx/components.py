@@ -128,7 +128,7 @@ class SparseTransform(_StepComponent, step="Transform", optional=(artifacts.VOCA
     Args:
         config: As for `SparseExampleGen`.
         examples: Its channel, or a stock ExampleGen's.
-        schema: `SpecGen`'s channel.
+        schema: `SpecGen`'s channel, or another Schema. It is refused where it disagrees with the examples.
         vocabulary: Only recorded as lineage.
 
     Example:

@@ -1,10 +1,12 @@
 """One driver and one executor for every step. Neither holds any of a step's logic."""
 
+import contextlib
+import contextvars
 import json
 import logging
 import os
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfx.dsl.components.base import base_beam_executor, base_driver, base_executor
@@ -12,18 +14,32 @@ from tfx.proto import example_gen_pb2
 from tfx.proto.orchestration import driver_output_pb2
 
 from sparsefx.components.io import files
-from sparsefx.components.records.shards import Contents, read_contents
-from sparsefx.components.runtime.cache import TfxResult, intact_entry
-from sparsefx.components.steps.artifacts import STOCK_EXAMPLES
+from sparsefx.components.records.shards import CONTENTS, Contents, read_contents
+from sparsefx.components.runtime.cache import TfxResult, entry_path, intact_entry
+from sparsefx.components.steps.artifacts import EXAMPLES, STOCK_EXAMPLES
 from sparsefx.components.steps.catalog import STEPS
 from sparsefx.components.steps.execution import execute, key_of
+from sparsefx.components.steps.spans import write_spans
 from sparsefx.components.steps.step import Artifact, Step
+from sparsefx.schemas.errors import SparsefxValueError
 
 WORKERS_VARIABLE = "SPARSEFX_WORKERS"
 """The number of threads. As a parameter it would be part of TFX's cache key."""
 
+_workers: contextvars.ContextVar[int | None] = contextvars.ContextVar("workers", default=None)
+
 Channels = Mapping[str, list[Any]]
 """TFX's artifacts, by the names of their channels."""
+
+
+@contextlib.contextmanager
+def with_workers(workers: int | None) -> Iterator[None]:
+    """For the components that this thread runs, in place of the variable, which all threads share."""
+    token = _workers.set(workers)
+    try:
+        yield
+    finally:
+        _workers.reset(token)
 
 
 def uris_of(channels: Channels) -> dict[str, str]:
@@ -33,6 +49,39 @@ def uris_of(channels: Channels) -> dict[str, str]:
 def folders_of(channels: Channels, artifacts: Iterable[Artifact]) -> dict[Artifact, str]:
     uris = uris_of(channels)
     return {artifact: uris[artifact.name] for artifact in artifacts if artifact.name in uris}
+
+
+def _span_of(artifact: Any) -> int:
+    """Stock ExampleGens keep it among the custom properties."""
+    return max(getattr(artifact, "span", 0), artifact.get_int_custom_property("span"))
+
+
+def _read_by(step: Step, channels: Channels) -> dict[Artifact, list[str]]:
+    """Every folder of the channels that a step reads, in the order of their spans."""
+    read = {}
+    for declared in (*step.inputs, STOCK_EXAMPLES):
+        found = sorted(channels.get(declared.name, ()), key=lambda one: (_span_of(one), one.id, one.uri))
+        if folders := list(dict.fromkeys(files.absolute(one.uri) for one in found)):
+            read[declared] = folders
+        if len(folders) < 2:
+            continue
+        where = f"{step.name}: the channel `{declared.name}` has {len(folders)} artifacts"
+        if declared.tfx_type != "Examples":
+            raise SparsefxValueError(f"{where}, and one is needed.\n  Resolve it to the latest.")
+        ours = any(files.exists(files.join(folder, CONTENTS)) for folder in folders)
+        if ours or declared not in (EXAMPLES, STOCK_EXAMPLES):
+            raise SparsefxValueError(
+                f"{where}, which were fitted apart, so an id or a column differs in meaning between them.\n"
+                "  Give all spans of the stock ExampleGen to one SparseExampleGen, or all files to its "
+                "`input`, and pass on what that gives."
+            )
+    return read
+
+
+def _version_of(folder: str) -> list[str]:
+    """An imported folder can change under its path. Ours are written once."""
+    names = [] if files.exists(entry_path(folder)) or not files.is_dir(folder) else files.walk(folder)
+    return [folder, *(f"{name} {files.checksum(files.join(folder, name))}" for name in names)]
 
 
 def _step_of(properties: Mapping[str, Any]) -> Step:
@@ -53,7 +102,8 @@ class ContentDriver(base_driver.BaseDriver):
 
     def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
         step, token = _step_of(execution_info.exec_properties), uuid.uuid4().hex
-        key = key_of(step, sorted(uris_of(execution_info.input_dict).items()))
+        read = _read_by(step, execution_info.input_dict)
+        key = key_of(step, {a.name: list(map(_version_of, folders)) for a, folders in read.items()})
         if files.exists(pointer := _pointer(step, execution_info.output_dict, key)):
             last = files.read_record(pointer, TfxResult)
             token = last.token if intact_entry(last.outputs[step.outputs[0].name], last.outputs) else token
@@ -71,18 +121,28 @@ class StepExecutor(base_beam_executor.BaseBeamExecutor):
 
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
         step = _step_of(exec_properties)
-        inputs, outputs = (
-            folders_of(input_dict, (*step.inputs, STOCK_EXAMPLES)),
-            folders_of(output_dict, step.outputs),
-        )
-        workers = int(os.environ[WORKERS_VARIABLE]) if os.environ.get(WORKERS_VARIABLE) else None
-        for warning in execute(step, inputs, outputs, self._beam_args, workers).warnings:
+        read, outputs = _read_by(step, input_dict), folders_of(output_dict, step.outputs)
+        variable = os.environ.get(WORKERS_VARIABLE)
+        workers = _workers.get() or (int(variable) if variable else None)
+        inputs, spans = {}, outputs[step.outputs[0]] + ".spans"
+        for declared, folders in read.items():
+            inputs[declared] = folders[0] if len(folders) == 1 else spans
+            if len(folders) > 1:
+                write_spans(spans, folders)
+        try:
+            entry = execute(step, inputs, outputs, self._beam_args, workers)
+        finally:
+            files.remove(spans)
+        span = max((_span_of(one) for declared in read for one in input_dict[declared.name]), default=0)
+        for warning in entry.warnings:
             logging.getLogger("sparsefx").warning(warning)
         for declared in (artifact for artifact in step.outputs if artifact.tfx_type == "Examples"):
             (artifact,) = output_dict[declared.name]
             artifact.split_names = json.dumps(
                 list(read_contents(outputs[declared], Contents, step.name).splits)
             )
+            artifact.span = span
+            artifact.set_int_custom_property("span", span)
             payload = example_gen_pb2.PayloadFormat.Name(example_gen_pb2.FORMAT_TF_EXAMPLE)
             artifact.set_string_custom_property("payload_format", payload)
             artifact.set_string_custom_property("file_format", "tfrecords_gzip")
