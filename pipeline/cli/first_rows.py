@@ -21,7 +21,7 @@ def first_rows(out: str, manifest: Manifest, split: str, count: int) -> tuple[st
     # After a user's function, nothing says that a column still stands for the same term.
     stage = stage_of(manifest, "raw" if (manifest.config or {}).get("preprocessing_fn") else None)
     words = {
-        name: load_vocabulary(out, name)
+        name: load_vocabulary(out, name, stage=stage)
         for name, feature in stored_features(manifest).items()
         if f"vocabulary/{name}.txt" in manifest.checksums
         and (stage != "raw" or feature.is_label or feature.layout.holds_ids)

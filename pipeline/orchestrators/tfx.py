@@ -9,7 +9,7 @@ from sparsefx.components.config.model import Config
 from sparsefx.components.io import files
 from sparsefx.components.records.folder import PRIVATE, check_ours
 from sparsefx.components.runtime.beam_args import is_local
-from sparsefx.components.runtime.isolation import keeping_keras, restoring
+from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.steps.catalog import steps_of
 from sparsefx.components.tfx.installation import require_tfx
 from sparsefx.schemas.errors import SparsefxValueError
@@ -87,11 +87,10 @@ def run_on_tfx(config: Config, out: str, workers: int | None, beam_args: Sequenc
     with keeping_keras():
         from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
-        from sparsefx.components.tfx.execution import WORKERS_VARIABLE
+        from sparsefx.components.tfx.execution import with_workers
 
         from .tfx_publisher import PUBLISHED
 
-        with restoring(WORKERS_VARIABLE):
-            os.environ.update({WORKERS_VARIABLE: str(workers)} if workers else {})
+        with with_workers(workers):
             LocalDagRunner().run(pipeline)
     remove_old_results(root, set(files.read_json(files.join(out, PRIVATE, PUBLISHED)).values()))
