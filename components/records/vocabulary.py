@@ -7,7 +7,11 @@ from collections.abc import Iterable
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
+from .manifest import stage_of
 from .output import Output, from_output
+
+FUNCTION_VOCABULARIES = "function_vocabulary"
+"""In a TransformGraph: those that tf.Transform fitted for the user's function."""
 
 _UNESCAPED = {"n": "\n", "r": "\r", "\\": "\\"}
 
@@ -30,26 +34,38 @@ def unescape(line: str) -> str:
     return re.sub(r"\\([nr\\])", lambda match: _UNESCAPED[match[1]], line)
 
 
-def load_vocabulary(out: str | os.PathLike[str], name: str) -> list[str]:
+def load_vocabulary(out: str | os.PathLike[str], name: str, *, stage: str | None = None) -> list[str]:
     """The terms, categories or labels of `name` in an output folder: item i is column or id i.
 
     Args:
         out: An output folder.
-        name: A feature or a label.
+        name: A feature, a label, or the `vocab_filename` of a vocabulary in `preprocessing_fn`.
+        stage: "raw" gives a feature's also where `preprocessing_fn` has changed its ids or columns.
 
     Example:
         >>> intents = load_vocabulary("out", "intent")
         >>> len(intents)
         2
     """
-    return from_output(out, lambda output: _vocabulary_of(output, name))
+    return from_output(out, lambda output: _vocabulary_of(output, name, stage))
 
 
-def _vocabulary_of(output: Output, name: str) -> list[str]:
+def _vocabulary_of(output: Output, name: str, stage: str | None) -> list[str]:
     out, manifest = output.name, output.manifest
-    path = f"vocabulary/{name}.txt"
-    if path not in manifest.checksums:
-        known = [os.path.basename(p)[:-4] for p in manifest.checksums if p.startswith("vocabulary/")]
-        hint = suggest(name, known) if known else "None of its features has one."
+    final = stage_of(manifest, stage) == "transformed"
+    folders = [f"transform_graph/{FUNCTION_VOCABULARIES}"] * final + ["vocabulary"]
+    paths = {
+        path.removeprefix(f"{folder}/").removesuffix(".txt"): path
+        for folder in folders
+        for path in manifest.checksums
+        if path.startswith(f"{folder}/")
+    }
+    if name not in paths:
+        hint = suggest(name, paths) if paths else "None of its features has one."
         raise SparsefxValueError(f"{out} has no vocabulary for {quote(name)}. {hint}")
-    return parse_terms(output.read(path))
+    if final and name in manifest.features and manifest.features[name].vocabulary_outdated:
+        raise SparsefxValueError(
+            f"{out}: `preprocessing_fn` gives {quote(name)} other ids or columns than its vocabulary names.\n"
+            '  Pass stage="raw" for the names of those that the function gets.'
+        )
+    return parse_terms(output.read(paths[name]))
