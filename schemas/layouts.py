@@ -79,6 +79,8 @@ class DenseLayout(Layout):
     range: tuple[float, float]
     """The lowest and the highest value of any split."""
     label: Literal["numbers"] | None = None
+    takes_fractions: bool = False
+    """Whether the graph, whose input is int64, also takes the fractions that new data may have."""
 
 
 @record

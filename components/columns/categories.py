@@ -15,6 +15,9 @@ from .cells import as_text
 from .column import Column
 from .numerals import matches
 
+WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$", r"\1"
+"""The replacement that makes `2` of `2.0`."""
+
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?"""
 _LIST = rf"\[\s*(?:(?:{_ITEM})(?:(?:\s*,\s*|\s+)(?:{_ITEM}))*)?\s*\]"
 
@@ -31,7 +34,7 @@ def spell(column: Column, integers: bool = True) -> pa.LargeStringArray:
     text = as_text(column)
     if integers or pa.types.is_floating(column.values.type):
         coded = text.dictionary_encode()
-        text = pc.replace_substring_regex(coded.dictionary, r"^(-?[0-9]+)\.0+$", r"\1").take(coded.indices)
+        text = pc.replace_substring_regex(coded.dictionary, *WHOLE_NUMBER).take(coded.indices)
     return pc.if_else(pc.equal(text, ""), None, text)
 
 

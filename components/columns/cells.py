@@ -56,6 +56,16 @@ def _is_empty(text: pa.Array) -> np.ndarray:
     return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text)), 0) == 0
 
 
+def is_filled(column: Column) -> np.ndarray:
+    """Whether each cell holds anything: it is not null, NaN, blank or an empty list."""
+    values = column.values
+    if is_text(values.type):
+        return ~_is_empty(as_text(column))
+    if is_list(values.type):
+        return to_numpy(pc.list_value_length(values), 0) > 0
+    return ~to_numpy(values.is_null(nan_is_null=True))
+
+
 def _items(column: Column) -> tuple[np.ndarray, Column]:
     """A list column's offsets, and its items as a column in which each remembers its row."""
     indptr, items = unnest(column.values)

@@ -74,6 +74,10 @@ class Transform(Generic[S]):
     """Before the analysis: refuses, or warns of, options that do not suit the splits' profiles."""
     check: Callable[[Tensor, Refuse], None] = lambda raw, refuse: None
     """For each batch: refuses, by its row, a raw value that `apply` is not defined for."""
+    feed: Callable[[Tensor], Tensor] = lambda raw: raw
+    """For each batch: what the graph takes, where new data has raw values that the fitted data had not."""
+    finish: Callable[[Tensor, Encodable], Encodable] = lambda raw, final: final
+    """For each batch of a label: the rows that are stored, from the raw ones and the graph's."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -169,6 +173,10 @@ class Fitted(Generic[F, L, S]):
     @property
     def name(self) -> str:
         return self.context.name
+
+    def for_new_data(self, scans: Sequence[Any]) -> Self | None:
+        """The feature for new data that showed these scans. None leaves out a label that no row has."""
+        return self
 
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Encodable, S]:
         """The raw rows, as `encode_examples` takes them. `counts` is what a `VocabularyFit` counted."""

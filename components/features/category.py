@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
+from sparsefx.components.columns.categories import (
+    WHOLE_NUMBER,
+    are_lists,
+    as_lists,
+    flattened,
+    is_listed,
+    spell,
+)
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.text.counting import TermCounts, move_columns
 from sparsefx.components.text.options import CountOptions
@@ -22,6 +29,7 @@ from .base import Feature, Fitted, Scan, Scope, Serving, Tensor, Tensors, Transf
 from .context import Context
 from .dense import ABSENT
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
+from .spellings import Spellings, one_spelling_each
 from .statistics import Frequencies, Statistics
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
@@ -101,7 +109,8 @@ class Category(Feature):
     def number_values(
         self, fitted: Mapping[Scope, pa.Array], spelling: Spelling, context: Context
     ) -> CategoryLayout:
-        context.write_vocabulary(values := in_order(fitted["train"].to_pylist(), spelling))
+        values = one_spelling_each(in_order(fitted["train"].to_pylist(), spelling), context.where)
+        context.write_vocabulary(values)
         return CategoryLayout(
             **vars(spelling),
             shape=[len(values) + 1] if spelling.listed else [],
@@ -127,13 +136,23 @@ class FittedCategory(Fitted[Category, CategoryLayout, CategoryStatistics]):
 
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, CategoryStatistics]:
         counts, size = counts or self.feature.count(batch, self.layout, self.context), self.layout.values
-        ids = pc.index_in(counts.terms, self.context.vocabulary).fill_null(size).to_numpy()
+        vocabulary = self.context.vocabulary
+        ids = pc.index_in(counts.terms, vocabulary).fill_null(-1).to_numpy()
+        if (ids < 0).any():
+            ids = np.where(ids < 0, self._spellings.find(counts.terms), ids)
+            fitted = vocabulary.take(pa.array(ids, mask=ids < 0))
+            counts = TermCounts(pc.coalesce(fitted, counts.terms), counts.matrix)
+            ids = np.where(ids < 0, size, ids)
         hot = move_columns(counts.matrix, ids, size + 1, binary=True).astype(np.float32)
         statistics = CategoryStatistics(Frequencies.of(hot.indices), (np.diff(hot.indptr) == 0).sum())
         return self.stored(counts, hot), statistics
 
+    @property
+    def _spellings(self) -> Spellings:
+        return self.context.once("spellings", lambda: Spellings.of(self.context.vocabulary))
+
     def stored(self, counts: TermCounts, hot: Any) -> Any:
-        """Lists as their multi-hot rows, and single values as they are."""
+        """Lists as their multi-hot rows, and single values as the vocabulary spells them."""
         if self.layout.listed:
             return hot
         rows = np.full(counts.matrix.shape[0], len(counts.terms))
@@ -194,7 +213,12 @@ class FittedCategory(Fitted[Category, CategoryLayout, CategoryStatistics]):
 
         from sparsefx.components.text.graph import lookup
 
+        spelled = self.layout.listed or not self.layout.integers
+        if spelled and self.layout.integers:
+            strings = tf.strings.regex_replace(strings, *WHOLE_NUMBER)
         ids = lookup(strings, self.context.vocabulary.to_pylist())
+        if spelled and len(self._spellings.ids):
+            ids = tf.where(ids < 0, self._spellings.find_in_graph(strings), ids)
         return tf.ensure_shape(tf.where(ids < 0, tf.constant(self.layout.values, tf.int64), ids), [None])
 
 

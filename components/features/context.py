@@ -19,6 +19,8 @@ class Context:
     name: str
     folder: str
     """Holds `vocabulary/`, `embeddings/` and `assets/`."""
+    new_label: bool = False
+    """Whether it is a label of new data, in which an empty cell is an unlabelled row."""
     _loaded: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:

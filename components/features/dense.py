@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
 
 from sparsefx.components import limits
-from sparsefx.components.columns.cells import as_numbers
+from sparsefx.components.columns.cells import as_numbers, is_filled
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.records.values import Refuse, count_inexact, storable
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
@@ -25,6 +25,9 @@ from .statistics import Moments, Statistics
 ABSENT = np.iinfo(np.int64).min
 """An empty cell among raw integers, where NaN cannot stand for it."""
 
+_PACKED = ABSENT + (1 << 32)
+"""A graph that takes int64 gets a fraction as this plus the fraction's float32 bits."""
+
 BINS = 24
 
 
@@ -34,6 +37,7 @@ class _ColumnScan:
     shape: list[int] | None
     """None if the batch has no number."""
     integers: bool
+    fractions: bool
     range: list[float]
 
 
@@ -106,7 +110,12 @@ class Dense(Feature):
         return f"Set `missing: mean` or `missing: 0` on {context.where} to fill such cells."
 
     def numbers(self, column: Column, context: Context) -> np.ndarray:
-        values = as_numbers(column, lenient=self.missing != "error", fix=self.fix(context))
+        lenient, fix = self.missing != "error", self.fix(context)
+        if context.new_label and not lenient and not (filled := is_filled(column)).all():
+            if filled.any():
+                as_numbers(column.take(np.flatnonzero(filled)), lenient=False, fix=fix)
+            lenient = True
+        values = as_numbers(column, lenient=lenient, fix=fix)
         if values.dtype.kind == "f":
             storable(np.where(np.isnan(values), 0, values), column.reject)
         return values
@@ -121,6 +130,7 @@ class Dense(Feature):
                 shape=list(values.shape[1:]) if known.size else None,
                 # Integers with an empty cell among them arrive as floats.
                 integers=bool(values.dtype.kind == "i" or (known.size < values.size and _whole(known).all())),
+                fractions=bool((known != np.floor(known)).any()) if known.dtype.kind == "f" else False,
                 range=[float(known.min()), float(known.max())] if known.size else [],
             )
         return DenseScan(columns=columns)
@@ -129,7 +139,8 @@ class Dense(Feature):
         seen = [column for scan in scans for column in scan.columns.values()]
         ends = [end for column in seen for end in column.range] or [0.0]
         # Integers stay integers, unless float32 holds them too and the options call for fractions.
-        exact = max(map(abs, ends)) > 1 << 24 or (self.fills_whole and "dtype" not in self.model_fields_set)
+        large = max(map(abs, ends)) > 1 << 24
+        exact = large or (self.fills_whole and "dtype" not in self.model_fields_set)
         integers = self.dtype == "int64" or (exact and all(column.integers for column in seen))
         dtype = "int64" if integers else "float32"
         columns = {
@@ -147,7 +158,12 @@ class Dense(Feature):
                 "  Check the column and `shape`."
             )
         return DenseLayout(
-            shape=wanted, dtype=dtype, sparse=False, columns=columns, range=(min(ends), max(ends))
+            shape=wanted,
+            dtype=dtype,
+            sparse=False,
+            columns=columns,
+            range=(min(ends), max(ends)),
+            takes_fractions=integers and self.dtype == "float32" and not large,
         )
 
     @classmethod
@@ -184,6 +200,27 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
     layout_type = DenseLayout
     statistics_type: ClassVar[type[DenseStatistics]] = DenseStatistics
     profile_type: ClassVar[type[NumbersProfile]] = NumbersProfile
+
+    def for_new_data(self, scans: Sequence[DenseScan]) -> Self | None:
+        seen = [column for scan in scans for column in scan.columns.values()]
+        if self._may_be_unlabelled and all(column.shape is None for column in seen):
+            return None
+        if not (self.layout.takes_fractions and any(column.fractions for column in seen)):
+            return self
+        floats = {
+            name: dataclasses.replace(own, dtype="float32") for name, own in self.layout.columns.items()
+        }
+        layout = dataclasses.replace(self.layout, dtype="float32", columns=floats)
+        return type(self)(self.feature, layout, self.context)
+
+    @property
+    def _may_be_unlabelled(self) -> bool:
+        return self.context.new_label and self.feature.missing == "error"
+
+    @property
+    def _unlabelled(self) -> float:
+        """What stands for no label: -1 as among classes, unless that is a label."""
+        return math.nan if self.feature.dtype != "int64" else -1 if self.layout.range[0] >= 0 else ABSENT
 
     def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, DenseStatistics]:
         parts = [self._column(batch[name], self.layout.columns[name]) for name in self.feature.columns()]
@@ -235,7 +272,10 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
             raise SparsefxValueError(
                 f"{where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
             )
-        if 2 * found.missing > max(found.rows, 2) * moments.count.size:
+        if self._may_be_unlabelled and found.missing:
+            rows = -(-found.missing // moments.count.size)
+            warn_of_unlabelled(self.name, rows, str(self._unlabelled).replace("nan", "NaN"))
+        elif 2 * found.missing > max(found.rows, 2) * moments.count.size:
             warn(
                 f"{where}: most cells of a split are empty or no number, and `missing` fills them. "
                 "Check the column for units or signs, as in `$5`."
@@ -262,7 +302,29 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
     def transform(self) -> Transform[DenseStatistics]:
         fitted = self.feature.scale in ("z_score", "min_max") or self.feature.missing == "mean"
         shapes = dict.fromkeys(("fill", "shift", "spread"), self.layout.shape) if fitted else {}
-        return Transform(self._scale, shapes, self._constants, validate=self._validate, check=self._check)
+        return Transform(
+            self._scale,
+            shapes,
+            self._constants,
+            validate=self._validate,
+            check=self._check,
+            feed=self._feed,
+            finish=self._finish,
+        )
+
+    def _feed(self, raw: Tensor) -> Tensor:
+        packed = self.layout.takes_fractions and self.layout.dtype == "float32"
+        if not (packed or self._may_be_unlabelled):
+            return raw
+        import tensorflow as tf
+
+        values = np.where(_is_absent(raw), 0, raw) if self._may_be_unlabelled else np.asarray(raw)
+        return tf.constant(values.view(np.int32).astype(np.int64) + _PACKED if packed else values)
+
+    def _finish(self, raw: Tensor, final: Any) -> Any:
+        if not self._may_be_unlabelled:
+            return final
+        return np.where(_is_absent(raw), np.array(self._unlabelled, final.dtype), final)
 
     def _validate(self, profiles: Sequence[NumbersProfile]) -> None:
         as_given = self.feature.scale == "none" and self.feature.dtype == "float32"
@@ -303,6 +365,9 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         if self.feature.dtype == "int64":
             return raw if isinstance(missing, str) else tf.where(raw == ABSENT, np.int64(missing), raw)
         values = tf.cast(raw, tf.float64)
+        if self.layout.takes_fractions:
+            fractions = tf.cast(tf.bitcast(tf.cast(raw, tf.int32), tf.float32), tf.float64)
+            values = tf.where((raw > ABSENT) & (raw < _PACKED + (1 << 31)), fractions, values)
         if missing != "error":
             absent = tf.equal(raw, ABSENT) if raw.dtype.is_integer else tf.math.is_nan(raw)
             fill = constants["fill"] if missing == "mean" else tf.constant(missing, tf.float64)
@@ -329,6 +394,15 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
                 part = tf.where(part == ABSENT, np.nan, tf.cast(part, tf.float32))
             parts.append(part)
         return tf.reshape(tf.concat(parts, axis=1), [-1, *self.layout.shape])
+
+
+def warn_of_unlabelled(name: str, rows: int, value: str) -> None:
+    warn(f"label {quote(name)}: {rows:,} rows have none. They get {value}.")
+
+
+def _is_absent(raw: Tensor) -> np.ndarray:
+    values = np.asarray(raw)
+    return np.isnan(values) if values.dtype.kind == "f" else values == ABSENT
 
 
 def _whole(values: np.ndarray) -> np.ndarray:

@@ -2,16 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
-from sparsefx.components.columns.cells import number_type
+from sparsefx.components.columns.cells import as_text, number_type
 from sparsefx.components.columns.column import Batch, Column
-from sparsefx.components.columns.numerals import parse_numbers
+from sparsefx.components.columns.numerals import matches, parse_numbers
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, DenseLayout, Layout, Spelling
@@ -21,9 +21,10 @@ from sparsefx.schemas.record import Json, from_json, record
 from .base import AnyFitted, Feature, Fitted, Scan, Scope, Transform, VocabularyFit
 from .category import Category, CategoryScan, CategoryStatistics, FittedCategory, in_order, profile_values
 from .context import Context
-from .dense import Dense, DenseScan, DenseStatistics, FittedDense
+from .dense import ABSENT, Dense, DenseScan, DenseStatistics, FittedDense, warn_of_unlabelled
 from .image import Image
 from .sparse import Sparse, SparseScan
+from .spellings import one_spelling_each
 from .statistics import Frequencies
 
 
@@ -42,12 +43,12 @@ class Classes(Category):
     scopes: ClassVar = ("train", "all")
 
     def check_rows(self, batch: Batch, context: Context) -> None:
-        if not is_listed(batch[self.column]):
+        if not (is_listed(batch[self.column]) or context.new_label):
             _refuse_empty(batch[self.column])
         super().check_rows(batch, context)
 
     def count(self, batch: Batch, spelling: Spelling, context: Context) -> TermCounts:
-        if not spelling.listed:
+        if not (spelling.listed or context.new_label):
             _refuse_empty(batch[self.column])
         return super().count(batch, spelling, context)
 
@@ -56,13 +57,14 @@ class Classes(Category):
     ) -> CategoryLayout:
         trained = in_order(fitted["train"].to_pylist(), spelling)
         others = in_order(set(fitted["all"].to_pylist()).difference(trained), spelling)
-        if others:
+        values = one_spelling_each(trained + others, f"label {quote(context.name)}")
+        if others := in_order(set(others).intersection(values), spelling):
             shown = ", ".join(map(quote, others[:5])) + ", …" * (len(others) > 5)
             warn(
                 f"label {quote(context.name)}: `train` has no row of {shown} ({len(others):,} in all), so a "
                 "model cannot learn them. They get the last ids."
             )
-        context.write_vocabulary(values := trained + others)
+        context.write_vocabulary(values)
         return CategoryLayout(
             **vars(spelling),
             shape=[len(values)] if spelling.listed else [],
@@ -77,11 +79,20 @@ class Classes(Category):
 
 
 class FittedClasses(FittedCategory):
+    def for_new_data(self, scans: Sequence[CategoryScan]) -> Self | None:
+        return self if self.layout.listed or any(scan.filled for scan in scans) else None
+
     def stored(self, counts: TermCounts, hot: Any) -> Any:
         size = self.layout.values
-        return hot[:, :size] if self.layout.listed else np.where(hot.indices < size, hot.indices, -1)
+        if self.layout.listed:
+            return hot[:, :size]
+        ids = np.full(hot.shape[0], -1)
+        ids[np.diff(hot.indptr) > 0] = np.where(hot.indices < size, hot.indices, -1)
+        return ids
 
     def warn_of_unseen(self, found: CategoryStatistics, unseen: int) -> None:
+        if found.empty and not self.layout.listed:
+            warn_of_unlabelled(self.name, found.empty, "-1")
         if unknown := found.frequencies.rows_of(np.array([self.layout.values]))[0]:
             result = "are left out of their lists" if self.layout.listed else "become -1"
             warn(
@@ -118,7 +129,9 @@ class NumberedClasses(FittedDense):
 
     def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, NumberedStatistics]:
         (values, statistics), (low, high) = super().encode(batch, counts), self.layout.range
-        frequencies = Frequencies.of(np.clip(values - int(low), -1, int(high - low) + 1) + 1)
+        frequencies = Frequencies.of(
+            np.clip(values[values != ABSENT] - int(low), -1, int(high - low) + 1) + 1
+        )
         return values, NumberedStatistics(**vars(statistics), frequencies=frequencies)
 
     def profile(self, found: Any, reference: Any, is_train: bool) -> NumberedClassesProfile:
@@ -173,6 +186,8 @@ class Label(Feature):
         lengths = tuple(np.unique(np.bincount(rows, minlength=len(column))).tolist())
         all_numbers = is_listed(items) or number_type(items) is not None
         numeric = all_numbers and len(lengths) == 1 and lengths[0]
+        if numeric and not is_listed(items):
+            _refuse_long_integers(items)
         lists = as_lists(column) if are_lists(column) else column
         is_word = np.zeros(len(items), bool) if all_numbers else _is_word(items)
         first = int(is_word.argmax()) if is_word.any() else None
@@ -230,11 +245,24 @@ def _is_word(column: Column) -> np.ndarray:
     return np.isnan(parse_numbers(coded.dictionary, column.decimal))[coded.indices]
 
 
+def _refuse_long_integers(column: Column) -> None:
+    """Beyond int64 they would be taken for floats, and neighbours for one label."""
+    if not (column.untyped or column.values.type == pa.uint64()):
+        return
+    text = as_text(column)
+    if (pc.max(pc.binary_length(text)).as_py() or 0) < 19 or not matches(text, r"^\s*[+-]?[0-9]+\s*$").all():
+        return
+    if (numbers := parse_numbers(text)).dtype != np.int64:
+        row = int(np.abs(numbers).argmax())
+        problem = f"holds {quote(text[row])}, which is too large for a label of int64."
+        column.fail(row, problem, "If its values are classes, also make it a `category` feature.")
+
+
 def _refuse_empty(column: Column) -> None:
     values = column.values
     empty = pc.is_null(values, nan_is_null=True)
     if pa.types.is_large_string(values.type):
         empty = pc.or_kleene(empty, pc.or_(pc.equal(values, ""), pc.utf8_is_space(values)))
     if (row := pc.index(empty, True).as_py()) >= 0:
-        fix = "Give the row a label. In `apply`, the column can be left out."
+        fix = "Give the row a label. Only `apply` takes rows without one."
         column.reject(row, "is empty, and it is the label.", fix)

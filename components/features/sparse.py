@@ -11,14 +11,14 @@ import scipy.sparse
 from sparsefx.components.columns.arrays import row_of
 from sparsefx.components.columns.cells import as_entries
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.records.values import Refuse, count_inexact, storable
+from sparsefx.components.records.values import count_inexact, storable
 from sparsefx.components.text.options import WeightOptions
 from sparsefx.schemas.errors import SparsefxValueError, warn
 from sparsefx.schemas.layouts import SparseLayout
 from sparsefx.schemas.profiles import MatrixProfile
 from sparsefx.schemas.record import Json, record
 
-from .base import Feature, Fitted, Scan, Tensor, Transform
+from .base import Feature, Fitted, Scan, Transform
 from .context import Context
 from .recognition import ColumnSummary, Proposal
 from .weighting import MatrixStatistics, measure, weighting
@@ -127,15 +127,4 @@ class FittedSparse(Fitted[Sparse, SparseLayout, SparseStatistics]):
         return found.profile(reference)
 
     def transform(self) -> Transform[SparseStatistics]:
-        options = self.feature.weights
-        weigh: Transform[SparseStatistics] = weighting(options, self.layout.width, self.context.where)
-        for_counts = options.sublinear_tf or options.weighting == "bm25"
-        return dataclasses.replace(weigh, check=_refuse_negative) if for_counts else weigh
-
-
-def _refuse_negative(raw: Tensor, refuse: Refuse) -> None:
-    values = np.asarray(raw.values)
-    if (negative := values < 0).any():
-        at = negative.argmax()
-        problem = f"holds {values[at]:g}, and its weighting is for counts."
-        refuse(int(raw.indices[at, 0]), problem, "Remove negative values, or choose another weighting.")
+        return weighting(self.feature.weights, self.layout.width, self.context.where)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from sparsefx.components.records.values import Refuse
 from sparsefx.components.text.options import WeightOptions
 from sparsefx.components.text.weighting import check_idf_width, given_idf, inverse_frequencies, needs_idf
 from sparsefx.schemas.profiles import MatrixProfile
@@ -43,9 +44,17 @@ def measure(matrix: Any) -> tuple[Frequencies, np.ndarray]:
 
 
 def weighting(options: WeightOptions, width: int, where: str) -> Transform[M]:
+    for_counts = options.sublinear_tf or options.weighting == "bm25"
+
     def apply(raw: Tensor, constants: Tensors) -> Tensor:
+        import tensorflow as tf
+
         from sparsefx.components.text.graph_weighting import weigh
 
+        if for_counts:
+            problem = f"{where} holds a negative value, and its weighting is for counts"
+            with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(raw.values < 0), [problem])]):
+                raw = raw.with_values(tf.identity(raw.values))
         return weigh(raw, constants.get("idf"), constants.get("mean_length"), options)
 
     def constants(train: MatrixStatistics) -> dict[str, np.ndarray]:
@@ -56,8 +65,19 @@ def weighting(options: WeightOptions, width: int, where: str) -> Transform[M]:
             idf = inverse_frequencies(df, rows, options)
         return {"idf": idf, "mean_length": np.array(train.frequencies.totals.sum() / rows)}
 
+    plain = Transform[M](apply, check=_refuse_negative) if for_counts else Transform[M](apply)
     if not needs_idf(options):
-        return Transform(apply)
+        return plain
     check_idf_width(width, where)
     shapes = {"idf": [width], "mean_length": []}
-    return Transform(apply, shapes, constants, validate=lambda _: given_idf(options, width))
+    return dataclasses.replace(
+        plain, shapes=shapes, constants=constants, validate=lambda _: given_idf(options, width)
+    )
+
+
+def _refuse_negative(raw: Tensor, refuse: Refuse) -> None:
+    values = np.asarray(raw.values)
+    if (negative := values < 0).any():
+        at = negative.argmax()
+        problem = f"holds {values[at]:g}, and its weighting is for counts."
+        refuse(int(raw.indices[at, 0]), problem, "Remove negative values, or choose another weighting.")

@@ -20,7 +20,7 @@ from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.record import Json
 
 from .artifacts import EXAMPLES, RAW_SCHEMA, TRANSFORMED_EXAMPLES
-from .example_gen.contents import EncodedContents
+from .example_gen.contents import EncodedContents, keyed
 from .example_gen.input import Input
 from .step import Artifact, Folders, Step
 from .transform.contents import with_transformed
@@ -84,7 +84,7 @@ class Apply(Step, FeatureConfig):
         from sparsefx.components.records.specs import load_specs, write_schema
 
         from .example_gen.encoding import Encoding
-        from .example_gen.pieces import stage
+        from .example_gen.pieces import scans_of, stage
         from .transform.application import Application
         from .transform.graph import Graph
 
@@ -94,19 +94,22 @@ class Apply(Step, FeatureConfig):
             outputs[TRANSFORMED_EXAMPLES],
         )
         fields = [
-            feature.fitted(self.layouts[name], Context(name, fitted))
+            feature.fitted(self.layouts[name], Context(name, fitted, new_label=name in self.labels))
             for name, feature in self.fields.items()
             if name in self._names
         ]
         staged = stage(self._input, [(field.feature, field.context) for field in fields], runner)
+        fields = [new for f in fields if (new := f.for_new_data(scans_of(staged.pieces, f.name, f.feature)))]
         raw = Encoding(fields, self.labels, [], examples, new_data=True).run(staged.pieces, runner)
         files.write_json(files.join(examples, CONTENTS), dataclasses.replace(raw, reading=staged.reading))
-        for stage_name, folder in (("raw", outputs[RAW_SCHEMA]), ("transformed", transformed)):
-            stored = load_specs(fitted, stage_name).items()
-            specs = {
-                key: spec for key, spec in stored if key.startswith("features/") or spec.name in self._names
-            }
-            write_schema(files.join(folder, SCHEMA), specs)
+        forms = {field.name: field.layout.form for field in fields}
+        write_schema(
+            files.join(outputs[RAW_SCHEMA], SCHEMA),
+            keyed({n: f.spec(n) for n, f in forms.items()}, self.labels),
+        )
+        stored = load_specs(fitted, "transformed").items()
+        specs = {key: spec for key, spec in stored if key.startswith("features/") or spec.name in forms}
+        write_schema(files.join(transformed, SCHEMA), specs)
         with loadable(files.join(fitted, "transform_graph")) as graph_folder:
             by_name = {spec.name: spec for spec in specs.values()}
             splits = Application(Graph(graph_folder), fields, examples).run(

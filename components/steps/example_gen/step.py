@@ -1,7 +1,10 @@
 """ExampleGen scans all splits, fits on `train`, and encodes each piece of the input as one shard."""
 
+import collections
 import dataclasses
 import functools
+import unicodedata
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import pydantic
@@ -14,6 +17,7 @@ from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, read_contents
 from sparsefx.components.steps.artifacts import EXAMPLES, FITTED, STOCK_EXAMPLES, VOCABULARY
 from sparsefx.components.steps.step import Folders, Step
+from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.manifest import Checksum, Manifest
 from sparsefx.schemas.record import to_json
 
@@ -64,6 +68,8 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
         from .vocabularies import finish_layouts
 
         folder, features = outputs[EXAMPLES], self.fields
+        _refuse_shared_files(features, files.join(runner.scratch, "features"))
+        _refuse_shared_files(self.splits, files.join(runner.scratch, "splits"))
         contexts = {name: Context(name, files.join(folder, FITTED)) for name in features}
         for name, feature in features.items():
             for key, path in feature.assets().items():
@@ -101,6 +107,19 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
             profile=raw.profile,
             reading=raw.reading,
         )
+
+
+def _refuse_shared_files(names: Iterable[str], scratch: str) -> None:
+    """Names become those of files, and macOS takes `Text` and `text` for one."""
+    alike = collections.defaultdict(list)
+    for name in names:
+        alike[unicodedata.normalize("NFD", name).casefold()].append(name)
+    for one, other, *_ in (group for group in alike.values() if len(group) > 1):
+        files.write_bytes(files.join(scratch, one), b"")
+        if files.exists(files.join(scratch, other)):
+            raise SparsefxValueError(
+                f"{quote(one)} and {quote(other)} are one name to the output's file system.\n  Rename one."
+            )
 
 
 def open_examples(folder: str, config: FeatureConfig, runner: "Runner") -> tuple[str, RawContents]:

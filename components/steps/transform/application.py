@@ -39,10 +39,13 @@ class Application:
         def refuse(where: str, row: int, problem: str, fix: str) -> NoReturn:
             raise SparsefxValueError(f"{_where(split, start + row)}: {where} {problem}\n  {fix}")
 
+        fed = {}
         for feature in self.features:
-            feature.transform().check(raw[feature.name], functools.partial(refuse, feature.context.where))
+            transform = feature.transform()
+            transform.check(raw[feature.name], functools.partial(refuse, feature.context.where))
+            fed[feature.name] = transform.feed(raw[feature.name])
         try:
-            return self.graph(raw)
+            return self.graph(fed)
         except tf.errors.InvalidArgumentError as error:
             cause = printable(error.message.partition("[[")[0].strip().split("\n")[-1][:300])
             raise SparsefxValueError(
@@ -80,6 +83,8 @@ class Application:
         raw = self.parse(read_shard(self.source, shard))
         tensors = self.transform(raw, split, start)
         columns = to_columns(tensors, specs, shard.rows, lambda row: _where(split, start + row))
+        for label in (feature for feature in self.features if feature.context.new_label):
+            columns[label.name] = label.transform().finish(raw[label.name], columns[label.name])
         self.inspect(raw, tensors)
         progress.listener().advanced(shard.rows)
         return write_shard(folder, shard.path, encode_examples(columns))
