@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import dataclasses
+import gzip
 import os
 import struct
 import subprocess
@@ -89,6 +90,12 @@ def write_manifest(out, checksums):
     from sparsefx.schemas.manifest import Manifest
 
     files.write_json(f"{out}/manifest.json", dataclasses.replace(Manifest.empty(), checksums=checksums))
+
+
+def unpacked(folder, paths):
+    """The content of each file. ISA-L packs the same bytes in another way in about one process of fifty."""
+    found = {path: Path(folder, path).read_bytes() for path in paths}
+    return {path: gzip.decompress(data) if path.endswith(".gz") else data for path, data in found.items()}
 
 
 def read_examples(folder, split="train"):

@@ -36,7 +36,7 @@ from sparsefx.schemas import (
     validate_and_flatten,
 )
 from tests.end_to_end.conftest import VECTORS
-from tests.support import as_array, assert_close, command, python_without_sparsefx, read_all
+from tests.support import as_array, assert_close, command, python_without_sparsefx, read_all, unpacked
 
 SPLITS = pytest.mark.parametrize("split", ["train", "eval"])
 
@@ -177,7 +177,7 @@ def test_tfx_leaves_the_same_output_and_records_lineage(project, out, tmp_path):
         path for path in ours["checksums"] if not path.startswith(("serving", "transform_graph", "report"))
     ]
     assert ours["checksums"].keys() == theirs["checksums"].keys()
-    assert [ours["checksums"][path] for path in stable] == [theirs["checksums"][path] for path in stable]
+    assert unpacked(out, stable) == unpacked(other, stable)
     assert ours | {"checksums": 0} == theirs | {"checksums": 0}
     store = metadata_store.MetadataStore(
         sqlite_metadata_connection_config(str(other / ".sparsefx/metadata.sqlite"))

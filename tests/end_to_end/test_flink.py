@@ -15,7 +15,7 @@ from sparsefx.components import load_means
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
-from tests.support import assert_close, read_all, read_examples, write_csv
+from tests.support import assert_close, read_all, read_examples, unpacked, write_csv
 
 pytestmark = pytest.mark.flink
 
@@ -78,7 +78,7 @@ def test_flink_gives_the_local_result(project, out, beam_args, tmp_path):
     )
     assert ours.keys() == theirs.keys()
     exact = [path for path in ours if path.startswith(("examples", "vocabulary", "schema", "embeddings"))]
-    assert [ours[path] for path in exact] == [theirs[path] for path in exact]
+    assert unpacked(out, exact) == unpacked(on_flink, exact)
     for split in ("train", "eval"):
         expected = read_all(out, split)
         for name, values in read_all(on_flink, split).items():

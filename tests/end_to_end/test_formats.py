@@ -13,7 +13,7 @@ import tensorflow as tf
 from sklearn.datasets import dump_svmlight_file
 
 from sparsefx.components.steps.catalog import ExampleGen
-from tests.support import run_step
+from tests.support import run_step, unpacked
 
 TABLE = pd.DataFrame(
     {
@@ -71,8 +71,8 @@ MATRICES = {
 
 
 def output_of(folder, source, features):
-    _, entry = run_step(ExampleGen, {"input": source, "features": features, "label": "label"}, folder)
-    return entry["checksums"]["vocabulary"], entry["checksums"]["examples"]["Split-train/part-0000000.gz"]
+    outputs, entry = run_step(ExampleGen, {"input": source, "features": features, "label": "label"}, folder)
+    return entry["checksums"]["vocabulary"], unpacked(outputs["examples"], ["Split-train/part-0000000.gz"])
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -1,7 +1,6 @@
 """Whole runs whose workers are in another process, with another working folder, or try everything twice."""
 
 import contextlib
-import gzip
 import importlib
 import subprocess
 import sys
@@ -12,7 +11,7 @@ import pytest
 
 from sparsefx.components.runtime import runner
 from sparsefx.pipeline import run
-from tests.support import LOOPBACK, read_all, watching
+from tests.support import LOOPBACK, read_all, unpacked, watching
 
 # The workers are embedded in the service, so it needs no port but its own. It ends with its input.
 SERVICE = """
@@ -110,7 +109,7 @@ def retried(folder):
 
 def records(result):
     paths = [path for path in result.manifest["checksums"] if path.endswith(".gz")]
-    return {path: gzip.decompress((result.out / path).read_bytes()) for path in paths}
+    return unpacked(result.out, paths)
 
 
 def test_work_that_is_tried_twice_counts_once(retried):
