@@ -50,6 +50,8 @@ CONFIG = {
 
 @pytest.fixture(scope="module")
 def beam_args(tmp_path_factory):
+    with contextlib.suppress(ImportError):  # As TFX does. Even where it fails, it has given Beam a coder.
+        importlib.import_module("tensorflow_data_validation")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     addresses = set()
     with (

@@ -97,7 +97,7 @@ def test_init_says_which_way_it_went_and_how_to_change_that(tmp_path, write):
 @pytest.mark.parametrize("spell", [str, json.dumps])
 def test_list_cells_are_read_as_from_json_lines(tmp_path, write, lists, spell):
     frame, features = pd.DataFrame({"c": lists, "y": lists}), {"c": {"kind": "category"}}
-    table = write("a.csv", frame.map(spell).to_csv(index=False))
+    table = write("a.csv", frame.apply(lambda column: column.map(spell)).to_csv(index=False))
     lines = write("a.jsonl", frame.to_json(orient="records", lines=True))
     found = example_gen(tmp_path / "csv", table, features, label="y")
     assert found == example_gen(tmp_path / "jsonl", lines, features, label="y")

@@ -84,7 +84,9 @@ class Analysis:
         decode = functools.partial(_decode, self.source, schema.SerializeToString())
         receipt = files.join(runner.scratch, "saved.json")
         with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
-            batches = runner.each(pipeline, "Decode", shards, decode) | beam.FlatMap(_in_batches)
+            # For a RecordBatch, Beam would choose TFDV's coder once TFX is imported, which workers may lack.
+            split = beam.FlatMap(_in_batches).with_output_types(Any)
+            batches = runner.each(pipeline, "Decode", shards, decode) | split
             saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
             _ = saved | beam.Map(lambda path: files.write_json(receipt, path))
             _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)

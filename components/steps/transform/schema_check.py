@@ -51,7 +51,7 @@ def check_schema(
 
 
 def _read(folder: str) -> tuple[str, schema_pb2.Schema]:
-    names = files.list_dir(folder) if files.is_dir(folder) else []
+    names = files.list_dir(folder) if files.is_url(folder) or files.is_dir(folder) else []
     if len(names) != 1:
         raise SparsefxValueError(f"{folder} is no Schema.\n  Give a folder with one file, its schema.pbtxt.")
     path = files.join(folder, names[0])

@@ -88,7 +88,9 @@ def test_noise_is_seeded_and_new_for_each_round_client_and_tensor(quantizer):
 )
 @pytest.mark.parametrize("value", [np.zeros(3), np.full(3, 2.5), np.array(2.5), np.zeros((0, 2))])
 def test_constants_scalars_and_empty_tensors(encoder, value):
-    np.testing.assert_allclose(send(encoder, value).result, value, atol=1e-3, strict=True)
+    result = send(encoder, value).result
+    assert (result.shape, result.dtype) == (np.shape(value), np.asarray(value).dtype)
+    np.testing.assert_allclose(result, value, atol=1e-3)
 
 
 def test_top_k_keeps_the_largest_and_sends_only_their_indices():
