@@ -14,6 +14,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from sparsefx.components.features.dense import ABSENT
 from sparsefx.components.io import files
+from sparsefx.components.records.shards import SCHEMA
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.steps.spans import stock_splits
@@ -51,7 +52,8 @@ def check_schema(
 
 
 def _read(folder: str) -> tuple[str, schema_pb2.Schema]:
-    names = files.list_dir(folder) if files.is_url(folder) or files.is_dir(folder) else []
+    names = files.list_dir(folder) if files.is_dir(folder) else []
+    names = [SCHEMA] if SCHEMA in names else names
     if len(names) != 1:
         raise SparsefxValueError(f"{folder} is no Schema.\n  Give a folder with one file, its schema.pbtxt.")
     path = files.join(folder, names[0])
