@@ -27,8 +27,8 @@ from sparsefx.schemas.record import Json, record
 
 from .base import Feature, Fitted, Scan, Scope, Serving, Tensor, Tensors, Transform, VocabularyFit
 from .context import Context
-from .dense import ABSENT
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
+from .scaling import ABSENT
 from .spellings import Spellings, one_spelling_each
 from .statistics import Frequencies, Statistics
 

@@ -21,8 +21,9 @@ from sparsefx.schemas.record import Json, from_json, record
 from .base import AnyFitted, Feature, Fitted, Scan, Scope, Transform, VocabularyFit
 from .category import Category, CategoryScan, CategoryStatistics, FittedCategory, in_order, profile_values
 from .context import Context
-from .dense import ABSENT, Dense, DenseScan, DenseStatistics, FittedDense, warn_of_unlabelled
+from .dense import Dense, DenseScan, DenseStatistics, FittedDense, warn_of_unlabelled
 from .image import Image
+from .scaling import ABSENT
 from .sparse import Sparse, SparseScan
 from .spellings import one_spelling_each
 from .statistics import Frequencies

@@ -12,7 +12,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from sparsefx.components.features.dense import ABSENT
+from sparsefx.components.features.scaling import ABSENT
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import SCHEMA
 from sparsefx.components.runtime.isolation import keeping_keras

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from sparsefx.components.features.base import Serving
-from sparsefx.components.features.dense import ABSENT
+from sparsefx.components.features.scaling import ABSENT
 from sparsefx.schemas.errors import quote, warn
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.list_names import sparse_list_names
