@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from sparsefx.components.io import files
@@ -19,7 +20,7 @@ SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
 CHECKSUM_BYTES = 256 << 20
 """A larger split is checked by its sizes on opening, and by each record's CRC as it is read."""
 
-_OPEN_SHARDS, _CHECKED_ROWS = 64, 128
+_OPEN_SHARDS = 64
 _PARSED_ROWS, _PARSED_BYTES = 256, 4 << 20
 _unconverted = tf.autograph.experimental.do_not_convert
 
@@ -62,10 +63,19 @@ class Reading:
         size = self.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // row_bytes))
         window = max(1, min(SHUFFLE_ROWS, SHUFFLE_BYTES // row_bytes) // size) * size
 
-        records = self._records(output, shards, index, count, interleaved=self.shuffle and rows > window)
-        batches = (
-            self._shuffled(records, min(window, max(rows, 1)), size) if self.shuffle else records.batch(size)
+        kept = [output.lasting_path(shard.path) for shard in shards]
+        paths = kept if all(kept) else [files.join(output.root, shard.path) for shard in shards]
+        starts = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)[:-1]
+        records = self._records(
+            tf.constant(paths, tf.string), starts, index, count, self.shuffle and rows > window
         )
+        batches = records.batch(min(window, max(rows, 1)) if self.shuffle else size)
+        if not all(kept):
+            batches = _guarded(
+                batches, output, None if self.shuffle else -((index - starts) // count) // size
+            )
+        if self.shuffle:
+            batches = self._shuffled(batches, size)
         batches = batches.apply(tf.data.experimental.assert_cardinality(-(-rows // size)))
         parsed = batches.map(_unconverted(parse), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
         if self.batch_size is None:
@@ -73,23 +83,21 @@ class Reading:
         return parsed.prefetch(tf.data.AUTOTUNE)
 
     def _records(
-        self, output: Output, shards: list[ShardEntry], index: int, count: int, interleaved: bool
+        self, paths: tf.Tensor, starts: np.ndarray, index: int, count: int, interleaved: bool
     ) -> tf.data.Dataset:
-        paths, read_files = _lasting(output, shards)
         if not interleaved:
-            records = read_files(paths)
+            records = tf.data.TFRecordDataset(paths, "GZIP")
             return records.shard(count, index) if count > 1 else records
 
         @_unconverted
         def read(path: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
-            records = read_files(path[None])
+            records = tf.data.TFRecordDataset(path, "GZIP")
             return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
 
-        starts = tf.cumsum(tf.constant([shard.rows for shard in shards], tf.int64), exclusive=True)
-        listed = tf.data.Dataset.from_tensor_slices((paths, starts)).shuffle(len(shards), self.seed)
-        return listed.interleave(read, cycle_length=min(len(shards), _OPEN_SHARDS), block_length=16)
+        listed = tf.data.Dataset.from_tensor_slices((paths, starts)).shuffle(len(starts), self.seed)
+        return listed.interleave(read, cycle_length=min(len(starts), _OPEN_SHARDS), block_length=16)
 
-    def _shuffled(self, records: tf.data.Dataset, window: int, size: int) -> tf.data.Dataset:
+    def _shuffled(self, windows: tf.data.Dataset, size: int) -> tf.data.Dataset:
         """Gathers each batch from a window of records, which costs less than a shuffle row by row."""
 
         @_unconverted
@@ -102,32 +110,31 @@ class Reading:
             return tf.data.Dataset.range(0, rows, size).map(_unconverted(lambda at: mixed[at : at + size]))
 
         draws = tf.data.Dataset.random(self.seed, rerandomize_each_iteration=True)
-        return tf.data.Dataset.zip(records.batch(window), draws).flat_map(batches)
+        return tf.data.Dataset.zip(windows, draws).flat_map(batches)
 
 
-def _lasting(
-    output: Output, shards: list[ShardEntry]
-) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.data.Dataset]]:
-    """The shards' paths, and a way to read some that gives this result's records or an error."""
-    kept = [output.lasting_path(shard.path) for shard in shards]
-    if all(kept):
-        return tf.constant(kept, tf.string), lambda paths: tf.data.TFRecordDataset(paths, "GZIP")
+def _guarded(groups: tf.data.Dataset, output: Output, opening: np.ndarray | None) -> tf.data.Dataset:
+    """Fails in place of a group of records that another run's shard may have given.
+
+    `opening` has the numbers of the groups for which a shard is opened, or is None for all. The manifest is
+    looked at after they are read, so it vouches for the very files that are open.
+    """
     manifest, expected = files.join(output.root, MANIFEST), tf.fingerprint([output.identity])
     problem = f"{output.name} was replaced by another run while a dataset read it. Load the dataset again."
 
-    def check() -> tf.Tensor:
-        same = tf.reduce_all(tf.fingerprint([tf.io.read_file(manifest)]) == expected)
+    def check(number: tf.Tensor) -> tf.Tensor:
+        path = tf.where(
+            number < 0, "", manifest
+        )  # With a constant path, TensorFlow reads the file only once.
+        same = tf.reduce_all(tf.fingerprint([tf.io.read_file(path)]) == expected)
         with tf.control_dependencies([tf.debugging.Assert(same, [problem])]):
-            return tf.identity(same)
+            return number + 1
 
     @_unconverted
-    def check_once(checked: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.cond(checked, lambda: checked, check), records
+    def count(number: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # A failure keeps the number, so a reader that goes on after it fails again.
+        if opening is None:
+            return check(number), records
+        return tf.cond(tf.reduce_any(number == opening), lambda: check(number), lambda: number + 1), records
 
-    @_unconverted
-    def read(path: tf.Tensor) -> tf.data.Dataset:
-        # The manifest is looked at after the shard is opened, so it vouches for the very file that is read.
-        return tf.data.TFRecordDataset(path, "GZIP").batch(_CHECKED_ROWS).scan(False, check_once)
-
-    paths = tf.constant([files.join(output.root, shard.path) for shard in shards], tf.string)
-    return paths, lambda paths: tf.data.Dataset.from_tensor_slices(paths).flat_map(read).unbatch()
+    return groups.scan(np.int64(0), count)

@@ -111,9 +111,27 @@ def test_without_its_cache_a_replaced_folder_ends_an_open_dataset(versions, shuf
     assert version_in(dataset) == 0
     run(configs[1], out)
     epoch = iter(dataset)
-    for _ in range(2):  # Nor does a reader that goes on after the error get the new rows.
-        with pytest.raises(tf.errors.InvalidArgumentError, match="was replaced by another run"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="was replaced by another run"):
+        next(epoch)
+    for _ in range(ROWS // 7):  # Nor does a reader that goes on after the error get the new rows.
+        with pytest.raises(tf.errors.OpError):
             next(epoch)
+
+
+def test_without_its_cache_no_batch_holds_a_row_of_a_shard_that_is_opened_late(versions):
+    configs, out = versions
+    shutil.rmtree(out / ".sparsefx/kept")
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    shares = [(size, shard) for size in (1, 3, 7) for shard in (None, (0, 3), (2, 3))]
+    datasets = [load_dataset(out, batch_size=size, shard=shard) for size, shard in shares]
+    epochs = [iter(dataset.with_options(options)) for dataset in datasets]
+    found = [next(epoch) for epoch in epochs]
+    run(configs[1], out)
+    for epoch in epochs:
+        with contextlib.suppress(tf.errors.InvalidArgumentError):
+            found.extend(epoch)
+    assert {n for features, _ in found for n in features["n"].numpy().tolist()} == {0}
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["alone", "with a writer"])
