@@ -3,7 +3,6 @@
 import gzip
 import io
 import resource
-import struct
 import zipfile
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 from sparsefx.components import limits
 from sparsefx.components.steps.catalog import ExampleGen
 from sparsefx.schemas import SparsefxError
-from tests.support import command, run_step
+from tests.support import command, png_header, run_step
 
 
 def endless_cell(folder):
@@ -22,7 +21,7 @@ def endless_cell(folder):
 
 
 def huge_image(folder):
-    (folder / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sII", 13, b"IHDR", 2**20, 2**20))
+    (folder / "a.png").write_bytes(png_header(2**20, 2**20))
     (folder / "a.csv").write_text("x\na.png\n")
     return "input: a.csv\nfeatures: {x: {kind: image, shape: [8, 8, 3]}}"
 
