@@ -10,6 +10,7 @@ from .datasets.load import load_episodes as load_episodes
 from .datasets.slices import from_tensor_slices as from_tensor_slices
 from .datasets.write import write_examples as write_examples
 from .embeddings.load import load_embeddings as load_embeddings
+from .records.columns import load_columns as load_columns
 from .records.means import load_means as load_means
 from .records.vocabulary import load_vocabulary as load_vocabulary
 from .text.vectorizer import Vectorizer as Vectorizer

@@ -12,6 +12,9 @@ DENSE_STATISTIC_WIDTH = 1 << 25
 DENSE_ELEMENTS = 1 << 24
 """The elements of one row of a dense feature."""
 
+RANKED_ELEMENTS = 1 << 16
+"""The elements of one row whose medians are found, and the bins of a bucket feature."""
+
 IMAGE_PIXELS = 1 << 26
 """One image's height times its width."""
 

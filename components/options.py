@@ -68,32 +68,32 @@ class Options(pydantic.BaseModel):
 
 
 class FlatOptions(Options):
-    """Options with parts. A part is a field that holds options, whose keys are written beside the others."""
+    """Options in groups. A group is a field that holds options, whose keys are written beside the others."""
 
     @classmethod
-    def parts(cls) -> dict[str, type[Options]]:
+    def groups(cls) -> dict[str, type[Options]]:
         types = {name: field.annotation for name, field in cls.model_fields.items()}
         return {name: kind for name, kind in types.items() if type(kind) is type(Options) and kind}
 
     @classmethod
     def option_names(cls) -> list[str]:
-        parts = cls.parts()
-        inner = [key for part in parts.values() for key in part.model_fields]
-        return [*inner, *(key for key in cls.model_fields if key not in parts)]
+        groups = cls.groups()
+        inner = [key for group in groups.values() for key in group.model_fields]
+        return [*inner, *(key for key in cls.model_fields if key not in groups)]
 
     @classmethod
     def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
         given = _known(given, cls.option_names())
-        for name, part in cls.parts().items():
-            given[name] = {key: given.pop(key) for key in part.model_fields if key in given}
+        for name, group in cls.groups().items():
+            given[name] = {key: given.pop(key) for key in group.model_fields if key in given}
         return given
 
     def paths(self) -> list[str]:
-        return [path for name in self.parts() for path in getattr(self, name).paths()]
+        return [path for name in self.groups() for path in getattr(self, name).paths()]
 
     def to_dict(self) -> dict[str, Any]:
         own = super().to_dict()
-        return {key: value for name in self.parts() for key, value in own.pop(name, {}).items()} | own
+        return {key: value for name in self.groups() for key, value in own.pop(name, {}).items()} | own
 
 
 def _known(given: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:

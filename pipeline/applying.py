@@ -72,11 +72,10 @@ def _step(output: Output, source: Any, split: str, out: str, reads_files: bool) 
             f"{output.name} holds examples, but was not fitted.\n  Name the output of a run."
         )
     refuse_callables(marked_callables(manifest.config["features"]), "an output folder")
-    keys = ("features", "label", "read") if reads_files else ("features", "label")
+    keys = ("features", "label", "weight", "read" * reads_files)
     settings = {key: value for key, value in manifest.config.items() if key in keys}
-    return Apply.parse(
-        settings | {"data": source, "split": split, "layouts": manifest.layouts, "output": out}
-    )
+    settings |= {"layouts": manifest.layouts, "reads": manifest.reads, "kept": manifest.kept or {}}
+    return Apply.parse(settings | {"data": source, "split": split, "output": out})
 
 
 def _pin(output: Output, folder: str) -> dict[str, str]:

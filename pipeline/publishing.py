@@ -22,7 +22,9 @@ CACHED = f"{PRIVATE}/cached.json"
 
 def manifest_of(config: Json) -> Manifest:
     """That of a run, before its steps have described their outputs."""
-    return dataclasses.replace(Manifest.empty(), config=config, label=config.get("label"))
+    return dataclasses.replace(
+        Manifest.empty(), config=config, label=config.get("label"), weight=config.get("weight")
+    )
 
 
 def publish(

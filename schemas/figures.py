@@ -1,5 +1,7 @@
 """Numbers as the report and the command line show them."""
 
+import datetime
+
 
 def percent(part: float, whole: float = 1) -> str:
     """A share that never rounds to none or to all."""
@@ -15,3 +17,11 @@ def of_rows(count: int, rows: int) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e13 else f"{value:.4g}"
+
+
+def moment(microseconds: int) -> str:
+    """A time since 1970, to the minute."""
+    time = datetime.datetime(1970, 1, 1) + datetime.timedelta(
+        seconds=min(microseconds // 10**6, 253_402_300_799)
+    )
+    return time.isoformat(" ", "minutes")

@@ -84,6 +84,30 @@ class DenseLayout(Layout):
 
 
 @record
+class BucketLayout(DenseLayout):
+    boundaries: list[float]
+
+    def remark(self) -> str:
+        return f", {len(self.boundaries) + 1:,} buckets"
+
+
+@record
+class RawLayout(DenseLayout):
+    gaps: bool
+    """Whether any split has an empty cell."""
+
+
+@record
+class TimeLayout(Layout):
+    """A raw value is microseconds since 1970."""
+
+    range: tuple[int, int]
+    """The earliest and the latest of any split."""
+    integers: bool
+    """Whether a request brings a Unix time as an integer, and not as text."""
+
+
+@record
 class Spelling:
     """How a category's cells are read."""
 
@@ -95,18 +119,26 @@ class Spelling:
 @record
 class CategoryLayout(Layout, Spelling):
     values: int
+    """Those of the vocabulary, or else the ids of a hashed feature."""
+    rare: int = 0
+    """The values of `train` that share the id of unseen ones."""
+    hashed: bool = False
+    numerals: bool = False
+    """Whether all values are numbers or truth values, which are then hashed in one spelling."""
 
     @property
     def holds_ids(self) -> bool:
         return self.listed
 
     def remark(self) -> str:
-        return f", {self.values:,} values" if self.values else ""
+        if self.hashed:
+            return f", hashed to {self.values:,} ids"
+        return f", {self.values:,} values" + (f" and {self.rare:,} rare ones" if self.rare else "")
 
 
 @record
 class IdColumn:
-    """What a column of word ids showed. Both are None for a column of text."""
+    """What a column of word ids, or of lists of tokens, showed. Both are None for a column of text."""
 
     listed: bool | None = None
     first_row: list[str | None] | None = None

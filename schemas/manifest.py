@@ -12,6 +12,9 @@ from .record import Json, record
 
 FORMAT_VERSION = 1
 
+WEIGHT = "$weight"
+"""The name of the sample weight in a tf.Example, which no feature can have."""
+
 
 @record
 class Checksum:
@@ -44,6 +47,8 @@ class _OfKind:
 class TensorEntry(Form, _OfKind):
     """A feature or a label as `load_dataset` gives it."""
 
+    ids: int | None = None
+    """How many ids it can hold, or has columns for, where it holds ids."""
     coverage: Coverage | None = None
     vocabulary_outdated: bool = False
     """Whether the user's function gave it other ids or columns than its vocabulary names."""
@@ -99,6 +104,12 @@ class Manifest:
     label: str | list[str] | None
     features: dict[str, TensorEntry]
     labels: dict[str, TensorEntry]
+    weight: str | None = None
+    """The column of sample weights."""
+    kept: dict[str, str] | None = None
+    """The columns under `keep`, with the names of their Arrow types."""
+    reads: dict[str, list[str]] | None = None
+    """The raw features that each final one and each label is made from, where a function computes labels."""
     layouts: dict[str, Json] | None = None
     profile: dict[str, dict[str, Json]]
     """By feature, and then by split. A feature's kind declares the types of its layout and its profiles."""

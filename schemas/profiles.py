@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from . import drift
 from .errors import quote
-from .figures import number, of_rows, percent
-from .layouts import DenseLayout, Layout
+from .figures import moment, number, of_rows, percent
+from .layouts import BucketLayout, CategoryLayout, DenseLayout, Layout, TimeLayout
 from .record import record
 
 EMPTY_ROWS = 0.01
@@ -50,6 +50,8 @@ class Reference(NamedTuple, Generic[P]):
 class Finding(NamedTuple):
     topic: str
     text: str
+    share: float | None = None
+    """That of the rows or cells, where a fault of the column is likely to show in every split."""
 
 
 class Histogram(NamedTuple):
@@ -128,9 +130,7 @@ class MatrixProfile(Profile[Layout]):
         return self.commonest
 
     def plot(self, layout: Layout) -> Histogram:
-        edges = [f"{edge:,}" for edge, _ in self.nonzeros_histogram]
-        counts = [count for _, count in self.nonzeros_histogram]
-        return Histogram("Rows by their non-zeros, in bins that widen", counts, [*edges, ""])
+        return _widening("non-zeros", self.nonzeros_histogram)
 
     def anomalies(self, sample: Sample[Layout], train: Reference[Self] | None) -> Iterator[Finding]:
         return _empty_rows(self.empty_rows, sample.rows, self.why_empty)
@@ -193,6 +193,8 @@ class NumbersProfile(Profile[DenseLayout]):
     histogram: list[int] | None = None
     """In even bins over the layout's range."""
 
+    of_missing: ClassVar[str] = "were filled in"
+
     def facts(self, sample: Sample[DenseLayout]) -> dict[str, str]:
         figures = {"mean": self.mean, "std": self.std, "min": self.min, "max": self.max}
         known = {name: number(value) for name, value in figures.items() if value is not None}
@@ -206,10 +208,7 @@ class NumbersProfile(Profile[DenseLayout]):
         return Histogram("Values before scaling", self.histogram, edges)
 
     def anomalies(self, sample: Sample[DenseLayout], train: Reference[Self] | None) -> Iterator[Finding]:
-        cells = sample.rows * sample.layout.size
-        if self.missing >= MISSING_CELLS * cells:
-            share = percent(self.missing, cells)
-            yield Finding("missing values", f"{self.missing:,} of {cells:,} cells ({share}) were filled in.")
+        return _missing(self.missing, sample.rows * sample.layout.size, self.of_missing)
 
     def drifts(self, sample: Sample[DenseLayout], train: Reference[Self]) -> Iterator[str]:
         usual = train.profile
@@ -224,6 +223,75 @@ class NumbersProfile(Profile[DenseLayout]):
 
 
 @record
+class RawNumbersProfile(NumbersProfile):
+    of_missing: ClassVar[str] = "are empty"
+
+
+@record
+class TextsProfile(Profile[Layout]):
+    lengths: list[tuple[int, int]]
+    """For each bin, its least number of bytes and its rows."""
+
+    def facts(self, sample: Sample[Layout]) -> dict[str, str]:
+        return {"empty rows": _counted(self.lengths[0][1], sample.rows)}
+
+    def plot(self, layout: Layout) -> Histogram:
+        return _widening("bytes", self.lengths)
+
+    def anomalies(self, sample: Sample[Layout], train: Reference[Self] | None) -> Iterator[Finding]:
+        return _empty_rows(self.lengths[0][1], sample.rows)
+
+
+@record
+class TimesProfile(Profile[TimeLayout]):
+    """Later rows have later times, so nothing here counts as drift."""
+
+    missing: int
+    span: tuple[int, int] | None
+    histogram: list[int]
+    """In even bins over the layout's range."""
+
+    def facts(self, sample: Sample[TimeLayout]) -> dict[str, str]:
+        span = dict(zip(("earliest", "latest"), map(moment, self.span or ()), strict=False))
+        return span | {"missing cells": f"{self.missing:,}"}
+
+    def plot(self, layout: TimeLayout) -> Histogram:
+        (low, high), bins = layout.range, len(self.histogram)
+        edges = [moment(low + (high - low) * i // bins) for i in range(bins + 1)]
+        days = [edge[:10] for edge in edges]
+        return Histogram(
+            "Rows by their time, in UTC", self.histogram, days if len(set(days)) > bins // 2 else edges
+        )
+
+    def anomalies(self, sample: Sample[TimeLayout], train: Reference[Self] | None) -> Iterator[Finding]:
+        return _missing(self.missing, sample.rows, "were filled in")
+
+
+@record
+class BucketsProfile(Profile[BucketLayout]):
+    rows: list[int]
+    missing: int
+
+    def facts(self, sample: Sample[BucketLayout]) -> dict[str, str]:
+        return {"rows a bucket": _span(self.rows), "missing cells": f"{self.missing:,}"}
+
+    def plot(self, layout: BucketLayout) -> Histogram:
+        return Histogram(
+            "Rows by their bucket, between its boundaries",
+            self.rows,
+            ["", *map(number, layout.boundaries), ""],
+        )
+
+    def anomalies(self, sample: Sample[BucketLayout], train: Reference[Self] | None) -> Iterator[Finding]:
+        return _missing(self.missing, sample.rows, "are missing, and have an id of their own")
+
+    def drifts(self, sample: Sample[BucketLayout], train: Reference[Self]) -> Iterator[str]:
+        ours, theirs = ([*own.rows, own.missing] for own in (self, train.profile))
+        if gap := drift.distance(ours, sample.rows, theirs, train.rows):
+            yield f"its buckets are {percent(gap)} apart from train's."
+
+
+@record
 class ValuesProfile(Profile[Any]):
     values: list[tuple[str, int]]
     distinct: int
@@ -231,15 +299,17 @@ class ValuesProfile(Profile[Any]):
     """The rows with a value that `train` does not have."""
 
     items_are: ClassVar[str] = "values"
+    of_unseen: ClassVar[str] = "All of those share one id."
 
     def facts(self, sample: Sample[Any]) -> dict[str, str]:
+        unseen = "a rare or unseen" if _pools_rare(sample) else "an unseen"
         facts = {
-            "distinct values": f"{self.distinct:,}",
-            "rows with an unseen one": _counted(self.unseen, sample.rows),
+            f"distinct {self.items_are}": f"{self.distinct:,}",
+            f"rows with {unseen} one": _counted(self.unseen, sample.rows),
         }
         counts = [count for _, count in self.values if count]
         if counts and len(counts) == self.distinct:
-            facts["rows a value"] = " to ".join(f"{n:,}" for n in sorted({min(counts), max(counts)}))
+            facts["rows an id" if self.items_are == "ids" else "rows a value"] = _span(counts)
         return facts
 
     def items(self) -> Counts:
@@ -248,15 +318,15 @@ class ValuesProfile(Profile[Any]):
     def plot(self, layout: Any) -> Histogram | None:
         if (size := len(self.values)) <= BARS:
             return None
-        caption = f"Balance of the {size} commonest values, by rank"
+        caption = f"Balance of the {size} commonest {self.items_are}, by rank"
         return Histogram(caption, [count for _, count in self.values], [*map(str, range(1, size + 1)), ""])
 
     def anomalies(self, sample: Sample[Any], train: Reference[Self] | None) -> Iterator[Finding]:
         rows = of_rows(self.unseen, sample.rows)
         if self.unseen and sample.is_label:
             yield Finding("unseen labels", f"{rows} have a label that train does not have.")
-        elif self.unseen >= UNSEEN_CATEGORIES * sample.rows:
-            text = f"{rows} have a value that train does not have. All of those share one id."
+        elif self.unseen >= UNSEEN_CATEGORIES * sample.rows and not _pools_rare(sample):
+            text = f"{rows} have a value that train does not have. {self.of_unseen}"
             yield Finding("unseen categories", text)
 
     def drifts(self, sample: Sample[Any], train: Reference[Self]) -> Iterator[str]:
@@ -286,8 +356,54 @@ class CategoryProfile(ValuesProfile):
 
 
 @record
+class HashedProfile(ValuesProfile):
+    items_are: ClassVar[str] = "ids"
+    of_unseen: ClassVar[str] = "Their ids are not trained; fewer `hash_buckets` leave fewer of those."
+
+
+@record
+class HashedCategoryProfile(CategoryProfile, HashedProfile):
+    pass
+
+
+@record
 class NumberedClassesProfile(ValuesProfile, NumbersProfile):
     """A label of small integers, which has the figures of numbers and is shown as classes."""
+
+    def anomalies(self, sample: Sample[Any], train: Reference[Self] | None) -> Iterator[Finding]:
+        yield from super().anomalies(sample, train)
+        low, high = sample.layout.range
+        if sample.is_train and are_misnumbered(low, high, self.distinct):
+            text = (
+                f"its values are {low:g} to {high:g}, and Keras' losses count classes from 0. If they are "
+                "classes, add a `category` feature of its name."
+            )
+            yield Finding("class numbers", text)
+
+
+def are_misnumbered(low: float, high: float, distinct: int) -> bool:
+    """Whether whole numbers look like classes that do not count from 0: -1 and +1, or all of 1 to K."""
+    return (low, high) == (-1, 1) or (low == 1 and 1 < high == distinct)
+
+
+def _pools_rare(sample: Sample[Any]) -> bool:
+    """Whether rare values train the id of unseen ones, so that those are no worry."""
+    return isinstance(sample.layout, CategoryLayout) and sample.layout.rare > 0
+
+
+def _span(counts: Sequence[int]) -> str:
+    return " to ".join(f"{n:,}" for n in sorted({min(counts), max(counts)}))
+
+
+def _widening(unit: str, bins: Sequence[tuple[int, int]]) -> Histogram:
+    edges = [f"{edge:,}" for edge, _ in bins]
+    return Histogram(f"Rows by their {unit}, in bins that widen", [count for _, count in bins], [*edges, ""])
+
+
+def _missing(count: int, cells: int, result: str) -> Iterator[Finding]:
+    if count >= MISSING_CELLS * cells:
+        text = f"{count:,} of {cells:,} cells ({percent(count, cells)}) {result}."
+        yield Finding("missing values", text, count / cells)
 
 
 def _counted(count: int, rows: int) -> str:
@@ -296,7 +412,7 @@ def _counted(count: int, rows: int) -> str:
 
 def _empty_rows(count: int, rows: int, cause: str = "") -> Iterator[Finding]:
     if count >= EMPTY_ROWS * rows:
-        yield Finding("empty rows", f"{of_rows(count, rows)} are empty.{cause}")
+        yield Finding("empty rows", f"{of_rows(count, rows)} are empty.{cause}", count / rows)
 
 
 def _shares(profile: Profile[Any], rows: int, train: Reference[Any]) -> list[tuple[str | int, float, float]]:

@@ -22,6 +22,7 @@ DEFAULTS: dict[str, Any] = {
     "is_sparse": False,
     "is_ragged": False,
     "wire_keys": None,
+    "ids": None,
 }
 TYPE_SPECS = (tf.TensorSpec, tf.SparseTensorSpec, tf.RaggedTensorSpec)
 _TENSORS = (tf.Tensor, tf.SparseTensor, tf.RaggedTensor, tf.Variable, np.ndarray, np.generic)
@@ -46,6 +47,8 @@ class ExtendedTensorSpec(tf.TensorSpec):
         is_ragged: A batch is a `tf.RaggedTensor`.
         wire_keys: The index or row-length lists and then the value list of a sparse or ragged
             leaf, where they are not named as tf.Transform names them.
+        ids: How many ids the tensor can hold, from 0, or has columns for: what sizes an Embedding or an
+            output layer. Specs that differ only in this are equal.
 
     Example:
         >>> words = ExtendedTensorSpec([1000], "float32", "words", is_sparse=True)
@@ -68,6 +71,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         is_sparse: bool = False,
         is_ragged: bool = False,
         wire_keys: tuple[str, ...] | None = None,
+        ids: int | None = None,
     ) -> None:
         try:
             super().__init__(shape, dtype, name)
@@ -89,6 +93,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
             "is_sparse": bool(is_sparse),
             "is_ragged": bool(is_ragged),
             "wire_keys": tuple(wire_keys) if wire_keys else None,
+            "ids": None if ids is None else int(ids),
         }
         if problem := self._contradiction():
             raise SparsefxValueError(f"{self!r}: {problem}")
@@ -102,6 +107,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
     is_sparse = property(lambda self: self._extra["is_sparse"])
     is_ragged = property(lambda self: self._extra["is_ragged"])
     wire_keys = property(lambda self: self._extra["wire_keys"])
+    ids = property(lambda self: self._extra["ids"])
 
     @property
     def is_image(self) -> bool:
@@ -214,7 +220,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         if not isinstance(other, TYPE_SPECS):
             return False
         # As text, since None must equal None in a shape, and NaN equal NaN as a padding.
-        return repr(self) == repr(self.to_spec(other))
+        return self._text("ids") == self.to_spec(other)._text("ids")
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -226,9 +232,16 @@ class ExtendedTensorSpec(tf.TensorSpec):
         return _restore, (self.attributes(),)
 
     def __repr__(self) -> str:
+        return self._text()
+
+    def _text(self, without: str = "") -> str:
         shown = [f"shape={self.shape}", f"dtype=tf.{self.dtype.name}"]
         given = self.attributes()
-        shown += [f"{key}={given[key]!r}" for key, default in DEFAULTS.items() if given[key] != default]
+        shown += [
+            f"{key}={given[key]!r}"
+            for key, default in DEFAULTS.items()
+            if given[key] != default and key != without
+        ]
         return f"ExtendedTensorSpec({', '.join(shown)})"
 
 

@@ -61,6 +61,8 @@ def _add_leaf(schema: schema_pb2.Schema, key: str, spec: ExtendedTensorSpec) -> 
         if has_indices(spec) and (size := shape[axis]) is not None:
             feature.int_domain.min, feature.int_domain.max = 0, size - 1
     holder = schema.feature.add(name=values, type=_TYPES[wire_dtype(key, spec)])
+    if spec.ids and holder.type == schema_pb2.INT:
+        holder.int_domain.MergeFrom(schema_pb2.IntDomain(min=0, max=spec.ids - 1, is_categorical=True))
     if has_indices(spec):
         sparse = schema.sparse_feature.add(name=wire_name(key, spec), is_sorted=True)
         sparse.value_feature.name = values
@@ -116,8 +118,17 @@ def is_unused(feature: schema_pb2.Feature) -> bool:
     return feature.deprecated or schema_pb2.LifecycleStage.Name(feature.lifecycle_stage) in _UNUSED_STAGES
 
 
+def ids_in(feature: schema_pb2.Feature) -> int | None:
+    domain = feature.int_domain
+    return domain.max + 1 if domain.is_categorical and domain.HasField("max") else None
+
+
 def _stock_specs(schema: schema_pb2.Schema) -> Iterator[tuple[Any, ExtendedTensorSpec]]:
     """Each leaf's value feature and its spec, in the order of the features."""
+    return ((holder, spec.from_spec(spec, ids=ids_in(holder))) for holder, spec in _stock_forms(schema))
+
+
+def _stock_forms(schema: schema_pb2.Schema) -> Iterator[tuple[Any, ExtendedTensorSpec]]:
     features = {feature.name: feature for feature in schema.feature}
     composites = {lists[-1]: (name, lists, form) for name, lists, form in _composites(schema, features)}
     axes = {name for _, lists, _ in composites.values() for name in lists[:-1]}

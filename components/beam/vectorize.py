@@ -65,7 +65,9 @@ class Vectorize(beam.PTransform):
             )
         batches = texts | "Count" >> beam.Map(_count, options)
         if fits_terms:
-            terms = batches | "Fit" >> FitVocabulary(options, "Vectorize")
+            terms = (
+                batches | "Fit" >> FitVocabulary(options, "Vectorize") | beam.Map(lambda found: found.terms)
+            )
         else:
             terms = texts.pipeline | "Given" >> beam.Create([self._terms], reshuffle=False)
         columns = beam.pvalue.AsSingleton(terms) if fits_terms else self._terms

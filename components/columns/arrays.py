@@ -119,7 +119,10 @@ def make_column(name: str, values: Any, path: str, positions: np.ndarray, **deta
             "  Save it as text, numbers, lists of them, or a struct of `indices` and `values`."
         )
     untyped = column.untyped or ("decimal" in str(values.type) and "string" in str(simple.type))
-    return dataclasses.replace(column, values=simple, untyped=untyped)
+    is_time = pa.types.is_timestamp(values.type) or pa.types.is_date(values.type)
+    return dataclasses.replace(
+        column, values=simple, untyped=untyped, time_type=str(values.type) if is_time else None
+    )
 
 
 def plain(values: pa.Array, depth: int = 0) -> pa.Array | None:

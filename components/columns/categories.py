@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import from_python, is_list, is_text, nest, offsets_of, plain
+from .arrays import from_python, is_list, is_text, nest, offsets_of, plain, unnest
 from .cells import as_text
 from .column import Column
 from .numerals import matches
@@ -83,3 +83,11 @@ def _value(item: str) -> str | int | float:
         with contextlib.suppress(ValueError, SyntaxError):
             return parse(item).encode().decode()
     return item[1:-1]
+
+
+def split_cells(column: Column, separator: str) -> Column:
+    """Each cell as the list of what lies between its separators, without spaces around. Lists stay."""
+    if is_listed(column):
+        return column
+    indptr, items = unnest(pc.split_pattern(spell(column, integers=False), separator))
+    return dataclasses.replace(column, values=nest(indptr, pc.ascii_trim_whitespace(items)), untyped=False)

@@ -52,6 +52,8 @@ class Column:
     """Sparse indices are as the file wrote them, and may count from 0 or from 1."""
     working_folder: str | None = None
     """For a column that came from memory: where a relative path in a cell starts."""
+    time_type: str | None = None
+    """Arrow's name for the type of a column of dates or times, whose `values` spell them in ISO 8601."""
 
     def __len__(self) -> int:
         return len(self.values)

@@ -18,7 +18,7 @@ def generate_schema() -> dict[str, Any]:
     for kind, options in KINDS.items():
         feature = definitions[options.__name__] = options.model_json_schema()
         parts = feature.pop("$defs", {})
-        for name, part in options.parts().items():
+        for name, part in options.groups().items():
             del feature["properties"][name]
             feature["properties"] |= parts[part.__name__]["properties"]
         feature["required"] = ["kind", *feature.get("required", ())]

@@ -9,11 +9,13 @@ from pydantic.json_schema import SkipJsonSchema
 
 from sparsefx.components.features import Feature, parse_feature
 from sparsefx.components.features.label import as_label
+from sparsefx.components.features.weight import Weight
 from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.schemas.manifest import WEIGHT
 
-from .sections import EpisodeOptions, MeanOptions, Seed
+from .sections import EpisodeOptions, MeanOptions, Seed, SplitAt
 
 Paths = FilePath | Annotated[list[FilePath], pydantic.Field(min_length=1)]
 Patterns = Paths | Annotated[dict[str, Paths], pydantic.Field(min_length=1)]
@@ -26,6 +28,8 @@ class InputConfig(Options):
     """The share of a single source's rows that each split gets."""
     split_by: str | None = None
     """The column whose equal values stay in one split. Without it, rows are divided one by one."""
+    split_at: SplitAt | None = None
+    """In place of `split`: the values of a column, such as dates, at which the splits after `train` start."""
     seed: Seed = 0
     """The seed of the hash that divides the rows."""
     read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
@@ -33,6 +37,10 @@ class InputConfig(Options):
 
     @pydantic.model_validator(mode="after")
     def _check_splits(self) -> Self:
+        if self.split_at and self.split is not None:
+            raise ValueError("`split` and `split_at` both divide the source. Drop one.")
+        if self.split_at and len(self.sources) > 1:
+            raise ValueError("`split_at` divides one source, and `input` names its own splits. Drop one.")
         if self.split is None:
             for key in ("split_by", "seed"):
                 if getattr(self, key):
@@ -49,14 +57,15 @@ class InputConfig(Options):
 
     @property
     def sources(self) -> dict[str, Patterns]:
-        """Each split's paths or globs, before `split` divides them."""
+        """Each split's paths or globs, before `split` or `split_at` divides them."""
         if isinstance(self.input, dict) and "train" in self.input:
             return dict(self.input)
         return {} if self.input is None else {"train": cast(Patterns, self.input)}
 
     @property
     def splits(self) -> list[str]:
-        return sorted(self.split or self.sources, key=lambda name: (name != "train", name))
+        names = ["train", *self.split_at.starts] if self.split_at else self.split or self.sources
+        return sorted(names, key=lambda name: (name != "train", name))
 
 
 class FeatureConfig(Options):
@@ -65,7 +74,9 @@ class FeatureConfig(Options):
     )
     """The features, by their names in the output."""
     label: str | Annotated[list[str], pydantic.Field(min_length=1)] | None = None
-    """A feature, else a column; or a list of them."""
+    """A feature, else a column, else an output of `preprocessing_fn`; or a list of them."""
+    weight: str | None = None
+    """A column of sample weights, which are finite and at least 0."""
 
     @pydantic.field_validator("features", mode="before")
     @classmethod
@@ -81,7 +92,27 @@ class FeatureConfig(Options):
             raise ValueError("label: lists a name twice. List each once.")
         for name in self.labels:
             as_label(check_name(name, "label"), self.features.get(name))
+        if self.weight is not None and not self.labels:
+            raise ValueError(
+                "`weight` weighs a label's loss, and there is no `label`. Add one, or `keep` the column."
+            )
         return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        for name, feature in self.features.items():
+            try:
+                feature.check_parts({part: self._part(part) for part in feature.made_of()})
+            except ValueError as error:
+                raise ValueError(f"features.{name}: {error}") from None
+        return self
+
+    def _part(self, name: str) -> Feature:
+        if name not in self.features:
+            raise ValueError(f"there is no feature {quote(name)}. {suggest(name, self.features)}")
+        if name in self.labels:
+            raise ValueError(f"{quote(name)} is the label, which no feature may be made of. Leave it out.")
+        return self.features[name]
 
     @property
     def labels(self) -> list[str]:
@@ -89,9 +120,15 @@ class FeatureConfig(Options):
 
     @property
     def fields(self) -> dict[str, Feature]:
-        """All that a row stores: the features, and then the labels."""
+        """All that a row stores: the features, then the labels, and the weight."""
         features = {name: feature for name, feature in self.features.items() if name not in self.labels}
-        return features | {name: as_label(name, self.features.get(name)) for name in self.labels}
+        labels = {name: as_label(name, self.features.get(name)) for name in self.labels}
+        return features | labels | ({} if self.weight is None else {WEIGHT: Weight(column=self.weight)})
+
+
+class KeepConfig(Options):
+    keep: list[str] = pydantic.Field(default_factory=list)
+    """Columns that are stored unchanged beside the rows, such as ids. They are no features."""
 
 
 class FunctionConfig(Options):
@@ -109,7 +146,7 @@ class FunctionConfig(Options):
         return f"{resolve_path(path, info)}:{function}"
 
 
-class Config(FunctionConfig, FeatureConfig, InputConfig):
+class Config(FunctionConfig, KeepConfig, FeatureConfig, InputConfig):
     """What sparsefx reads, and what it makes of it."""
 
     episodes: EpisodeOptions | None = None

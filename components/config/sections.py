@@ -1,14 +1,66 @@
-"""The `episodes` and `means` sections of a config."""
+"""The `split_at`, `episodes` and `means` sections of a config."""
 
-from typing import Annotated, Any, Literal
+import datetime
+from typing import Annotated, Any, Literal, Self
 
+import pyarrow as pa
 import pydantic
 
+from sparsefx.components.columns.times import parse_times
+from sparsefx.components.features.datetime import TimeFormat
 from sparsefx.components.options import Options
+from sparsefx.schemas.errors import quote
 
 Positive = Annotated[int, pydantic.Field(ge=1)]
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**64)]
 Bits = Annotated[int, pydantic.Field(ge=1, le=16)]
+
+
+class SplitAt(Options):
+    """Every other key names a split, and gives the number or ISO date at which it starts."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, int | float | str]
+
+    column: str
+    """The column of numbers or dates. Rows before the first split's value are `train`."""
+    format: TimeFormat | None = None
+    """That of the column's dates. It defaults to that of the column's `datetime` feature."""
+
+    @classmethod
+    def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
+        # YAML reads a date without quotes as one.
+        return {key: own.isoformat() if isinstance(own, datetime.date) else own for key, own in given.items()}
+
+    @pydantic.model_validator(mode="after")
+    def _check_starts(self) -> Self:
+        given = self.model_extra or {}
+        if not given or "train" in given:
+            raise ValueError('give the start of each split after `train`, as in `eval: "2024-01-01"`.')
+        if len({isinstance(start, str) for start in given.values()}) > 1:
+            raise ValueError("has numbers and dates. Write all as one of the two.")
+        if len(set(self.starts.values())) < len(given):
+            raise ValueError("two splits start at the same value, so one would be empty. Drop it.")
+        if self.format and not self.by_dates:
+            raise ValueError(
+                "`format` is for dates, and the splits start at numbers. Write them as ISO dates."
+            )
+        return self
+
+    @property
+    def by_dates(self) -> bool:
+        return any(isinstance(start, str) for start in (self.model_extra or {}).values())
+
+    @property
+    def starts(self) -> dict[str, int | float]:
+        """In order, with dates as microseconds."""
+        starts = dict(self.model_extra or {})
+        for split, start in starts.items() if self.by_dates else ():
+            (time,), (known,) = parse_times(pa.array([start]), None)
+            if not known:
+                raise ValueError(f"{split}: {quote(start)} is no ISO date. Write it as in 2024-01-31.")
+            starts[split] = int(time)
+        return dict(sorted(starts.items(), key=lambda item: item[1]))
 
 
 class EpisodeOptions(Options):

@@ -48,7 +48,7 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
 
 def _has_both_parts(specs: TensorSpecStruct) -> bool:
     parts = all(isinstance(specs.get(part), TensorSpecStruct) for part in ("features", "labels"))
-    return parts and all(key.startswith(("features/", "labels/")) for key in specs)
+    return parts and all(key.startswith(("features/", "labels/")) or key == "weight" for key in specs)
 
 
 @_serializable

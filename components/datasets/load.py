@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.components.records.manifest import stage_of
+from sparsefx.components.records.manifest import split_of, stage_of
 from sparsefx.components.records.output import Output, from_output
 from sparsefx.components.records.specs import schema_in, specs_of
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.parsing import parse_examples
 
 from .records import Reading
-
-T = TypeVar("T")
 
 _EPISODE_SCHEMA = "episodes/schema.pbtxt"
 _MAML_KEYS = {
@@ -35,6 +33,8 @@ def load_dataset(
     shard: tuple[int, int] | None = None,
 ) -> tf.data.Dataset:
     """One split as (features, label), or as features alone where the pipeline has no label.
+
+    With `weight` in the config, it is (features, label, weight).
 
     Args:
         out: An output folder.
@@ -57,12 +57,15 @@ def load_dataset(
 def _rows(output: Output, split: str, stage: str | None, reading: Reading) -> tf.data.Dataset:
     out, manifest = output.name, output.manifest
     stage = stage_of(manifest, stage)
-    shards = _split_of(manifest.splits, split, f"{out} has no split").shards[stage]
+    shards = split_of(manifest.splits, split, f"{out} has no split").shards[stage]
     specs, label = dict(specs_of(output, stage).items()), manifest.label
 
     def arrange(parsed: dict[str, Any]) -> Any:
         features, labels = _under("features", parsed), _under("labels", parsed)
-        return (features, labels[label] if isinstance(label, str) else labels) if labels else features
+        if not labels:
+            return features
+        rest = [parsed["weight"]] if "weight" in parsed else []
+        return features, labels[label] if isinstance(label, str) else labels, *rest
 
     return reading.dataset(output, shards, _parser(specs, arrange))
 
@@ -102,7 +105,7 @@ def _episodes(output: Output, split: str, layout: str, reading: Reading) -> tf.d
     out, manifest = output.name, output.manifest
     if manifest.episodes is None:
         raise SparsefxValueError(f"{out} has no episodes.\n  Add `episodes` to the config, and run it again.")
-    shards = _split_of(manifest.episodes.splits, split, f"{out} has no episodes of the split").shards
+    shards = split_of(manifest.episodes.splits, split, f"{out} has no episodes of the split").shards
     specs = dict(schema_in(output, _EPISODE_SCHEMA).items())
 
     def arrange(parsed: dict[str, Any]) -> Any:
@@ -113,12 +116,6 @@ def _episodes(output: Output, split: str, layout: str, reading: Reading) -> tf.d
         return features, _under("labels/val", parsed)
 
     return reading.dataset(output, shards, _parser(specs, arrange))
-
-
-def _split_of(splits: dict[str, T], split: str, problem: str) -> T:
-    if split not in splits:
-        raise SparsefxValueError(f"{problem} {quote(split)}. {suggest(split, splits)}")
-    return splits[split]
 
 
 def _parser(specs: dict[str, Any], arrange: Callable[[dict[str, Any]], Any]) -> Callable[[tf.Tensor], Any]:

@@ -5,15 +5,20 @@ from typing import Any
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
 from .base import Feature
+from .bucket import Bucket
 from .category import Category
+from .cross import Cross
+from .datetime import Datetime
 from .dense import Dense
 from .embedding import Embedding
 from .image import Image
+from .raw import Raw
 from .sparse import Sparse
 from .text import Text
 
 KINDS: dict[str, type[Feature]] = {
-    kind.model_fields["kind"].default: kind for kind in (Text, Sparse, Dense, Category, Embedding, Image)
+    kind.model_fields["kind"].default: kind
+    for kind in (Datetime, Text, Sparse, Dense, Category, Bucket, Cross, Embedding, Image, Raw)
 }
 """`init` asks them in this order."""
 
@@ -28,8 +33,9 @@ def parse_feature(name: str, given: Any, base: str = "") -> Feature:
     for key in given:
         owners = [f"`{other}`" for other, options in KINDS.items() if key in options.option_names()]
         if owners and key not in KINDS[kind].option_names():
+            listed = " and ".join(filter(None, [", ".join(owners[:-1]), owners[-1]]))
             raise SparsefxValueError(
-                f"{name}: a `{kind}` has no option {quote(key)}. It is one of {' and '.join(owners)}. "
+                f"{name}: a `{kind}` has no option {quote(key)}. It is one of {listed}. "
                 "Leave it out, or change the kind."
             )
     return KINDS[kind].parse({"column": name, **given}, name, base)

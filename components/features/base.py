@@ -7,11 +7,10 @@ Modules of kinds import TensorFlow inside functions: a config must be checked, a
 """
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.options import FlatOptions
@@ -19,12 +18,14 @@ from sparsefx.components.records.examples import Encodable
 from sparsefx.components.records.values import Refuse
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.options import CountOptions
+from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.layouts import Form, Layout
 from sparsefx.schemas.manifest import Checksum
 from sparsefx.schemas.profiles import Profile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .context import Context
+from .order import OrderFit
 from .places import same_columns, same_ids
 from .recognition import ColumnSummary, Proposal
 from .statistics import Statistics
@@ -55,7 +56,7 @@ class VocabularyFit:
 
     count: Callable[[Batch], TermCounts]
     vocabularies: Mapping[Scope, CountOptions]
-    finish: Callable[[Mapping[Scope, pa.Array]], Layout]
+    finish: Callable[[Mapping[Scope, TermStatistics]], Layout]
     """From the sorted terms of each vocabulary. It also writes the feature's files."""
 
 
@@ -76,8 +77,20 @@ class Transform(Generic[S]):
     """For each batch: refuses, by its row, a raw value that `apply` is not defined for."""
     feed: Callable[[Tensor], Tensor] = lambda raw: raw
     """For each batch: what the graph takes, where new data has raw values that the fitted data had not."""
-    finish: Callable[[Tensor, Encodable], Encodable] = lambda raw, final: final
-    """For each batch of a label: the rows that are stored, from the raw ones and the graph's."""
+    unlabelled: Callable[[Tensor], np.ndarray] | None = None
+    """For each batch of new data, where only labels read the feature: which raw values are empty cells."""
+    no_label: int = -1
+    """What stands there in a label of integers."""
+
+    def with_unlabelled(self, is_empty: Callable[[Tensor], np.ndarray], stand_in: object) -> Self:
+        """For new data whose empty cells are unlabelled rows. The graph gets `stand_in` in their place."""
+
+        def feed(raw: Tensor) -> Tensor:
+            import tensorflow as tf
+
+            return self.feed(tf.where(is_empty(raw), tf.constant(stand_in, raw.dtype), raw))
+
+        return dataclasses.replace(self, feed=feed, unlabelled=is_empty)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +104,7 @@ class Serving:
     """Whether a tf.Example may lack the columns, which are then empty cells."""
     obstacle: str | None = None
     """Why no graph can repeat the feature, if that is so."""
+    remedy: str = "Set `serve_from: counts` on it to serve from counts that you make."
 
 
 class Feature(FlatOptions):
@@ -106,6 +120,13 @@ class Feature(FlatOptions):
 
     def columns(self) -> list[str]:
         return [self.column]
+
+    def made_of(self) -> list[str]:
+        """The other features that it is computed from. Its context then has them, fitted."""
+        return []
+
+    def check_parts(self, parts: Mapping[str, "Feature"]) -> None:
+        """Raises ValueError if one of those does not suit it."""
 
     def transform_keys(self) -> set[str]:
         """The fields that only Transform reads. Changing one does not run ExampleGen again."""
@@ -145,7 +166,7 @@ class Feature(FlatOptions):
     def warn_of(self, scans: Sequence[Any], context: Context) -> None:
         """Warns once of what the scans of all batches show, for new data too."""
 
-    def infer(self, scans: Sequence[Any], context: Context) -> Layout | VocabularyFit:
+    def infer(self, scans: Sequence[Any], context: Context) -> Layout | VocabularyFit | OrderFit:
         """The layout, from the scans of all batches. The first is of `train`."""
         raise NotImplementedError
 
@@ -173,6 +194,11 @@ class Fitted(Generic[F, L, S]):
     @property
     def name(self) -> str:
         return self.context.name
+
+    @property
+    def ids(self) -> int | None:
+        """How many ids it can give, if it gives ids or their one-hot rows."""
+        return None
 
     def for_new_data(self, scans: Sequence[Any]) -> Self | None:
         """The feature for new data that showed these scans. None leaves out a label that no row has."""
@@ -203,7 +229,7 @@ class Fitted(Generic[F, L, S]):
 
         def trace() -> Any:
             apply, spec = transform.apply, tf.TensorSpec([None, *self.layout.shape], raw.dtype)
-            return tf.function(lambda batch: apply(batch, {}), input_signature=[spec], autograph=False)
+            return tf.function(lambda batch: apply(batch, {}), autograph=False).get_concrete_function(spec)
 
         return same_ids(self.context.once("ids", trace)(raw), final)
 
@@ -213,3 +239,23 @@ class Fitted(Generic[F, L, S]):
 
 
 AnyFitted = Fitted[Feature, Layout, Statistics]
+
+
+def fitted_features(
+    features: Mapping[str, Feature],
+    layouts: Mapping[str, Json],
+    folder: str,
+    new_labels: Collection[str] = (),
+) -> dict[str, AnyFitted]:
+    """Those of `features` that have a layout. `folder` and `new_labels` are for their contexts."""
+    found: dict[str, AnyFitted] = {}
+
+    def fitted(name: str) -> AnyFitted:
+        if name not in found:
+            parts = [fitted(part) for part in features[name].made_of()]
+            found[name] = features[name].fitted(
+                layouts[name], Context(name, folder, name in new_labels, parts)
+            )
+        return found[name]
+
+    return {name: fitted(name) for name in features if name in layouts}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,7 +20,9 @@ class Context:
     folder: str
     """Holds `vocabulary/`, `embeddings/` and `assets/`."""
     new_label: bool = False
-    """Whether it is a label of new data, in which an empty cell is an unlabelled row."""
+    """Whether only labels read it, and the data is new, so that an empty cell is an unlabelled row."""
+    parts: Sequence[Any] = ()
+    """The fitted features that it is `made_of`."""
     _loaded: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:

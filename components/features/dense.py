@@ -11,19 +11,20 @@ import pydantic
 from sparsefx.components import limits
 from sparsefx.components.columns.cells import as_numbers, is_filled
 from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.columns.times import are_dates
 from sparsefx.components.records.values import count_inexact, storable
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import DenseLayout, Layout
 from sparsefx.schemas.profiles import NumbersProfile
 from sparsefx.schemas.record import Json, record
 
-from .base import Feature, Fitted, Scan, Serving, Tensor, Tensors, Transform
+from .base import Fitted, Scan, Serving, Tensor, Tensors, Transform
 from .context import Context
+from .dense_transform import DenseTransform
+from .order import OrderFit
 from .recognition import ColumnSummary, Proposal
-from .scaling import ABSENT, Scaling
-from .statistics import Moments, Statistics
-
-BINS = 24
+from .scaling import ABSENT, Scaled, Scaling, ScalingStatistics, as_floats, floats_in_graph
+from .statistics import Moments, histogram
 
 
 @record
@@ -41,7 +42,7 @@ class DenseScan(Scan):
     columns: dict[str, _ColumnScan]
 
 
-class Dense(Feature):
+class Dense(Scaled):
     """A number, or an array of them."""
 
     kind: Literal["dense"] = "dense"
@@ -49,10 +50,6 @@ class Dense(Feature):
     """The input column, or several that make one vector. It defaults to the feature's name."""
     shape: list[Annotated[int, pydantic.Field(ge=1)]] | None = None
     """The shape of one row. It defaults to the data's."""
-    scale: Literal["none", "z_score", "min_max", "log1p"] = "none"
-    """StandardScaler's or MinMaxScaler's numbers for each element, or log(1 + x)."""
-    missing: Literal["error", "mean"] | int | Annotated[float, pydantic.Field(gt=-3e38, lt=3e38)] = "error"
-    """What fills a cell that is empty or no number, before scaling."""
     dtype: Literal["float32", "int64"] = "float32"
     """`int64` keeps whole numbers exact. It takes no scaling."""
 
@@ -64,6 +61,10 @@ class Dense(Feature):
             raise ValueError(
                 "`dtype: int64` takes no `scale`, and no `missing` but a whole number. Drop one."
             )
+        if self.dtype == "int64" and any(
+            end and (end != int(end) or abs(end) >= 2**63) for end in self.clip or ()
+        ):
+            raise ValueError("`dtype: int64` takes only whole numbers under `clip`. Round them.")
         if math.prod(self.shape or []) > limits.DENSE_ELEMENTS:
             raise ValueError(f"shape is over the limit of {limits.DENSE_ELEMENTS:,} elements. Use `sparse`.")
         return self
@@ -76,9 +77,6 @@ class Dense(Feature):
 
     def columns(self) -> list[str]:
         return [self.column] if isinstance(self.column, str) else self.column
-
-    def transform_keys(self) -> set[str]:
-        return {"scale"}
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
@@ -104,9 +102,17 @@ class Dense(Feature):
     def fix(self, context: Context) -> str:
         return f"Set `missing: mean` or `missing: 0` on {context.where} to fill such cells."
 
+    def allows(self, context: Context) -> Literal["nothing", "gaps", "anything"]:
+        """Which cells may stand for a missing number."""
+        return "anything" if self.missing != "error" else "gaps" if context.new_label else "nothing"
+
     def numbers(self, column: Column, context: Context) -> np.ndarray:
-        lenient, fix = self.missing != "error", self.fix(context)
-        if context.new_label and not lenient and not (filled := is_filled(column)).all():
+        if are_dates(column.values):
+            row = int(is_filled(column).argmax())
+            problem = f"holds {quote(column.values[row])}, which is a date and no number."
+            column.fail(row, problem, f"Give {context.where} `kind: datetime`.")
+        lenient, fix = (allowed := self.allows(context)) == "anything", self.fix(context)
+        if allowed == "gaps" and not (filled := is_filled(column)).all():
             if filled.any():
                 as_numbers(column.take(np.flatnonzero(filled)), lenient=False, fix=fix)
             lenient = True
@@ -130,7 +136,12 @@ class Dense(Feature):
             )
         return DenseScan(columns=columns)
 
-    def infer(self, scans: Sequence[DenseScan], context: Context) -> DenseLayout:
+    def infer(self, scans: Sequence[DenseScan], context: Context) -> Layout | OrderFit:
+        fitted = FittedDense(self, layout := self.layout(scans, context), context)
+        scaling = Scaling(self, layout.shape, context)
+        return scaling.with_order(layout, lambda batch: as_floats(fitted.read(batch)[0]))
+
+    def layout(self, scans: Sequence[DenseScan], context: Context) -> DenseLayout:
         seen = [column for scan in scans for column in scan.columns.values()]
         ends = [end for column in seen for end in column.range] or [0.0]
         # Integers stay integers, unless float32 holds them too and the options call for fractions.
@@ -179,9 +190,7 @@ def _shape_of(name: str, scans: Sequence[DenseScan]) -> list[int]:
 
 
 @dataclasses.dataclass(frozen=True)
-class DenseStatistics(Statistics):
-    rows: int
-    moments: Moments
+class DenseStatistics(ScalingStatistics):
     missing: int
     histogram: np.ndarray
     inexact: int
@@ -189,6 +198,22 @@ class DenseStatistics(Statistics):
     """Before the values were rounded to float32."""
     rounding: np.ndarray
     """For each element, the sum of that rounding's squares."""
+
+    def profile(self) -> NumbersProfile:
+        moments = self.moments
+        profile = NumbersProfile(missing=int(self.missing), inexact=int(self.inexact))
+        if not (count := moments.count.sum()):
+            return profile
+        mean = (moments.mean * moments.count).sum() / count
+        squares = (moments.squares + moments.count * (moments.mean - mean) ** 2).sum()
+        return dataclasses.replace(
+            profile,
+            mean=float(mean),
+            std=math.sqrt(squares / count),
+            min=float(moments.low.min()),
+            max=float(moments.high.max()),
+            histogram=self.histogram.tolist(),
+        )
 
 
 class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
@@ -198,7 +223,7 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
 
     def for_new_data(self, scans: Sequence[DenseScan]) -> Self | None:
         seen = [column for scan in scans for column in scan.columns.values()]
-        if self._scaling.may_be_unlabelled and all(column.shape is None for column in seen):
+        if self._transform.may_be_unlabelled and all(column.shape is None for column in seen):
             return None
         if not (self.layout.takes_fractions and any(column.fractions for column in seen)):
             return self
@@ -208,26 +233,25 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         layout = dataclasses.replace(self.layout, dtype="float32", columns=floats)
         return type(self)(self.feature, layout, self.context)
 
-    def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, DenseStatistics]:
+    def read(self, batch: Batch) -> tuple[np.ndarray, ...]:
+        """The values as stored and as given, and where they are missing, each `[rows, size]`."""
         parts = [self._column(batch[name], self.layout.columns[name]) for name in self.feature.columns()]
-        stored, given, absent = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
-        rounded = stored.dtype.kind == "f"
-        numbers = stored if rounded else np.where(stored == ABSENT, np.nan, stored)
-        (low, high), known = self.layout.range, numbers[~np.isnan(numbers)].astype(np.float64)
-        bins = np.clip((known - low) / (high - low or 1) * BINS, 0, BINS - 1).astype(np.intp)
-        moments = Moments.of(numbers)
+        return tuple(np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+
+    def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, DenseStatistics]:
+        stored, given, absent = self.read(batch)
+        rounded, numbers = stored.dtype.kind == "f", as_floats(stored)
+        measured = self._transform.scaling.measure(numbers)
         return stored.reshape(-1, *self.layout.shape), DenseStatistics(
-            rows=len(stored),
-            moments=moments,
+            **vars(measured),
             missing=absent.sum(),
-            histogram=np.bincount(bins, minlength=BINS),
+            histogram=histogram(numbers[~np.isnan(numbers)], *self.layout.range),
             inexact=count_inexact(stored),
-            given=Moments.of(given) if rounded else moments,
+            given=Moments.of(given) if rounded else measured.moments,
             rounding=np.nansum(np.square(given - stored), axis=0) if rounded else np.zeros(stored.shape[1]),
         )
 
     def _column(self, column: Column, wanted: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One column's values as stored and as given, and where they are missing, each `[rows, size]`."""
         feature, where = self.feature, self.context.where
         values = feature.numbers(column, self.context).reshape(len(column), -1)
         if values.shape[1] != wanted.size and np.isnan(values).all():
@@ -254,13 +278,11 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
 
     def profile(self, found: DenseStatistics, reference: DenseStatistics, is_train: bool) -> NumbersProfile:
         moments, given, where = found.moments, found.given, self.context.where
-        if is_train and self.feature.missing == "mean" and not moments.count.all():
-            raise SparsefxValueError(
-                f"{where}: `train` has no number to take the mean of.\n  Set `missing` to a number."
-            )
-        if self._scaling.may_be_unlabelled and found.missing:
+        if is_train:
+            self._transform.scaling.check_train(found)
+        if self._transform.may_be_unlabelled and found.missing:
             rows = -(-found.missing // moments.count.size)
-            warn_of_unlabelled(self.name, rows, str(self._scaling.unlabelled).replace("nan", "NaN"))
+            self.warn_of_gaps(rows)
         elif 2 * found.missing > max(found.rows, 2) * moments.count.size:
             warn(
                 f"{where}: most cells of a split are empty or no number, and `missing` fills them. "
@@ -271,26 +293,19 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
                 f"{where}: rounding to float32 loses some of its spread, as its values are large "
                 "and close together. Subtract a constant first, or write them as integers."
             )
-        profile = NumbersProfile(missing=int(found.missing), inexact=int(found.inexact))
-        if not (count := moments.count.sum()):
-            return profile
-        mean = (moments.mean * moments.count).sum() / count
-        squares = (moments.squares + moments.count * (moments.mean - mean) ** 2).sum()
-        return dataclasses.replace(
-            profile,
-            mean=float(mean),
-            std=math.sqrt(squares / count),
-            min=float(moments.low.min()),
-            max=float(moments.high.max()),
-            histogram=found.histogram.tolist(),
+        return found.profile()
+
+    def warn_of_gaps(self, rows: int) -> None:
+        warn_of_unlabelled(
+            self.name, rows, str(self._transform.no_label) if self.feature.dtype == "int64" else "NaN"
         )
 
     @property
-    def _scaling(self) -> Scaling:
-        return Scaling(self.feature, self.layout, self.context)
+    def _transform(self) -> DenseTransform:
+        return DenseTransform(self.feature, self.layout, self.context)
 
     def transform(self) -> Transform[DenseStatistics]:
-        return self._scaling.transform()
+        return self._transform.transform()
 
     def serving(self) -> Serving:
         column = self.feature.column
@@ -305,7 +320,7 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         for name in self.feature.columns():
             part = tf.reshape(inputs[name], [-1, self.layout.columns[name].size])
             if part.dtype != self.layout.dtype:  # Another feature has the column served as integers.
-                part = tf.where(part == ABSENT, np.nan, tf.cast(part, tf.float32))
+                part = floats_in_graph(part, "float32")
             parts.append(part)
         return tf.reshape(tf.concat(parts, axis=1), [-1, *self.layout.shape])
 

@@ -20,8 +20,9 @@ from sparsefx.components.options import FilePath
 from sparsefx.components.records.vocabulary import write_terms
 from sparsefx.components.text.counting import TermCounts, move_columns, project
 from sparsefx.components.text.options import CountOptions
+from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
-from sparsefx.schemas.layouts import EmbeddingLayout
+from sparsefx.schemas.layouts import EmbeddingLayout, IdColumn
 from sparsefx.schemas.profiles import Coverage, TermsProfile
 from sparsefx.schemas.record import Json
 
@@ -68,15 +69,15 @@ class Embedding(Tokenized):
         return 8 * self.max_length if self.max_length else 2048
 
     def infer(self, scans: Sequence[WordsScan], context: Context) -> VocabularyFit:
-        tokenizer = Tokenizer(self, context)
+        tokenizer = Tokenizer(self, context, scan := self.words_in(scans, context))
         tokenizer.warn_of_options()
-        finish = functools.partial(self._write_table, scans[0], context)
+        finish = functools.partial(self._write_table, scan, context)
         return VocabularyFit(tokenizer.count, {"train": CountOptions()}, finish)
 
     def _write_table(
-        self, scan: WordsScan, context: Context, fitted: Mapping[Scope, pa.Array]
+        self, scan: IdColumn, context: Context, fitted: Mapping[Scope, TermStatistics]
     ) -> EmbeddingLayout:
-        terms = fitted["train"].to_pylist()
+        terms = fitted["train"].terms.to_pylist()
         words, vectors = read_vectors(self.vectors, None if self.keep == "all" else set(terms))
         if self.keep == "used":
             order = sorted(range(len(words)), key=words.__getitem__)
@@ -131,8 +132,12 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
     layout_type, statistics_type, profile_type = EmbeddingLayout, EmbeddingStatistics, TermsProfile
 
     @property
+    def ids(self) -> int | None:
+        return self.layout.width if self.feature.max_length else None
+
+    @property
     def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.feature, self.context)
+        return Tokenizer(self.feature, self.context, self.layout)
 
     @property
     def _words(self) -> pa.Array:

@@ -8,18 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns.arrays import row_of
 from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
 from sparsefx.components.columns.cells import as_text, number_type
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.numerals import matches, parse_numbers
 from sparsefx.components.text.counting import TermCounts
+from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, DenseLayout, Layout, Spelling
 from sparsefx.schemas.profiles import NumberedClassesProfile
 from sparsefx.schemas.record import Json, from_json, record
 
-from .base import AnyFitted, Feature, Fitted, Scan, Scope, Transform, VocabularyFit
-from .category import Category, CategoryScan, CategoryStatistics, FittedCategory, in_order, profile_values
+from .base import AnyFitted, Feature, Fitted, Scan, Scope, Tensor, VocabularyFit
+from .category import PRUNING, Category
+from .category_ids import CategoryStatistics, FittedCategory
 from .context import Context
 from .dense import Dense, DenseScan, DenseStatistics, FittedDense, warn_of_unlabelled
 from .image import Image
@@ -27,6 +30,10 @@ from .scaling import ABSENT
 from .sparse import Sparse, SparseScan
 from .spellings import one_spelling_each
 from .statistics import Frequencies
+from .values import CategoryScan, in_order, profile_values
+
+NUMBERED_CLASSES = 1000
+"""Integer labels that span fewer values than this are counted as classes."""
 
 
 def as_label(name: str, feature: Feature | None) -> Feature:
@@ -34,7 +41,13 @@ def as_label(name: str, feature: Feature | None) -> Feature:
     if isinstance(feature, Image):
         raise ValueError(f"label: {quote(name)} is an image, which cannot be a label.")
     if isinstance(feature, Category):
-        return Classes(column=feature.column)
+        given = {key: value for key, value in feature if key in feature.model_fields_set - {"kind"}}
+        for key in (*PRUNING, "hash_buckets", "empty"):
+            if given.get(key) not in (None, "unseen"):
+                raise ValueError(
+                    f"label: {quote(name)} has `{key}`, and each class needs an id. Leave it out."
+                )
+        return Classes.model_construct(**given)
     return feature or Label(column=name)
 
 
@@ -44,7 +57,7 @@ class Classes(Category):
     scopes: ClassVar = ("train", "all")
 
     def check_rows(self, batch: Batch, context: Context) -> None:
-        if not (is_listed(batch[self.column]) or context.new_label):
+        if not (self.separator or is_listed(batch[self.column]) or context.new_label):
             _refuse_empty(batch[self.column])
         super().check_rows(batch, context)
 
@@ -54,10 +67,10 @@ class Classes(Category):
         return super().count(batch, spelling, context)
 
     def number_values(
-        self, fitted: Mapping[Scope, pa.Array], spelling: Spelling, context: Context
+        self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
     ) -> CategoryLayout:
-        trained = in_order(fitted["train"].to_pylist(), spelling)
-        others = in_order(set(fitted["all"].to_pylist()).difference(trained), spelling)
+        trained = in_order(fitted["train"].terms.to_pylist(), spelling)
+        others = in_order(set(fitted["all"].terms.to_pylist()).difference(trained), spelling)
         values = one_spelling_each(trained + others, f"label {quote(context.name)}")
         if others := in_order(set(others).intersection(values), spelling):
             shown = ", ".join(map(quote, others[:5])) + ", …" * (len(others) > 5)
@@ -65,14 +78,11 @@ class Classes(Category):
                 f"label {quote(context.name)}: `train` has no row of {shown} ({len(others):,} in all), so a "
                 "model cannot learn them. They get the last ids."
             )
-        context.write_vocabulary(values)
-        return CategoryLayout(
-            **vars(spelling),
-            shape=[len(values)] if spelling.listed else [],
-            dtype="float32" if spelling.listed else "int64",
-            sparse=spelling.listed,
-            values=len(values),
-        )
+        return self.with_values(values, spelling, context)
+
+    def layout(self, spelling: Spelling, values: int, ids: int) -> CategoryLayout:
+        layout = super().layout(spelling, values, values)
+        return layout if spelling.listed else dataclasses.replace(layout, dtype="int64")
 
     @classmethod
     def fitted_type(cls, layout: Json) -> "type[FittedClasses]":
@@ -83,8 +93,16 @@ class FittedClasses(FittedCategory):
     def for_new_data(self, scans: Sequence[CategoryScan]) -> Self | None:
         return self if self.layout.listed or any(scan.filled for scan in scans) else None
 
-    def stored(self, counts: TermCounts, hot: Any) -> Any:
+    @property
+    def ids(self) -> int:
+        return self.layout.values
+
+    def stored(self, batch: Batch, counts: TermCounts, hot: Any) -> Any:
         size = self.layout.values
+        if not self.context.new_label and (hot.indices == size).any():
+            row, column = row_of(hot.indptr, (hot.indices == size).argmax()), batch[self.feature.column]
+            problem = f"holds {quote(column.values[row].as_py())}, which the label's `vocabulary` lacks."
+            column.fail(row, problem, "Add it there, or mend the row.")
         if self.layout.listed:
             return hot[:, :size]
         ids = np.full(hot.shape[0], -1)
@@ -100,8 +118,8 @@ class FittedClasses(FittedCategory):
                 f"label {quote(self.name)}: {unknown:,} rows have values that were not fitted. They {result}."
             )
 
-    def transform(self) -> Transform[CategoryStatistics]:
-        return Transform()
+    def ids_in_graph(self, raw: Tensor) -> Tensor:
+        return raw
 
 
 class Numbers(Dense):
@@ -114,7 +132,9 @@ class Numbers(Dense):
     def fitted_type(cls, layout: Json) -> type[FittedDense]:
         found = from_json(DenseLayout, layout)
         low, high = found.range
-        few = found.dtype == "int64" and not found.shape and high - low < 1000 and abs(low) < 2**53
+        few = (
+            found.dtype == "int64" and not found.shape and high - low < NUMBERED_CLASSES and abs(low) < 2**53
+        )
         return NumberedClasses if few else FittedDense
 
 
@@ -127,6 +147,11 @@ class NumberedStatistics(DenseStatistics):
 class NumberedClasses(FittedDense):
     statistics_type: ClassVar = NumberedStatistics
     profile_type: ClassVar = NumberedClassesProfile
+
+    @property
+    def ids(self) -> int | None:
+        low, high = self.layout.range
+        return int(high) + 1 if low >= 0 and high < NUMBERED_CLASSES else None
 
     def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, NumberedStatistics]:
         (values, statistics), (low, high) = super().encode(batch, counts), self.layout.range
@@ -210,7 +235,7 @@ class Label(Feature):
             return dataclasses.replace(Sparse(column=self.column).infer(sparse, context), label="sparse")
         one_length = len({(scan.lengths, scan.listed) for scan in scans}) == 1
         if len(numbers := [scan.numbers for scan in scans if scan.numbers]) == len(scans) and one_length:
-            return dataclasses.replace(Numbers(column=self.column).infer(numbers, context), label="numbers")
+            return dataclasses.replace(Numbers(column=self.column).layout(numbers, context), label="numbers")
         if len(classes := [scan.classes for scan in scans if scan.classes]) == len(scans):
             if 0 < 2 * (words := sum(scan.words for scan in scans)) < sum(scan.numerals for scan in scans):
                 first = next(scan.first_word for scan in scans if scan.words)
@@ -219,6 +244,7 @@ class Label(Feature):
                     f"{first}, so all are taken for classes. Mend those, or make it a `category` feature."
                 )
             fit = Classes(column=self.column).infer(classes, context)
+            assert isinstance(fit, VocabularyFit)
             return dataclasses.replace(fit, finish=lambda fitted: _as_classes(fit.finish(fitted)))
         raise SparsefxValueError(
             f"label {quote(context.name)}: its rows differ in form between files.\n  Save them one way."

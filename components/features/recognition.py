@@ -2,8 +2,10 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +19,16 @@ FEW_ROWS = 20
 ID_NAME = r"(^|_)(id|uuid|guid|idx|index|key)$|^unnamed_\d+$|^index_level_\d+$"
 _CODE_NAME = r"(^|_)(id|zip|zipcode|postcode|code|type|class|category)$"
 _AMOUNT_NAME = r"(^|_)(n|num|number|count|total|age|length|size|days|years|price|amount|score|rating)(_|$)"
-_UNSPACED = r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+"""The scripts that put no spaces between words."""
 
 
 class Proposal(NamedTuple):
     reason: str
     options: dict[str, Any] | None = None
     """The feature, without its `column`; or None, where the column is left out."""
+    keep: bool = False
+    """Whether a column that is no feature goes under `keep`."""
 
 
 @dataclasses.dataclass
@@ -37,6 +42,10 @@ class ColumnSummary:
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     """The rows of each value, until there are more than `DISTINCT` values."""
     sample: list[str] = dataclasses.field(default_factory=list)
+    """Cells from all over the column, cut short."""
+    sample_words: int = 0
+    sample_unspaced: int = 0
+    """What those cells hold in their whole length: words, and characters of scripts without spaces."""
     listed: bool = False
     holds_words: bool = False
     """Its type is text, or lists of text."""
@@ -59,6 +68,10 @@ class ColumnSummary:
     """Why no feature can read it."""
     not_dense: str | None = None
     """Why a dense feature cannot."""
+    time_formats: list[str | None] = dataclasses.field(default_factory=list)
+    """Those that fit all of its times. None is ISO 8601."""
+    times: int = 0
+    all_midnight: bool = True
 
     @property
     def is_word_lists(self) -> bool:
@@ -87,12 +100,36 @@ class ColumnSummary:
 
     @property
     def words_a_row(self) -> float:
-        return sum(len(cell.split()) for cell in self.sample) / len(self.sample)
+        return self.sample_words / len(self.sample)
 
     @property
     def unspaced_a_row(self) -> float:
-        """The characters of scripts that put no spaces between words."""
-        return sum(len(re.findall(_UNSPACED, cell)) for cell in self.sample) / len(self.sample)
+        return self.sample_unspaced / len(self.sample)
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether its words hold vowel signs, at which the default tokenizer would cut them."""
+        letters = "".join(self.sample)
+        return 20 * sum(unicodedata.category(letter) in ("Mn", "Mc") for letter in letters) > len(letters)
+
+    @functools.cached_property
+    def separator(self) -> str | None:
+        """What stands between the items of its cells, if they are lists of far fewer values."""
+        for separator in "|;," if self.is_words else "":
+            lists = [[item.strip() for item in cell.split(separator)] for cell in self.counts]
+            items, several = {item for own in lists for item in own}, [own for own in lists if len(own) > 1]
+            alone = {own[0] for own in lists if len(own) == 1}
+            # In `Paris, Texas` each place has values of its own, and in a list any value can stand anywhere.
+            anywhere = {item for own in several for item in own[1:]} & (alone | {own[0] for own in several})
+            short = sum(len(item.split()) for item in items) <= 3 * len(items)
+            if (
+                several
+                and short
+                and len(items) <= len(lists) + 20 * (separator == "|")
+                and 4 * len(anywhere) >= len(items)
+            ):
+                return separator
+        return None
 
     @property
     def length(self) -> float:
@@ -114,7 +151,7 @@ class ColumnSummary:
         return None
 
     def as_id(self) -> Proposal:
-        return Proposal(f"it looks like an id: {self.distinct_share:.0%} of its values differ.")
+        return Proposal(f"it looks like an id: {self.distinct_share:.0%} of its values differ.", keep=True)
 
     def _is_jagged(self) -> bool:
         """Whether small integers have several steep rises and falls in frequency, which amounts seldom do."""

@@ -1,119 +1,174 @@
-"""The transform of the `dense` kind: gaps are filled, and then the numbers are scaled."""
+"""For the kinds that give numbers: gaps are filled, the numbers are clipped, and then they are scaled."""
 
 import dataclasses
-import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import io
+from collections.abc import Callable
+from typing import Annotated, Literal, Self
 
 import numpy as np
+import pydantic
 
+from sparsefx.components import limits
+from sparsefx.components.columns.column import Batch
+from sparsefx.components.io import files
 from sparsefx.components.records.values import Refuse
-from sparsefx.schemas.errors import warn
-from sparsefx.schemas.layouts import DenseLayout
-from sparsefx.schemas.profiles import NumbersProfile
+from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.layouts import Layout
 
-from .base import Tensor, Tensors, Transform
+from .base import Feature, Tensor, Tensors
 from .context import Context
-from .statistics import Moments
-
-if TYPE_CHECKING:
-    from .dense import Dense, DenseStatistics
+from .order import Between, Ordered, OrderFit
+from .statistics import Moments, Statistics
 
 ABSENT = np.iinfo(np.int64).min
 """An empty cell among raw integers, where NaN cannot stand for it."""
 
-_PACKED = ABSENT + (1 << 32)
-"""A graph that takes int64 gets a fraction as this plus the fraction's float32 bits."""
+Number = int | Annotated[float, pydantic.Field(gt=-3e38, lt=3e38)]
+_MEDIAN, _QUARTILES = np.array([0.5]), np.array([0.25, 0.5, 0.75])
+
+
+class Scaled(Feature):
+    scale: Literal["none", "z_score", "min_max", "robust", "log1p"] = "none"
+    """StandardScaler's, MinMaxScaler's or RobustScaler's numbers for each element, or log(1 + x)."""
+    missing: Literal["error", "mean", "median"] | Number = "error"
+    """What fills an empty cell, before clipping and scaling."""
+    clip: Annotated[tuple[Number | None, Number | None], pydantic.Strict(False)] | None = None
+    """The lowest and the highest value, before scaling. Null leaves that side open."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_clip(self) -> Self:
+        if self.bounds[0] > self.bounds[1]:
+            raise ValueError(f"clip: has its higher end first. Write {list(self.bounds[::-1])}.")
+        return self
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        low, high = self.clip or (None, None)
+        return -np.inf if low is None else low, np.inf if high is None else high
+
+    def transform_keys(self) -> set[str]:
+        # ExampleGen finds the quartiles.
+        return set() if self.scale == "robust" else {"scale"}
+
+
+@dataclasses.dataclass(frozen=True)
+class ScalingStatistics(Statistics):
+    rows: int
+    moments: Moments
+    clipped: Moments
 
 
 @dataclasses.dataclass(frozen=True)
 class Scaling:
-    feature: "Dense"
-    layout: DenseLayout
+    feature: Scaled
+    shape: list[int]
     context: Context
 
-    @property
-    def may_be_unlabelled(self) -> bool:
-        return self.context.new_label and self.feature.missing == "error"
-
-    @property
-    def unlabelled(self) -> float:
-        """What stands for no label: -1 as among classes, unless that is a label."""
-        return math.nan if self.feature.dtype != "int64" else -1 if self.layout.range[0] >= 0 else ABSENT
-
-    def transform(self) -> Transform["DenseStatistics"]:
-        fitted = self.feature.scale in ("z_score", "min_max") or self.feature.missing == "mean"
-        shapes = dict.fromkeys(("fill", "shift", "spread"), self.layout.shape) if fitted else {}
-        return Transform(
-            self._scale,
-            shapes,
-            self._constants,
-            validate=self._validate,
-            check=self._check,
-            feed=self._feed,
-            finish=self._finish,
-        )
-
-    def _feed(self, raw: Tensor) -> Tensor:
-        packed = self.layout.takes_fractions and self.layout.dtype == "float32"
-        if not (packed or self.may_be_unlabelled):
-            return raw
-        import tensorflow as tf
-
-        values = np.where(_is_absent(raw), 0, raw) if self.may_be_unlabelled else np.asarray(raw)
-        return tf.constant(values.view(np.int32).astype(np.int64) + _PACKED if packed else values)
-
-    def _finish(self, raw: Tensor, final: Any) -> Any:
-        if not self.may_be_unlabelled:
-            return final
-        return np.where(_is_absent(raw), np.array(self.unlabelled, final.dtype), final)
-
-    def _validate(self, profiles: Sequence[NumbersProfile]) -> None:
-        as_given = self.feature.scale == "none" and self.feature.dtype == "float32"
-        if as_given and any(profile.inexact for profile in profiles):
-            warn(
-                f"{self.context.where}: integers above 2^24 lose digits in float32. "
-                "Set `dtype: int64` to keep them, or a `scale`."
+    def with_order(self, layout: Layout, values: Callable[[Batch], np.ndarray]) -> Layout | OrderFit:
+        """The layout, after the passes that a median or quartiles need."""
+        if self.feature.missing != "median" and self.feature.scale != "robust":
+            return layout
+        if np.prod(self.shape) > limits.RANKED_ELEMENTS:
+            raise SparsefxValueError(
+                f"{self.context.where}: medians are limited to {limits.RANKED_ELEMENTS:,} numbers a row.\n"
+                "  Use `missing: mean` and `scale: z_score`."
             )
 
-    def _constants(self, train: "DenseStatistics") -> dict[str, np.ndarray]:
+        def finish(found: Ordered) -> Layout:
+            np.save(file := io.BytesIO(), found.values)
+            files.write_bytes(self._order_path, file.getbuffer())
+            return layout
+
+        return OrderFit(values, self._ranks, finish)
+
+    def _ranks(self, known: np.ndarray, rows: int) -> np.ndarray:
+        """Two for the median. Then the quartiles' among all rows, if the gaps are filled above or below."""
+        ranks = [Between.of(_MEDIAN, known).ranks]
+        if self.feature.scale == "robust":
+            quartiles = Between.of(_QUARTILES, np.full_like(known, rows)).ranks
+            ranks += [quartiles, quartiles - (rows - known)]
+        return np.concatenate([own.reshape(-1, len(known)) for own in ranks])
+
+    @property
+    def _order_path(self) -> str:
+        return self.context.asset_path("ranked", "values.npy")
+
+    def measure(self, values: np.ndarray) -> ScalingStatistics:
+        moments = Moments.of(values)
+        clipped = (
+            Moments.of(np.clip(values.astype(np.float64), *self.feature.bounds))
+            if self.feature.clip
+            else moments
+        )
+        return ScalingStatistics(len(values), moments, clipped)
+
+    def check_train(self, train: ScalingStatistics) -> None:
+        if self.feature.missing in ("mean", "median") and not train.moments.count.all():
+            raise SparsefxValueError(
+                f"{self.context.where}: `train` has no number to take the {self.feature.missing} of.\n"
+                "  Set `missing` to a number."
+            )
+
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        fitted = self.feature.scale in ("z_score", "min_max", "robust") or self.feature.missing in (
+            "mean",
+            "median",
+        )
+        return dict.fromkeys(("fill", "shift", "spread"), self.shape) if fitted else {}
+
+    def constants(self, train: ScalingStatistics) -> dict[str, np.ndarray]:
         """Missing cells count as their fill, as when an imputer stands before a scaler."""
-        moments, missing = train.moments, self.feature.missing
-        fill = moments.mean if isinstance(missing, str) else np.full_like(moments.mean, missing)
-        absent = train.rows - moments.count
-        ends = (np.where(absent > 0, fill, end) for end in (np.inf, -np.inf))
-        moments += Moments(absent, fill, np.zeros_like(fill), *ends)
-        if self.feature.scale == "min_max":
+        known, missing, scale = train.moments.count, self.feature.missing, self.feature.scale
+        if missing == "median":
+            fill = Between.of(_MEDIAN, known).quantiles(self._ranked()[:2])[0]
+        else:
+            fill = train.moments.mean if isinstance(missing, str) else np.full(len(known), float(missing))
+        absent, filled = train.rows - known, np.clip(fill, *self.feature.bounds)
+        ends = (np.where(absent > 0, filled, end) for end in (np.inf, -np.inf))
+        moments = train.clipped + Moments(absent, filled, np.zeros_like(fill), *ends)
+        if scale == "robust":
+            low, shift, high = self._quartiles(known, train.rows, fill)
+            spread = high - low
+        elif scale == "min_max":
             shift, spread = moments.low, moments.high - moments.low
-            constant = spread < 10 * np.finfo(np.float64).eps
         else:
             shift, spread = moments.mean, np.sqrt(moments.squares / train.rows)
-            constant = moments.high == moments.low
+        constant = (
+            moments.high == moments.low if scale == "z_score" else spread < 10 * np.finfo(np.float64).eps
+        )
         return {"fill": fill, "shift": shift, "spread": np.where(constant, 1.0, spread)}
 
-    def _check(self, raw: Tensor, refuse: Refuse) -> None:
-        if self.feature.scale != "log1p":
-            return
-        values = np.asarray(raw).reshape(len(raw), -1)
-        if (outside := (values <= -1) & (values != ABSENT)).any():
-            row, at = np.argwhere(outside)[0]
-            problem = f"holds {values[row, at]:g}, and log1p is defined above -1."
-            refuse(row, problem, "Choose another `scale`, or shift the values.")
+    def _ranked(self) -> np.ndarray:
+        return np.load(io.BytesIO(files.read_bytes(self._order_path)), allow_pickle=False)
 
-    def _scale(self, raw: Tensor, constants: Tensors) -> Tensor:
+    def _quartiles(self, known: np.ndarray, rows: int, fill: np.ndarray) -> np.ndarray:
+        """Once gaps are filled, a rank holds the fill, unless that is beyond what it would hold otherwise."""
+        ranks, values = self._ranks(known, rows)[2:], self._ranked()[2:]
+        most, least = np.split(np.where(ranks < 0, -np.inf, np.where(ranks < known, values, np.inf)), 2)
+        filled = np.clip(np.clip(fill, least, most), *self.feature.bounds)
+        return Between.of(_QUARTILES, np.full_like(known, rows)).quantiles(filled)
+
+    def check(self, values: Callable[[], np.ndarray], refuse: Refuse) -> None:
+        if self.feature.scale != "log1p" or self.feature.bounds[0] > -1:
+            return
+        if (outside := (found := values()) <= -1).any():
+            row, at = np.argwhere(outside)[0]
+            problem = f"holds {found[row, at]:g}, and log1p is defined above -1."
+            refuse(row, problem, "Choose another `scale`, or set `clip: [0, null]`.")
+
+    def apply(self, values: Tensor, constants: Tensors) -> Tensor:
+        """From float64, with NaN for a missing value, to float32."""
         import tensorflow as tf
 
         missing, scale = self.feature.missing, self.feature.scale
-        if self.feature.dtype == "int64":
-            return raw if isinstance(missing, str) else tf.where(raw == ABSENT, np.int64(missing), raw)
-        values = tf.cast(raw, tf.float64)
-        if self.layout.takes_fractions:
-            fractions = tf.cast(tf.bitcast(tf.cast(raw, tf.int32), tf.float32), tf.float64)
-            values = tf.where((raw > ABSENT) & (raw < _PACKED + (1 << 31)), fractions, values)
         if missing != "error":
-            absent = tf.equal(raw, ABSENT) if raw.dtype.is_integer else tf.math.is_nan(raw)
-            fill = constants["fill"] if missing == "mean" else tf.constant(missing, tf.float64)
-            values = tf.where(absent, fill, values)
+            fill = constants["fill"] if isinstance(missing, str) else tf.constant(missing, tf.float64)
+            values = tf.where(tf.math.is_nan(values), fill, values)
+        if self.feature.clip:
+            # What is not finite stays so, and is refused in serving as it is in a file.
+            clipped = tf.clip_by_value(values, *np.array(self.feature.bounds, np.float64))
+            values = tf.where(tf.math.is_finite(values), clipped, values)
         if scale == "log1p":
             values = tf.math.log1p(values)
         elif scale != "none":
@@ -121,6 +176,18 @@ class Scaling:
         return tf.cast(values, tf.float32)
 
 
-def _is_absent(raw: Tensor) -> np.ndarray:
+def is_absent(raw: Tensor) -> np.ndarray:
     values = np.asarray(raw)
     return np.isnan(values) if values.dtype.kind == "f" else values == ABSENT
+
+
+def as_floats(raw: Tensor) -> np.ndarray:
+    """Raw numbers as `[rows, elements]` of float64, with NaN for a missing one."""
+    return np.where(is_absent(raw), np.nan, np.asarray(raw, np.float64)).reshape(len(raw), -1)
+
+
+def floats_in_graph(raw: Tensor, dtype: str = "float64") -> Tensor:
+    import tensorflow as tf
+
+    values = tf.cast(raw, dtype)
+    return tf.where(raw == ABSENT, tf.constant(np.nan, dtype), values) if raw.dtype.is_integer else values

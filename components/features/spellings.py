@@ -24,6 +24,19 @@ _LONGEST = 30
 _AS_FLOAT = ((",", "."), ("(?i)true", "inf"), ("(?i)false", "-inf"))
 
 
+ONE_SPELLING = (
+    (r"^(-?[0-9]+)[.,]0+$", r"\1"),
+    (r"^(-?[0-9]+)[.,]([0-9]*[1-9])0*$", r"\1.\2"),
+    ("(?i)^true$", "True"),
+    ("(?i)^false$", "False"),
+)
+"""The replacements that spell a number or a truth value as Python does, where no vocabulary can decide."""
+
+
+def are_numerals(terms: pa.Array) -> bool:
+    return all(matches(some, _VALUE).all() for some in (terms[:16], terms))
+
+
 def _values(terms: pa.Array) -> np.ndarray:
     """A float64 for each term that spells a value, and NaN for any other."""
     values = np.full(len(terms), np.nan)
@@ -54,8 +67,9 @@ def one_spelling_each(terms: Sequence[str], where: str) -> list[str]:
 
 @dataclasses.dataclass(frozen=True)
 class Spellings:
-    """The values that a vocabulary spells, ascending, and the first id of each."""
+    """A vocabulary, with the values that it spells, ascending, and the first id of each."""
 
+    vocabulary: pa.Array
     values: np.ndarray
     ids: np.ndarray
 
@@ -64,10 +78,14 @@ class Spellings:
         values = _values(vocabulary)
         ids = np.flatnonzero(~np.isnan(values))
         distinct, first = np.unique(values[ids], return_index=True)
-        return cls(distinct, ids[first])
+        return cls(vocabulary, distinct, ids[first])
 
-    def find(self, terms: pa.Array) -> np.ndarray:
-        """The id of each term's value, or -1."""
+    def ids_of(self, terms: pa.Array) -> np.ndarray:
+        """The id of each term, or else of its value, or else -1."""
+        ids = pc.index_in(terms, self.vocabulary).fill_null(-1).to_numpy()
+        return np.where(ids < 0, self._find(terms), ids) if (ids < 0).any() else ids
+
+    def _find(self, terms: pa.Array) -> np.ndarray:
         if not len(self.ids):
             return np.full(len(terms), -1)
         values = _values(terms)
@@ -75,7 +93,7 @@ class Spellings:
         return np.where(self.values[at] == values, self.ids[at], -1)
 
     def find_in_graph(self, terms: Tensor) -> Tensor:
-        """The twin of `find`, in TensorFlow ops."""
+        """The id of each term's value, or -1, in TensorFlow ops."""
         import tensorflow as tf
 
         known = tf.strings.regex_full_match(terms, _VALUE) & (tf.strings.length(terms) <= _LONGEST)

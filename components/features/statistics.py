@@ -6,11 +6,15 @@ Transform's constants and the report both come from these, so neither makes a pa
 import dataclasses
 import io
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from sparsefx.components.io import files
+
+BINS = 24
+
+S = TypeVar("S", bound="Statistics")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,13 +93,19 @@ class Moments(Statistics):
         return Moments(count, self.mean + gap * share, squares, low, high)
 
 
+def histogram(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Counts in even bins from `low` to `high`. What is outside falls in the bin at that end."""
+    bins = np.clip((values - low) / (high - low or 1) * BINS, 0, BINS - 1)
+    return np.bincount(bins.astype(np.intp), minlength=BINS)
+
+
 def save_statistics(path: str, by_feature: Mapping[str, Statistics]) -> None:
     arrays: dict[str, Any] = {key: x for name, own in by_feature.items() for key, x in _arrays(name, own)}
     np.savez(file := io.BytesIO(), **arrays)
     files.write_bytes(path, file.getbuffer())
 
 
-def load_statistics(path: str, types: Mapping[str, type[Statistics]]) -> dict[str, Statistics]:
+def load_statistics(path: str, types: Mapping[str, type[S]]) -> dict[str, S]:
     with np.load(io.BytesIO(files.read_bytes(path)), allow_pickle=False) as arrays:
         return {name: _restore(name, kind, arrays) for name, kind in types.items()}
 

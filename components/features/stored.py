@@ -4,12 +4,15 @@ import dataclasses
 from typing import Any
 
 from sparsefx.schemas.layouts import Layout
-from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.manifest import WEIGHT, Manifest
 from sparsefx.schemas.profiles import Coverage, Profile, Sample
 from sparsefx.schemas.record import from_json
 
-from . import KINDS
+from . import KINDS, Feature
 from .label import Label
+from .weight import Weight
+
+_ROLES: dict[str, type[Feature]] = {"label": Label, "weight": Weight}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +29,10 @@ class StoredFeature:
     def coverage(self) -> Coverage | None:
         return self.profiles["train"].vector_coverage() if "train" in self.profiles else None
 
+    @property
+    def role(self) -> str:
+        return "label" if self.is_label else "weight" if self.kind == "weight" else "feature"
+
     def sample(self, split: str) -> Sample[Layout]:
         return Sample(self.rows[split], self.layout, self.is_label, is_train=split == "train")
 
@@ -36,8 +43,8 @@ def stored_features(manifest: Manifest) -> dict[str, StoredFeature]:
     rows = {split: entry.rows for split, entry in manifest.splits.items()}
     found = {}
     for name, layout in (manifest.layouts or {}).items():
-        kind = options[name]["kind"] if name in options else "label"
-        fitted = (KINDS | {"label": Label})[kind].fitted_type(layout)
+        kind = options[name]["kind"] if name in options else "weight" if name == WEIGHT else "label"
+        fitted = (KINDS | _ROLES)[kind].fitted_type(layout)
         profiles = {
             split: from_json(fitted.profile_type, own)
             for split, own in manifest.profile.get(name, {}).items()

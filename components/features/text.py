@@ -11,7 +11,7 @@ import pydantic
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.text.counting import TermCounts, project
 from sparsefx.components.text.options import CountOptions, check_given_idf
-from sparsefx.components.text.vocabulary import given_vocabulary
+from sparsefx.components.text.vocabulary import TermStatistics, given_vocabulary
 from sparsefx.schemas.layouts import WordsLayout
 from sparsefx.schemas.profiles import TermsProfile
 from sparsefx.schemas.record import Json
@@ -36,7 +36,7 @@ class Text(Tokenized):
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
-        if not column.is_words or not column.has_terms:
+        if not column.is_words or not (column.has_terms or column.has_marks) or column.separator:
             return None
         length, words = column.length, column.words_a_row
         varied = column.distinct_share > 0.5 or len(column.counts) > (50 if length >= 4 else 1000)
@@ -46,19 +46,26 @@ class Text(Tokenized):
         if column.unspaced_a_row > words:
             reason = "Text without spaces between words, so its terms are characters and pairs of them."
             return Proposal(reason, text | {"analyzer": "char", "ngram_range": [1, 2]})
+        if column.has_marks:
+            reason = (
+                "Text with vowel signs, which would end a word. Its terms are runs of characters instead."
+            )
+            return Proposal(reason, text | {"analyzer": "char_wb", "ngram_range": [2, 4]})
         reason = f"Text, of about {words:,.0f} words a row. Also try `ngram_range: [1, 2]` with `min_df: 2`."
         return Proposal(reason, text)
 
     def infer(self, scans: Sequence[WordsScan], context: Context) -> WordsLayout | VocabularyFit:
-        def layout(width: int) -> WordsLayout:
-            return WordsLayout(**vars(scans[0]), shape=[width], dtype="float32", sparse=True)
+        scan = self.words_in(scans, context)
 
-        def finish(fitted: Mapping[Scope, pa.Array]) -> WordsLayout:
-            terms: Any = fitted["train"] if fitted else given_vocabulary(self.tokens)
+        def layout(width: int) -> WordsLayout:
+            return WordsLayout(**vars(scan), shape=[width], dtype="float32", sparse=True)
+
+        def finish(fitted: Mapping[Scope, TermStatistics]) -> WordsLayout:
+            terms: Any = fitted["train"].terms if fitted else given_vocabulary(self.tokens)
             context.write_vocabulary(terms.to_numpy(zero_copy_only=False))
             return layout(len(terms))
 
-        tokenizer = Tokenizer(self, context)
+        tokenizer = Tokenizer(self, context, scan)
         tokenizer.warn_of_options()
         if self.tokens.hash_buckets:
             return layout(self.tokens.hash_buckets)
@@ -76,7 +83,7 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
 
     @property
     def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(self.feature, self.context)
+        return Tokenizer(self.feature, self.context, self.layout)
 
     @property
     def _terms(self) -> pa.Array | None:

@@ -6,31 +6,34 @@ from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pydantic
 
-from sparsefx.components.columns.arrays import is_list
-from sparsefx.components.columns.cells import as_text
+from sparsefx.components.columns.arrays import is_text, nest, offsets_of, to_numpy
+from sparsefx.components.columns.categories import as_lists, flattened, is_listed
+from sparsefx.components.columns.cells import as_text, is_filled
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.options import FilePath
 from sparsefx.components.text import counting
 from sparsefx.components.text.counting import TermCounts
-from sparsefx.components.text.options import CountOptions, TokenOptions, WeightOptions
+from sparsefx.components.text.options import CountOptions, TokenOptions, WeightOptions, as_terms
 from sparsefx.components.text.support import why_not_in_graph, why_slow
 from sparsefx.components.text.vocabulary import check_stop_words
-from sparsefx.schemas.errors import warn
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Form, IdColumn, WordsLayout
 from sparsefx.schemas.profiles import Coverage, TermsProfile
 from sparsefx.schemas.record import record
 
-from .base import Feature, Scan, Serving, Tensor
+from .base import Feature, Scan, Serving, Tensor, Tensors
 from .context import Context
 from .weighting import MatrixStatistics
-from .word_index import WordIndex, read_index
+from .word_index import WordIndex, make_index, read_index
 
 
 @record
-class WordsScan(Scan, IdColumn):
-    pass
+class WordsScan(Scan):
+    cells: IdColumn
+    filled: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,10 +59,12 @@ def count_tokens(counts: TermCounts, known: np.ndarray) -> tuple[int, int]:
 
 
 class Tokenized(Feature):
+    column: str | Annotated[list[str], pydantic.Field(min_length=1)] = ""  # type: ignore[assignment]
+    """The input column, or several whose texts are joined by a space. It defaults to the feature's name."""
     tokens: TokenOptions = pydantic.Field(default_factory=TokenOptions)
     weights: WeightOptions = pydantic.Field(default_factory=WeightOptions)
-    index: FilePath | None = None
-    """For a column of ids: JSON of word → id, or a file of one word a line, counted from 0."""
+    index: Annotated[FilePath | dict[str, int] | None, pydantic.BeforeValidator(as_terms)] = None
+    """For a column of ids: a mapping of word → id, JSON of that, or a file of one word a line from id 0."""
     offset: Annotated[int, pydantic.Field(ge=0, lt=2**32)] = 0
     """What was added to each id of the index. It is 3 for Keras' IMDB."""
     serve_from: Literal["text", "counts"] = "text"
@@ -71,28 +76,47 @@ class Tokenized(Feature):
     def _check_index(self) -> Self:
         if self.index is None and self.offset:
             raise ValueError("`offset` has no effect without `index`. Add one, or leave it out.")
-        splitting = set(TokenOptions.model_fields) - {"ngram_range", "stop_words"}
-        if self.index and (unused := splitting & self.tokens.model_fields_set):
-            key = min(unused)
+        if self.index is not None and (key := self._tokenizing_option):
             raise ValueError(f"`{key}` has no effect with `index`, whose words are not tokenized. Drop it.")
+        if self.index is not None and len(self.columns()) > 1:
+            raise ValueError("`index` takes one column of ids. Make a feature of each column.")
         return self
+
+    @property
+    def _tokenizing_option(self) -> str | None:
+        splitting = set(TokenOptions.model_fields) - {"ngram_range", "stop_words"}
+        return min(splitting & self.tokens.model_fields_set, default=None)
+
+    def columns(self) -> list[str]:
+        return [self.column] if isinstance(self.column, str) else self.column
 
     def transform_keys(self) -> set[str]:
         return {"weights", "serve_from"}
 
     def paths(self) -> list[str]:
-        return super().paths() + ([self.index] if self.index else [])
+        return super().paths() + ([self.index] if isinstance(self.index, str) else [])
 
     def assets(self) -> dict[str, str]:
         named = {"index": self.index, "stop_words": self.tokens.stop_words_file}
-        return {key: path for key, path in named.items() if path}
+        return {key: path for key, path in named.items() if isinstance(path, str)}
 
     def scan(self, batch: Batch, context: Context) -> WordsScan:
-        if (index := Tokenizer(self, context).index) is None:
-            return WordsScan()
-        column = batch[self.column]
-        (words,) = index.decode(column.take(np.arange(1))).to_pylist()
-        return WordsScan(listed=is_list(column.values.type), first_row=words[:40])
+        column = batch[self.columns()[0]]
+        if (index := Tokenizer(self, context, IdColumn()).index) is not None:
+            (words,) = index.decode(column.take(np.arange(1))).to_pylist()
+            return WordsScan(cells=IdColumn(listed=is_listed(column), first_row=words[:40]), filled=True)
+        tokens = len(self.columns()) == 1 and is_listed(column) and is_text(column.values.type.value_type)
+        return WordsScan(cells=IdColumn(listed=tokens or None), filled=column.values.null_count < len(column))
+
+    def words_in(self, scans: Sequence[WordsScan], context: Context) -> IdColumn:
+        """What the column holds. A batch of nulls does not show it."""
+        cells = next((scan for scan in scans if scan.filled), scans[0]).cells
+        if cells.listed and (key := self._tokenizing_option):
+            raise SparsefxValueError(
+                f"{context.where}: column {quote(self.column)} holds lists of tokens, on which `{key}` has "
+                "no effect.\n  Leave it out."
+            )
+        return cells
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +125,7 @@ class Tokenizer:
 
     feature: Tokenized
     context: Context
+    cells: IdColumn
 
     @property
     def options(self) -> TokenOptions:
@@ -115,32 +140,72 @@ class Tokenizer:
     def index(self) -> WordIndex | None:
         if self.feature.index is None:
             return None
-        path = self.context.asset_path("index", self.feature.index)
-        return self.context.once("index", lambda: read_index(path, self.feature.offset))
+        given, offset = self.feature.index, self.feature.offset
+        if isinstance(given, dict):
+            return self.context.once(
+                "index", lambda: make_index(given.items(), offset, f"{self.context.where}, index")
+            )
+        return self.context.once("index", lambda: read_index(self.context.asset_path("index", given), offset))
 
     def warn_of_options(self) -> None:
         for message in self.options.ignored():
             warn(message)
-        if self.feature.index is None:
+        if self._tokenizes:
             check_stop_words(self.options, self.context.where)
         if reason := why_slow(self.options):
             warn(f"{self.context.where} takes the slower exact path, since {reason}.")
 
+    @property
+    def _tokenizes(self) -> bool:
+        return self.feature.index is None and not self.cells.listed
+
+    def _texts(self, batch: Batch) -> pa.Array:
+        texts = [as_text(batch[name]) for name in self.feature.columns()]
+        space = pa.scalar(" ", pa.large_string())
+        return (
+            texts[0]
+            if len(texts) == 1
+            else pc.binary_join_element_wise(*texts, space, null_handling="replace")
+        )
+
+    def _words(self, batch: Batch) -> pa.LargeListArray:
+        """Each row's words where it has them already, with null for an unknown id."""
+        column = batch[self.feature.columns()[0]]
+        if self.index:
+            return self.index.decode(column)
+        if not is_listed(column := as_lists(column)) and (filled := is_filled(column)).any():
+            problem = f"holds plain text, and {self.context.where} has lists of tokens."
+            column.fail(int(filled.argmax()), problem, "Give each row a list of its tokens.")
+        items, rows = flattened(column)
+        kept = to_numpy(pc.binary_length(words := as_text(items)), 0) > 0
+        return nest(offsets_of(np.bincount(rows[kept], minlength=len(column))), words.filter(kept))
+
     def terms(self, batch: Batch) -> pa.LargeListArray:
-        """Each row's terms in order, with null for an unknown id."""
-        column = batch[self.feature.column]
-        return self.index.decode(column) if self.index else counting.analyze(as_text(column), self.options)
+        """Each row's terms in order."""
+        if self._tokenizes:
+            return counting.analyze(self._texts(batch), self.options)
+        return self._words(batch) if self.index else counting.analyze_tokens(self._words(batch), self.options)
 
     def count(self, batch: Batch) -> TermCounts:
+        if self._tokenizes:
+            return counting.count_terms(self._texts(batch), self.options)
+        return counting.count_tokens(self._words(batch), self.options)
+
+    def _words_in_graph(self, cells: Tensor) -> tuple[Tensor, Tensor | None]:
+        import tensorflow as tf
+
         if self.index:
-            return counting.count_tokens(self.terms(batch), self.options)
-        return counting.count_terms(as_text(batch[self.feature.column]), self.options)
+            return self.index.decode_in_graph(cells)
+        return tf.ragged.boolean_mask(cells, tf.not_equal(cells, "")), None
 
     def terms_in_graph(self, cells: Tensor) -> tuple[Tensor, Tensor | None]:
         """Ragged terms, and for ids whether each is known."""
         from sparsefx.components.text import graph
 
-        return self.index.decode_in_graph(cells) if self.index else (graph.analyze(cells, self.options), None)
+        if self._tokenizes:
+            return graph.analyze(cells, self.options), None
+        words, known = self._words_in_graph(cells)
+        return words if self.index else graph.analyze_tokens(words, self.options), known
 
     def count_in_graph(self, cells: Tensor, vocabulary: Sequence[str] | None) -> Tensor:
         import tensorflow as tf
@@ -148,24 +213,26 @@ class Tokenizer:
         from sparsefx.components.text import graph
 
         options = CountOptions.model_construct(**dict(self.options))
-        if self.index:
-            counts = graph.count_tokens(*self.index.decode_in_graph(cells), vocabulary, options)
-        else:
+        if self._tokenizes:
             counts = graph.count_terms(cells, vocabulary, options)
+        else:
+            counts = graph.count_tokens(*self._words_in_graph(cells), vocabulary, options)
         return tf.cast(counts, tf.float32)
 
     def serving(self, layout: WordsLayout, encode: Callable[[Tensor], Tensor]) -> Serving:
-        """`encode` gets the cells of the feature's column."""
-        name, column = self.context.name, self.feature.column
+        """`encode` gets the cells of the feature's column, or those of its columns joined."""
+        name, columns = self.context.name, self.feature.columns()
         if self.feature.serve_from == "counts":
             return Serving({name: layout.form}, lambda inputs: inputs[name])
-        ids, text = (
-            Form(shape=[None], dtype="int64", sparse=False),
-            Form(shape=[], dtype="string", sparse=False),
-        )
+
+        def joined(inputs: Tensors) -> Tensor:
+            import tensorflow as tf
+
+            cells = [inputs[column] for column in columns]
+            return encode(cells[0] if len(cells) == 1 else tf.strings.join(cells, " "))
+
+        dtype = "int64" if layout.listed and self.index else "string"
+        form = Form(shape=[None] if layout.listed else [], dtype=dtype, sparse=False)
         return Serving(
-            {column: ids if layout.listed else text},
-            lambda inputs: encode(inputs[column]),
-            optional=True,
-            obstacle=why_not_in_graph(self.options),
+            dict.fromkeys(columns, form), joined, optional=True, obstacle=why_not_in_graph(self.options)
         )

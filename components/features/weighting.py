@@ -27,20 +27,29 @@ class MatrixStatistics(Statistics):
     """The rows in each bin of `NONZERO_EDGES`."""
 
     def profile(self, reference: "MatrixStatistics", terms: pa.Array | None = None) -> MatrixProfile:
-        top, lengths = reference.frequencies.commonest(20), np.trim_zeros(self.lengths, "b")
+        top = reference.frequencies.commonest(20)
         names = top.tolist() if terms is None else terms.take(top).to_pylist()
         return MatrixProfile(
             nonzeros=int(self.frequencies.rows.sum()),
             empty_rows=int(self.lengths[0]),
-            nonzeros_histogram=list(zip(NONZERO_EDGES.tolist(), lengths.tolist(), strict=False)),
+            nonzeros_histogram=with_edges(self.lengths),
             commonest=list(zip(names, self.frequencies.rows_of(top).tolist(), strict=True)),
         )
 
 
 def measure(matrix: Any) -> tuple[Frequencies, np.ndarray]:
     """The fields of `MatrixStatistics`, for a CSR matrix."""
-    bins = np.searchsorted(NONZERO_EDGES, np.diff(matrix.indptr), side="right") - 1
-    return Frequencies.of(matrix.indices, matrix.data), np.bincount(bins, minlength=len(NONZERO_EDGES))
+    return Frequencies.of(matrix.indices, matrix.data), count_lengths(np.diff(matrix.indptr))
+
+
+def count_lengths(lengths: np.ndarray) -> np.ndarray:
+    return np.bincount(
+        np.searchsorted(NONZERO_EDGES, lengths, side="right") - 1, minlength=len(NONZERO_EDGES)
+    )
+
+
+def with_edges(counts: np.ndarray) -> list[tuple[int, int]]:
+    return list(zip(NONZERO_EDGES.tolist(), np.trim_zeros(counts, "b").tolist(), strict=False))
 
 
 def weighting(options: WeightOptions, width: int, where: str) -> Transform[M]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from sparsefx.components.columns.cells import as_ids
 from sparsefx.components.columns.column import Column
 from sparsefx.components.text.wordlists import read_text
 from sparsefx.schemas.errors import SparsefxValueError, quote
+
+_FIX = 'Write it as {"word": id, …}, with ids from 0.'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +68,15 @@ def read_index(path: str, offset: int) -> WordIndex:
     lines = text.rstrip("\n \t").split("\n")
     is_json = path.lower().endswith(".json") or (text.lstrip()[:1] == "{" and text.rstrip()[-1:] == "}")
     pairs = _parse_json(text, path) if is_json else [(line.strip(" \t"), i) for i, line in enumerate(lines)]
+    return make_index(pairs, offset, path)
+
+
+def make_index(given: Iterable[tuple[str, Any]], offset: int, path: str) -> WordIndex:
+    """From each word with its id. `path` starts an error."""
+    pairs = list(given)
+    for word, number in pairs:
+        if type(number) is not int or not 0 <= number < 2**62:
+            raise SparsefxValueError(f"{path}: {quote(word)} has {quote(number)} as its id.\n  {_FIX}")
     if not any(word for word, _ in pairs):
         raise SparsefxValueError(f"{path}: holds no words.\n  Name the data set's word index.")
     pairs.sort(key=lambda pair: pair[1])
@@ -80,14 +92,10 @@ def read_index(path: str, offset: int) -> WordIndex:
 
 
 def _parse_json(text: str, path: str) -> list[tuple[str, int]]:
-    fix = 'Write it as {"word": id, …}, with ids from 0.'
     try:
         given = json.loads(text, object_pairs_hook=tuple)
     except (ValueError, RecursionError) as error:
-        raise SparsefxValueError(f"{path}: is not JSON: {error}.\n  {fix}") from None
+        raise SparsefxValueError(f"{path}: is not JSON: {error}.\n  {_FIX}") from None
     if not isinstance(given, tuple):
-        raise SparsefxValueError(f"{path}: is not a mapping of words to ids.\n  {fix}")
-    for word, number in given:
-        if type(number) is not int or not 0 <= number < 2**62:
-            raise SparsefxValueError(f"{path}: {quote(word)} has {quote(number)} as its id.\n  {fix}")
+        raise SparsefxValueError(f"{path}: is not a mapping of words to ids.\n  {_FIX}")
     return list(given)

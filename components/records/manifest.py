@@ -2,10 +2,13 @@
 
 import json
 import posixpath
+from typing import TypeVar
 
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.manifest import FORMAT_VERSION, Manifest
 from sparsefx.schemas.record import from_json
+
+T = TypeVar("T")
 
 MANIFEST = "manifest.json"
 SCHEMA_FILES = {"raw": "schema/schema.pbtxt", "transformed": "transformed_examples/schema.pbtxt"}
@@ -61,3 +64,9 @@ def stage_of(manifest: Manifest, stage: str | None) -> str:
     if stage == "raw" and SCHEMA_FILES["raw"] not in manifest.checksums:
         raise SparsefxValueError("the folder has no raw examples.\n  Leave out `stage`.")
     return stage
+
+
+def split_of(splits: dict[str, T], split: str, problem: str) -> T:
+    if split not in splits:
+        raise SparsefxValueError(f"{problem} {quote(split)}. {suggest(split, splits)}")
+    return splits[split]

@@ -1,6 +1,7 @@
 """Stored specs: schema files, and those of an output folder."""
 
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf import text_format
@@ -8,6 +9,9 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, printable
+from sparsefx.schemas.layouts import CategoryLayout, EmbeddingLayout
+from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.record import from_json
 from sparsefx.schemas.struct import TensorSpecStruct
 from sparsefx.schemas.tfmd import from_schema, to_schema
 
@@ -32,6 +36,8 @@ def read_schema(path: str) -> TensorSpecStruct:
 def load_specs(out: str | os.PathLike[str], stage: str | None = None) -> TensorSpecStruct:
     """The specs of one row, in the parts `features` and `labels`. `labels` is empty without a label.
 
+    With sample weights, it also has the leaf `weight`.
+
     Args:
         out: An output folder.
         stage: "raw", "transformed", or None for the latest that the folder has.
@@ -45,10 +51,29 @@ def load_specs(out: str | os.PathLike[str], stage: str | None = None) -> TensorS
 
 
 def specs_of(output: Output, stage: str | None) -> TensorSpecStruct:
-    specs = schema_in(output, SCHEMA_FILES[stage_of(output.manifest, stage)])
+    specs = schema_in(output, SCHEMA_FILES[stage := stage_of(output.manifest, stage)])
+    for key, ids in _fitted_ids(output.manifest, stage):
+        if key in specs and specs[key].ids is None:
+            specs[key] = specs[key].from_spec(specs[key], ids=ids)
     for part in ("features", "labels"):
         specs.setdefault(part, {})
     return specs
+
+
+def _fitted_ids(manifest: Manifest, stage: str) -> Iterator[tuple[str, int]]:
+    """What the layouts say of ids, which raw schemas and those of earlier releases do not."""
+    layouts, unchanged = (
+        manifest.layouts or {},
+        stage == "transformed" and not (manifest.config or {}).get("preprocessing_fn"),
+    )
+    for name, entry in manifest.labels.items():
+        if entry.kind == "category" or (entry.kind == "label" and layouts[name]["label"] == "classes"):
+            yield f"labels/{name}", from_json(CategoryLayout, layouts[name]).values
+    for name, entry in manifest.features.items() if unchanged else ():
+        if entry.kind == "category":
+            yield f"features/{name}", from_json(CategoryLayout, layouts[name]).values + 1
+        elif entry.kind == "embedding" and entry.dtype == "int64":
+            yield f"features/{name}", from_json(EmbeddingLayout, layouts[name]).width
 
 
 def schema_in(output: Output, name: str) -> TensorSpecStruct:

@@ -2,26 +2,26 @@
 
 import dataclasses
 import functools
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 import pydantic
 
 from sparsefx.components.config.loading import expand_source
 from sparsefx.components.config.model import FeatureConfig, Patterns
-from sparsefx.components.features.context import Context
+from sparsefx.components.features.base import fitted_features
 from sparsefx.components.io import files
-from sparsefx.components.io.paths import Source
 from sparsefx.components.records.shards import CONTENTS, SCHEMA, Contents, read_contents
 from sparsefx.components.runtime.isolation import loadable
 from sparsefx.components.sources.options import ReadOptions
-from sparsefx.components.sources.plan import plan_source
-from sparsefx.schemas.errors import SparsefxValueError
-from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.errors import quote, warn
+from sparsefx.schemas.manifest import WEIGHT, Manifest
 from sparsefx.schemas.record import Json
 
 from .artifacts import EXAMPLES, RAW_SCHEMA, TRANSFORMED_EXAMPLES
 from .example_gen.contents import EncodedContents, keyed
 from .example_gen.input import Input
+from .example_gen.keeping import Kept
 from .step import Artifact, Folders, Step
 from .transform.contents import with_transformed
 
@@ -40,39 +40,49 @@ class Apply(Step, FeatureConfig):
     data: Patterns
     split: str
     layouts: dict[str, Json]
+    reads: dict[str, list[str]] | None = None
+    kept: dict[str, str] = pydantic.Field(default_factory=dict)
+    """These three are the fitted folder's, as its manifest has them."""
     read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
 
     @functools.cached_property
-    def _source(self) -> Source:
-        return expand_source(self.data, self.output)
+    def _reads(self) -> dict[str, list[str]]:
+        return self.reads or {name: [name] for name in self.layouts}
 
     @functools.cached_property
-    def _names(self) -> list[str]:
-        """The features, and those of the labels that the data has."""
-        fields = self.fields
-        return [
-            name for name in fields if name not in self.labels or self._has_columns(fields[name].columns())
-        ]
+    def _required(self) -> set[str]:
+        """The raw features that the final ones need."""
+        return self._raw_of(name for name in self._reads if name not in (*self.labels, WEIGHT))
 
-    def _has_columns(self, columns: list[str]) -> bool:
-        """Whether any file has them. Where only some have, reading then names the one that has not."""
-        for source in [self._source] if isinstance(self._source, dict) else [[path] for path in self._source]:
-            try:
-                if plan_source(source, self.read, columns):
-                    return True
-            except SparsefxValueError:
-                continue
-        return False
+    def _raw_of(self, outputs: Iterable[str]) -> set[str]:
+        fields, names = self.fields, {name for output in outputs for name in self._reads[output]}
+        return names.union(*(fields[name].made_of() for name in names))
+
+    def _columns_of(self, names: Collection[str]) -> list[str]:
+        return [column for name, own in self.fields.items() if name in names for column in own.columns()]
+
+    @functools.cached_property
+    def _files(self) -> Input:
+        return Input({self.split: expand_source(self.data, self.output)}, self.read, [])
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        """Those, and what is read for the labels and the weight that the data has."""
+
+        def are_there(names: set[str]) -> bool:
+            return not (columns := self._columns_of(names - self._required)) or self._files.has(columns)
+
+        labels = [name for name in self.labels if are_there(self._raw_of([name]))]
+        weight = [WEIGHT] if labels and WEIGHT in self._reads and are_there({WEIGHT}) else []
+        return self._required | self._raw_of(labels + weight)
+
+    @functools.cached_property
+    def _kept(self) -> Kept:
+        return Kept(names=[name for name in self.kept if self._files.has([name])])
 
     @functools.cached_property
     def _input(self) -> Input:
-        columns = [
-            column
-            for name, feature in self.fields.items()
-            if name in self._names
-            for column in feature.columns()
-        ]
-        return Input({self.split: self._source}, self.read, columns)
+        return dataclasses.replace(self._files, columns=self._columns_of(self._names) + self._kept.names)
 
     def paths(self) -> list[str]:
         return self._input.paths()
@@ -93,14 +103,15 @@ class Apply(Step, FeatureConfig):
             outputs[EXAMPLES],
             outputs[TRANSFORMED_EXAMPLES],
         )
-        fields = [
-            feature.fitted(self.layouts[name], Context(name, fitted, new_label=name in self.labels))
-            for name, feature in self.fields.items()
-            if name in self._names
-        ]
-        staged = stage(self._input, [(field.feature, field.context) for field in fields], runner)
+        layouts = {name: own for name, own in self.layouts.items() if name in self._names}
+        fields = list(fitted_features(self.fields, layouts, fitted, self._names - self._required).values())
+        readers = [(field.feature, field.context) for field in fields] + [(self._kept, self._kept.context)]
+        staged = stage(self._input, readers, runner)
         fields = [new for f in fields if (new := f.for_new_data(scans_of(staged.pieces, f.name, f.feature)))]
-        raw = Encoding(fields, self.labels, [], examples, new_data=True).run(staged.pieces, runner)
+        kept = self._kept.types(scans_of(staged.pieces, Kept.context.name, self._kept), self.kept)
+        for name in self.kept.keys() - kept.keys() - set(self._columns_of(self.layouts)):
+            warn(f"keep: the data has no column {quote(name)}, so it is not kept.")
+        raw = Encoding(fields, self.labels, [], kept, examples, new_data=True).run(staged.pieces, runner)
         files.write_json(files.join(examples, CONTENTS), dataclasses.replace(raw, reading=staged.reading))
         forms = {field.name: field.layout.form for field in fields}
         write_schema(
@@ -108,13 +119,16 @@ class Apply(Step, FeatureConfig):
             keyed({n: f.spec(n) for n, f in forms.items()}, self.labels),
         )
         stored = load_specs(fitted, "transformed").items()
-        specs = {key: spec for key, spec in stored if key.startswith("features/") or spec.name in forms}
+        specs = {key: spec for key, spec in stored if set(self._reads.get(spec.name, ())) <= forms.keys()}
         write_schema(files.join(transformed, SCHEMA), specs)
+        by_name = {spec.name: spec for spec in specs.values()}
+        label_reads = {name: self._reads[name] for name in self.labels if name in by_name}
         with loadable(files.join(fitted, "transform_graph")) as graph_folder:
-            by_name = {spec.name: spec for spec in specs.values()}
-            splits = Application(Graph(graph_folder), fields, examples).run(
-                raw.splits, by_name, transformed, runner
+            graph = Graph(graph_folder)
+            application = Application(
+                graph.only(by_name) if self.reads else graph, fields, examples, label_reads=label_reads
             )
+            splits, _ = application.run(raw.splits, by_name, transformed, runner)
         files.write_json(files.join(transformed, CONTENTS), Contents(splits=splits))
 
     @classmethod
@@ -125,7 +139,13 @@ class Apply(Step, FeatureConfig):
         return dataclasses.replace(
             manifest,
             splits=with_transformed(raw.split_entries(), transformed.splits),
-            labels={name: entry for name, entry in manifest.labels.items() if name in raw.profile},
+            labels={
+                n: own
+                for n, own in manifest.labels.items()
+                if set((manifest.reads or {}).get(n, [n])) <= raw.profile.keys()
+            },
+            weight=manifest.weight if WEIGHT in raw.profile else None,
+            kept=raw.kept,
             profile=raw.profile,
             reading=raw.reading,
             episodes=None,

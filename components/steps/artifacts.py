@@ -7,13 +7,13 @@ from .step import Artifact
 FITTED = "fitted"
 """In ExampleGen's examples: the `vocabulary`, `embeddings` and `assets` of the output folder."""
 
-STATISTICS, COLUMNS = "statistics", "columns"
-"""What is kept beside each shard: its statistics, and the input columns that group its rows."""
+STATISTICS, GROUPS = "statistics", "groups"
+"""The working files beside each shard: its statistics, and the input columns that group its rows."""
 
-_WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, f"{STATISTICS}/", f"{COLUMNS}/"])
+_WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, f"{STATISTICS}/", f"{GROUPS}/"])
 
 STOCK_EXAMPLES = Artifact("source", "Examples")
-EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": ""})
+EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": "", "columns/": "columns/"})
 VOCABULARY = Artifact("vocabulary", "Vocabulary")
 RAW_SCHEMA = Artifact("schema", "Schema")
 TRANSFORM_GRAPH = Artifact("transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None})

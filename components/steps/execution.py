@@ -19,7 +19,7 @@ from .step import Folders, Step
 
 def key_of(step: Step, inputs: object) -> str:
     """`inputs` is whatever tells this version of the step's inputs from others."""
-    return cache.cache_key([step.name, step.to_dict() | {"output": None}], step.files, inputs)
+    return cache.cache_key([step.name, step.to_dict() | dict.fromkeys(step.unkeyed)], step.files, inputs)
 
 
 def cached(step: Step, outputs: Folders) -> CacheEntry | None:

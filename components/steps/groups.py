@@ -9,11 +9,11 @@ from sparsefx.components.io import files
 from sparsefx.components.records.shards import Shard, sidecar_path
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-from .artifacts import COLUMNS
+from .artifacts import GROUPS
 
 
-def kept_column(folder: str, shard: Shard, name: str) -> Column:
-    path = sidecar_path(folder, COLUMNS, shard.path)
+def group_column(folder: str, shard: Shard, name: str) -> Column:
+    path = sidecar_path(folder, GROUPS, shard.path)
     batch = load_batch(path) if files.exists(path) else {}
     if name not in batch:
         raise SparsefxValueError(
@@ -25,7 +25,7 @@ def kept_column(folder: str, shard: Shard, name: str) -> Column:
 
 def group_rows(folder: str, shard: Shard, name: str) -> tuple[list[str], np.ndarray]:
     """The distinct values of a column in one shard, and each row's position among them."""
-    column = kept_column(folder, shard, name)
+    column = group_column(folder, shard, name)
     if is_listed(column) or column.is_sparse:
         column.fail(
             0, "holds several values a row, and rows are grouped by it.", "Name a column of single values."

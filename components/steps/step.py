@@ -45,9 +45,11 @@ class Step(Options):
     name: ClassVar[str]
     inputs: ClassVar[tuple[Artifact, ...]] = ()
     outputs: ClassVar[tuple[Artifact, ...]]
+    unkeyed: ClassVar[tuple[str, ...]] = ("output",)
+    """The settings that decide only what `check` refuses. They are no part of the cache key."""
 
     output: str | None = None
-    """The folder that the run publishes into, whose files are never an input. No result depends on it."""
+    """The folder that the run publishes into, whose files are never an input."""
 
     @classmethod
     def of(cls, config: Config) -> Self | None:

@@ -34,14 +34,26 @@ def count_terms(texts: pa.Array, options: TokenOptions) -> TermCounts:
 
 def count_tokens(tokens: pa.LargeListArray, options: TokenOptions) -> TermCounts:
     """The counts of rows that are words already. A null word is not counted, and no n-gram spans it."""
+    return _count(_token_terms(tokens, options))
+
+
+def _token_terms(tokens: pa.LargeListArray, options: TokenOptions) -> Tokens:
     lengths = pc.list_value_length(tokens).fill_null(0).to_numpy()
     words = Tokens(*arrays.encode(tokens.flatten().cast(pa.large_string())), offsets_of(lengths))
-    return _count(_word_ngrams(words, options))
+    return _word_ngrams(words, options)
 
 
 def analyze(texts: pa.Array, options: TokenOptions) -> pa.LargeListArray:
     """Each text's terms, in the order of scikit-learn's analyzer."""
-    found = _terms(texts, options)
+    return _as_lists(_terms(texts, options))
+
+
+def analyze_tokens(tokens: pa.LargeListArray, options: TokenOptions) -> pa.LargeListArray:
+    """The same for rows that are words already."""
+    return _as_lists(_token_terms(tokens, options))
+
+
+def _as_lists(found: Tokens) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(found.offsets, found.terms.take(found.ids))
 
 
@@ -51,10 +63,13 @@ def project(counts: TermCounts, vocabulary: pa.Array | None, options: CountOptio
         columns = pc.index_in(counts.terms, vocabulary.cast(pa.large_string())).fill_null(-1).to_numpy()
         return move_columns(counts.matrix, columns, len(vocabulary), options.binary)
     assert options.hash_buckets is not None
-    hashes = np.fromiter(map(mmh3.hash, arrays.to_bytes(counts.terms)), np.int64, len(counts.terms))
-    return move_columns(
-        counts.matrix, abs(hashes) % options.hash_buckets, options.hash_buckets, options.binary
-    )
+    columns = hash_columns(counts.terms, options.hash_buckets)
+    return move_columns(counts.matrix, columns, options.hash_buckets, options.binary)
+
+
+def hash_columns(terms: pa.LargeStringArray, buckets: int) -> np.ndarray:
+    """HashingVectorizer's column for each term."""
+    return abs(np.fromiter(map(mmh3.hash, arrays.to_bytes(terms)), np.int64, len(terms))) % buckets
 
 
 def move_columns(

@@ -32,7 +32,7 @@ Survivors = tuple[int, TermStatistics]
 
 
 class FitVocabulary(beam.PTransform):
-    """From `TermCounts` to one element: the sorted terms that pruning leaves. `where` starts an error."""
+    """From `TermCounts` to the sorted `TermStatistics` that pruning leaves. `where` starts an error."""
 
     def __init__(self, options: CountOptions, where: str) -> None:
         super().__init__()
@@ -125,11 +125,11 @@ class _Gather(beam.CombineFn):
         return accumulator
 
 
-def _sort(survivors: Survivors, options: CountOptions, where: str) -> pa.LargeStringArray:
+def _sort(survivors: Survivors, options: CountOptions, where: str) -> TermStatistics:
     found, statistics = survivors
     if not len(statistics.terms):
         raise refuse_empty(found, statistics.rows, options, where)
-    return statistics.terms.take(arrays.sort_order(statistics.terms))
+    return statistics.take(arrays.sort_order(statistics.terms))
 
 
 def prunes(options: CountOptions) -> bool:
@@ -162,5 +162,5 @@ class DistinctTerms(beam.CombineFn):
         return merge(parts)[0]
 
 
-def sorted_terms(statistics: TermStatistics, options: CountOptions, where: str) -> pa.LargeStringArray:
+def sorted_terms(statistics: TermStatistics, options: CountOptions, where: str) -> TermStatistics:
     return _sort((len(statistics.terms), statistics.take(prune(statistics, options, where))), options, where)

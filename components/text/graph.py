@@ -11,7 +11,7 @@ from .graph_tokens import Spans, count_below, offsets_of, rows_of, where
 from .options import CountOptions, TokenOptions
 from .support import why_not_in_graph
 
-__all__ = ["analyze", "count_terms", "count_tokens", "lookup"]
+__all__ = ["analyze", "analyze_tokens", "count_terms", "count_tokens", "lookup"]
 
 # AutoGraph would spend seconds on rewriting functions that have no control flow on tensors.
 _as_written = tf.autograph.experimental.do_not_convert
@@ -25,6 +25,13 @@ def analyze(texts: tf.Tensor, options: TokenOptions) -> tf.RaggedTensor:
 
 
 @_as_written
+def analyze_tokens(tokens: tf.RaggedTensor, options: TokenOptions) -> tf.RaggedTensor:
+    """The same for rows of words."""
+    terms = _word_ngrams(tokens.values, tf.cast(tokens.row_splits, tf.int64), None, options)
+    return tf.RaggedTensor.from_row_splits(*terms, validate=False)
+
+
+@_as_written
 def count_terms(texts: tf.Tensor, vocabulary: Vocabulary | None, options: CountOptions) -> tf.SparseTensor:
     """Ordered int64 counts `[batch, width]` over `vocabulary`, or, for None, over `hash_buckets`."""
     return _count(*_terms(texts, options), vocabulary, options)
@@ -32,11 +39,18 @@ def count_terms(texts: tf.Tensor, vocabulary: Vocabulary | None, options: CountO
 
 @_as_written
 def count_tokens(
-    tokens: tf.RaggedTensor, known: tf.RaggedTensor, vocabulary: Vocabulary | None, options: CountOptions
+    tokens: tf.RaggedTensor,
+    known: tf.RaggedTensor | None,
+    vocabulary: Vocabulary | None,
+    options: CountOptions,
 ) -> tf.SparseTensor:
     """The same for rows of words. One that is not `known` is not counted, and no n-gram spans it."""
     splits = tf.cast(tokens.row_splits, tf.int64)
-    return _count(*_word_ngrams(tokens.values, splits, known.values, options), vocabulary, options)
+    return _count(
+        *_word_ngrams(tokens.values, splits, None if known is None else known.values, options),
+        vocabulary,
+        options,
+    )
 
 
 def _terms(texts: tf.Tensor, options: TokenOptions) -> tuple[tf.Tensor, tf.Tensor]:

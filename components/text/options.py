@@ -16,7 +16,7 @@ DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
 _PRUNING = ("min_df", "max_df", "max_features")
 
 
-def _as_tuple(value: Any) -> Any:
+def as_tuple(value: Any) -> Any:
     """Any collection as a tuple: sorted if it has no order, and with Python's own strings and numbers."""
     if isinstance(value, str | bytes | PathLike | Mapping) or not isinstance(value, Iterable):
         return value
@@ -24,10 +24,10 @@ def _as_tuple(value: Any) -> Any:
     return tuple(item.item() if hasattr(item, "item") else item for item in items)
 
 
-def _as_terms(value: Any) -> Any:
+def as_terms(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return dict(zip(_as_tuple(value.keys()), _as_tuple(value.values()), strict=True))
-    return _as_tuple(value)
+        return dict(zip(as_tuple(value.keys()), as_tuple(value.values()), strict=True))
+    return as_tuple(value)
 
 
 Function = SkipJsonSchema[Callable[[str], Any]]
@@ -40,7 +40,7 @@ class TokenOptions(Options):
 
     analyzer: Literal["word", "char", "char_wb"] | Function = "word"
     """Whether n-grams are made of words, of characters, or of the characters inside a word."""
-    ngram_range: Annotated[tuple[NgramSize, NgramSize], pydantic.BeforeValidator(_as_tuple)] = (1, 1)
+    ngram_range: Annotated[tuple[NgramSize, NgramSize], pydantic.BeforeValidator(as_tuple)] = (1, 1)
     """The shortest and the longest n-gram."""
     lowercase: bool = True
     """Whether the text is lowercased first."""
@@ -48,7 +48,7 @@ class TokenOptions(Options):
     """`unicode` drops combining marks after NFKD normalization; `ascii` drops all but ASCII."""
     token_pattern: str | None = DEFAULT_PATTERN
     """The Python regular expression that a word matches. If it has a group, the group is the word."""
-    stop_words: Annotated[str | tuple[str, ...] | None, pydantic.BeforeValidator(_as_tuple)] = None
+    stop_words: Annotated[str | tuple[str, ...] | None, pydantic.BeforeValidator(as_tuple)] = None
     """Words to drop before n-grams are made: `english`, a list, or a file of one word a line."""
     tokenizer: Function | None = None
     """In Python, a function from a text to its words, in place of `token_pattern`."""
@@ -125,7 +125,7 @@ class CountOptions(TokenOptions):
     max_features: Positive | None = None
     """Keeps this many of the commonest terms. Of terms that tie, those first in sorted order stay."""
     vocabulary: Annotated[
-        FilePath | tuple[str, ...] | dict[str, int] | None, pydantic.BeforeValidator(_as_terms)
+        FilePath | tuple[str, ...] | dict[str, int] | None, pydantic.BeforeValidator(as_terms)
     ] = None
     """The columns, in place of fitted ones: a list, a mapping of term to column, or a file."""
     binary: bool = False

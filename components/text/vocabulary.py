@@ -113,7 +113,9 @@ def given_vocabulary(options: CountOptions) -> pa.LargeStringArray | None:
     given = options.vocabulary
     if given is None:
         return None
-    terms = _read_vocabulary(given, options) if isinstance(given, str) else terms_in_order(given)
+    terms = (
+        read_vocabulary(given, _has_no_spaces(options)) if isinstance(given, str) else terms_in_order(given)
+    )
     if len(terms) > limits.VOCABULARY_TERMS:
         raise SparsefxValueError(f"vocabulary: has more than {limits.VOCABULARY_TERMS:,} terms, the limit.")
     vocabulary = arrays.from_strings(terms)
@@ -130,9 +132,17 @@ def given_vocabulary(options: CountOptions) -> pa.LargeStringArray | None:
     return vocabulary
 
 
-def _read_vocabulary(path: str, options: CountOptions) -> list[str]:
+def _has_no_spaces(options: CountOptions) -> bool:
+    """Whether the options make no term that is empty or has a space at an end."""
+    by_pattern = options.analyzer == "word" and options.tokenizer is None
+    runs = patterns.as_runs(options.token_pattern) if by_pattern else None
+    return runs is not None and not runs.members[[ord(space) for space in " \t\xa0"]].any()
+
+
+def read_vocabulary(path: str, stripped: bool) -> list[str]:
+    """From JSON, or from one term a line, whose spaces at the ends may be `stripped`."""
     text = wordlists.read_text(path, "vocabulary", limits.VOCABULARY_BYTES)
-    given = _parse_json(text, path) if path.lower().endswith(".json") else _parse_lines(text, path, options)
+    given = _parse_json(text, path) if path.lower().endswith(".json") else _parse_lines(text, path, stripped)
     try:
         return terms_in_order(given)
     except ValueError as error:
@@ -151,12 +161,9 @@ def _parse_json(text: str, path: str) -> list[str] | dict[str, int]:
     raise SparsefxValueError(f"{path}: is neither a list of terms nor a mapping of terms to columns.")
 
 
-def _parse_lines(text: str, path: str, options: CountOptions) -> list[str]:
-    """Nothing is stripped, unless the options make no term that is empty or has a space at an end."""
+def _parse_lines(text: str, path: str, stripped: bool) -> list[str]:
     lines = text.rstrip("\n").split("\n") if text else []
-    by_pattern = options.analyzer == "word" and options.tokenizer is None
-    runs = patterns.as_runs(options.token_pattern) if by_pattern else None
-    if runs is not None and not runs.members[[ord(space) for space in " \t\xa0"]].any():
+    if stripped:
         lines = [line.strip(" \t\xa0") for line in lines]
         while lines and not lines[-1]:
             lines.pop()

@@ -9,7 +9,7 @@ import tensorflow as tf
 from sparsefx.components import load_dataset, load_vocabulary
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.records.manifest import stage_of
-from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.manifest import WEIGHT, Manifest
 
 UNKNOWN = "<unknown>"
 DENSE_ELEMENTS = 4096
@@ -29,8 +29,10 @@ def first_rows(out: str, manifest: Manifest, split: str, count: int) -> tuple[st
     rows = []
     for row in load_dataset(out, split, stage=stage).take(count):
         if isinstance(row, tuple):
-            row = row[0] | (row[1] if isinstance(row[1], dict) else {manifest.label: row[1]})
-        order = {name: i for i, name in enumerate([*manifest.features, *manifest.labels])}
+            features, labels, *weight = row
+            row = features | (labels if isinstance(labels, dict) else {manifest.label: labels})
+            row |= dict(zip([WEIGHT], weight, strict=False))
+        order = {name: i for i, name in enumerate([*manifest.features, *manifest.labels, WEIGHT])}
         names = sorted(row, key=lambda name: order.get(name, -1))
         rows.append({name: _plain(row[name], words.get(name)) for name in names})
     return stage, rows

@@ -24,6 +24,8 @@ _JSON_KEYS = (
     "features",
     "label",
     "labels",
+    "weight",
+    "kept",
     "profile",
     "episodes",
     "means",
@@ -38,7 +40,7 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
     if split is not None and split not in manifest.splits:
         raise SparsefxValueError(f"{out} has no split {quote(split)}. {suggest(split, manifest.splits)}")
     splits = list(manifest.splits) if split is None else [split]
-    anomalies = [anomaly for anomaly in find_anomalies(manifest) if anomaly.split in (None, *splits)]
+    anomalies = find_anomalies(manifest, splits)
     stage = ""
     first: list[dict[str, Any]] = []
     if rows:

@@ -27,6 +27,10 @@ def _lines(manifest: Manifest) -> Iterator[str]:
     for role, entries in (("feature", manifest.features), ("label", manifest.labels)):
         for name, entry in entries.items():
             yield f"{role} {name}: {entry}" + (raw[name].layout.remark() if name in raw else "")
+    if manifest.weight:
+        yield f"weight: {manifest.weight}"
+    if manifest.kept:
+        yield f"kept: {', '.join(manifest.kept)}"
     for name, feature in raw.items():
         yield from feature.layout.notes(name)
         if coverage := feature.coverage:

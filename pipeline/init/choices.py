@@ -1,11 +1,10 @@
 """From what a column holds to its feature, or to the reason for leaving it out."""
 
-import re
+import pyarrow as pa
 
+from sparsefx.components.columns.times import are_dates
 from sparsefx.components.features import KINDS
 from sparsefx.components.features.recognition import FEW_ROWS, ID_NAME, ColumnSummary, Proposal
-
-_DATE = r"\s*(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d\d?:\d\d.*)?\s*$"
 
 
 def choose(column: ColumnSummary) -> Proposal:
@@ -27,8 +26,10 @@ def _left_out(column: ColumnSummary) -> Proposal | None:
         return None
     if len(column.counts) == 1 and column.filled == column.rows and column.rows > 1:
         return Proposal("it is constant, so a model can learn nothing from it.")
-    if sum(bool(re.match(_DATE, cell)) for cell in column.sample) > 0.8 * len(column.sample):
-        return Proposal("it holds dates. Derive numbers from them first, such as an age in days.")
+    if column.time_formats:
+        return None
+    if are_dates(pa.array(column.sample, pa.large_string())):
+        return Proposal("it holds dates, but no one format fits all. Mend them, and add it as a `datetime`.")
     if column.is_integers and column.name == "qid":
         return Proposal("it groups rows. With `split`, `split_by: qid` keeps each group in one split.")
     return column.as_id() if column.distinct_share > 0.9 and _may_be_ids(column) else None

@@ -15,13 +15,15 @@ from sparsefx.components.columns.numerals import matches
 from sparsefx.components.features.context import Context
 from sparsefx.components.features.image import image_size, read_images
 from sparsefx.components.features.label import Label
-from sparsefx.components.features.recognition import DISTINCT, ColumnSummary
+from sparsefx.components.features.recognition import DISTINCT, UNSPACED, ColumnSummary
 from sparsefx.components.io.paths import Source, source_files
 from sparsefx.components.runtime import progress
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import column_names, plan_source, read_part
 from sparsefx.components.steps.example_gen.splitting import assign_splits
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError
+
+from .dates import narrow_formats
 
 SHARES = {"train": 0.8, "eval": 0.2}
 SAMPLE = 1000
@@ -33,6 +35,8 @@ _IMAGE = rb"\x89PNG|\xff\xd8\xff|(?!.*://).{1,300}\.(?i:png|jpe?g)$"
 _FLOAT32 = float(np.finfo(np.float32).max)
 _NOT_AVAILABLE = r"^\s*(?i:na|n/a|nan|null|none|nil|missing|unknown|[?.\-–—]+)\s*$"
 _NUMBER_LIKE = r"^[\s\[\]()+\-−.,'’]*[0-9][0-9\s\[\]()+\-−.,'’eE]*$"
+_DOTTED = r"\d\.\d{1,2}\.\d|\d\.\d+\.\d{1,2}\b"
+"""A version or an address, whose points cannot separate thousands."""
 
 
 class ColumnScanner(ColumnSummary):
@@ -85,6 +89,8 @@ class ColumnScanner(ColumnSummary):
             has_text = to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text)), 0) > 0
             filled = np.bincount(rows[has_text], minlength=len(column)) > 0
             self._add_text(text.filter(has_text))
+            if not self.listed:
+                narrow_formats(self, text.filter(has_text))
         # Once a column has shown itself to be words, parsing it as numbers is wasted.
         if self.others <= self.numbers + SAMPLE and not (self.listed and self.holds_words):
             self._add_numbers(column, None if is_listed(column) else text, filled, in_train)
@@ -101,6 +107,8 @@ class ColumnScanner(ColumnSummary):
         if len(self.sample) < SAMPLE:
             spread = text.take(np.arange(0, len(text), max(len(text) // (SAMPLE // 4), 1)))
             self.sample += pc.utf8_slice_codeunits(spread, 0, 400).to_pylist()
+            self.sample_words += pc.sum(pc.count_substring_regex(spread, r"\S+"), min_count=0).as_py()
+            self.sample_unspaced += pc.sum(pc.count_substring_regex(spread, UNSPACED), min_count=0).as_py()
 
     def _add_numbers(
         self, column: Column, text: pa.Array | None, filled: np.ndarray, train: np.ndarray
@@ -110,6 +118,7 @@ class ColumnScanner(ColumnSummary):
         except SparsefxError as error:
             self.not_dense = self.not_dense or _in_one_line(error)
             numeric = int((filled if text is None else matches(text, _NUMBER_LIKE)).sum())
+            numeric *= text is None or not matches(text, _DOTTED).any()
             self.numbers, self.others = self.numbers + numeric, self.others + int(filled.sum()) - numeric
             return
         absent = np.isnan(values).reshape(len(column), -1)

@@ -14,6 +14,7 @@ from ruamel import yaml
 
 from sparsefx.components.config.json_schema import SCHEMA_FILE
 from sparsefx.components.config.model import check_name
+from sparsefx.components.features.label import NUMBERED_CLASSES
 from sparsefx.components.features.recognition import FEW_ROWS, ColumnSummary, Proposal
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import Source
@@ -22,6 +23,7 @@ from sparsefx.components.sources.detection import detect
 from sparsefx.components.sources.formats import FORMATS
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
+from sparsefx.schemas.profiles import are_misnumbered
 
 from .choices import choose
 from .header import find_header
@@ -30,6 +32,8 @@ from .scanning import SHARES, list_columns, scan_columns
 
 SEPARATE_NUMBERS = 32
 """More columns of numbers than this become one vector."""
+
+_KEPT = "These look like ids. They are stored beside the rows, for `load_columns`, and are no features."
 
 
 def write_config(data: Sequence[str], label: str | None, config: str, header: bool | None = None) -> str:
@@ -59,6 +63,7 @@ def write_config(data: Sequence[str], label: str | None, config: str, header: bo
     folder, rows = os.path.dirname(files.absolute(config)), summaries[0].rows
     label_name, label_feature = _label_entry(by_name[label]) if label else ("", None)
     features = _features(choices, label_name) | ({label_name: label_feature} if label_feature else {})
+    kept = [name for name, choice in choices.items() if choice.keep]
     candidates = "" if label else _label_candidates(choices, by_name)
     lines = [
         f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}",
@@ -69,6 +74,7 @@ def write_config(data: Sequence[str], label: str | None, config: str, header: bo
         *([f"read: {_yaml({'columns': names})}"] if names else []),
         "",
         *_feature_lines(features, choices, folder),
+        *(["", *_comment(_KEPT), f"keep: {_yaml(kept)}"] if kept else []),
         "",
         *_comment("What a model is to predict. Words become ids, and numbers stay as they are."),
         *([f"label: {_yaml(label_name)}"] if label else [*_comment(candidates), "# label: COLUMN"]),
@@ -85,7 +91,11 @@ def write_config(data: Sequence[str], label: str | None, config: str, header: bo
         for name, c in features.items()
         if c.options and name != label_name
     ]
-    said += [f"  left out {quote(name)}: {c.reason}" for name, c in choices.items() if not c.options]
+    said += [
+        f"  {'kept' if c.keep else 'left out'} {quote(name)}: {c.reason}"
+        for name, c in choices.items()
+        if not c.options
+    ]
     if label:
         said.append(f"  label {label_name}")
     else:
@@ -137,15 +147,25 @@ def _find_label(
 
 
 def _label_entry(column: ColumnSummary) -> tuple[str, Proposal | None]:
-    """A header that cannot name a label needs a feature to stand between them."""
+    """The label's name, and its feature where it needs one."""
     try:
-        return check_name(column.name), None
+        name, column_key = check_name(column.name), {}
     except ValueError:
-        pass
-    options: dict[str, Any] = {"kind": "sparse" if column.sparse else "category", "column": column.name}
+        name, column_key = _name(column.name, set()), {"column": column.name}
+    classes = len(column.counts)
+    if (
+        column.is_integers
+        and classes < NUMBERED_CLASSES
+        and are_misnumbered(column.low, column.high, classes)
+    ):
+        reason = (
+            "The label. Its numbers look like classes, which get ids from 0. For amounts, use `kind: dense`."
+        )
+        return name, Proposal(reason, {"kind": "category"} | column_key)
+    options = {"kind": "sparse" if column.sparse else "category"} | column_key
     if column.numbers == column.rows and not (column.not_dense or column.gaps):
         options |= {"kind": "dense", "dtype": "int64" if column.whole else "float32"}
-    return _name(column.name, set()), Proposal("The label, whose header cannot be a name.", options)
+    return name, Proposal("The label, whose header cannot be a name.", options) if column_key else None
 
 
 def _label_candidates(choices: Mapping[str, Proposal], summaries: Mapping[str, ColumnSummary]) -> str:
@@ -153,7 +173,7 @@ def _label_candidates(choices: Mapping[str, Proposal], summaries: Mapping[str, C
         name
         for name, choice in choices.items()
         if choice.options
-        and choice.options["kind"] != "text"
+        and choice.options["kind"] not in ("text", "datetime")
         and summaries[name].filled == summaries[name].rows
         and 1 < len(summaries[name].counts) <= 1000
     ]
@@ -185,7 +205,7 @@ def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal
         reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
         features[_name("numbers", taken)] = Proposal(reason, options | {"column": list(numbers)})
         kept = {header: choice for header, choice in kept.items() if header not in numbers}
-    for header, (reason, own) in kept.items():
+    for header, (reason, own, _) in kept.items():
         assert own
         name = _name(header, taken)
         features[name] = Proposal(reason, own | ({} if name == header else {"column": header}))
@@ -232,11 +252,11 @@ def _feature_lines(
     features: Mapping[str, Proposal], choices: Mapping[str, Proposal], folder: str
 ) -> Iterator[str]:
     yield "features:"
-    for name, (reason, options) in features.items():
+    for name, (reason, options, _) in features.items():
         yield from _comment(reason.replace(folder.rstrip("/") + "/", "") if folder != "/" else reason, "  ")
         yield f"  {_yaml(name)}: {_yaml(options)}"
-    for header, (reason, options) in choices.items():
-        if not options:
+    for header, (reason, options, keep) in choices.items():
+        if not (options or keep):
             yield from _comment(f"Left out {quote(header)}: {reason}", "  ")
 
 

@@ -4,12 +4,12 @@ A count, such as that of empty rows, is exact. A difference between splits is an
 reported only if it is both large and beyond what two samples of one population would show.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from sparsefx.components.features.stored import StoredFeature, stored_features
 from sparsefx.schemas.errors import quote
-from sparsefx.schemas.figures import of_rows
+from sparsefx.schemas.figures import of_rows, percent
 from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.profiles import Finding, Reference
 
@@ -20,25 +20,40 @@ class Anomaly(NamedTuple):
     split: str | None = None
 
 
-def find_anomalies(manifest: Manifest) -> list[Anomaly]:
-    found = list(_leaks(manifest))
+def find_anomalies(manifest: Manifest, splits: Collection[str] | None = None) -> list[Anomaly]:
+    """Those of `splits`, or of all."""
+    splits = splits or manifest.splits
+    found = [anomaly for anomaly in _leaks(manifest) if anomaly.split in splits]
     for feature in stored_features(manifest).values():
-        found += feature_anomalies(feature)
+        found += feature_anomalies(feature, splits)
     return found + [
         Anomaly("warning", " ".join(map(str.strip, text.split("\n")))) for text in manifest.warnings
     ]
 
 
-def feature_anomalies(feature: StoredFeature) -> Iterator[Anomaly]:
-    for split, profile in feature.profiles.items():
-        sample, train = feature.sample(split), None
-        if not sample.is_train and "train" in feature.profiles:
-            train = Reference(feature.profiles["train"], feature.rows["train"])
-        findings = list(profile.anomalies(sample, train))
-        if train and (drift := next(profile.drifts(sample, train), None)):
-            findings.append(Finding("drift", drift))
-        where = f"{'label' if feature.is_label else 'feature'} {quote(feature.name)}, in {split}"
-        yield from (Anomaly(topic, f"{where}: {text}", split) for topic, text in findings)
+def feature_anomalies(feature: StoredFeature, splits: Collection[str] | None = None) -> Iterator[Anomaly]:
+    """What is wrong with a share of the column is said once, with that share in the other splits."""
+    grouped: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
+    for split in (split for split in feature.profiles if splits is None or split in splits):
+        for finding in _findings(feature, split):
+            key = finding.topic, split if finding.share is None else ""
+            grouped.setdefault(key, []).append((split, finding))
+    for (split, first), *others in grouped.values():
+        text = f"{feature.role} {quote(feature.name)}, in {split}: {first.text}"
+        if others:
+            text += (
+                f" Likewise in {', '.join(f'{own} ({percent(found.share or 0)})' for own, found in others)}."
+            )
+        yield Anomaly(first.topic, text, split)
+
+
+def _findings(feature: StoredFeature, split: str) -> Iterator[Finding]:
+    profile, sample, train = feature.profiles[split], feature.sample(split), None
+    if not sample.is_train and "train" in feature.profiles:
+        train = Reference(feature.profiles["train"], feature.rows["train"])
+    yield from profile.anomalies(sample, train)
+    if train and (drift := next(profile.drifts(sample, train), None)):
+        yield Finding("drift", drift)
 
 
 def _leaks(manifest: Manifest) -> Iterator[Anomaly]:

@@ -71,11 +71,7 @@ def _field(manifest: Manifest, feature: StoredFeature, splits: list[str], plotte
     shares = tables.shares(feature, splits) if plotted else []
     return {
         "name": feature.name,
-        "kind": "label"
-        if feature.is_label
-        else feature.kind
-        if feature.name in manifest.features
-        else "feature",
+        "kind": feature.kind if feature.name in manifest.features else feature.role,
         "facts": tables.fact_table(feature, splits),
         "plot": _plot(feature) if plotted else None,
         "shares": shares,

@@ -77,9 +77,11 @@ def file_table(reading: Reading) -> Table:
 
 
 def spec_table(manifest: Manifest) -> Table:
-    features = [(name, entry.kind or "feature", str(entry)) for name, entry in manifest.features.items()]
-    labels = [(name, "label", str(entry)) for name, entry in manifest.labels.items()]
-    return Table(["name", "kind", "a batch"], features + labels)
+    entries = [(name, entry.kind or "feature", entry) for name, entry in manifest.features.items()]
+    entries += [(name, "label", entry) for name, entry in manifest.labels.items()]
+    rows = [(name, kind, f"{own}, {own.ids:,} ids" if own.ids else str(own)) for name, kind, own in entries]
+    rows += [(manifest.weight, "weight", "float32 [batch]")] if manifest.weight else []
+    return Table(["name", "kind", "a batch"], rows + [(name, "kept", "") for name in manifest.kept or ()])
 
 
 def profiled(manifest: Manifest) -> list[StoredFeature]:

@@ -181,7 +181,8 @@ class Assembly:
 
     def meta_specs(self) -> dict[str, ExtendedTensorSpec]:
         specs = self.specs | {
-            f"labels/{name}": ExtendedTensorSpec([], tf.int64, name) for name in self.way_labels
+            f"labels/{name}": ExtendedTensorSpec([], tf.int64, name, ids=self.options.ways)
+            for name in self.way_labels
         }
         ways = self.options.ways or 1
         meta: dict[str, ExtendedTensorSpec] = {}

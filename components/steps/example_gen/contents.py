@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sparsefx.components.records.shards import Contents
 from sparsefx.components.steps.artifacts import EXAMPLES
 from sparsefx.schemas.layouts import Layout
-from sparsefx.schemas.manifest import SplitEntry
+from sparsefx.schemas.manifest import WEIGHT, SplitEntry
 from sparsefx.schemas.reading import Reading
 from sparsefx.schemas.record import Json, from_json, record
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class EncodedContents(Contents):
     profile: dict[str, dict[str, Json]]
     reading: Reading | None = None
+    kept: dict[str, str] | None = None
 
     def split_entries(self) -> dict[str, SplitEntry]:
         return {
@@ -46,4 +47,7 @@ def keyed(
     specs: Mapping[str, "ExtendedTensorSpec"], labels: Collection[str]
 ) -> dict[str, "ExtendedTensorSpec"]:
     """Specs under the keys that `load_specs` gives them."""
-    return {f"{'labels' if name in labels else 'features'}/{name}": spec for name, spec in specs.items()}
+    return {
+        "weight" if name == WEIGHT else f"{'labels' if name in labels else 'features'}/{name}": spec
+        for name, spec in specs.items()
+    }

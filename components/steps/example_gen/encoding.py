@@ -8,15 +8,18 @@ import apache_beam as beam
 import numpy as np
 
 from sparsefx.components.columns.alignment import count_rows
+from sparsefx.components.columns.kept import kept_table
 from sparsefx.components.columns.staging import load_batch, save_batch
 from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.features.statistics import save_statistics
 from sparsefx.components.io import files
+from sparsefx.components.records.columns import write_columns
 from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.records.shards import Shard, list_splits, shard_path, sidecar_path, write_shard
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.artifacts import COLUMNS, STATISTICS
+from sparsefx.components.steps.artifacts import GROUPS, STATISTICS
+from sparsefx.schemas.manifest import WEIGHT
 from sparsefx.schemas.record import Json, to_json
 
 from .contents import EncodedContents
@@ -30,7 +33,9 @@ from .vocabularies import kept_counts
 class Encoding:
     features: Sequence[AnyFitted]
     labels: Sequence[str]
-    kept_columns: Sequence[str]
+    group_columns: Sequence[str]
+    kept: Mapping[str, str]
+    """The columns under `keep`, with their types."""
     folder: str
     new_data: bool = False
     """Whether the features were fitted on other data, so that no split is their `train`."""
@@ -60,7 +65,9 @@ class Encoding:
             splits[split] = dataclasses.replace(splits[split], rows_also_in_train=count)
         totals = {split: statistics_at(files.join(results, split), self.features) for split in splits}
         return EncodedContents(
-            splits=splits, profile={f.name: self._profiles(f, totals) for f in self.features}
+            splits=splits,
+            profile={f.name: self._profiles(f, totals) for f in self.features},
+            kept=dict(self.kept) or None,
         )
 
     def _encode(
@@ -68,15 +75,19 @@ class Encoding:
     ) -> tuple[str, ByFeature, np.ndarray | None]:
         batch = load_batch(piece)
         columns, statistics = {}, {}
-        for i, feature in enumerate(self.features):
-            columns[feature.name], statistics[feature.name] = feature.encode(batch, kept_counts(piece, i))
+        for feature in self.features:
+            columns[feature.name], statistics[feature.name] = feature.encode(
+                batch, kept_counts(piece, feature.name)
+            )
         if self._is_train(split):
             save_statistics(sidecar_path(self.folder, STATISTICS, path), statistics)
-        if self.kept_columns:
-            save_batch(sidecar_path(self.folder, COLUMNS, path), {c: batch[c] for c in self.kept_columns})
+        if self.group_columns:
+            save_batch(sidecar_path(self.folder, GROUPS, path), {c: batch[c] for c in self.group_columns})
+        if self.kept:
+            write_columns(self.folder, path, kept_table(batch, self.kept))
         files.write_json(f"{piece}.json", write_shard(self.folder, path, encode_examples(columns)))
         progress.listener().advanced(count_rows(batch))
-        features = (column for name, column in columns.items() if name not in self.labels)
+        features = (column for name, column in columns.items() if name not in (*self.labels, WEIGHT))
         return split, statistics, hash_rows(features) if compared else None
 
     def _profiles(self, feature: AnyFitted, totals: Mapping[str, ByFeature]) -> dict[str, Json]:

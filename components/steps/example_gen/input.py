@@ -1,5 +1,6 @@
 """The files that a step reads rows from, found and planned once."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,15 @@ class Input:
     def paths(self) -> list[str]:
         return [path for source in self.sources.values() for path in source_files(source)]
 
+    def has(self, columns: Sequence[str]) -> bool:
+        """Whether any file has them. Where only some have, reading then names the one that has not."""
+        for whole in self.sources.values():
+            for source in [whole] if isinstance(whole, dict) else [[path] for path in whole]:
+                with contextlib.suppress(SparsefxValueError):
+                    if plan_source(source, self.read, columns):
+                        return True
+        return False
+
     @functools.cached_property
     def parts(self) -> list[tuple[str, Part]]:
         """Each with its split, in row order. Refuses a file that lacks a column."""
@@ -31,9 +41,9 @@ class Input:
         ]
 
 
-def stock_input(examples: str, columns: list[str]) -> Input:
-    """The splits of a stock component's Examples."""
+def stock_input(examples: str) -> Input:
+    """The splits of a stock component's Examples, with no columns yet."""
     sources = stock_splits(examples)
     if "train" not in sources:
         raise SparsefxValueError(f"{examples} has no split `train`.\n  Name one so in the ExampleGen before.")
-    return Input(sources, ReadOptions(format="tfrecord"), columns)
+    return Input(sources, ReadOptions(format="tfrecord"), [])

@@ -8,9 +8,8 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
+from sparsefx.components.columns.hashing import hash_texts, splitmix64
 from sparsefx.components.io import files
-
-from .splitting import hash_texts, splitmix64
 
 BUCKET_ROWS = 4_000_000
 

@@ -5,15 +5,14 @@ Files are parsed once, here. Every later pass can then take any piece on any wor
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from sparsefx.components.columns.alignment import count_rows
-from sparsefx.components.columns.categories import spell
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.columns.staging import load_batch, save_batch
-from sparsefx.components.config.model import InputConfig
-from sparsefx.components.features.base import Feature, Scan
+from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import Context
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
@@ -25,7 +24,7 @@ from sparsefx.schemas.reading import Reading
 from sparsefx.schemas.record import Json, from_json, record, to_json
 
 from .input import Input
-from .splitting import assign_splits, hash_texts
+from .splitting import Divider
 
 PIECE_BYTES = 64 << 20
 """The most that the features of a piece may grow to, as images and padded ids do."""
@@ -45,7 +44,7 @@ class Staged:
     reading: Reading
 
 
-def scans_of(pieces: Sequence[Piece], name: str, feature: Feature) -> list[Scan]:
+def scans_of(pieces: Sequence[Piece], name: str, feature: Feature) -> list[Any]:
     return [from_json(feature.scan_type, piece.scans[name]) for piece in pieces]
 
 
@@ -91,31 +90,23 @@ def _stage(features: Sequence[tuple[Feature, Context]], job: tuple[str, str, Par
     return Staged(pieces=pieces, reading=reader.reading)
 
 
-def divide(pieces: list[Piece], config: InputConfig, runner: Runner) -> list[Piece]:
-    """The pieces of one source, divided as `split` asks."""
-    assert config.split
-    shares = {split: config.split[split] for split in config.splits}
+def divide(pieces: list[Piece], divider: Divider, runner: Runner) -> list[Piece]:
+    """The pieces of one source, divided. Those of `train` come first, and then the other splits' by name."""
     starts = np.cumsum([0, *(piece.rows for piece in pieces)]).tolist()
     progress.listener().phase_started("splitting", starts[-1])
-    work = functools.partial(_divide, shares, config.split_by, config.seed)
     jobs = [(piece.path, start) for piece, start in zip(pieces, starts, strict=False)]
-    divided = [piece for found in runner.map("Split", jobs, work, list[Piece]) for piece in found]
-    if empty := shares.keys() - {piece.split for piece in divided}:
-        unit = f"no value of {quote(config.split_by)}" if config.split_by else "no row"
-        raise SparsefxValueError(
-            f"split {quote(min(empty))} is empty: {unit} of the {starts[-1]:,} rows fell in it.\n"
-            "  Give it a larger share, or try another `seed`."
-        )
-    return sorted(divided, key=lambda piece: config.splits.index(piece.split))
+    divided = runner.map("Split", jobs, functools.partial(_divide, divider), list[Piece])
+    pieces = [piece for found in divided for piece in found]
+    if empty := set(divider.splits) - {piece.split for piece in pieces}:
+        raise SparsefxValueError(f"split {quote(min(empty))} is empty: {divider.why_empty(starts[-1])}")
+    return sorted(pieces, key=lambda piece: (piece.split != "train", piece.split))
 
 
-def _divide(shares: dict[str, float], by: str | None, seed: int, job: tuple[str, int]) -> list[Piece]:
+def _divide(divider: Divider, job: tuple[str, int]) -> list[Piece]:
     path, start = job
-    batch = load_batch(path)
-    keys = hash_texts(spell(batch[by])) if by else start + np.arange(count_rows(batch))
-    assigned = assign_splits(keys, shares, seed)
-    chosen = {split: np.flatnonzero(assigned == i) for i, split in enumerate(shares)}
-    progress.listener().advanced(len(keys))
+    assigned = divider.assign(batch := load_batch(path), start)
+    chosen = {split: np.flatnonzero(assigned == i) for i, split in enumerate(divider.splits)}
+    progress.listener().advanced(len(assigned))
     return [
         _save(_take(batch, rows), split, f"{path}-{split}", {}) for split, rows in chosen.items() if len(rows)
     ]

@@ -4,57 +4,79 @@ import collections
 import dataclasses
 import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import pydantic
 
 from sparsefx.components.config.loading import expand_source
-from sparsefx.components.config.model import Config, FeatureConfig, InputConfig
+from sparsefx.components.config.model import Config, FeatureConfig, InputConfig, KeepConfig
 from sparsefx.components.config.stored import storable
+from sparsefx.components.features.base import VocabularyFit, fitted_features
 from sparsefx.components.features.context import Context
+from sparsefx.components.features.order import OrderFit
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, read_contents
 from sparsefx.components.steps.artifacts import EXAMPLES, FITTED, STOCK_EXAMPLES, VOCABULARY
 from sparsefx.components.steps.step import Folders, Step
 from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.layouts import Layout
 from sparsefx.schemas.manifest import Checksum, Manifest
 from sparsefx.schemas.record import to_json
 
 from .contents import RawContents
 from .input import Input, stock_input
+from .keeping import Kept
+from .splitting import Divider, divider_of
 
 if TYPE_CHECKING:
     from sparsefx.components.runtime.runner import Runner
 
+    from .pieces import Piece
 
-class ExampleGen(Step, FeatureConfig, InputConfig):
+
+class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
     name: ClassVar = "ExampleGen"
     outputs: ClassVar = (EXAMPLES, VOCABULARY)
+    unkeyed: ClassVar = (*Step.unkeyed, "has_function")
 
-    kept_columns: list[str] = pydantic.Field(default_factory=list)
+    group_columns: list[str] = pydantic.Field(default_factory=list)
     """Input columns that are stored beside the shards, for episodes and means."""
+    has_function: bool = False
+    """Whether a label that is no feature and no column may be an output of the user's function."""
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        return cls.raw_part(config, config.group_columns)
+        return cls.raw_part(config, config.group_columns, config.preprocessing_fn is not None)
 
     @classmethod
-    def raw_part(cls, config: FeatureConfig, grouped_by: list[str]) -> Self:
+    def raw_part(cls, config: FeatureConfig, grouped_by: list[str], has_function: bool) -> Self:
         # Keeping these costs little, and episodes or means by one of them can then be added without a rerun.
         likely = [feature.column for feature in config.fields.values() if feature.groups_rows]
         features = {name: feature.raw() for name, feature in config.features.items()}
-        return cls.taking(config, features=features, kept_columns=sorted({*grouped_by, *likely}))
+        return cls.taking(
+            config, features=features, group_columns=sorted({*grouped_by, *likely}), has_function=has_function
+        )
 
-    @property
-    def _columns(self) -> list[str]:
-        columns = [column for feature in self.fields.values() for column in feature.columns()]
-        return columns + self.kept_columns + ([self.split_by] if self.split_by else [])
+    @functools.cached_property
+    def _divider(self) -> Divider | None:
+        return divider_of(self, self.features)
 
     @functools.cached_property
     def _input(self) -> Input:
         sources = {split: expand_source(patterns, self.output) for split, patterns in self.sources.items()}
-        return Input(sources, self.read, self._columns)
+        return self._with_columns(Input(sources, self.read, []))
+
+    def _with_columns(self, given: Input) -> Input:
+        unsure = [name for name in self.labels if self.has_function and name not in self.features]
+        computed = {name for name in unsure if not given.has([name])}
+        readers = [own for name, own in self.fields.items() if name not in computed] + (
+            [self._divider] if self._divider else []
+        )
+        columns = [column for reader in readers for column in reader.columns()] + self.keep
+        return dataclasses.replace(
+            given, columns=columns + [c for c in self.group_columns if c not in computed]
+        )
 
     def paths(self) -> list[str]:
         return self._input.paths() + [path for feature in self.features.values() for path in feature.paths()]
@@ -65,9 +87,14 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
     def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> dict[str, Checksum]:
         from .encoding import Encoding
         from .pieces import divide, scans_of, stage
-        from .vocabularies import finish_layouts
 
-        folder, features = outputs[EXAMPLES], self.fields
+        stock = inputs.get(STOCK_EXAMPLES)
+        given = self._with_columns(stock_input(stock)) if stock else self._input
+        folder, kept = outputs[EXAMPLES], Kept(names=self.keep)
+        features = {
+            name: own for name, own in self.fields.items() if set(own.columns()) <= set(given.columns)
+        }
+        labels = [name for name in self.labels if name in features]
         _refuse_shared_files(features, files.join(runner.scratch, "features"))
         _refuse_shared_files(self.splits, files.join(runner.scratch, "splits"))
         contexts = {name: Context(name, files.join(folder, FITTED)) for name in features}
@@ -75,22 +102,22 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
             for key, path in feature.assets().items():
                 files.write_bytes(contexts[name].asset_path(key, path), files.read_bytes(path))
 
-        given = (
-            stock_input(inputs[STOCK_EXAMPLES], self._columns) if STOCK_EXAMPLES in inputs else self._input
-        )
-        staged = stage(given, [(features[name], contexts[name]) for name in features], runner)
+        readers = [(features[name], contexts[name]) for name in features]
+        staged = stage(given, readers + [(own, own.context) for own in (kept, self._divider) if own], runner)
         pieces = staged.pieces
         scans = {name: scans_of(pieces, name, feature) for name, feature in features.items()}
         inferred = {name: feature.infer(scans[name], contexts[name]) for name, feature in features.items()}
-        if self.split:
-            pieces = divide(pieces, self, runner)
-        layouts = to_json(finish_layouts(inferred, pieces, runner))
+        types = kept.types(scans_of(pieces, kept.context.name, kept))
+        if self._divider:
+            pieces = divide(pieces, self._divider, runner)
+        layouts = to_json(_finish_layouts(inferred, pieces, runner))
 
-        fitted = [feature.fitted(layouts[name], contexts[name]) for name, feature in features.items()]
-        encoded = Encoding(fitted, self.labels, self.kept_columns, folder).run(pieces, runner)
+        fitted = list(fitted_features(features, layouts, files.join(folder, FITTED)).values())
+        groups = [column for column in self.group_columns if column in given.columns]
+        encoded = Encoding(fitted, labels, groups, types, folder).run(pieces, runner)
         encoded = dataclasses.replace(encoded, reading=staged.reading)
         options = {name: storable(feature) for name, feature in features.items()}
-        contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=self.labels)
+        contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=labels)
         files.write_json(files.join(folder, CONTENTS), contents)
         files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs[VOCABULARY])
         return {
@@ -106,7 +133,22 @@ class ExampleGen(Step, FeatureConfig, InputConfig):
             layouts=raw.layouts,
             profile=raw.profile,
             reading=raw.reading,
+            kept=raw.kept,
         )
+
+
+def _finish_layouts(
+    inferred: Mapping[str, Layout | VocabularyFit | OrderFit], pieces: "list[Piece]", runner: "Runner"
+) -> dict[str, Layout]:
+    """Every feature's layout, after the passes that some asked for."""
+    from .ordering import fit_orders
+    from .vocabularies import fit_vocabularies
+
+    fitted = fit_vocabularies(
+        {n: own for n, own in inferred.items() if isinstance(own, VocabularyFit)}, pieces, runner
+    )
+    fitted |= fit_orders({n: own for n, own in inferred.items() if isinstance(own, OrderFit)}, pieces, runner)
+    return {name: own if isinstance(own, Layout) else fitted[name] for name, own in inferred.items()}
 
 
 def _refuse_shared_files(names: Iterable[str], scratch: str) -> None:
@@ -126,6 +168,6 @@ def open_examples(folder: str, config: FeatureConfig, runner: "Runner") -> tuple
     """ExampleGen's folder and its contents. The Examples of a stock component go through ExampleGen first."""
     if not files.exists(files.join(folder, CONTENTS)):
         outputs = {artifact: files.join(runner.scratch, artifact.name) for artifact in ExampleGen.outputs}
-        ExampleGen.raw_part(config, []).run({STOCK_EXAMPLES: folder}, outputs, runner)
+        ExampleGen.raw_part(config, [], has_function=True).run({STOCK_EXAMPLES: folder}, outputs, runner)
         folder = outputs[EXAMPLES]
     return folder, read_contents(folder, RawContents, "SparseExampleGen")

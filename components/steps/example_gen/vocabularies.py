@@ -20,7 +20,7 @@ from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.fitting import DistinctTerms, FitVocabulary, prunes, sorted_terms
 from sparsefx.components.text.options import CountOptions
-from sparsefx.components.text.vocabulary import term_statistics
+from sparsefx.components.text.vocabulary import TermStatistics, term_statistics
 from sparsefx.schemas.errors import quote
 from sparsefx.schemas.layouts import Layout
 
@@ -28,30 +28,24 @@ from .pieces import Piece
 
 
 class _Wanted(NamedTuple):
-    """One vocabulary of one feature, which is known by its position."""
+    """One vocabulary of one feature."""
 
-    feature: int
+    feature: str
     scope: Scope
     options: CountOptions
-    where: str
     path: str
 
+    @property
+    def where(self) -> str:
+        return f"feature {quote(self.feature)}"
 
-def finish_layouts(
-    inferred: Mapping[str, Layout | VocabularyFit], pieces: list[Piece], runner: Runner
+
+def fit_vocabularies(
+    fits: Mapping[str, VocabularyFit], pieces: list[Piece], runner: Runner
 ) -> dict[str, Layout]:
-    """Every feature's layout, after one pass for all those that asked for vocabularies."""
-    names = list(inferred)
-    fits = {i: fit for i, fit in enumerate(inferred.values()) if isinstance(fit, VocabularyFit)}
     wanted = [
-        _Wanted(
-            i,
-            scope,
-            options,
-            f"feature {quote(names[i])}",
-            files.join(runner.scratch, "terms", f"{i}-{scope}"),
-        )
-        for i, fit in fits.items()
+        _Wanted(name, scope, options, files.join(runner.scratch, "terms", f"{i}-{scope}"))
+        for i, (name, fit) in enumerate(fits.items())
         for scope, options in fit.vocabularies.items()
     ]
     if counted := [piece for piece in pieces if any(_counts(fit, piece.split) for fit in fits.values())]:
@@ -59,13 +53,12 @@ def finish_layouts(
         with runner.pipeline() as pipeline:
             jobs = [(piece.path, piece.split) for piece in counted]
             _fit(runner.each(pipeline, "Count", jobs, functools.partial(_count, fits)), wanted)
-    terms: list[dict[Scope, pa.Array]] = [{} for _ in names]
+    terms: dict[str, dict[Scope, TermStatistics]] = {name: {} for name in fits}
     for one in wanted:
-        terms[one.feature][one.scope] = _terms_in(_load(one.path))
-    return {
-        name: own.finish(found) if isinstance(own, VocabularyFit) else own
-        for (name, own), found in zip(inferred.items(), terms, strict=True)
-    }
+        arrays = _load(one.path)
+        found = TermStatistics(_terms_in(arrays), arrays["df"], arrays["tf"], int(arrays["rows"]))
+        terms[one.feature][one.scope] = found
+    return {name: fit.finish(terms[name]) for name, fit in fits.items()}
 
 
 def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
@@ -75,7 +68,7 @@ def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
                 counts
                 | f"Select{i}" >> beam.FlatMap(_select, one)
                 | f"Fit{i}" >> FitVocabulary(one.options, one.where)
-                | f"Save{i}" >> beam.Map(_save_terms, one.path)
+                | f"Save{i}" >> beam.Map(_save_fitted, one.path)
             )
     if whole := [one for one in wanted if not prunes(one.options)]:
         _ = (
@@ -90,15 +83,15 @@ def _counts(fit: VocabularyFit, split: str) -> bool:
     return any(scope in ("all", split) for scope in fit.vocabularies)
 
 
-def _count(fits: Mapping[int, VocabularyFit], job: tuple[str, str]) -> tuple[str, dict[int, TermCounts]]:
+def _count(fits: Mapping[str, VocabularyFit], job: tuple[str, str]) -> tuple[str, dict[str, TermCounts]]:
     path, split = job
     batch = load_batch(path)
-    found = {i: fit.count(batch) for i, fit in fits.items() if _counts(fit, split)}
-    for i, counts in found.items():
+    found = {name: fit.count(batch) for name, fit in fits.items() if _counts(fit, split)}
+    for name, counts in found.items():
         matrix = counts.matrix
         small = matrix.data.astype(np.min_scalar_type(matrix.data.max(initial=0)))
         _save_terms(
-            counts.terms, f"{path}.counts{i}", counts=small, indices=matrix.indices, indptr=matrix.indptr
+            counts.terms, _counts_path(path, name), counts=small, indices=matrix.indices, indptr=matrix.indptr
         )
     progress.listener().advanced(count_rows(batch))
     return split, found
@@ -116,12 +109,20 @@ def _statistics(counted: Any, wanted: Any) -> list[tuple[int, Any]]:
 
 def _save_whole(keyed: Any, wanted: Any) -> None:
     one = wanted[keyed[0]]
-    _save_terms(sorted_terms(keyed[1], one.options, one.where), one.path)
+    _save_fitted(sorted_terms(keyed[1], one.options, one.where), one.path)
 
 
-def kept_counts(piece_path: str, position: int) -> TermCounts | None:
-    """What this pass counted in a piece for the feature at `position`, if it did."""
-    if not files.exists(path := f"{piece_path}.counts{position}"):
+def _save_fitted(found: TermStatistics, path: str) -> None:
+    _save_terms(found.terms, path, df=found.df, tf=found.tf, rows=found.rows)
+
+
+def _counts_path(piece_path: str, name: str) -> str:
+    return f"{piece_path}.counts-{name}"
+
+
+def kept_counts(piece_path: str, name: str) -> TermCounts | None:
+    """What this pass counted in a piece for a feature, if it did."""
+    if not files.exists(path := _counts_path(piece_path, name)):
         return None
     arrays = _load(path)
     terms, entries = (

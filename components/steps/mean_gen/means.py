@@ -25,7 +25,7 @@ from sparsefx.components.records.shards import CONTENTS, SCHEMA, Shard, read_sha
 from sparsefx.components.records.specs import read_schema
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.groups import group_rows, kept_column
+from sparsefx.components.steps.groups import group_column, group_rows
 from sparsefx.components.steps.transform.contents import transformed_contents
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.manifest import MeansEntry
@@ -110,7 +110,7 @@ class Averaging:
         if self.options.weight is None:
             return np.ones(shard.rows)
         column, fix = (
-            kept_column(self.source, shard, self.options.weight),
+            group_column(self.source, shard, self.options.weight),
             "Give each row one weight, of 0 or more.",
         )
         weights = as_numbers(column, lenient=False, fix=fix).astype(np.float64).reshape(len(column), -1)

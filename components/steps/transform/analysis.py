@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -28,7 +28,7 @@ from sparsefx.components.runtime.shipping import Portable
 from sparsefx.components.runtime.user_code import explain
 from sparsefx.components.steps.artifacts import STATISTICS
 from sparsefx.components.steps.example_gen.statistics import AddStatistics, ByFeature, statistics_at
-from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, quote
+from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, quote, suggest
 from sparsefx.schemas.spec import ExtendedTensorSpec
 from sparsefx.schemas.tfmd import to_schema
 
@@ -45,10 +45,16 @@ _ANALYZED_ROWS = 8192
 private_apis.trace_one_at_a_time()
 
 
+class Roles(NamedTuple):
+    labels: Sequence[str]
+    hidden: Sequence[str]
+    """What the user's function does not get: the weight, and the labels that it does not compute."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Analysis:
     fields: Sequence[AnyFitted]
-    labels: Sequence[str]
+    roles: Roles
     source: str
     train: list[Shard]
 
@@ -74,8 +80,8 @@ class Analysis:
         if function:
             portable = Portable(function, leaves_process=not is_local(runner.beam_args))
             opened = as_written(functools.partial(operator.methodcaller("opened"), portable))
-            checked = as_written(functools.partial(_checked, self.labels, vocabularies))
-            preprocessing_fn = functools.partial(_with_function, built_in, opened, checked, self.labels)
+            checked = as_written(functools.partial(_checked, self.roles, vocabularies))
+            preprocessing_fn = functools.partial(_with_function, built_in, opened, checked, self.roles.hidden)
         # tf.Transform wants a row even where no analyzer reads any.
         needs_rows = function or any(field.transform().needs_rows for field in self.fields)
         shards = self.train if needs_rows else [dataclasses.replace(self.train[0], rows=1)]
@@ -164,23 +170,23 @@ def _to_vector(train: ByFeature, fields: Sequence[AnyFitted]) -> np.ndarray:
 
 
 def _with_function(
-    built_in: Any, opened: Any, checked: Any, labels: Sequence[str], raw: Any
+    built_in: Any, opened: Any, checked: Any, hidden: Sequence[str], raw: Any
 ) -> dict[str, Any]:
     """AutoGraph converts this, and through it the user's function, as it does for any preprocessing_fn."""
     tensors = built_in(raw)
     try:
         with opened() as function:
-            outputs = function({name: tensors[name] for name in tensors if name not in labels})
+            outputs = function({name: tensors[name] for name in tensors if name not in hidden})
     except SparsefxError:
         raise
     except Exception as error:
         raise explain(error) from error
-    return {**checked(outputs), **{name: tensors[name] for name in labels}}
+    return checked(tensors, outputs)
 
 
-def _checked(labels: Sequence[str], vocabularies: dict[str, bool], outputs: Any) -> dict[str, Any]:
+def _checked(roles: Roles, vocabularies: dict[str, bool], tensors: Tensors, outputs: Any) -> dict[str, Any]:
     vocabularies.update(private_apis.traced_vocabularies())
-    if not isinstance(outputs, Mapping) or not outputs:
+    if not isinstance(outputs, Mapping) or not outputs.keys() - set(roles.labels):
         raise SparsefxValueError(
             "preprocessing_fn: returns no features.\n  Return a dict of tensors by name."
         )
@@ -190,10 +196,18 @@ def _checked(labels: Sequence[str], vocabularies: dict[str, bool], outputs: Any)
         except ValueError:
             problem = "has a name with /, \\ or $ in it.\n  Rename it."
         else:
-            problem = "has the label's name.\n  Rename it." if name in labels else _problem_with(tensor)
+            fix = "Rename it. To compute the label from its column, make that a `raw` feature."
+            problem = f"has the label's name.\n  {fix}" if name in roles.hidden else _problem_with(tensor)
         if problem:
             raise SparsefxValueError(f"preprocessing_fn: its output {quote(name)} {problem}")
-    return {name: _annotated(tensor) for name, tensor in outputs.items()}
+    passed = {name: tensors[name] for name in (*roles.labels, *roles.hidden) if name in tensors}
+    for name in roles.labels:
+        if name not in passed and name not in outputs:
+            raise SparsefxValueError(
+                f"label: {quote(name)} is no feature, no column, and no output of preprocessing_fn.\n"
+                f"  {suggest(name, outputs)}"
+            )
+    return passed | {name: _annotated(tensor) for name, tensor in outputs.items()}
 
 
 def _problem_with(tensor: Any) -> str:

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
 
+import numpy as np
 import tensorflow as tf
 
-from sparsefx.components.features.base import AnyFitted, Tensors
+from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
 from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.records.shards import Shard, Split, list_splits, read_shard, write_shard
 from sparsefx.components.records.tensors import to_columns
@@ -16,20 +17,33 @@ from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote
 from sparsefx.schemas.parsing import parse_examples
+from sparsefx.schemas.record import record
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
-from .graph import Graph
+from .graph import Graph, PartialGraph
 
 Specs = Mapping[str, ExtendedTensorSpec]
 
 
+@record
+class Seen:
+    """What a shard showed of the outputs of a user's function."""
+
+    changed: tuple[str, ...] = ()
+    """Those that do not have the ids or columns of the feature that they were made from."""
+    highest: dict[str, int | None] | None = None
+    """For labels of integers, the highest; or None if one is negative."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Application:
-    graph: Graph
+    graph: Graph | PartialGraph
     features: Sequence[AnyFitted]
     source: str
-    inspect: Callable[[Tensors, Tensors], None] = lambda raw, final: None
-    """Sees each shard's raw and final tensors."""
+    inspect: Callable[[Tensors, Tensors], Seen] = lambda raw, final: Seen()
+    """Gets each shard's raw and final tensors."""
+    label_reads: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    """For new data: the raw features of each label, whose empty cells may leave a row without it."""
 
     def parse(self, records: list[bytes]) -> Tensors:
         raw = parse_examples(records, {f.name: f.layout.form.spec(f.name) for f in self.features})
@@ -69,25 +83,53 @@ class Application:
             specs[name] = ExtendedTensorSpec(tensor.shape[1:], tensor.dtype, name, is_sparse=sparse)
         return specs
 
-    def run(self, splits: Mapping[str, Split], specs: Specs, folder: str, runner: Runner) -> dict[str, Split]:
+    def run(
+        self, splits: Mapping[str, Split], specs: Specs, folder: str, runner: Runner
+    ) -> tuple[dict[str, Split], list[Seen]]:
         """Writes each shard's twin into `folder`."""
         jobs = []
         for name, split in splits.items():
             starts = itertools.accumulate((shard.rows for shard in split.shards), initial=0)
             jobs += [(name, start, shard) for start, shard in zip(starts, split.shards, strict=False)]
         progress.listener().phase_started("transforming", sum(split.rows for split in splits.values()))
-        shards = runner.map("Apply", jobs, lambda job: self._apply(specs, folder, *job), Shard)
-        return list_splits((job[0], shard) for job, shard in zip(jobs, shards, strict=True))
+        done = runner.map("Apply", jobs, lambda job: self._apply(specs, folder, *job), tuple[Shard, Seen])
+        return list_splits((job[0], own[0]) for job, own in zip(jobs, done, strict=True)), [
+            own[1] for own in done
+        ]
 
-    def _apply(self, specs: Specs, folder: str, split: str, start: int, shard: Shard) -> Shard:
+    def _apply(self, specs: Specs, folder: str, split: str, start: int, shard: Shard) -> tuple[Shard, Seen]:
         raw = self.parse(read_shard(self.source, shard))
-        tensors = self.transform(raw, split, start)
+        tensors, gaps = dict(self.transform(raw, split, start)), []
+        for label in self.label_reads:
+            for empty, value in self._unlabelled(label, raw, tensors[label]):
+                gaps.append((label, empty, value))
+                tensors[label] = tf.where(empty, tf.zeros_like(tensors[label]), tensors[label])
         columns = to_columns(tensors, specs, shard.rows, lambda row: _where(split, start + row))
-        for label in (feature for feature in self.features if feature.context.new_label):
-            columns[label.name] = label.transform().finish(raw[label.name], columns[label.name])
-        self.inspect(raw, tensors)
+        for label, empty, value in gaps:
+            columns[label] = np.where(empty, value, np.asarray(columns[label]))
         progress.listener().advanced(shard.rows)
-        return write_shard(folder, shard.path, encode_examples(columns))
+        return write_shard(folder, shard.path, encode_examples(columns)), self.inspect(raw, tensors)
+
+    def _unlabelled(self, label: str, raw: Tensors, final: Tensor) -> Iterator[tuple[np.ndarray, Any]]:
+        """Where a dense label has no value, and what stands there. A sparse one has an empty row for that."""
+        for feature in self.features:
+            transform = feature.transform()
+            if (
+                feature.name in self.label_reads[label]
+                and transform.unlabelled
+                and isinstance(final, tf.Tensor)
+            ):
+                empty, own = transform.unlabelled(raw[feature.name]), feature.name == label
+                if not own or empty.shape != final.shape:
+                    empty = (
+                        empty.reshape(len(empty), -1).any(axis=1).reshape(-1, *[1] * (final.shape.rank - 1))
+                    )
+                values = {
+                    tf.float32: np.float32("nan"),
+                    tf.string: b"",
+                    tf.int64: transform.no_label if own else -1,
+                }
+                yield empty, values[final.dtype]
 
 
 def _where(split: str, row: int) -> str:

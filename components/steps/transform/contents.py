@@ -16,6 +16,8 @@ class TransformedContents(Contents):
     label_columns: dict[str, list[str]]
     """For each label, the input columns that it was made from."""
     serving: ServingEntry | None
+    ids: dict[str, int] = dataclasses.field(default_factory=dict)
+    reads: dict[str, list[str]] | None = None
     outdated: tuple[str, ...] = ()
     """The features whose vocabularies do not name what the user's function made of them."""
 

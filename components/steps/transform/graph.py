@@ -1,9 +1,10 @@
 """A saved transform graph, loaded once in a process."""
 
+import functools
 import threading
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -15,26 +16,105 @@ _in_use: weakref.WeakValueDictionary[str, "Graph"] = weakref.WeakValueDictionary
 
 
 class Graph:
-    """A saved transform_fn, which stock TensorFlow loads. Its labels may be left out of a call."""
+    """A saved transform_fn, which stock TensorFlow loads. Its stored labels may be left out of a call."""
 
     def __init__(self, folder: str, identity: str | None = None) -> None:
         # Not the path, since a later run may write another graph there.
         self._folder, self._identity = folder, identity or uuid.uuid4().hex
         self.saved = tf.saved_model.load(files.join(folder, "transform_fn"))
+        (self.signature,), _ = self.saved.transform_fn.structured_input_signature
         _in_use[self._identity] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self._folder, self._identity)
 
     def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
-        function = self.saved.transform_fn
         first = next(iter(raw.values()))
         rows = first.dense_shape[0] if isinstance(first, tf.SparseTensor) else tf.shape(first, tf.int64)[0]
-        (signature,), _ = function.structured_input_signature
-        outputs = function(
-            {name: raw[name] if name in raw else _blank(s, rows) for name, s in signature.items()}
+        outputs = self.saved.transform_fn(
+            {name: raw[name] if name in raw else _blank(s, rows) for name, s in self.signature.items()}
         )
-        return {name: tensor for name, tensor in outputs.items() if name in raw or name not in signature}
+        return {name: tensor for name, tensor in outputs.items() if name in raw or name not in self.signature}
+
+    def only(self, outputs: Collection[str]) -> "PartialGraph":
+        return PartialGraph(self, list(outputs))
+
+    @functools.cached_property
+    def reads(self) -> dict[str, list[str]]:
+        """For each output, the raw features whose values reach it."""
+        sources = {
+            name: frozenset().union(*(self.sources[tensor.op.name] for tensor in tensors))
+            for name, tensors in self.output_tensors.items()
+        }
+        return {name: [raw for raw in self.signature if raw in found] for name, found in sources.items()}
+
+    @functools.cached_property
+    def sources(self) -> dict[str, frozenset[str]]:
+        """The same for each operation, by its name."""
+        found = {
+            tensor.op.name: frozenset([name]) for name, own in self.input_tensors.items() for tensor in own
+        }
+        # A graph lists an operation after its inputs.
+        for op in self.saved.transform_fn.graph.get_operations():
+            found.setdefault(op.name, frozenset().union(*(found[tensor.op.name] for tensor in op.inputs)))
+        return found
+
+    @property
+    def input_tensors(self) -> dict[str, list[tf.Tensor]]:
+        return _by_name(self.signature, self.saved.transform_fn.inputs)
+
+    @property
+    def output_tensors(self) -> dict[str, list[tf.Tensor]]:
+        return _by_name(self.saved.transform_fn.structured_outputs, self.saved.transform_fn.outputs)
+
+
+class PartialGraph:
+    """Some outputs of a graph, from the `inputs` that they need.
+
+    The other inputs' operations are left out: a user's function may well fail on stand-ins for them.
+    """
+
+    def __init__(self, whole: Graph, outputs: list[str]) -> None:
+        self._whole, self._outputs, self.saved = whole, outputs, whole.saved
+        self.inputs = [name for name in whole.signature if any(name in whole.reads[own] for own in outputs)]
+        signature = {name: whole.signature[name] for name in self.inputs}
+        self._function = tf.function(self._trace, input_signature=[signature], autograph=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PartialGraph, (self._whole, self._outputs)
+
+    def __call__(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        return self._function({name: raw[name] for name in self.inputs})
+
+    def _trace(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        whole, function = self._whole, self.saved.transform_fn
+        definition, left_out = (
+            function.graph.as_graph_def(),
+            {op for op, own in whole.sources.items() if not own <= raw.keys()},
+        )
+        nodes = [node for node in definition.node if node.name not in left_out]
+        for node in nodes:
+            node.input[:] = [name for name in node.input if name.removeprefix("^") not in left_out]
+        placeholders = [tensor for name in raw for tensor in whole.input_tensors[name]]
+        placeholders += function.inputs[len(function.inputs) - len(function.captured_inputs) :]
+        given = [*(tensor for own in raw.values() for tensor in _flat(own)), *function.captured_inputs]
+        wanted = [tensor.name for name in sorted(self._outputs) for tensor in whole.output_tensors[name]]
+        found = tf.graph_util.import_graph_def(
+            type(definition)(node=nodes, library=definition.library, versions=definition.versions),
+            {own.name: tf.identity(tensor) for own, tensor in zip(placeholders, given, strict=True)},
+            wanted,
+        )
+        structure = {name: function.structured_outputs[name] for name in self._outputs}
+        return tf.nest.pack_sequence_as(structure, found, expand_composites=True)
+
+
+def _flat(structure: Any) -> list[Any]:
+    return tf.nest.flatten(structure, expand_composites=True)
+
+
+def _by_name(structure: Mapping[str, Any], flat: list[tf.Tensor]) -> dict[str, list[tf.Tensor]]:
+    tensors = iter(flat)
+    return {name: [next(tensors) for _ in _flat(structure[name])] for name in sorted(structure)}
 
 
 def _reopen(folder: str, identity: str) -> Graph:

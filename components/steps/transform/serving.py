@@ -17,14 +17,14 @@ from sparsefx.schemas.list_names import sparse_list_names
 from sparsefx.schemas.manifest import ServingEntry, ServingInput
 from sparsefx.schemas.spec import ExtendedTensorSpec
 
-from .graph import Graph
+from .graph import Graph, PartialGraph
 
 
 def describe_inputs(features: Mapping[str, Serving]) -> ServingEntry | None:
     """The form of each input column; or None, with a warning, where no graph repeats the features."""
     forms: dict[str, Form] = {}
     for name, feature in features.items():
-        problem, fix = feature.obstacle, "Set `serve_from: counts` on it to serve from counts that you make."
+        problem, fix = feature.obstacle, feature.remedy
         for column, form in feature.inputs.items():
             other = forms.setdefault(column, form)
             if {form.dtype, other.dtype} == {"int64", "float32"} and form.shape == other.shape:
@@ -56,7 +56,7 @@ def _arguments(column: str, form: Form, taken: set[str]) -> list[str]:
 
 
 def export(
-    graph: Graph,
+    graph: Graph | PartialGraph,
     features: Mapping[str, Serving],
     entry: ServingEntry,
     outputs: Mapping[str, ExtendedTensorSpec],

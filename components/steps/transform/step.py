@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from sparsefx.components.config.model import FeatureConfig, FunctionConfig
 from sparsefx.components.config.stored import storable
-from sparsefx.components.features.base import AnyFitted
-from sparsefx.components.features.context import Context
+from sparsefx.components.features.base import AnyFitted, fitted_features
+from sparsefx.components.features.raw import Raw
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
@@ -17,9 +17,9 @@ from sparsefx.components.runtime import progress, user_code, user_imports
 from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import loadable
 from sparsefx.components.steps.artifacts import (
-    COLUMNS,
     EXAMPLES,
     FITTED,
+    GROUPS,
     RAW_SCHEMA,
     TRANSFORM_GRAPH,
     TRANSFORMED_EXAMPLES,
@@ -29,7 +29,7 @@ from sparsefx.components.steps.example_gen.step import open_examples
 from sparsefx.components.steps.step import Folders, Step
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Form
-from sparsefx.schemas.manifest import Checksum, Manifest, TensorEntry
+from sparsefx.schemas.manifest import WEIGHT, Checksum, Manifest, TensorEntry
 from sparsefx.schemas.record import from_json
 
 from .contents import TransformedContents, transformed_contents, with_transformed
@@ -72,66 +72,96 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         from sparsefx.components.records.specs import write_schema
 
         from . import serving
-        from .analysis import Analysis
+        from .analysis import Analysis, Roles
         from .application import Application
         from .batch_check import warn_of_batch_dependence
         from .graph import Graph
-        from .metadata import write_metadata
+        from .metadata import inferred_ids, write_metadata
         from .schema_check import check_schema
-        from .vocabularies import VocabularyCheck, write_function_vocabularies
+        from .vocabularies import IdCheck, write_function_vocabularies
 
         source, raw = open_examples(inputs[EXAMPLES], self, runner)
         fields, labels, train = self._fitted(source, raw), self.labels, raw.splits["train"].shards
         stock = None if source == inputs[EXAMPLES] else inputs[EXAMPLES]
-        columns = [column for feature in self.fields.values() for column in feature.columns()]
+        columns = [column for field in fields.values() for column in field.feature.columns()]
         check_schema(inputs[RAW_SCHEMA], raw.specs(), source, stock, columns, runner)
+        as_given = [name for name, field in fields.items() if isinstance(field.feature, Raw)]
+        computed = [n for n in labels if self.preprocessing_fn and (n in as_given or n not in fields)]
+        roles = Roles(labels, [name for name in (*labels, WEIGHT) if name not in computed])
         progress.listener().phase_started("analyzing", None)
         # This also keeps other threads' analyses out, which tf.Transform traces through the same globals.
         with user_imports.loaded(self.preprocessing_fn) as (function, imported):
-            own = Analysis(fields, labels, source, train).run(function, raw.specs(), graph_folder, runner)
-        write_function_vocabularies(graph_folder, own)
-        application = Application(Graph(graph_folder), fields, source)
+            analysis = Analysis([*fields.values()], roles, source, train)
+            write_function_vocabularies(
+                graph_folder, analysis.run(function, raw.specs(), graph_folder, runner)
+            )
+        application = Application(graph := Graph(graph_folder), analysis.fields, source)
         found = application.output_specs(train[0])
         names = [name for name in dict.fromkeys([*self.features, *sorted(found)]) if name in found]
-        specs = {name: found[name] for name in sorted(names, key=lambda name: name in labels)}
-        write_metadata(graph_folder, raw.specs(), keyed(specs, labels))
+        specs = {
+            name: found[name] for name in sorted(names, key=lambda name: (name == WEIGHT, name in labels))
+        }
+        served = {name: spec for name, spec in specs.items() if name not in (*labels, WEIGHT)}
 
-        passed = [field for field in fields if function and field.name in specs and field.name not in labels]
-        check = VocabularyCheck.of(passed, application, train[0], files.join(runner.scratch, "outdated"))
+        made = [name for name in specs if function and name not in roles.hidden]
+        origins = {
+            n: fields[n if n in fields else graph.reads[n][0]]
+            for n in made
+            if n in fields or len(graph.reads[n]) == 1
+        }
+        numbered = [
+            name for name in computed if str(Form.of(specs[name])) in ("int64 [batch]", "int64 [batch, 1]")
+        ]
+        check = IdCheck.of(origins, numbered, application, train[0])
         application = dataclasses.replace(application, inspect=check)
 
-        features = {field.name: field.serving() for field in fields if field.name not in labels}
-        entry = serving.describe_inputs(features)
+        # Any other config is served from the columns of all its features, which its clients send.
+        part = graph.only(served) if function and (as_given or computed) else None
+        needed = part.inputs if part else [name for name in fields if name not in (*labels, WEIGHT)]
+        features = {name: field.serving() for name, field in fields.items() if name in needed}
+        entry, path = serving.describe_inputs(features), files.join(graph_folder, "serving")
         with concurrent.futures.ThreadPoolExecutor(1) as beside:
-            served, path = (
-                {name: specs[name] for name in names if name not in labels},
-                files.join(graph_folder, "serving"),
-            )
-            export = entry and beside.submit(serving.export, application.graph, features, entry, served, path)
-            splits = application.run(raw.splits, specs, folder, runner)
+            export = entry and beside.submit(serving.export, part or graph, features, entry, served, path)
+            splits, seen = application.run(raw.splits, specs, folder, runner)
             if export:
                 export.result()
         if function:
             warn_of_batch_dependence(application, train)
 
-        write_schema(files.join(folder, SCHEMA), keyed(specs, labels))
+        ids = {
+            name: own.ids for name, own in fields.items() if own.ids and name in specs and name not in made
+        }
+        ids |= check.ids(seen, specs) | inferred_ids(graph_folder)
+        stored = keyed(
+            {name: spec.from_spec(spec, ids=ids.get(name)) for name, spec in specs.items()}, labels
+        )
+        write_metadata(graph_folder, raw.specs(), stored)
+        write_schema(files.join(folder, SCHEMA), stored)
         # A stock Trainer gets the TransformGraph and no artifact of ours, so this holds all that it needs.
         files.link_tree(files.join(source, FITTED, "vocabulary"), files.join(graph_folder, "vocabulary"))
-        for name in (outdated := check.outdated()):
+        for name in (outdated := check.outdated(seen)):
             files.remove(files.join(graph_folder, "vocabulary", f"{name}.txt"))
-        files.link_tree(files.join(source, COLUMNS), files.join(folder, COLUMNS))
+        files.link_tree(files.join(source, GROUPS), files.join(folder, GROUPS))
+        reads = graph.reads if part else {name: [name] for name in labels}
         contents = TransformedContents(
             splits=splits,
-            forms={name: Form.of(spec) for name, spec in specs.items()},
-            label_columns={name: self.fields[name].columns() for name in labels},
+            forms={name: Form.of(spec) for name, spec in specs.items() if name != WEIGHT},
+            label_columns={n: [c for own in reads[n] for c in fields[own].feature.columns()] for n in labels},
             serving=entry,
+            ids=ids,
+            reads={name: reads[name] for name in specs} if part else None,
             outdated=tuple(outdated),
         )
         files.write_json(files.join(folder, CONTENTS), contents)
         return imported
 
-    def _fitted(self, source: str, raw: RawContents) -> list[AnyFitted]:
-        features = self.fields
+    def _fitted(self, source: str, raw: RawContents) -> dict[str, AnyFitted]:
+        absent = [name for name in self.labels if name not in self.features and name not in raw.options]
+        if absent and not self.preprocessing_fn:
+            raise SparsefxValueError(
+                f"label: the examples have no column {quote(absent[0])}.\n  Name one that they have."
+            )
+        features = {name: feature for name, feature in self.fields.items() if name not in absent}
         options = {name: storable(feature.raw()) for name, feature in features.items()}
         for name in [*options, *raw.options]:
             if (options.get(name), name in self.labels) != (raw.options.get(name), name in raw.labels):
@@ -139,11 +169,8 @@ class Transform(Step, FunctionConfig, FeatureConfig):
                     f"feature {quote(name)}: the examples in {source} were made with other options.\n"
                     "  Give every component the same config."
                 )
-        folder = files.join(source, FITTED)
-        fields = [
-            feature.fitted(raw.layouts[name], Context(name, folder)) for name, feature in features.items()
-        ]
-        for field in fields:
+        fields = fitted_features(features, raw.layouts, files.join(source, FITTED))
+        for field in fields.values():
             field.transform().validate(
                 [from_json(field.profile_type, p) for p in raw.profile[field.name].values()]
             )
@@ -156,11 +183,12 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             name: TensorEntry(
                 **vars(form),
                 kind=raw[name].kind,
+                ids=final.ids.get(name),
                 coverage=raw[name].coverage,
                 vocabulary_outdated=name in final.outdated,
             )
             if name in raw
-            else TensorEntry(**vars(form), kind=None)
+            else TensorEntry(**vars(form), kind=None, ids=final.ids.get(name))
             for name, form in final.forms.items()
         }
         return dataclasses.replace(
@@ -169,4 +197,5 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             features={name: entry for name, entry in entries.items() if name not in final.label_columns},
             labels={name: entries[name] for name in final.label_columns},
             serving=final.serving,
+            reads=final.reads,
         )

@@ -1,62 +1,102 @@
-"""Which vocabularies name the final tensors, after a user's function: ours that stand, and its own."""
+"""The vocabularies and ids of the final tensors, after a user's function: ours that stand, and its own."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
+from sparsefx.components.features.label import NUMBERED_CLASSES
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.components.records.vocabulary import FUNCTION_VOCABULARIES, write_terms
 from sparsefx.components.runtime.isolation import keeping_keras
 
-from .application import Application
-from .graph import Graph
+from .application import Application, Seen, Specs
 
 _NO_TERM = b"49d0cd50-04bb-48c0-bc6f-5b575dce351a"
 """What tf.Transform writes into a vocabulary that would be empty."""
 
 
 @dataclasses.dataclass(frozen=True)
-class VocabularyCheck:
-    """Sees every shard, on any worker, and leaves a file for each vocabulary that does not fit it."""
+class IdCheck:
+    """Sees every shard, on any worker, to tell which of a function's outputs have the ids that it got."""
 
-    fields: Sequence[AnyFitted]
+    origins: Mapping[str, AnyFitted]
+    """For an output, the feature with ids or a vocabulary that has its name, or is its only source."""
     empties: Mapping[str, Any]
-    folder: str
+    labels: Sequence[str]
+    """The computed ones that are one integer a row."""
 
     @classmethod
-    def of(cls, fields: Sequence[AnyFitted], application: Application, shard: Shard, folder: str) -> Self:
-        """For those of `fields` that have a vocabulary."""
-        named = [
-            f for f in fields if files.exists(files.join(f.context.folder, "vocabulary", f"{f.name}.txt"))
-        ]
+    def of(
+        cls, origins: Mapping[str, AnyFitted], labels: Sequence[str], application: Application, shard: Shard
+    ) -> Self:
+        named = {n: f for n, f in origins.items() if f.ids or (n == f.name and _has_vocabulary(f))}
         row = application.parse(read_shard(application.source, shard, rows=1)) if named else {}
-        return cls(named, {f.name: _emptied(application.graph, row, f.name) for f in named}, folder)
+        return cls(
+            named, {name: _emptied(application, row, f.name, name) for name, f in named.items()}, labels
+        )
 
-    def __call__(self, raw: Tensors, final: Tensors) -> None:
-        for i, field in enumerate(self.fields):
-            name = field.name
-            if final[name].dtype == tf.string or not field.keeps_vocabulary(
-                raw[name], final[name], self.empties[name]
+    def __call__(self, raw: Tensors, final: Tensors) -> Seen:
+        changed = (
+            name
+            for name, field in self.origins.items()
+            if final[name].dtype == tf.string
+            or not field.keeps_vocabulary(raw[field.name], final[name], self.empties[name])
+        )
+        labels = {name: np.asarray(final[name]) for name in self.labels}
+        highest = {name: int(own.max()) if own.min() >= 0 else None for name, own in labels.items()}
+        return Seen(changed=tuple(changed), highest=highest)
+
+    def outdated(self, seen: Sequence[Seen]) -> list[str]:
+        """The features whose vocabularies do not name the output of their name."""
+        changed = {name for own in seen for name in own.changed}
+        return [
+            n
+            for n, field in self.origins.items()
+            if n in changed and n == field.name and _has_vocabulary(field)
+        ]
+
+    def ids(self, seen: Sequence[Seen], specs: Specs) -> dict[str, int]:
+        changed, found = {name for own in seen for name in own.changed}, {}
+        for name in self.labels:
+            highest = [(own.highest or {})[name] for own in seen]
+            if None not in highest and (most := max(own or 0 for own in highest)) < NUMBERED_CLASSES:
+                found[name] = most + 1
+        for name, field in self.origins.items():
+            spec = specs[name]
+            as_ids = (
+                spec.dtype == tf.int64
+                and not field.layout.sparse
+                and spec.shape.num_elements() <= field.layout.size
+            )
+            if (
+                field.ids
+                and name not in changed
+                and (spec.shape == [field.ids] if spec.is_sparse else as_ids)
             ):
-                files.write_bytes(files.join(self.folder, str(i)), b"")
-
-    def outdated(self) -> list[str]:
-        return [f.name for i, f in enumerate(self.fields) if files.exists(files.join(self.folder, str(i)))]
+                found[name] = field.ids
+        return found
 
 
-def _emptied(graph: Graph, row: Tensors, name: str) -> Tensor | None:
+def _has_vocabulary(field: AnyFitted) -> bool:
+    return files.exists(files.join(field.context.folder, "vocabulary", f"{field.name}.txt"))
+
+
+def _emptied(application: Application, row: Tensors, name: str, output: str) -> Tensor | None:
     """What a sparse feature's dense result is for one row, once its values are taken out."""
     if not isinstance(tensor := row[name], tf.SparseTensor):
         return None
     try:
-        final = graph({**row, name: tf.SparseTensor(tensor.indices[:0], tensor.values[:0], tensor.shape)})
+        final = application.graph(
+            {**row, name: tf.SparseTensor(tensor.indices[:0], tensor.values[:0], tensor.shape)}
+        )
     except tf.errors.OpError:
         return None
-    return final[name].numpy() if isinstance(final[name], tf.Tensor) else None
+    return final[output].numpy() if isinstance(final[output], tf.Tensor) else None
 
 
 def write_function_vocabularies(folder: str, with_frequencies: Mapping[str, bool]) -> None:

@@ -1,0 +1,92 @@
+"""Columns that are stored unchanged beside the rows, in one type for all of their batches.
+
+A type goes by Arrow's name for it. Cells of a format without types are numbers only where each would be
+written the same way again, so `007` and `3.10` stay text.
+"""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.schemas.errors import SparsefxValueError, quote
+
+from .arrays import is_number, is_text
+from .cells import as_text
+from .column import Batch, Column
+
+EMPTY, TEXT, NESTED = "null", "large_string", "nested"
+_PLAIN = {"int64": r"^(0|-?[1-9]\d{0,17})$", "double": r"^-?(0|[1-9]\d*)(\.0|\.\d*[1-9])?$"}
+
+
+def type_of(column: Column) -> str:
+    values = column.values
+    if pa.types.is_nested(values.type):
+        return NESTED
+    cells = _without_blanks(values) if column.untyped else values
+    if cells.null_count == len(cells):
+        return EMPTY
+    if column.untyped:
+        fits = {"int64": True, "double": pc.max(pc.binary_length(cells)).as_py() <= 16}
+        for name, pattern in _PLAIN.items():
+            if fits[name] and all(_all_match(some, pattern) for some in (cells[:16], cells)):
+                return name
+    return column.time_type or str(values.type)
+
+
+def common_type(column: str, types: Iterable[str]) -> str:
+    """The one that holds the values of all. Where no other does, it is text."""
+
+    def of_two(one: str, other: str) -> str:
+        if one == other or EMPTY in (one, other):
+            return other if one == EMPTY else one
+        if NESTED in (one, other):
+            raise SparsefxValueError(
+                f"keep: column {quote(column)} has lists in only some files.\n  Save them one way."
+            )
+        return _wider(_arrow_type(one), _arrow_type(other))
+
+    return functools.reduce(of_two, types, EMPTY)
+
+
+def _wider(one: pa.DataType, other: pa.DataType) -> str:
+    if pa.large_binary() in (one, other):
+        return "large_binary"
+    if is_number(one) and is_number(other) and not {pa.bool_(), pa.uint64()} & {one, other}:
+        return "int64" if pa.types.is_integer(one) and pa.types.is_integer(other) else "double"
+    return TEXT
+
+
+def kept_table(batch: Batch, types: Mapping[str, str]) -> pa.Table:
+    """`types` has, for each column to take, the `common_type` of its batches."""
+    return pa.table({name: _in_type(batch[name], own) for name, own in types.items()})
+
+
+def _in_type(column: Column, name: str) -> pa.Array:
+    if name == EMPTY or (name == NESTED and type_of(column) == EMPTY):
+        return pa.nulls(len(column))
+    if name == NESTED:
+        return column.values
+    kind = _arrow_type(name)
+    if is_text(kind):
+        return (column.values if is_text(column.values.type) else as_text(column)).cast(kind)
+    cells = _without_blanks(column.values) if is_text(column.values.type) else column.values
+    try:
+        return (cells.cast(pa.timestamp(kind.unit)) if pa.types.is_timestamp(kind) else cells).cast(kind)
+    except pa.ArrowInvalid:
+        column.fail(0, f"cannot be kept as {name}, which its other rows need.", "Save it in one type.")
+
+
+def _arrow_type(name: str) -> pa.DataType:
+    zoned = re.fullmatch(r"timestamp\[(\w+), tz=(.*)\]", name)
+    return pa.timestamp(*zoned.groups()) if zoned else pa.type_for_alias(name)
+
+
+def _without_blanks(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(pc.binary_length(cells), 0), None, cells)
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(cells, pattern), min_count=0).as_py()
