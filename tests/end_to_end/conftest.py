@@ -64,6 +64,7 @@ def make_rows(rows, seed):
             ],
             "picture": images,
             "intent": random.choice(["buy", "ask", "quit", "greet"], rows),
+            "day": random.choice(["30/Sep/21", "29/Feb/24", "01/Jan/69"], rows),
         }
     )
     return table, scipy.sparse.csr_array(random.poisson(0.3, (rows, 7)))
@@ -116,6 +117,10 @@ def project(tmp_path_factory):
             "channel": {"kind": "category"},
             "floor": {"kind": "category"},
             "tags": {"kind": "category"},
+            "day": {"kind": "datetime", "format": "%d/%b/%y", "scale": "robust"},
+            "range": {"kind": "bucket", "column": "gappy", "bins": 4, "output": "one_hot"},
+            "crossed": {"kind": "cross", "of": ["range", "channel"], "hash_buckets": 8},
+            "as_given": {"kind": "raw", "column": "a"},
             "mean": text | vectors,
             "sum": text | vectors | {"combiner": "sum", "weighting": "tfidf"},
             "sqrtn": text | vectors | {"combiner": "sqrtn", "keep": "all"},
@@ -124,6 +129,7 @@ def project(tmp_path_factory):
             "picture": {"kind": "image", "shape": [2, 3, 3]},
         },
         "label": "intent",
+        "keep": ["channel"],
         "preprocessing_fn": "extend.py:extend",
         "episodes": {"task": "intent", "ways": 3, "train_samples": 2, "val_samples": 1, "count": {"eval": 9}},
         "means": {"by": "intent", "features": ["words", "pair"], "weight": "b"},

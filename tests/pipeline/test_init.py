@@ -66,12 +66,79 @@ def test_kinds_and_reasons():
         **dict.fromkeys(["body", "chinese"], "text"),
         **dict.fromkeys(["price", "flag", "vector"], "dense"),
         **dict.fromkeys(["city", "area"], "category"),
+        "day": "datetime",
     }
     assert config["features"]["chinese"]["analyzer"] == "char"
     assert (config["label"], config["split"]) == ("y", {"train": 0.8, "eval": 0.2})
-    reasons = {"same": "it is constant", "blank": "it is empty", "day": "it holds dates"}
-    for name, reason in (reasons | dict.fromkeys(["row", "ticketId", "hash"], "it looks like an id")).items():
+    reasons = {"same": "it is constant", "blank": "it is empty"}
+    for name, reason in reasons.items():
         assert f'Left out "{name}": {reason}' in comments()
+    assert config["keep"] == ["row", "ticketId", "hash"]
+
+
+def test_dates_get_their_formats():
+    times = pd.Series(pd.date_range("2009-05-01 03:17:40", periods=ROWS, freq="103h"))
+    formats = ["%d/%b/%y %H:%M", "%a %b %d %H:%M:%S %Z %Y", "%a %b %d %H:%M:%S PDT %Y", "%m/%d/%Y %I:%M %p"]
+    formats += ["%d.%m.%Y", "%B %d, %Y", "%d/%m/%y", "%Y/%m/%d %H:%M:%S.%f %z"]
+    columns = {f"c{i}": times.dt.tz_localize("UTC").dt.strftime(own) for i, own in enumerate(formats)}
+    seconds = times.astype("int64") // 10**9
+    columns |= {
+        "iso": times.astype(str).where(times.dt.day > 1, ""),
+        "created_at": seconds,
+        "tsMs": seconds * 1000,
+    }
+    columns |= {"bytes": seconds, "trip_time": range(0, 7 * ROWS, 7)}
+    columns |= {"either": [f"0{i % 9 + 1}/1{i % 3}/2020" for i in range(ROWS)]}
+    columns |= {"broken": ["2021-02-28", "2021-02-30"] * 30}
+    features = init(write_csv("rows.csv", columns))["features"]
+    found = {name: own.get("format") for name, own in features.items() if own["kind"] == "datetime"}
+    assert list(found.values()) == [*formats, None, "unix", "unix_ms"]
+    assert (features["iso"]["missing"], "hour" in features["c4"]["parts"]) == ("median", False)
+    assert [features[name]["kind"] for name in ("bytes", "trip_time")] == ["dense", "dense"]
+    assert 'day and month could be swapped. Add it as {kind: datetime, format: "%d/%m/%Y"} or' in comments()
+    assert 'Left out "broken": it holds dates, but no one format fits all' in comments()
+
+
+def test_categories_get_their_options():
+    random, rows = np.random.default_rng(0), 9000
+    genres = [f"Genre{letter}" for letter in "abcdefghijklmnopqrst"]
+    columns = {
+        "version": random.choice(["3.2.1", "3.3", "2.10.2"], rows),
+        "address": [f"10.0.0.{n}" for n in random.integers(0, 50, rows)],
+        "genres": ["|".join(random.choice(genres, n)) for n in random.integers(1, 4, rows)],
+        "place": random.choice(["Paris, Texas", "Paris, France", "Austin, Texas"], rows),
+        "seller": [f"s{n}" for n in random.zipf(1.2, rows)],
+        "buyer": [f"b{n // 2}" for n in range(rows)],
+    }
+    features = init(write_csv("rows.csv", columns))["features"]
+    assert {name: own.pop("kind") for name, own in features.items()} == dict.fromkeys(columns, "category")
+    assert {name: own for name, own in features.items() if own} == {
+        "genres": {"separator": "|"},
+        "seller": {"min_frequency": 5},
+        "buyer": {"hash_buckets": 32768},
+    }
+
+
+def test_vowel_signs_and_long_texts():
+    texts = {
+        "hindi": "मेरा कार्ड नहीं आया",
+        "tamil": "என் அட்டை வரவில்லை",
+        "arabic": "لَمْ تَصِلْ بِطَاقَتِي",
+        "long": "word " * 299,
+    }
+    features = init(write_csv("rows.csv", {n: [f"{t} {i}" for i in range(ROWS)] for n, t in texts.items()}))[
+        "features"
+    ]
+    assert [own.get("analyzer") for own in features.values()] == ["char_wb"] * 3 + [None]
+    assert "about 300 words a row" in comments()
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"), [([-1, 1], "category"), ([1, 2, 3], "category"), ([0, 1], None), ([1, 70], None)]
+)
+def test_classes_that_do_not_count_from_0_get_ids(values, kind):
+    config = init(write_csv("rows.csv", TABLE | {"y": values * (ROWS // len(values))}), label="y")
+    assert (config["label"], kinds(config).get("y")) == ("y", kind)
 
 
 def test_what_comes_late_is_seen():
@@ -279,9 +346,20 @@ def test_real_data(real_data):
     assert list(wordnet.values()) == ["text", "category", "category", "dense", "dense"]
 
 
+def test_the_tickets_need_no_edit(real_data):
+    config = init(real_data / "tickets" / "hadoop_bugs.csv.gz", label="Priority")
+    assert kinds(config) == {
+        **dict.fromkeys(["Summary", "Description"], "text"),
+        **dict.fromkeys(["Created", "Resolved"], "datetime"),
+        **dict.fromkeys(["Status", "Resolution", "Affects Version/s"], "category"),
+    }
+    assert config["keep"] == ["Issue id"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("data", "label"), [("banking77", "category"), ("wordnet/glosses.csv.gz", "lexfile")]
+    ("data", "label"),
+    [("banking77", "category"), ("wordnet/glosses.csv.gz", "lexfile"), ("tickets", "Priority")],
 )
 def test_real_data_runs_as_it_is(real_data, data, label):
     for arguments in (

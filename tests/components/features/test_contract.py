@@ -27,6 +27,10 @@ FEATURES = {
     "sparse": [{"column": "counts", "weighting": "bm25"}],
     "dense": [{"column": "size", "missing": "mean", "scale": "z_score"}],
     "category": [{"column": "shop"}, {"column": "tags"}],
+    "datetime": [{"column": "day", "missing": "median", "scale": "robust", "cyclic": True}],
+    "bucket": [{"column": "size", "bins": 3}],
+    "cross": [{"of": ["category0", "bucket0"], "hash_buckets": 20, "output": "one_hot"}],
+    "raw": [{"column": "floor"}],
     "embedding": [
         {"column": "words", "vectors": "vectors.txt", "weighting": "tfidf"},
         {"column": "words", "vectors": "vectors.txt", "combiner": "none", "max_length": 3},
@@ -47,6 +51,8 @@ def make_source(seed):
         "shop": random.choice(["a", "b", "", f"only {seed}"], ROWS),
         "tags": [list(random.choice(["x", "y", f"only {seed}"], 2)) for _ in range(ROWS)],
         "picture": pictures,
+        "day": random.choice(["", "1969-12-31T23:00", "2024-02-29", "2001-09-09 01:46+02:00"], ROWS),
+        "floor": random.integers(0, 9, ROWS),
     }
     return {"table": pd.DataFrame(table), "counts": scipy.sparse.csr_array(random.poisson(0.5, (ROWS, 5)))}
 
