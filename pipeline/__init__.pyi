@@ -1,3 +1,5 @@
 from .applying import apply as apply
+from .exporting import export_model as export_model
 from .orchestrators.tfx import create_pipeline as create_pipeline
+from .predicting import predict as predict
 from .running import run as run

@@ -2,10 +2,9 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
 from typing import Any
 
-from sparsefx.components.config.loading import refuse_callables, write_source
+from sparsefx.components.config.loading import may_name_files, refuse_callables, write_source
 from sparsefx.components.config.model import check_split_name
 from sparsefx.components.config.stored import marked_callables
 from sparsefx.components.io import files
@@ -46,7 +45,7 @@ def apply(
     work, spill = files.join(folder, PRIVATE, "apply"), files.join(folder, INPUTS)
     with writing_to(folder):
         output = Output.open(files.absolute(fitted))
-        step = _step(output, write_source(data, spill), split, folder, _may_name_files(data))
+        step = _step(output, write_source(data, spill), split, folder, may_name_files(data))
         step.check()
     with claim(folder):
         try:
@@ -59,10 +58,6 @@ def apply(
             files.remove(work)
             files.remove(spill)
         return result_of(folder)
-
-
-def _may_name_files(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike | list | tuple | Mapping)
 
 
 def _step(output: Output, source: Any, split: str, out: str, reads_files: bool) -> Apply:

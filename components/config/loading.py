@@ -95,6 +95,11 @@ def write_source(source: Any, spill: str | None) -> Any:
     return {**source, **write_columns(in_memory, _spill_folder(spill, "input"))}
 
 
+def may_name_files(source: Any) -> bool:
+    """Whether the `read` of a fitted config is for it. A bare table or matrix needs none."""
+    return isinstance(source, str | os.PathLike | list | tuple | Mapping)
+
+
 def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 

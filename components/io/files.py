@@ -9,7 +9,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 from sparsefx.schemas.record import from_json, to_json
 
@@ -50,6 +50,22 @@ class _RemoteReader(io.RawIOBase):
         return self._file.tell()
 
 
+class _RemoteWriter(io.RawIOBase):
+    def __init__(self, path: str) -> None:
+        self._file = _gfile().GFile(path, "wb")
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._file.write(data := bytes(data))
+        return len(data)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
 def open_read(path: str) -> IO[bytes]:
     """A seekable binary file."""
     return io.BufferedReader(_RemoteReader(path), 1 << 20) if is_url(path) else open(path, "rb")
@@ -60,23 +76,28 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
-def write_bytes(path: str, data: Any) -> None:
-    """Writes a whole file or none, so that a retried bundle replaces its own earlier attempt."""
+@contextlib.contextmanager
+def writing(path: str) -> Iterator[IO[bytes]]:
+    """A file that appears whole or not at all, so that a retried bundle replaces its own earlier attempt."""
     folder, name = os.path.split(path)
     make_dirs(folder)
     partial = join(folder, f".{name}.{uuid.uuid4().hex}.partial")
-    if is_url(path):
-        with _gfile().GFile(partial, "wb") as remote:
-            remote.write(bytes(data))
-        _gfile().rename(partial, path, overwrite=True)
-        return
     try:
-        with open(partial, "wb") as file:
-            file.write(data)
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(partial)
+        with _RemoteWriter(partial) if is_url(path) else open(partial, "wb") as file:
+            yield cast(IO[bytes], file)
+        if is_url(path):
+            _gfile().rename(partial, path, overwrite=True)
+        else:
+            os.replace(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            remove(partial)
+        raise
+
+
+def write_bytes(path: str, data: Any) -> None:
+    with writing(path) as file:
+        file.write(data)
 
 
 def read_json(path: str) -> Any:

@@ -47,10 +47,10 @@ def load_vocabulary(out: str | os.PathLike[str], name: str, *, stage: str | None
         >>> len(intents)
         2
     """
-    return from_output(out, lambda output: _vocabulary_of(output, name, stage))
+    return from_output(out, lambda output: vocabulary_of(output, name, stage))
 
 
-def _vocabulary_of(output: Output, name: str, stage: str | None) -> list[str]:
+def vocabulary_of(output: Output, name: str, stage: str | None) -> list[str]:
     out, manifest = output.name, output.manifest
     final = stage_of(manifest, stage) == "transformed"
     folders = [f"transform_graph/{FUNCTION_VOCABULARIES}"] * final + ["vocabulary"]

@@ -24,6 +24,13 @@ def regex_internals() -> tuple[Any, Any]:
     return _parser, _compiler
 
 
+def constant_predictor() -> type:
+    """What OneVsRestClassifier fits for a label that every row has, or none. The class has no public name."""
+    from sklearn.multiclass import _ConstantPredictor
+
+    return _ConstantPredictor
+
+
 @functools.cache
 def trace_one_at_a_time() -> None:
     """tf.Transform traces through module globals, and a cluster's worker runs several stages on threads."""

@@ -6,12 +6,12 @@ import tensorflow as tf
 from sparsefx.schemas.errors import SparsefxValueError
 
 from . import characters, graph_tokens, patterns, wordlists
-from .graph_lookup import Vocabulary, hash_columns, lookup
+from .graph_lookup import Vocabulary, hash_columns, lookup, signed_hashes
 from .graph_tokens import Spans, count_below, offsets_of, rows_of, where
 from .options import CountOptions, TokenOptions
 from .support import why_not_in_graph
 
-__all__ = ["analyze", "analyze_tokens", "count_terms", "count_tokens", "lookup"]
+__all__ = ["analyze", "analyze_tokens", "count_signed", "count_terms", "count_tokens", "lookup"]
 
 # AutoGraph would spend seconds on rewriting functions that have no control flow on tensors.
 _as_written = tf.autograph.experimental.do_not_convert
@@ -35,6 +35,17 @@ def analyze_tokens(tokens: tf.RaggedTensor, options: TokenOptions) -> tf.RaggedT
 def count_terms(texts: tf.Tensor, vocabulary: Vocabulary | None, options: CountOptions) -> tf.SparseTensor:
     """Ordered int64 counts `[batch, width]` over `vocabulary`, or, for None, over `hash_buckets`."""
     return _count(*_terms(texts, options), vocabulary, options)
+
+
+@_as_written
+def count_signed(texts: tf.Tensor, buckets: int, options: TokenOptions) -> tf.SparseTensor:
+    """The same over `buckets`, where a term counts as 1 or -1, as with `alternate_sign`."""
+    terms, splits = _terms(texts, options)
+    hashes = signed_hashes(terms)
+    rows = rows_of(splits, tf.range(tf.size(hashes, tf.int64)))
+    cells, cell_of = tf.unique(rows * buckets + tf.abs(hashes) % buckets)
+    sums = tf.math.unsorted_segment_sum(1 - 2 * tf.cast(hashes < 0, tf.int64), cell_of, tf.size(cells))
+    return _matrix(cells, sums, splits, buckets)
 
 
 @_as_written
@@ -124,10 +135,17 @@ def _count(
     cells, _, counts = tf.unique_with_counts(
         rows_of(splits, found) * width + tf.gather(columns, found), tf.int64
     )
+    return _matrix(cells, tf.ones_like(counts) if options.binary else counts, splits, width)
+
+
+def _matrix(
+    cells: tf.Tensor, values: tf.Tensor, splits: tf.Tensor, width: tf.Tensor | int
+) -> tf.SparseTensor:
+    """From distinct cells, numbered row by row, in any order."""
     negated, order = tf.math.top_k(-cells, tf.size(cells))
     cells = -negated
     return tf.SparseTensor(
         tf.stack([cells // width, cells % width], axis=1),
-        tf.ones_like(counts) if options.binary else tf.gather(counts, order),
+        tf.gather(values, order),
         tf.stack([tf.size(splits, tf.int64) - 1, width]),
     )

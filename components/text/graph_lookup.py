@@ -65,9 +65,14 @@ def _hash(strings: tf.Tensor, salt: int) -> tf.Tensor:
 
 def hash_columns(strings: tf.Tensor, buckets: int) -> tf.Tensor:
     """HashingVectorizer's column for each of a vector of strings."""
+    return tf.abs(signed_hashes(strings)) % buckets
+
+
+def signed_hashes(strings: tf.Tensor) -> tf.Tensor:
+    """The hash that gives a string its column, and with `alternate_sign` its sign, as int64."""
     distinct, ids = tf.unique(strings)
     unsigned = _murmur3(distinct)
-    return tf.gather(tf.minimum(unsigned, 2**32 - unsigned) % buckets, ids)
+    return tf.gather(unsigned - unsigned // 2**31 * 2**32, ids)
 
 
 def _murmur3(strings: tf.Tensor) -> tf.Tensor:

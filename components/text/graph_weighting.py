@@ -7,11 +7,15 @@ from .options import WeightOptions
 
 @tf.autograph.experimental.do_not_convert
 def weigh(
-    counts: tf.SparseTensor, idf: tf.Tensor | None, mean_length: tf.Tensor | None, options: WeightOptions
+    counts: tf.SparseTensor,
+    idf: tf.Tensor | None,
+    mean_length: tf.Tensor | None,
+    options: WeightOptions,
+    dtype: tf.DType = tf.float32,
 ) -> tf.SparseTensor:
-    """Float32 weights with the entries of `counts`, which is `[batch, width]`."""
+    """Weights with the entries of `counts`, which is `[batch, width]`."""
     if options.weighting == "count":
-        return counts.with_values(tf.cast(counts.values, tf.float32))
+        return counts.with_values(tf.cast(counts.values, dtype))
     values = tf.cast(counts.values, tf.float64)
     rows, columns = tf.unstack(counts.indices, num=2, axis=1)
 
@@ -31,7 +35,7 @@ def weigh(
         values = tf.math.divide_no_nan(values, row_sums(tf.abs(values)))
     elif options.weighting == "tfidf" and options.norm == "l2":
         values = tf.math.divide_no_nan(values, tf.sqrt(row_sums(tf.square(values))))
-    return counts.with_values(tf.cast(values, tf.float32))
+    return counts.with_values(tf.cast(values, dtype))
 
 
 def _as_float64(value: tf.Tensor | None) -> tf.Tensor:

@@ -325,6 +325,19 @@ def _overrides(own: Any, stock: type, *names: str) -> bool:
     return any(inspect.getattr_static(own, name) is not inspect.getattr_static(stock, name) for name in names)
 
 
+def token_parameters(vectorizer: Any) -> dict[str, Any]:
+    """Those of a scikit-learn vectorizer that decide a text's terms."""
+    if callable(vectorizer.analyzer):
+        return {"analyzer": vectorizer.analyzer}
+    unused = [] if vectorizer.analyzer == "word" else ["stop_words", "token_pattern", "tokenizer"]
+    return {name: getattr(vectorizer, name) for name in TokenOptions.model_fields if name not in unused}
+
+
+def fitted_options(vectorizer: Vectorizer) -> TextOptions:
+    """Those that it was fitted with, whatever was set on it since."""
+    return vectorizer._options
+
+
 def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
     kind = type(fitted).__name__
     if not isinstance(fitted, CountVectorizer):
@@ -340,11 +353,8 @@ def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
     steps = ["build_analyzer", "build_preprocessor", "build_tokenizer", "get_stop_words", "decode"]
     if _overrides(fitted, stock, *steps, *private_apis.SKLEARN_NGRAMS):
         parameters = {"analyzer": fitted.build_analyzer()}
-    elif callable(fitted.analyzer):
-        parameters = {"analyzer": fitted.analyzer}
     else:
-        unused = [] if fitted.analyzer == "word" else ["stop_words", "token_pattern", "tokenizer"]
-        parameters = {name: getattr(fitted, name) for name in TokenOptions.model_fields if name not in unused}
+        parameters = token_parameters(fitted)
     parameters |= {"vocabulary": terms_in_order(fitted.vocabulary_), "binary": fitted.binary}
     if is_tfidf:
         parameters |= {

@@ -139,6 +139,21 @@ def apply(fitted: str, data: tuple[str, ...], out: str, split: str) -> str:
 
 
 @_command
+@click.argument("model")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="FILE", help="A .parquet, .jsonl or .csv file.")
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="A column to put beside the answers. Repeatable."
+)
+def predict(model: str, data: tuple[str, ...], out: str, keep: tuple[str, ...]) -> str:
+    """Put DATA through the MODEL that export_model wrote."""
+    from sparsefx.pipeline.predicting import predict_to_file
+
+    rows = predict_to_file(model, data, out, keep or None)
+    return f"{rows:,} row{'s' * (rows != 1)} in {out}"
+
+
+@_command
 @click.argument("folder", metavar="DIR")
 def verify(folder: str) -> str:
     """Check every file in DIR against its manifest."""

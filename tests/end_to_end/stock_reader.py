@@ -1,4 +1,4 @@
-"""Reads and serves an output folder in five ways, with stock TensorFlow and tf.Transform alone."""
+"""Reads and serves an output folder in seven ways, with stock TensorFlow and tf.Transform alone."""
 
 import glob
 import json
@@ -27,6 +27,14 @@ def unflattened(outputs):
         for name in sparse
     }
     return outputs | {name: tf.SparseTensor(*three) for name, three in parts.items()}
+
+
+def unpadded(outputs):
+    for name in {key.split("/")[0] for key in outputs if "/" in key}:
+        indices, values = (outputs.pop(f"{name}/{part}").numpy() for part in ("indices", "values"))
+        outputs[name] = np.zeros(found[f"stored {name}"].shape)
+        outputs[name][np.nonzero(indices >= 0)[0], indices[indices >= 0]] = values[indices >= 0]
+    return outputs
 
 
 def records(stage):
@@ -88,4 +96,6 @@ def example(i):
 
 serialized = tf.constant([example(i).SerializeToString() for i in range(len(table))])
 keep("examples", unflattened(serving.signatures["serving_examples"](serialized)))
+keep("padded", unpadded(serving.signatures["padded_default"](**plain)))
+keep("rows", unpadded(serving.signatures["padded_examples"](serialized)))
 np.savez(result, **found)

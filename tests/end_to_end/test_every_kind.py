@@ -195,7 +195,7 @@ def test_stock_tensorflow_reads_and_serves_a_moved_folder_without_sparsefx(proje
     )
     found, ours = np.load(tmp_path / "found.npz"), read_all(out, "eval")
     ours["intent"] = ours.pop("label")
-    for way in ("stored", "graph", "transform", "default", "examples"):
+    for way in ("stored", "graph", "transform", "default", "examples", "padded", "rows"):
         names = ours.keys() - ({"intent"} if way not in ("stored", "graph") else set())
         assert {key.split()[1] for key in found if key.startswith(way)} == names
         for name in names:

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from sparsefx.components.export.signatures import blank
 from sparsefx.components.io import files
 
 _loading = threading.Lock()
@@ -32,7 +33,7 @@ class Graph:
         first = next(iter(raw.values()))
         rows = first.dense_shape[0] if isinstance(first, tf.SparseTensor) else tf.shape(first, tf.int64)[0]
         outputs = self.saved.transform_fn(
-            {name: raw[name] if name in raw else _blank(s, rows) for name, s in self.signature.items()}
+            {name: raw[name] if name in raw else blank(s, rows) for name, s in self.signature.items()}
         )
         return {name: tensor for name, tensor in outputs.items() if name in raw or name not in self.signature}
 
@@ -121,10 +122,3 @@ def _reopen(folder: str, identity: str) -> Graph:
     """One copy in a process, for as long as anything uses it."""
     with _loading:
         return _in_use.get(identity) or Graph(folder, identity)
-
-
-def _blank(spec: Any, rows: tf.Tensor) -> Any:
-    shape = [rows, *(size or 1 for size in spec.shape[1:])]
-    if isinstance(spec, tf.SparseTensorSpec):
-        return tf.SparseTensor(tf.zeros([0, len(shape)], tf.int64), tf.zeros([0], spec.dtype), shape)
-    return tf.zeros(shape, spec.dtype)

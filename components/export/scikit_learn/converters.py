@@ -1,0 +1,81 @@
+"""The table of converters. It goes by the exact class, since a subclass may change anything."""
+
+from sklearn import (
+    compose,
+    decomposition,
+    feature_selection,
+    impute,
+    linear_model,
+    model_selection,
+    multiclass,
+    naive_bayes,
+    neural_network,
+    pipeline,
+    preprocessing,
+    svm,
+)
+from sklearn.feature_extraction import text as sklearn_text
+
+from sparsefx.components.runtime import private_apis
+from sparsefx.components.text.vectorizer import Vectorizer
+
+from . import encoders, imputer, models, numeric, structures, text
+from .place import Converter
+
+_LINEAR_REGRESSORS = """
+    ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV Lasso LassoCV LassoLars
+    LassoLarsCV LassoLarsIC LinearRegression MultiTaskElasticNet MultiTaskElasticNetCV MultiTaskLasso
+    MultiTaskLassoCV OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV PassiveAggressiveRegressor
+    QuantileRegressor Ridge RidgeCV SGDRegressor TheilSenRegressor"""
+_LINEAR_CLASSIFIERS = """
+    LogisticRegression LogisticRegressionCV PassiveAggressiveClassifier Perceptron RidgeClassifier
+    RidgeClassifierCV SGDClassifier"""
+_SELECTORS = """
+    GenericUnivariateSelect SelectFdr SelectFpr SelectFromModel SelectFwe SelectKBest SelectPercentile
+    SequentialFeatureSelector VarianceThreshold"""
+
+_NAMED: list[tuple[object, str, Converter]] = [
+    (pipeline, "Pipeline", structures.pipeline),
+    (pipeline, "FeatureUnion", structures.union),
+    (compose, "ColumnTransformer", structures.column_transformer),
+    (preprocessing, "FunctionTransformer", structures.identity),
+    (model_selection, "GridSearchCV RandomizedSearchCV", structures.search),
+    (model_selection, "HalvingGridSearchCV HalvingRandomSearchCV", structures.search),
+    (sklearn_text, "CountVectorizer TfidfVectorizer", text.count_vectorizer),
+    (sklearn_text, "HashingVectorizer", text.hashing_vectorizer),
+    (sklearn_text, "TfidfTransformer", text.tfidf_transformer),
+    (preprocessing, "OneHotEncoder", encoders.one_hot_encoder),
+    (preprocessing, "OrdinalEncoder", encoders.ordinal_encoder),
+    (preprocessing, "KBinsDiscretizer", encoders.bins_discretizer),
+    (impute, "SimpleImputer", imputer.simple_imputer),
+    (preprocessing, "StandardScaler", numeric.standard_scaler),
+    (preprocessing, "MinMaxScaler", numeric.min_max_scaler),
+    (preprocessing, "MaxAbsScaler", numeric.max_abs_scaler),
+    (preprocessing, "RobustScaler", numeric.robust_scaler),
+    (preprocessing, "Normalizer", numeric.normalizer),
+    (feature_selection, _SELECTORS, numeric.selector),
+    (feature_selection, "RFE RFECV", numeric.eliminator),
+    (decomposition, "TruncatedSVD", numeric.truncated_svd),
+    (linear_model, _LINEAR_CLASSIFIERS, models.linear_classifier),
+    (linear_model, _LINEAR_REGRESSORS, models.linear_regressor),
+    (linear_model, "GammaRegressor PoissonRegressor TweedieRegressor", models.generalized_regressor),
+    (linear_model, "RANSACRegressor", models.ransac_regressor),
+    (svm, "LinearSVC", models.linear_classifier),
+    (svm, "LinearSVR", models.linear_regressor),
+    (naive_bayes, "MultinomialNB", models.multinomial_bayes),
+    (naive_bayes, "ComplementNB", models.complement_bayes),
+    (naive_bayes, "BernoulliNB", models.bernoulli_bayes),
+    (neural_network, "MLPClassifier MLPRegressor", models.perceptron),
+    (multiclass, "OneVsRestClassifier", models.one_vs_rest),
+]
+
+
+def converters() -> dict[type, Converter]:
+    """Without the classes that this scikit-learn has dropped, or that are experimental and not turned on."""
+    table = {
+        vars(module)[name]: converter
+        for module, names, converter in _NAMED
+        for name in names.split()
+        if name in vars(module)
+    }
+    return table | {Vectorizer: text.our_vectorizer, private_apis.constant_predictor(): models.constant}

@@ -1,0 +1,162 @@
+"""The linear models, naive Bayes, the multi-layer perceptrons, and one-vs-rest of those."""
+
+import copy
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier
+
+from sparsefx.components.export.labels import best_of
+
+from .place import Answers, Place
+from .table import Table, is_sparse, mapped
+
+
+def _sigmoid(values: tf.Tensor) -> tf.Tensor:
+    return tf.math.reciprocal(1 + tf.exp(-values))
+
+
+_ACTIVATIONS = {
+    "identity": tf.identity,
+    "relu": tf.nn.relu,
+    "tanh": tf.tanh,
+    "logistic": _sigmoid,
+    "softmax": tf.nn.softmax,
+    "exp": tf.exp,
+}
+
+
+def _linear(model: Any, table: Table, place: Place) -> tf.Tensor:
+    weights = model.coef_.reshape(-1, table.width).T
+    return place.product(table.finite(str(place)), weights) + place.variable(model.intercept_)
+
+
+def _squeezed(scores: tf.Tensor) -> tf.Tensor:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _shares(scores: tf.Tensor) -> tf.Tensor:
+    """Each class's own probability, as rows that add up to 1. A single one is that of the second class."""
+    if scores.shape[1] == 1:
+        return tf.concat([1 - scores, scores], 1)
+    scores = tf.where(tf.reduce_all(scores == 0, 1, keepdims=True), np.float64(1), scores)
+    return scores / tf.reduce_sum(scores, 1, keepdims=True)
+
+
+def _twin(model: Any, **fitted: Any) -> Any:
+    """A copy that takes one unnamed column, to ask what differs between releases and has no attribute."""
+    twin = copy.copy(model)
+    vars(twin).pop("feature_names_in_", None)
+    vars(twin).update(fitted, n_features_in_=1)
+    return twin
+
+
+def _with_scores(model: Any, scores: np.ndarray) -> Any:
+    return _twin(model, coef_=np.zeros((len(scores), 1)), intercept_=scores)
+
+
+def linear_regressor(model: Any, table: Table, place: Place) -> Answers:
+    predicted = _linear(model, table, place)
+    return Answers(predicted[:, 0] if model.coef_.ndim == 1 else predicted)
+
+
+def generalized_regressor(model: Any, table: Table, place: Place) -> Answers:
+    predicted = _linear(model, table, place)[:, 0]
+    link = getattr(model, "link", "log")
+    return Answers(tf.exp(predicted) if link == "log" or (link == "auto" and model.power > 0) else predicted)
+
+
+def ransac_regressor(model: Any, table: Table, place: Place) -> Answers:
+    return place.inner("estimator_", model.estimator_, is_last=True).convert(table)
+
+
+def linear_classifier(model: Any, table: Table, place: Place) -> Answers:
+    decision = _linear(model, table, place)
+    answers = Answers(best_of(decision, 0), model.classes_, decision_function=_squeezed(decision))
+    if not hasattr(model, "predict_proba"):
+        multi_label = _with_scores(model, np.zeros(decision.shape[1])).predict([[0.0]]).ndim == 2
+        return dataclasses.replace(answers, predict=decision > 0) if multi_label else answers
+    if getattr(model, "loss", None) == "modified_huber":
+        return dataclasses.replace(
+            answers, predict_proba=_shares((tf.clip_by_value(decision, -1, 1) + 1) / 2)
+        )
+    # Between softmax and one-vs-rest, LogisticRegression chooses by its solver, its options and its release.
+    probe = np.linspace(1.0, 2.0, decision.shape[1])
+    theirs = _with_scores(model, probe).predict_proba([[0.0]])[0]
+    logits = np.exp([-probe[0], probe[0]] if len(probe) == 1 else probe)
+    if not np.allclose(theirs, logits / logits.sum()):
+        return dataclasses.replace(answers, predict_proba=_shares(_sigmoid(decision)))
+    both = tf.concat([-decision, decision], 1) if len(probe) == 1 else decision
+    return dataclasses.replace(answers, predict_proba=tf.nn.softmax(both))
+
+
+def _most_likely(model: Any, likelihoods: tf.Tensor) -> Answers:
+    return Answers(tf.argmax(likelihoods, 1), model.classes_, tf.nn.softmax(likelihoods))
+
+
+def multinomial_bayes(model: Any, table: Table, place: Place) -> Answers:
+    likelihoods = place.product(table.finite(str(place)), model.feature_log_prob_.T)
+    return _most_likely(model, likelihoods + place.variable(model.class_log_prior_))
+
+
+def complement_bayes(model: Any, table: Table, place: Place) -> Answers:
+    return _most_likely(model, place.product(table.finite(str(place)), model.feature_log_prob_.T))
+
+
+def bernoulli_bayes(model: Any, table: Table, place: Place) -> Answers:
+    matrix, present = table.finite(str(place)), model.feature_log_prob_
+    if model.binarize is not None:
+        matrix = mapped(matrix, lambda values: tf.cast(values > np.float64(model.binarize), tf.float64))
+    absent = np.log(1 - np.exp(present))
+    likelihoods = place.product(matrix, (present - absent).T)
+    return _most_likely(model, likelihoods + place.variable(model.class_log_prior_ + absent.sum(axis=1)))
+
+
+def perceptron(model: Any, table: Table, place: Place) -> Answers:
+    values = table.finite(str(place))
+    activations = [model.activation] * (len(model.coefs_) - 1) + [model.out_activation_]
+    for weights, bias, activation in zip(model.coefs_, model.intercepts_, activations, strict=True):
+        values = _ACTIVATIONS[activation](place.product(values, weights) + place.variable(bias))
+    if not is_classifier(model):
+        return Answers(_squeezed(values))
+    if model.n_outputs_ == 1:
+        return Answers(best_of(values, 0.5), model.classes_, _shares(values))
+    return Answers(
+        values > 0.5 if activations[-1] == "logistic" else best_of(values, 0), model.classes_, values
+    )
+
+
+def constant(model: Any, table: Table, place: Place) -> Answers:
+    """One-vs-rest's stand-in for a label that does not vary."""
+    matrix = table.numbers()
+    rows = matrix.dense_shape[0] if is_sparse(matrix) else tf.shape(matrix, tf.int64)[0]
+    scores = tf.fill([rows, 1], np.float64(model.y_[0]))
+    return Answers(best_of(scores, 0), np.arange(2), _shares(scores), scores[:, 0])
+
+
+def one_vs_rest(model: Any, table: Table, place: Place) -> Answers:
+    members = [place.inner("estimator", member, is_last=True).convert(table) for member in model.estimators_]
+    if any(member.classes is None for member in members):
+        place.refuse("its estimator is no classifier.", "Give it one.")
+    margins = tf.stack(
+        [m.predict_proba[:, 1] if m.decision_function is None else m.decision_function for m in members], 1
+    )
+    threshold = 0 if members[0].decision_function is not None and is_classifier(model.estimators_[0]) else 0.5
+    if model.multilabel_:
+        chosen = margins > threshold
+    elif len(members) > 1 and _last_wins_ties(model):
+        chosen = len(members) - 1 - tf.argmax(margins[:, ::-1], 1)
+    else:
+        chosen = best_of(margins, threshold)
+    if any(member.predict_proba is None for member in members):
+        return Answers(chosen, model.classes_, decision_function=_squeezed(margins))
+    shares = tf.stack([member.predict_proba[:, 1] for member in members], 1)
+    return Answers(chosen, model.classes_, shares if model.multilabel_ else _shares(shares))
+
+
+def _last_wins_ties(model: Any) -> bool:
+    tied = DummyClassifier().fit([[0.0]] * 2, [0, 1])
+    return _twin(model, estimators_=[tied] * len(model.estimators_)).predict([[0.0]])[0] != model.classes_[0]

@@ -1,0 +1,92 @@
+"""A fitted pipeline as a SavedModel."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import tensorflow as tf
+
+from sparsefx.components.export.checking import check_same
+from sparsefx.components.export.description import DESCRIPTION, FORMAT_VERSION, Description, Target
+from sparsefx.components.export.exported import ExportedModel
+from sparsefx.components.export.labels import names_of
+from sparsefx.components.export.signatures import name_arguments, save, signatures, traced
+from sparsefx.components.features.base import Tensors
+from sparsefx.components.io import files
+
+from .converters import converters
+from .place import Answers, Place
+from .request import Request
+from .table import Table
+
+_SCORES = ("predict_proba", "decision_function", "predict")
+
+
+def export_pipeline(estimator: Any, folder: str, sample: Any) -> None:
+    description = _save(estimator, folder, sample)
+    files.write_json(files.join(folder, DESCRIPTION), description)
+    if sample is not None:
+        exported = ExportedModel(folder)
+        with exported.rows_of(sample) as rows:
+            answers = [outputs for _, outputs in exported.answer(rows)]
+        check_same(answers, lambda: _own_outputs(estimator, sample, description))
+
+
+def _save(estimator: Any, folder: str, sample: Any) -> Description:
+    root = Place(converters(), estimator)
+    request = Request.of(root, None if sample is None else scipy.sparse.issparse(sample))
+    # A run on no rows finds the columns' types, and makes the variables, before anything is traced.
+    result = root.convert(request.table(None))
+    _outputs(result, root)
+    forms = {name: request.forms[name] for name in request.names if name in request.forms}
+    inputs = name_arguments(forms)
+    predict = traced(lambda columns: _outputs(root.convert(request.table(columns)), root), forms)
+    save(
+        folder,
+        signatures(predict, inputs, ()),
+        predict=predict,
+        weights=list(root.variables.values()),
+    )
+    positions = {name: at for at, name in enumerate(request.names) if name in forms}
+    return Description(
+        format_version=FORMAT_VERSION,
+        inputs=inputs,
+        targets=[] if isinstance(result, Table) else [_target(result)],
+        positions=positions if request.is_positional else None,
+    )
+
+
+def _target(answers: Answers) -> Target:
+    classes = None if answers.classes is None else [str(name) for name in answers.classes]
+    return Target(classes=classes, multi_label=answers.predict.dtype == tf.bool)
+
+
+def _outputs(result: Table | Answers, root: Place) -> Tensors:
+    if isinstance(result, Table):
+        if not result.width:
+            root.refuse("it gives no columns.", "Keep at least one.")
+        return {"features": result.numbers()}
+    scores = next(own for name in _SCORES if (own := getattr(result, name)) is not None)
+    outputs = {"scores": tf.debugging.check_numerics(scores, "the scores are not finite")}
+    if (classes := _target(result).classes) is None:
+        return outputs
+    if len(classes) < 2:
+        root.refuse("it was fitted on one class.", "Fit it on two or more.")
+    return outputs | {"label": names_of(result.predict, classes)}
+
+
+def _own_outputs(estimator: Any, sample: Any, description: Description) -> dict[str, Any]:
+    """What the exported model must give for `sample`."""
+    if not description.targets:
+        return {"features": estimator.transform(sample)}
+    (target,) = description.targets
+    outputs = {
+        "scores": getattr(estimator, next(name for name in _SCORES if hasattr(estimator, name)))(sample)
+    }
+    if target.classes is None:
+        return outputs
+    chosen = estimator.predict(sample)
+    if not target.multi_label:
+        return outputs | {"label": np.array([str(name) for name in chosen], object)}
+    chosen = chosen.toarray() if scipy.sparse.issparse(chosen) else chosen
+    return outputs | {"label": np.where(chosen > 0, np.array(target.classes, object), "")}

@@ -1,0 +1,86 @@
+"""Estimators that are made of others: Pipeline, FeatureUnion, ColumnTransformer and the searches."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .place import Answers, Place
+from .table import Table, mapped, sparse
+
+
+def _is_estimator(step: Any) -> bool:
+    return step is not None and not isinstance(step, str)
+
+
+def pipeline(estimator: Any, table: Table, place: Place) -> Table | Answers:
+    for name, step in estimator.steps:
+        if _is_estimator(step):
+            is_last = place.is_last and name == estimator.steps[-1][0]
+            table = place.inner(name, step, is_last=is_last).convert(table)
+    return table
+
+
+def search(estimator: Any, table: Table, place: Place) -> Table | Answers:
+    return place.inner("best_estimator_", estimator.best_estimator_, is_last=place.is_last).convert(table)
+
+
+def union(estimator: Any, table: Table, place: Place) -> Table:
+    parts = ((name, step, table) for name, step in estimator.transformer_list if step != "drop")
+    return _side_by_side(parts, place)
+
+
+def column_transformer(estimator: Any, table: Table, place: Place) -> Table:
+    names = getattr(estimator, "feature_names_in_", None)
+    # `output_indices_` tells which steps got no columns, and were therefore never fitted.
+    spans = estimator.output_indices_
+    parts = (
+        (name, step, table.take(_positions(columns, names, table.width)))
+        for name, step, columns in estimator.transformers_
+        if spans[name].stop > spans[name].start
+    )
+    joined = _side_by_side(parts, place)
+    return joined.with_numbers(sparse(joined.numbers())) if estimator.sparse_output_ else joined.densified()
+
+
+def identity(estimator: Any, table: Table, place: Place) -> Table:
+    """A ColumnTransformer fits a FunctionTransformer without a function in place of `passthrough`."""
+    if estimator.func is not None:
+        place.refuse("it calls a Python function.", "Apply that to the data before the pipeline.")
+    return table
+
+
+def _positions(columns: Any, names: np.ndarray | None, width: int) -> np.ndarray:
+    """From a name or a position, a list or a slice of either, or a mask."""
+    if not isinstance(columns, slice):
+        columns = np.atleast_1d(np.array(columns).tolist())
+    keys = [columns.start, columns.stop] if isinstance(columns, slice) else columns[:1]
+    if any(isinstance(key, str) for key in keys):
+        return pd.Series(range(width), names).loc[columns].to_numpy()
+    return np.arange(width)[columns]
+
+
+def _side_by_side(parts: Iterable[tuple[str, Any, Table]], place: Place) -> Table:
+    weights, tables = place.estimator.transformer_weights or {}, []
+    for name, step, table in parts:
+        if _is_estimator(step):
+            table = place.inner(name, step).convert(table)
+        if weights.get(name) is not None and table.width:
+            weight = place.variable(np.broadcast_to(weights[name], table.width))
+            table = table.with_numbers(mapped(table.numbers(), lambda values, by: values * by, weight))
+        tables.append(table)
+    return Table.joined(tables)
+
+
+def steps_in(place: Place) -> Iterator[Place]:
+    """The estimators in the order in which they run. The first can tell what the pipeline takes."""
+    estimator, converter = place.estimator, place.converter()
+    if converter is search and hasattr(estimator, "best_estimator_"):
+        yield from steps_in(place.inner("best_estimator_", estimator.best_estimator_))
+    elif converter in (pipeline, union):
+        for name, step in estimator.steps if converter is pipeline else estimator.transformer_list:
+            if _is_estimator(step):
+                yield from steps_in(place.inner(name, step))
+    elif converter is not identity or hasattr(estimator, "n_features_in_"):
+        yield place

@@ -1,0 +1,61 @@
+"""The way from the columns of a request to the final features, which `serving/` and a Keras model share."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from sparsefx.components.features.base import Serving, Tensors
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.layouts import Form
+from sparsefx.schemas.manifest import ServingInput
+from sparsefx.schemas.spec import ExtendedTensorSpec
+
+from .signatures import name_arguments
+
+
+class NotServable(SparsefxValueError):
+    """No graph gives a feature from the columns of a request."""
+
+
+def describe_inputs(features: Mapping[str, Serving]) -> dict[str, ServingInput]:
+    """The form of each input column, or an error where no graph repeats the features."""
+    forms: dict[str, Form] = {}
+    for name, feature in features.items():
+        problem, fix = feature.obstacle, feature.remedy
+        for column, form in feature.inputs.items():
+            other = forms.setdefault(column, form)
+            if {form.dtype, other.dtype} == {"int64", "float32"} and form.shape == other.shape:
+                forms[column] = dataclasses.replace(form, dtype="int64")
+            elif form != other:
+                problem = f"another feature reads the column {quote(column)} in another form"
+                fix = "Give one of the two a copy of the column."
+        if problem:
+            cause = f"a graph cannot repeat feature {quote(name)} exactly, since {problem}"
+            raise NotServable(f"{cause}. {fix}")
+    return name_arguments(forms)
+
+
+def required_columns(features: Mapping[str, Serving]) -> set[str]:
+    return {column for feature in features.values() if not feature.optional for column in feature.inputs}
+
+
+def encoded(features: Mapping[str, Serving], columns: Tensors) -> Tensors:
+    return {name: feature.encode(columns) for name, feature in features.items()}
+
+
+def finished(final: Tensors, specs: Mapping[str, ExtendedTensorSpec]) -> Tensors:
+    return {name: _finished(final[name], spec) for name, spec in specs.items()}
+
+
+def _finished(tensor: Any, spec: ExtendedTensorSpec) -> Any:
+    """With its static shape, and refused where the stored data would be: for NaN or infinity."""
+    if spec.is_sparse:
+        tensor = tf.sparse.reorder(tensor)
+    values = tensor.values if spec.is_sparse else tensor
+    if values.dtype.is_floating:
+        values = tf.debugging.check_numerics(values, f"feature {spec.name} is not finite")
+    if spec.is_sparse:
+        return tf.SparseTensor(tensor.indices, values, [tensor.dense_shape[0], *spec.shape])
+    return tf.ensure_shape(values, [None, *spec.shape])

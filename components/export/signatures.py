@@ -1,0 +1,175 @@
+"""The signatures of every SavedModel that we write: `serving/`, and the exported models."""
+
+import keyword
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from sparsefx.components.features.base import Tensors
+from sparsefx.components.features.scaling import ABSENT
+from sparsefx.schemas.layouts import Form
+from sparsefx.schemas.list_names import sparse_list_names
+from sparsefx.schemas.manifest import ServingInput
+
+from .example_numbers import parse_numbers
+
+
+def name_arguments(forms: Mapping[str, Form]) -> dict[str, ServingInput]:
+    taken: set[str] = set()
+    # A column that can keep its name gets the first claim to it.
+    arguments = {c: _arguments(c, forms[c], taken) for c in sorted(forms, key=lambda c: not c.isidentifier())}
+    return {c: ServingInput(**vars(form), arguments=arguments[c]) for c, form in forms.items()}
+
+
+def _arguments(column: str, form: Form, taken: set[str]) -> list[str]:
+    """A column's names in `serving_default`, which takes ASCII identifiers that differ in more than case."""
+    name = re.sub(r"\W", "_", column, flags=re.ASCII)
+    name = name if name[:1].isalpha() and not keyword.iskeyword(name) and name != "self" else f"column_{name}"
+    suffixes = ["_indices", "_values"] if form.sparse else [""]
+    while taken & {f"{name}{suffix}".lower() for suffix in suffixes}:
+        name += "_"
+    taken |= {f"{name}{suffix}".lower() for suffix in suffixes}
+    return [name + suffix for suffix in suffixes]
+
+
+def traced(compute: Callable[[Tensors], Tensors], forms: Mapping[str, Form]) -> Any:
+    """`compute` as a function that can be saved. It takes a dict of batches in these forms."""
+
+    @tf.function(input_signature=[{name: batched(form) for name, form in forms.items()}], autograph=False)
+    def function(columns: dict[str, Any]) -> Tensors:
+        return compute({c: _canonical(t, c, forms[c]) if forms[c].sparse else t for c, t in columns.items()})
+
+    return function
+
+
+def signatures(
+    function: Any,
+    inputs: Mapping[str, ServingInput],
+    required: Collection[str],
+    *,
+    padded: bool = True,
+    prefix: str = "serving",
+) -> dict[str, Any]:
+    """A `traced` function on plain tensors, and on tf.Examples, which must hold the `required` columns.
+
+    With `padded`, every output has the batch as its first axis, as servers need it.
+    """
+    flatten = _as_padded if padded else _as_parts
+
+    @tf.function(input_signature=[{c: _plain(form) for c, form in inputs.items()}], autograph=False)
+    def from_tensors(given: dict[str, list[tf.Tensor]]) -> dict[str, tf.Tensor]:
+        return flatten(
+            function({c: _unpadded(f, *given[c]) if f.sparse else given[c][0] for c, f in inputs.items()})
+        )
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
+    def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = flatten(function(_parsed(examples, inputs, required)))
+        # RunInference fails on an output that has a bare string for each row.
+        bare = [
+            name for name, own in outputs.items() if padded and own.dtype == tf.string and own.shape.rank == 1
+        ]
+        return outputs | {name: outputs[name][:, None] for name in bare}
+
+    return {f"{prefix}_default": from_tensors, f"{prefix}_examples": from_examples}
+
+
+def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:
+    """`attributes` are the loaded model's: its functions, and what owns their variables and tables."""
+    module = tf.Module()
+    for name, value in attributes.items():
+        setattr(module, name, value)
+    tf.saved_model.save(
+        module, folder, named, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    )
+
+
+def batched(form: Form) -> Any:
+    return (tf.SparseTensorSpec if form.sparse else tf.TensorSpec)([None, *form.shape], form.dtype)
+
+
+def blank(spec: Any, rows: tf.Tensor) -> Any:
+    """A batch of zeros, for an input that no output depends on."""
+    shape = [rows, *(size or 1 for size in spec.shape[1:])]
+    if isinstance(spec, tf.SparseTensorSpec):
+        return tf.SparseTensor(tf.zeros([0, len(shape)], tf.int64), tf.zeros([0], spec.dtype), shape)
+    return tf.zeros(shape, spec.dtype)
+
+
+def _parsed(examples: tf.Tensor, inputs: Mapping[str, Form], required: Collection[str]) -> Tensors:
+    doubles = {c: form for c, form in inputs.items() if form.dtype == "float64" and not form.sparse}
+    stored = {c: _as_stored(c, form, c not in required) for c, form in inputs.items() if c not in doubles}
+    parsed = tf.io.parse_example(examples, stored) if stored else {}
+    return {c: tf.cast(parsed[c], inputs[c].dtype) for c in stored} | parse_numbers(examples, doubles)
+
+
+def _as_stored(column: str, form: Form, optional: bool) -> Any:
+    """How a tf.Example holds a column. An absent one is an empty cell, as CsvExampleGen stores it."""
+    dtype = tf.as_dtype(form.dtype.replace("float64", "float32"))
+    if form.sparse:
+        return tf.io.SparseFeature(*sparse_list_names(column), dtype, form.shape[0])
+    if form.shape == [None]:
+        return tf.io.FixedLenSequenceFeature([], dtype, True, "" if dtype == tf.string else -1)
+    empty = {tf.string: "", tf.int64: ABSENT, tf.float32: math.nan}[dtype]
+    return tf.io.FixedLenFeature(
+        form.shape, dtype, tf.constant(empty, dtype, form.shape) if optional else None
+    )
+
+
+def _plain(form: ServingInput) -> list[tf.TensorSpec]:
+    if not form.sparse:
+        return [tf.TensorSpec([None, *form.shape], form.dtype, form.arguments[0])]
+    return [
+        tf.TensorSpec([None, None], tf.int64, form.arguments[0]),
+        tf.TensorSpec([None, None], form.dtype, form.arguments[1]),
+    ]
+
+
+def _unpadded(form: Form, indices: tf.Tensor, values: tf.Tensor) -> tf.SparseTensor:
+    at = tf.where(tf.not_equal(indices, -1))
+    coordinates = tf.stack([at[:, 0], tf.gather_nd(indices, at)], axis=1)
+    return tf.SparseTensor(
+        coordinates, tf.gather_nd(values, at), [tf.shape(indices, tf.int64)[0], form.shape[0]]
+    )
+
+
+def _canonical(tensor: tf.SparseTensor, column: str, form: Form) -> tf.SparseTensor:
+    """As ExampleGen stores a row: in order, with duplicates summed and without zeros."""
+    width, columns = form.shape[0], tensor.indices[:, 1]
+    fits = tf.reduce_all((columns >= 0) & (columns < width)) & tf.equal(tensor.dense_shape[1], width)
+    with tf.control_dependencies([tf.debugging.Assert(fits, [f"{column} must have {width} columns"])]):
+        ordered = tf.sparse.reorder(tensor)
+    cells, cell_of = tf.raw_ops.UniqueV2(x=ordered.indices, axis=[0])
+    values = tf.math.unsorted_segment_sum(ordered.values, cell_of, tf.shape(cells)[0])
+    kept = tf.where(tf.not_equal(values, 0))[:, 0]
+    return tf.SparseTensor(tf.gather(cells, kept), tf.gather(values, kept), [tensor.dense_shape[0], width])
+
+
+def _as_parts(features: Tensors) -> dict[str, tf.Tensor]:
+    """A signature gives plain tensors, so a sparse feature is its three parts."""
+    flat: dict[str, tf.Tensor] = {}
+    for name, tensor in features.items():
+        parts = ("indices", "values", "dense_shape") if isinstance(tensor, tf.SparseTensor) else ()
+        flat |= {f"{name}/{part}": getattr(tensor, part) for part in parts} or {name: tensor}
+    return flat
+
+
+def _as_padded(features: Tensors) -> dict[str, tf.Tensor]:
+    """A sparse feature as its rows' indices and values, padded to 1 or more: BulkInferrer needs a value."""
+    flat: dict[str, tf.Tensor] = {}
+    for name, tensor in features.items():
+        if not isinstance(tensor, tf.SparseTensor):
+            flat[name] = tensor
+            continue
+        rows, columns = tensor.indices[:, 0], tensor.indices[:, 1:]
+        for part, values, padding in (
+            ("indices", columns[:, 0] if columns.shape[1] == 1 else columns, -1),
+            ("values", tensor.values, None),
+        ):
+            ragged = tf.RaggedTensor.from_value_rowids(values, rows, tensor.dense_shape[0], validate=False)
+            shape = tf.maximum(ragged.bounding_shape(), [0, *[1] * values.shape.rank])
+            flat[f"{name}/{part}"] = tf.ensure_shape(ragged.to_tensor(padding, shape=shape), ragged.shape)
+    return flat

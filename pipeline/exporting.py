@@ -1,0 +1,67 @@
+"""`export_model`: a trained model and its features as one SavedModel."""
+
+import os
+import sys
+from typing import Any
+
+from sparsefx.components.io import files
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
+
+
+def export_model(
+    model: Any,
+    path: str | os.PathLike[str],
+    *,
+    features: str | os.PathLike[str] | None = None,
+    sample: Any = None,
+) -> None:
+    """Writes a SavedModel of stock TensorFlow ops, from raw columns to `scores` and `label`.
+
+    Args:
+        model: A trained Keras 3 model, or a fitted scikit-learn estimator or pipeline.
+        path: A new or empty folder, or an earlier exported model, which is replaced.
+        features: For a Keras model, the output folder that it was trained on.
+        sample: Rows on which the exported model must answer as `model` does, or nothing is written. For
+            scikit-learn they are what `model` takes, and for Keras a source, as under `input` in a config.
+
+    Example:
+        >>> from sklearn.feature_extraction.text import TfidfVectorizer
+        >>> from sklearn.pipeline import make_pipeline
+        >>> from sklearn.svm import LinearSVC
+        >>> texts = ["lost my card", "send money"]
+        >>> pipeline = make_pipeline(TfidfVectorizer(), LinearSVC()).fit(texts, ["card", "transfer"])
+        >>> export_model(pipeline, "model", sample=texts)
+        >>> import tensorflow as tf
+        >>> loaded = tf.saved_model.load("model")
+        >>> loaded.signatures["serving_default"](text=tf.constant(["new card"]))["label"].numpy().tolist()
+        [b'card']
+    """
+    is_keras = _is_instance(model, "keras", "Model")
+    if not is_keras and not _is_instance(model, "sklearn.base", "BaseEstimator"):
+        raise SparsefxTypeError(
+            f"A {type(model).__name__} cannot be exported.\n  Pass a model of Keras 3 or scikit-learn."
+        )
+    if is_keras and features is None:
+        raise SparsefxValueError(
+            'A Keras model needs its features.\n  Name the folder of its training data, as in features="out".'
+        )
+    if not is_keras and features is not None:
+        raise SparsefxValueError("A scikit-learn pipeline makes its own features.\n  Leave out `features`.")
+
+    from sparsefx.components.export.folder import replacing_model
+
+    with replacing_model(files.absolute(path)) as staged:
+        if features is None:
+            from sparsefx.components.export.scikit_learn.saving import export_pipeline
+
+            export_pipeline(model, staged, sample)
+        else:
+            from sparsefx.components.export.keras_saving import export_keras
+            from sparsefx.components.steps.transform.graph import Graph
+
+            export_keras(model, staged, sample, features, Graph)
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing a library that the caller does not use."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))

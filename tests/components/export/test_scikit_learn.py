@@ -1,0 +1,224 @@
+"""What random pipelines seldom or never hold. The oracle is scikit-learn itself."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import tensorflow as tf
+from sklearn import linear_model as linear
+from sklearn import preprocessing
+from sklearn.base import clone, is_classifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
+from sklearn.feature_selection import RFE
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
+
+from benchmarks.export import VECTORIZERS
+from sparsefx.components.export.scikit_learn import models
+from sparsefx.components.export.scikit_learn.converters import converters
+from sparsefx.components.export.scikit_learn.place import Place
+from sparsefx.components.export.scikit_learn.table import Table
+from sparsefx.pipeline import export_model, predict
+from sparsefx.schemas import SparsefxError
+from tests.components.export.pipelines import assert_same, served, table
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+TEXTS = ["lost my card", "send money", "card fee fee", "money fee"]
+Y = [0, 1, 0, 1]
+NUMBERS = np.random.default_rng(0).random((60, 4))
+
+
+def example(**columns):
+    record = tf.train.Example()
+    for name, value in columns.items():
+        kind = {bytes: "bytes_list", int: "int64_list", float: "float_list"}[type(value)]
+        getattr(record.features.feature[name], kind).value.append(value)
+    return record.SerializeToString()
+
+
+MODELS = [kind for kind, own in converters().items() if own.__module__ == models.__name__]
+
+
+@pytest.mark.parametrize(
+    "kind", [k for k in MODELS if k.__name__[0] not in "_O" or "Ortho" in k.__name__], ids=str
+)
+def test_each_model_of_the_table(kind):
+    model, y = kind(), NUMBERS @ [1, 2, 0, 3] + 0.1
+    y = np.stack([y, -y], 1) if "MultiTask" in kind.__name__ else y
+    model.fit(NUMBERS, y.astype(int) % 3 if is_classifier(model) else y)
+    answers = Place(converters(), model).convert(Table.of(tf.constant(NUMBERS), 4))
+    for method in ("predict", "predict_proba", "decision_function"):
+        assert (getattr(answers, method) is not None) == hasattr(model, method)
+        if hasattr(model, method):
+            np.testing.assert_allclose(getattr(answers, method), getattr(model, method)(NUMBERS), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "model, y",
+    [
+        (OneVsRestClassifier(MultinomialNB()), [0, 1, 2, 3]),
+        (OneVsRestClassifier(linear.LogisticRegression()), [[1, 0, 1], [1, 0, 0], [1, 0, 1], [1, 0, 0]]),
+        (RFE(linear.LogisticRegression()), [True, False, True, False]),
+    ],
+    ids=["ties", "labels that do not vary", "a selector that predicts"],
+)
+def test_models_with_rules_of_their_own(model, y, tmp_path):
+    texts = ["aa", "bb", "cc", "dd"]
+    export_model(pipeline := make_pipeline(CountVectorizer(), model).fit(texts, y), tmp_path)
+    assert_same(served(tmp_path, ["", *texts]), pipeline, ["", *texts])
+
+
+def test_it_asks_for_the_used_columns_and_takes_examples_of_any_number_type(tmp_path):
+    rows = table(0, 60)
+    steps = make_column_transformer(
+        (make_pipeline(SimpleImputer(), KBinsDiscretizer(6)), ["fare", "time"]),
+        (OneHotEncoder(handle_unknown="ignore"), ["shop", "size"]),
+    )
+    pipeline = make_pipeline(steps, linear.LogisticRegression()).fit(rows, rows["paid"])
+    export_model(pipeline, tmp_path)
+    model = tf.saved_model.load(tmp_path)
+    arguments = model.signatures["serving_default"].structured_input_signature[1]
+    dtypes = {name: spec.dtype for name, spec in arguments.items()}
+    assert dtypes == {"fare": tf.float64, "time": tf.float64, "size": tf.float64, "shop": tf.string}
+
+    rows = rows.round({"fare": 2})
+    records = [
+        example(**{name: v.encode() if isinstance(v, str) else v for name, v in row.items() if v == v})
+        for row in rows[list(dtypes)].to_dict("records")
+    ]
+    outputs = model.signatures["serving_examples"](tf.constant(records))
+    assert_same(
+        {"scores": outputs["scores"].numpy(), "label": outputs["label"].numpy()[:, 0]}, pipeline, rows
+    )
+    assert model.signatures["serving_examples"](tf.constant([], tf.string))["scores"].shape == (0, 2)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="fare.* must hold"):
+        model.signatures["serving_examples"](tf.constant([example(fare=b"5")]))
+
+
+@pytest.mark.parametrize("gap, missing", [(None, np.nan), (None, None), ("", np.nan), ("?", "?")])
+def test_a_gap_in_text_is_what_the_fitted_data_had(gap, missing, tmp_path):
+    rows = pd.DataFrame({"shop": ["a", gap, "b", "a"]})
+    steps = SimpleImputer(missing_values=missing, strategy="constant", fill_value="b"), OneHotEncoder()
+    export_model(pipeline := make_pipeline(*steps).fit(rows), tmp_path)
+    assert_same(served(tmp_path, rows), pipeline, rows)
+
+
+def test_arrays_without_names(tmp_path):
+    cells = table(0, 40)[["gain", "void", "side"]].to_numpy()
+    steps = make_column_transformer((OneHotEncoder(), [2]), (StandardScaler(), [0]))
+    wide = scipy.sparse.random(40, 2**20, 1e-5, "csr", random_state=0)
+    for pipeline, x, arguments in [
+        (make_pipeline(steps, linear.Ridge()), cells, ["x0", "x2"]),
+        (linear.Ridge(), NUMBERS[:40], ["matrix"]),
+        (
+            make_pipeline(preprocessing.MaxAbsScaler(), linear.Ridge()),
+            wide,
+            ["matrix_indices", "matrix_values"],
+        ),
+    ]:
+        export_model(pipeline.fit(x, NUMBERS[:40, 0]), tmp_path)
+        model = tf.saved_model.load(tmp_path)
+        assert sorted(model.signatures["serving_default"].structured_input_signature[1]) == arguments
+        np.testing.assert_allclose(predict(tmp_path, x)["score"], pipeline.predict(x), atol=1e-9)
+
+
+class Shouting(CountVectorizer):
+    def build_preprocessor(self):
+        return str.upper
+
+
+def patched():
+    vectorizer = CountVectorizer().fit(TEXTS)
+    vectorizer.transform = lambda texts: None
+    return vectorizer
+
+
+def on_texts(*steps):
+    return lambda: Pipeline([("words", make_union(*steps[:1])), *enumerate_steps(steps[1:])]).fit(TEXTS, Y)
+
+
+def enumerate_steps(steps):
+    return [(f"step{i}", step) for i, step in enumerate(steps, 1)]
+
+
+def on_column(values, *steps):
+    return lambda: make_union(*steps).fit(pd.DataFrame({"c": values}))
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (
+            on_texts(CountVectorizer(), RandomForestClassifier(2)),
+            'RandomForestClassifier at "step1" cannot be',
+        ),
+        (
+            on_texts(Shouting()),
+            'Shouting at "words__shouting" .* subclass, which may differ from CountVectorizer',
+        ),
+        (
+            on_texts(TfidfVectorizer(tokenizer=str.split)),
+            '"words__tfidfvectorizer" .* `tokenizer` is a Python',
+        ),
+        (on_texts(HashingVectorizer(analyzer=list)), "`analyzer` is a Python function"),
+        (on_texts(CountVectorizer(dtype=np.uint8)), "uint8 does not hold every count"),
+        (on_texts(CountVectorizer(), FunctionTransformer(abs)), '"step1" .* calls a Python function'),
+        (on_texts(CountVectorizer(), OneVsRestClassifier(linear.Ridge())), "no classifier"),
+        (on_texts(CountVectorizer(), GridSearchCV(MultinomialNB(), {}, cv=2, refit=False)), "needs `refit`"),
+        (lambda: TfidfVectorizer().fit(TEXTS).set_params(norm="l1"), "not those that it was fitted with"),
+        (
+            lambda: make_pipeline(CountVectorizer().fit(TEXTS), MultinomialNB()),
+            '"multinomialnb" .* not fitted',
+        ),
+        (lambda: make_pipeline(CountVectorizer(), MultinomialNB()), '"countvectorizer" .* not fitted'),
+        (lambda: make_pipeline(StandardScaler()), "not fitted"),
+        (patched, "`transform` was replaced"),
+        (on_column(["a", None, np.nan], OneHotEncoder()), 'column "c" has both None and nan'),
+        (on_column(pd.to_datetime(["2020-01-01"]), OneHotEncoder()), "of type datetime64"),
+        (on_column([2**53 + 1], OneHotEncoder()), "float64 does not hold its category 9007199254740993"),
+        (on_column(["1", "2"], OneHotEncoder(), StandardScaler()), "as text and as numbers"),
+        (lambda: "a model", "A str cannot be exported"),
+    ],
+)
+def test_what_no_graph_repeats_is_refused_by_name_and_place(make, message, tmp_path):
+    with pytest.raises(SparsefxError, match=message):
+        export_model(make(), tmp_path / "model")
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_failed_export_leaves_the_earlier_model_and_other_folders_are_never_replaced(tmp_path):
+    pipeline = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder(handle_unknown="ignore"))
+    pipeline.fit(rows := pd.DataFrame({"shop": ["a", np.nan, "b"]}))
+    export_model(pipeline, path := tmp_path / "model [1]", sample=rows)
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    with pytest.raises(
+        SparsefxError, match="differs from the original in `features`, in 1 rows .* first row 2"
+    ):
+        export_model(pipeline, path, sample=pd.DataFrame({"shop": ["a", None]}))
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before
+
+    export_model(clone(pipeline).fit(rows[:1]), path)
+    assert predict(path, rows)["indices"].map(list).tolist() == [[0], [], []]
+    assert os.listdir(tmp_path) == [path.name]
+    (path / "notes.txt").write_text("mine")
+    for other in (path, path / "notes.txt", tmp_path):
+        with pytest.raises(SparsefxError, match="something else than an exported model"):
+            export_model(pipeline, other)
+    assert (path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", VECTORIZERS.values(), ids=VECTORIZERS)
+def test_no_row_of_banking77_is_off(options, real_data, tmp_path):
+    train, test = (pd.read_csv(real_data / "banking77" / f"{split}.csv") for split in ("train", "test"))
+    export_model(vectorizer := TfidfVectorizer(**options).fit(train["text"]), tmp_path)
+    assert_same(served(tmp_path, texts := test["text"].tolist()), vectorizer, texts)
