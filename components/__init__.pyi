@@ -1,5 +1,6 @@
 from .datasets.convert import to_scipy as to_scipy
 from .datasets.convert import to_sparse_tensor as to_sparse_tensor
+from .datasets.encoder import FeatureEncoder as FeatureEncoder
 from .datasets.generator import from_generator as from_generator
 from .datasets.layers import AsVector as AsVector
 from .datasets.layers import SparseDense as SparseDense

@@ -7,11 +7,11 @@ import keras
 import tensorflow as tf
 
 from sparsefx.schemas.errors import SparsefxValueError
-from sparsefx.schemas.spec import sizes_of
+from sparsefx.schemas.spec import ExtendedTensorSpec, sizes_of
 from sparsefx.schemas.struct import TensorSpecStruct
 from sparsefx.schemas.structure import flat_specs
 
-_serializable = keras.saving.register_keras_serializable("sparsefx")
+serializable = keras.saving.register_keras_serializable("sparsefx")
 
 
 def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
@@ -26,10 +26,8 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
         >>> sorted(inputs), inputs["words"].sparse
         (['age', 'pooled', 'words'], True)
     """
-    if isinstance(specs, TensorSpecStruct) and _has_both_parts(specs):
-        specs = specs["features"]
     inputs, taken = {}, set()
-    for key, spec in flat_specs(specs).items():
+    for key, spec in feature_specs(specs).items():
         # A layer's name is also a name scope in TensorFlow's graphs, which allows few characters.
         name = re.sub(r"[^A-Za-z0-9]+", "_", key).strip("_") or "input"
         while name in taken:
@@ -46,12 +44,18 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
     return inputs
 
 
+def feature_specs(specs: Any) -> dict[str, ExtendedTensorSpec]:
+    """By flat key. Of all that `load_specs` gives, the features: neither the labels nor the weight."""
+    is_whole_row = isinstance(specs, TensorSpecStruct) and _has_both_parts(specs)
+    return flat_specs(specs["features"] if is_whole_row else specs)
+
+
 def _has_both_parts(specs: TensorSpecStruct) -> bool:
     parts = all(isinstance(specs.get(part), TensorSpecStruct) for part in ("features", "labels"))
     return parts and all(key.startswith(("features/", "labels/")) or key == "weight" for key in specs)
 
 
-@_serializable
+@serializable
 class SparseDense(keras.layers.Dense):
     """`Dense` for sparse inputs of any rank, such as `[batch, samples, terms]`. Dense inputs work too.
 
@@ -88,7 +92,7 @@ class SparseDense(keras.layers.Dense):
         return self.activation(outputs)
 
 
-@_serializable
+@serializable
 class SparseDropout(keras.layers.Dropout):
     """`Dropout` of the stored values of a sparse input, which stays sparse. Dense inputs work too.
 
@@ -124,7 +128,7 @@ class SparseDropout(keras.layers.Dropout):
         return keras.KerasTensor(inputs.shape, self.compute_dtype, sparse=inputs.sparse)
 
 
-@_serializable
+@serializable
 class AsVector(keras.layers.Layer):
     """A scalar feature as floats with a last axis of 1, which `Dense` and `Concatenate` need.
 

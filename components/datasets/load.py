@@ -31,6 +31,7 @@ def load_dataset(
     seed: int | None = None,
     stage: str | None = None,
     shard: tuple[int, int] | None = None,
+    dense_labels: bool = False,
 ) -> tf.data.Dataset:
     """One split as (features, label), or as features alone where the pipeline has no label.
 
@@ -44,6 +45,8 @@ def load_dataset(
         seed: Makes that series of orders the same from run to run.
         stage: "raw", "transformed", or None for the latest that the folder has.
         shard: (index, count), for one worker's share of the rows.
+        dense_labels: Whether a sparse label, such as the multi-hot rows of multi-label data, comes as a dense
+            tensor. Keras' losses need that.
 
     Example:
         >>> features, labels = next(iter(load_dataset("out", batch_size=4)))
@@ -51,10 +54,12 @@ def load_dataset(
         ('SparseTensor', [4])
     """
     reading = Reading(batch_size, shuffle, seed, shard)
-    return from_output(out, lambda output: _rows(output, split, stage, reading))
+    return from_output(out, lambda output: _rows(output, split, stage, reading, dense_labels))
 
 
-def _rows(output: Output, split: str, stage: str | None, reading: Reading) -> tf.data.Dataset:
+def _rows(
+    output: Output, split: str, stage: str | None, reading: Reading, dense_labels: bool
+) -> tf.data.Dataset:
     out, manifest = output.name, output.manifest
     stage = stage_of(manifest, stage)
     shards = split_of(manifest.splits, split, f"{out} has no split").shards[stage]
@@ -64,10 +69,18 @@ def _rows(output: Output, split: str, stage: str | None, reading: Reading) -> tf
         features, labels = _under("features", parsed), _under("labels", parsed)
         if not labels:
             return features
+        if dense_labels:
+            labels = {name: _dense(tensor) for name, tensor in labels.items()}
         rest = [parsed["weight"]] if "weight" in parsed else []
         return features, labels[label] if isinstance(label, str) else labels, *rest
 
     return reading.dataset(output, shards, _parser(specs, arrange))
+
+
+def _dense(label: Any) -> tf.Tensor:
+    if not isinstance(label, tf.SparseTensor):
+        return label
+    return tf.ensure_shape(tf.sparse.to_dense(label), label.shape)
 
 
 def load_episodes(

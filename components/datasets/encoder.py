@@ -1,0 +1,208 @@
+"""One Keras layer from all of a row's features to one dense vector."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NoReturn
+
+import keras
+import tensorflow as tf
+
+from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote, suggest
+from sparsefx.schemas.spec import ExtendedTensorSpec, sizes_of
+
+from .layers import SparseDense, feature_specs, serializable
+from .records import is_whole
+
+_IMAGE_SIDE = 8
+"""An image is halved until no side is longer."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Input:
+    """What a saved layer remembers of a feature."""
+
+    name: str
+    way: Literal["ids", "matrix", "image", "numbers"]
+    shape: list[int | None]
+    ids: int | None
+
+    @classmethod
+    def of(cls, name: str, spec: ExtendedTensorSpec) -> "_Input":
+        shape = sizes_of(name, spec)
+        if not (spec.dtype.is_floating or spec.dtype.is_integer or spec.dtype.is_bool):
+            _refuse(name, f"holds {spec.dtype.name}s", "Make it a `text` or `category` feature")
+        if spec.ids and spec.dtype.is_integer and not (spec.is_sparse and shape == [spec.ids]):
+            return cls(name, "ids", shape, spec.ids)
+        if None in shape or spec.is_ragged:
+            _refuse(name, "has no fixed size", "Give its spec a size, or `ids` if it holds ids")
+        if spec.is_sparse:
+            return cls(name, "matrix", shape, None)
+        height, width, channels = spec.tensor_shape if len(shape) == 3 else (0, 0, 0)
+        is_image = max(height, width) > _IMAGE_SIDE and channels <= 4
+        return cls(name, "image" if is_image else "numbers", shape, None)
+
+    def check(self, value: Any) -> None:
+        found = tf.TensorShape(getattr(value, "shape", None))
+        if not any(found.is_compatible_with([None, *row]) for row in (self.shape, self.shape or [1])):
+            raise SparsefxValueError(
+                f"FeatureEncoder: feature {quote(self.name)} has the shape {found.as_list()}, and its spec says "
+                f"{[None, *self.shape]}.\n  Pass batches (`batch_size=`) of the data that the specs describe."
+            )
+
+
+def _refuse(name: str, problem: str, fix: str) -> NoReturn:
+    raise SparsefxValueError(
+        f"FeatureEncoder cannot encode feature {quote(name)}, which {problem}.\n"
+        f"  {fix}, or leave it out of the specs."
+    )
+
+
+@serializable
+class FeatureEncoder(keras.layers.Layer):
+    """The dict of all features as one dense vector, `[batch, units]`.
+
+    Each feature is mapped to `units` numbers. These are added, and go through a ReLU. Ids get an embedding
+    of their spec's `ids` rows, and sparse features stay sparse.
+
+    Args:
+        specs: The specs of one row. Of all that `load_specs` gives, it takes the features. A batch may have
+            more features than these.
+        units: The length of the vector.
+        **kwargs: Those of any Keras layer, such as `name`.
+
+    Example:
+        >>> from sparsefx.schemas import load_specs
+        >>> features, _ = next(iter(load_dataset("out", batch_size=4)))
+        >>> FeatureEncoder(load_specs("out"), units=16)(features).shape
+        TensorShape([4, 16])
+    """
+
+    def __init__(self, specs: Any, units: int = 64, **kwargs: Any) -> None:
+        if not is_whole(units, 1):
+            raise SparsefxValueError(f"FeatureEncoder: units is {quote(units)}.\n  Give 1 or more.")
+        # Under mixed precision, large numbers would overflow before they are compressed.
+        super().__init__(autocast=False, **kwargs)
+        self.units, self.supports_jit = int(units), False
+        self._inputs = _Inputs(specs.inputs if isinstance(specs, _Inputs) else _inputs_of(specs))
+        self.branches = [self._branch(own) for own in self._inputs.inputs]
+        self.bias = self.add_weight(shape=(self.units,), initializer="zeros", name="bias")
+        self.built = True
+
+    def _branch(self, feature: _Input) -> keras.layers.Layer:
+        shape: Any = feature.shape
+        if feature.way == "ids":
+            layer = keras.layers.Embedding(feature.ids, self.units, dtype=self.dtype_policy)
+            layer.build((None,))
+        elif feature.way == "image":
+            halvings = math.ceil(math.log2(max(shape[:2]) / _IMAGE_SIDE))
+            options = {"strides": 2, "padding": "same", "activation": "relu", "dtype": self.dtype_policy}
+            layers = [keras.layers.Conv2D(min(16 << i, 64), 3, **options) for i in range(halvings)]
+            last = keras.layers.Dense(self.units, use_bias=False, dtype=self.dtype_policy)
+            layer = keras.Sequential([keras.Input(shape), *layers, keras.layers.Flatten(), last])
+        else:
+            layer = SparseDense(self.units, use_bias=False, dtype=self.dtype_policy)
+            layer.build((None, math.prod(shape) * (2 if feature.way == "numbers" else 1)))
+        return layer
+
+    def __call__(self, features: Any, *args: Any, **kwargs: Any) -> Any:
+        # Keras would wrap an error from `call` in a listing of every tensor.
+        if not isinstance(features, Mapping):
+            raise SparsefxTypeError(
+                f"FeatureEncoder takes a dict of features, not a {type(features).__name__}.\n"
+                "  Pass the first part of a batch from `load_dataset`, or `keras_inputs(specs)`."
+            )
+        for own in self._inputs.inputs:
+            if own.name not in features:
+                raise SparsefxValueError(
+                    f"FeatureEncoder: the batch has no feature {quote(own.name)}. "
+                    f"{suggest(own.name, features)}\n  Pass the specs of the data that it gets."
+                )
+            own.check(features[own.name])
+        return super().__call__(dict(features), *args, **kwargs)
+
+    def call(self, features: dict[str, Any]) -> tf.Tensor:
+        parts = [
+            _WAYS[own.way](features[own.name], own, branch)
+            for own, branch in zip(self._inputs.inputs, self.branches, strict=True)
+        ]
+        return tf.nn.relu(tf.add_n(parts) + tf.cast(self.bias, self.compute_dtype))
+
+    def compute_output_spec(self, features: dict[str, Any]) -> keras.KerasTensor:
+        rows = features[self._inputs.inputs[0].name].shape[0]
+        return keras.KerasTensor((rows, self.units), self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        inputs = [dataclasses.asdict(own) for own in self._inputs.inputs]
+        own = {"name": self.name, "trainable": self.trainable, "units": self.units, "inputs": inputs}
+        return own | {"dtype": keras.dtype_policies.serialize(self.dtype_policy)}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "FeatureEncoder":
+        options = dict(config)
+        return cls(_Inputs(tuple(_Input(**own) for own in options.pop("inputs"))), **options)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inputs:
+    inputs: tuple[_Input, ...]
+
+
+def _inputs_of(specs: Any) -> tuple[_Input, ...]:
+    if not isinstance(specs, Mapping) or not (found := feature_specs(specs)):
+        raise SparsefxValueError(
+            f"FeatureEncoder needs the specs of features by their names, and got {quote(specs)}.\n"
+            '  Pass load_specs("out"), or a dict of specs.'
+        )
+    return tuple(_Input.of(name, spec) for name, spec in found.items())
+
+
+def _embedded(value: Any, feature: _Input, embedding: Any) -> tf.Tensor:
+    """The sum of a row's embeddings, over the root of their number. The id -1 adds nothing."""
+    if isinstance(value, tf.RaggedTensor):
+        value = value.to_sparse()
+    if isinstance(value, tf.SparseTensor):
+        count, rows, ids = value.dense_shape[0], value.indices[:, 0], value.values
+    else:
+        count = tf.shape(value, tf.int64)[0]
+        rows, ids = tf.repeat(tf.range(count), tf.reduce_prod(tf.shape(value)[1:])), tf.reshape(value, [-1])
+    is_padded = isinstance(value, tf.Tensor) and feature.shape not in ([], [1])
+    ids = tf.cast(ids, tf.int64)
+    present = tf.where(ids > 0 if is_padded else ids >= 0)[:, 0]
+    rows, ids = tf.gather(rows, present), tf.gather(ids, present)
+    # A GPU would give zeros for an id beyond the table.
+    message = (
+        f"FeatureEncoder: feature {quote(feature.name)} has an id beyond the {feature.ids:,} of its spec. "
+        "Pass the specs of the data that it gets."
+    )
+    with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(ids < feature.ids), [message])]):
+        vectors = embedding(tf.identity(ids))
+    sizes = tf.math.unsorted_segment_sum(tf.ones_like(rows, vectors.dtype), rows, count)
+    return tf.math.unsorted_segment_sum(vectors, rows, count) * tf.math.rsqrt(tf.maximum(sizes, 1))[:, None]
+
+
+def _multiplied(value: Any, feature: _Input, dense: Any) -> tf.Tensor:
+    size = dense.kernel.shape[0]
+    if not isinstance(value, tf.SparseTensor):
+        return dense(tf.cast(tf.reshape(value, [-1, size]), dense.compute_dtype))
+    if len(feature.shape) != 1:
+        value = tf.sparse.reshape(value, [value.dense_shape[0], size])
+    matrix = tf.SparseTensor(value.indices, tf.cast(value.values, dense.compute_dtype), value.dense_shape)
+    matrix.set_shape([None, size])
+    return dense(matrix)
+
+
+def _convolved(value: Any, feature: _Input, network: Any) -> tf.Tensor:
+    return network(tf.cast(value, tf.float32) / (255 if value.dtype == tf.uint8 else 1))
+
+
+def _compressed(value: Any, feature: _Input, dense: Any) -> tf.Tensor:
+    """asinh leaves scaled numbers much as they are, and keeps a year from drowning the other features."""
+    if isinstance(value, tf.SparseTensor):
+        value = tf.sparse.to_dense(value)
+    numbers = tf.reshape(tf.cast(value, tf.float32), [-1, dense.kernel.shape[0] // 2])
+    missing = tf.math.is_nan(numbers)
+    return dense(tf.concat([tf.asinh(tf.where(missing, 0.0, numbers)), tf.cast(missing, tf.float32)], 1))
+
+
+_WAYS = {"ids": _embedded, "matrix": _multiplied, "image": _convolved, "numbers": _compressed}
