@@ -16,7 +16,7 @@ from .timing import ROOT
 from .workload import WORDNET, Workload
 
 TOPICS = (
-    *("end_to_end", "scaling", "growth", "startup", "vectorize", "records"),
+    *("end_to_end", "tables", "scaling", "growth", "startup", "vectorize", "records"),
     *("loading", "memory", "serving", "export", "embeddings", "means"),
 )
 

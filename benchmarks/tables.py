@@ -46,7 +46,9 @@ def measure(quick: bool) -> Iterator[dict]:
         yield from compare(what, "pandas, FeatureSpace and `Dataset.save`, one run", base, space(), None)
         for more, cost in zip(("rows", "columns"), grown, strict=True):
             yield row(f"that table with twice the {more}", "twice its own time", cost[0], 2 * base[0], 0.9)
-            yield row(f"that table with twice the {more}: peak memory", "its own", cost[1], base[1], None, "MB")
+            yield row(
+                f"that table with twice the {more}: peak memory", "its own", cost[1], base[1], None, "MB"
+            )
 
 
 def _job(folder: Path, rows: int, columns: int) -> Callable[[], Cost]:
@@ -71,6 +73,9 @@ def _job(folder: Path, rows: int, columns: int) -> Callable[[], Cost]:
 
 def _check_agreement(folder: Path) -> None:
     """But for the columns that no row uses: ours for missing and unseen values are always there."""
-    pair = load_matrix(folder / "out", "eval").X, scipy.sparse.load_npz(folder / "column_transformer/eval.npz")
+    pair = (
+        load_matrix(folder / "out", "eval").X,
+        scipy.sparse.load_npz(folder / "column_transformer/eval.npz"),
+    )
     ours, theirs = (matrix[:, np.unique(matrix.indices)] for matrix in pair)
     assert ours.shape == theirs.shape and abs(ours - theirs).max() < 1e-4, "the matrices differ"

@@ -46,8 +46,9 @@ class _Input:
         found = tf.TensorShape(getattr(value, "shape", None))
         if not any(found.is_compatible_with([None, *row]) for row in (self.shape, self.shape or [1])):
             raise SparsefxValueError(
-                f"FeatureEncoder: feature {quote(self.name)} has the shape {found.as_list()}, and its spec says "
-                f"{[None, *self.shape]}.\n  Pass batches (`batch_size=`) of the data that the specs describe."
+                f"FeatureEncoder: feature {quote(self.name)} has the shape {found.as_list()}, "
+                f"and its spec says {[None, *self.shape]}.\n"
+                "  Pass batches (`batch_size=`) of the data that the specs describe."
             )
 
 

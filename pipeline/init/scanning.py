@@ -1,6 +1,7 @@
 """One streamed pass over all rows, which keeps a bounded amount about each column."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -101,9 +102,8 @@ class ColumnScanner(ColumnSummary):
 
     def _add_text(self, text: pa.Array) -> None:
         if len(self.counts) <= DISTINCT:
-            # The head of a long text tells it from the others, and bounds the memory.
-            counted = pc.value_counts(pc.utf8_slice_codeunits(text, 0, 200))[: DISTINCT + 1]
-            self.counts.update(dict(zip(*(part.to_pylist() for part in counted.flatten()), strict=True)))
+            cells, counts = (part.to_pylist() for part in pc.value_counts(text)[: DISTINCT + 1].flatten())
+            self.counts.update(dict(zip(map(_shortened, cells), counts, strict=True)))
         if len(self.sample) < SAMPLE:
             spread = text.take(np.arange(0, len(text), max(len(text) // (SAMPLE // 4), 1)))
             self.sample += pc.utf8_slice_codeunits(spread, 0, 400).to_pylist()
@@ -137,6 +137,11 @@ class ColumnScanner(ColumnSummary):
             self.not_dense = self.not_dense or f"{column.path} holds a number too large for float32."
         if len(self.shapes) > 1:
             self.not_dense = self.not_dense or "its rows differ in length."
+
+
+def _shortened(cell: str) -> str:
+    """Bounds the memory, and keeps apart the texts that start alike."""
+    return cell if len(cell) <= 200 else f"{cell[:200]}{zlib.crc32(cell.encode())}"
 
 
 def _holds_images(column: Column) -> bool:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, ClassVar
 from sparsefx.components.config.model import FeatureConfig, FunctionConfig
 from sparsefx.components.config.stored import storable
 from sparsefx.components.features.base import AnyFitted, fitted_features
-from sparsefx.components.features.raw import Raw
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
@@ -72,11 +71,12 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         from sparsefx.components.records.specs import write_schema
 
         from . import serving
-        from .analysis import Analysis, Roles
+        from .analysis import Analysis
         from .application import Application
         from .batch_check import warn_of_batch_dependence
         from .graph import Graph
         from .metadata import inferred_ids, write_metadata
+        from .outputs import Outputs, Plan
         from .schema_check import check_schema
         from .vocabularies import IdCheck, write_function_vocabularies
 
@@ -85,53 +85,33 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         stock = None if source == inputs[EXAMPLES] else inputs[EXAMPLES]
         columns = [column for field in fields.values() for column in field.feature.columns()]
         check_schema(inputs[RAW_SCHEMA], raw.specs(), source, stock, columns, runner)
-        as_given = [name for name, field in fields.items() if isinstance(field.feature, Raw)]
-        computed = [n for n in labels if self.preprocessing_fn and (n in as_given or n not in fields)]
-        roles = Roles(labels, [name for name in (*labels, WEIGHT) if name not in computed])
+        plan = Plan(fields, [*self.features], labels, self.preprocessing_fn is not None)
         progress.listener().phase_started("analyzing", None)
         # This also keeps other threads' analyses out, which tf.Transform traces through the same globals.
         with user_imports.loaded(self.preprocessing_fn) as (function, imported):
-            analysis = Analysis([*fields.values()], roles, source, train)
+            analysis = Analysis([*fields.values()], plan.roles, source, train)
             write_function_vocabularies(
                 graph_folder, analysis.run(function, raw.specs(), graph_folder, runner)
             )
         application = Application(graph := Graph(graph_folder), analysis.fields, source)
-        found = application.output_specs(train[0])
-        names = [name for name in dict.fromkeys([*self.features, *sorted(found)]) if name in found]
-        specs = {
-            name: found[name] for name in sorted(names, key=lambda name: (name == WEIGHT, name in labels))
-        }
-        served = {name: spec for name, spec in specs.items() if name not in (*labels, WEIGHT)}
-
-        made = [name for name in specs if function and name not in roles.hidden]
-        origins = {
-            n: fields[n if n in fields else graph.reads[n][0]]
-            for n in made
-            if n in fields or len(graph.reads[n]) == 1
-        }
-        numbered = [
-            name for name in computed if str(Form.of(specs[name])) in ("int64 [batch]", "int64 [batch, 1]")
-        ]
-        check = IdCheck.of(origins, numbered, application, train[0])
+        outputs = Outputs(plan, graph, application.output_specs(train[0]))
+        specs, served = outputs.specs, outputs.served
+        check = IdCheck.of(outputs.origins, outputs.numbered, application, train[0])
         application = dataclasses.replace(application, inspect=check)
 
-        # Any other config is served from the columns of all its features, which its clients send.
-        part = graph.only(served) if function and (as_given or computed) else None
-        needed = part.inputs if part else [name for name in fields if name not in (*labels, WEIGHT)]
-        features = {name: field.serving() for name, field in fields.items() if name in needed}
+        features = {name: field.serving() for name, field in outputs.served_from.items()}
         entry, path = serving.describe_inputs(features), files.join(graph_folder, "serving")
         with concurrent.futures.ThreadPoolExecutor(1) as beside:
-            export = entry and beside.submit(serving.export, part or graph, features, entry, served, path)
+            export = entry and beside.submit(
+                serving.export, outputs.part or graph, features, entry, served, path
+            )
             splits, seen = application.run(raw.splits, specs, folder, runner)
             if export:
                 export.result()
         if function:
             warn_of_batch_dependence(application, train)
 
-        ids = {
-            name: own.ids for name, own in fields.items() if own.ids and name in specs and name not in made
-        }
-        ids |= check.ids(seen, specs) | inferred_ids(graph_folder)
+        ids = outputs.own_ids | check.ids(seen, specs) | inferred_ids(graph_folder)
         stored = keyed(
             {name: spec.from_spec(spec, ids=ids.get(name)) for name, spec in specs.items()}, labels
         )
@@ -142,14 +122,13 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         for name in (outdated := check.outdated(seen)):
             files.remove(files.join(graph_folder, "vocabulary", f"{name}.txt"))
         files.link_tree(files.join(source, GROUPS), files.join(folder, GROUPS))
-        reads = graph.reads if part else {name: [name] for name in labels}
         contents = TransformedContents(
             splits=splits,
             forms={name: Form.of(spec) for name, spec in specs.items() if name != WEIGHT},
-            label_columns={n: [c for own in reads[n] for c in fields[own].feature.columns()] for n in labels},
+            label_columns=outputs.label_columns,
             serving=entry,
             ids=ids,
-            reads={name: reads[name] for name in specs} if part else None,
+            reads=outputs.reads,
             outdated=tuple(outdated),
         )
         files.write_json(files.join(folder, CONTENTS), contents)
