@@ -8,6 +8,7 @@ from .datasets.layers import SparseDropout as SparseDropout
 from .datasets.layers import keras_inputs as keras_inputs
 from .datasets.load import load_dataset as load_dataset
 from .datasets.load import load_episodes as load_episodes
+from .datasets.matrix import load_matrix as load_matrix
 from .datasets.slices import from_tensor_slices as from_tensor_slices
 from .datasets.write import write_examples as write_examples
 from .embeddings.load import load_embeddings as load_embeddings

@@ -1,4 +1,4 @@
-"""From a CSV to a pushed model that predicts from raw text, with stock TFX components around ours.
+"""From a CSV to a pushed model that predicts from raw text, with stock TFX components after ours.
 
     python examples/csv_to_pushed_model.py DATA.csv WORK_FOLDER
 
@@ -9,89 +9,68 @@ import os
 import sys
 
 CONFIG = {
+    "split": {"train": 0.8, "eval": 0.2},
     "features": {"words": {"kind": "text", "column": "text", "weighting": "tfidf"}},
     "label": "category",
 }
 
 
 def run_fn(args):
-    """Trains on the transformed examples, and saves the model joined to the graph from raw text."""
+    """Trains on the output folder, and exports the model with its features."""
     import keras
-    import tensorflow as tf
-    from tensorflow_transform import TFTransformOutput
 
-    from sparsefx.components import keras_inputs
-    from sparsefx.schemas import from_schema, parse_examples
+    from sparsefx.components import FeatureEncoder, load_dataset
+    from sparsefx.pipeline import export_model
+    from sparsefx.schemas import load_specs
 
-    specs = from_schema(TFTransformOutput(args.transform_graph_path).transformed_metadata.schema)
-    with tf.io.gfile.GFile(os.path.join(args.transform_graph_path, "vocabulary", "category.txt")) as file:
-        classes = file.read().split("\n")[:-1]
-
-    def parse(records):
-        parsed = parse_examples(records, specs)
-        return dict(parsed.features), parsed.labels.category
-
-    records = tf.data.TFRecordDataset(tf.io.gfile.glob(args.train_files), "GZIP")
-    inputs = keras_inputs(specs.features)
-    model = keras.Model(inputs, keras.layers.Dense(len(classes), "softmax")(inputs["words"]))
-    model.compile(keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy", jit_compile=False)
-    batches = records.shuffle(100_000).repeat().batch(128).map(parse)
+    specs = load_specs(out := args.custom_config["out"])
+    model = keras.Sequential(
+        [FeatureEncoder(specs), keras.layers.Dense(specs.labels.category.ids, "softmax")]
+    )
+    model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
+    batches = load_dataset(out, batch_size=128, shuffle=True).repeat()
     model.fit(batches, steps_per_epoch=args.train_steps, shuffle=False, verbose=0)
-
-    joined = tf.Module()
-    joined.features = tf.saved_model.load(os.path.join(args.transform_graph_path, "serving"))
-    joined.weights = [weight.value for weight in model.weights]
-
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "text")])
-    def predict(text):
-        scores = model(joined.features.transform({"text": text}))
-        return {"category": tf.gather(classes, tf.argmax(scores, 1)), "scores": scores}
-
-    tf.saved_model.save(joined, args.serving_model_dir, {"serving_default": predict})
+    export_model(model, args.serving_model_dir, features=out)
 
 
 def create_pipeline(data, work):
     from tfx import v1 as tfx
 
-    from sparsefx.components.tfx import SparseExampleGen, SparseTransform, SpecGen
+    import sparsefx.pipeline
 
-    config = CONFIG | {"input": data, "split": {"train": 0.8, "eval": 0.2}}
-    example_gen = SparseExampleGen(config=config)
-    examples = example_gen.outputs["examples"]
-    spec_gen = SpecGen(config=config, examples=examples)
+    out = os.path.join(work, "out")
+    # Left to choose, stock components would first try to download Beam's Prism runner.
+    pipeline = sparsefx.pipeline.create_pipeline(
+        CONFIG | {"input": data}, os.path.join(work, "artifacts"), out=out, beam_args=["--runner=FnApiRunner"]
+    )
+    example_gen, spec_gen, transform, publisher = pipeline.components
     schema = spec_gen.outputs["schema"]
-    statistics = tfx.components.StatisticsGen(examples=examples, schema=schema)
+    statistics = tfx.components.StatisticsGen(examples=example_gen.outputs["examples"], schema=schema)
     validator = tfx.components.ExampleValidator(statistics=statistics.outputs["statistics"], schema=schema)
-    transform = SparseTransform(config=config, examples=examples, schema=schema)
     trainer = tfx.components.Trainer(
         run_fn="csv_to_pushed_model.run_fn",
         examples=transform.outputs["transformed_examples"],
         transform_graph=transform.outputs["transform_graph"],
-        schema=schema,
-        train_args=tfx.proto.TrainArgs(num_steps=400),
+        train_args=tfx.proto.TrainArgs(num_steps=300),
+        custom_config={"out": out},
     )
+    trainer.add_upstream_node(publisher)
     destination = tfx.proto.PushDestination(filesystem={"base_directory": os.path.join(work, "pushed")})
     pusher = tfx.components.Pusher(model=trainer.outputs["model"], push_destination=destination)
-    return tfx.dsl.Pipeline(
-        "csv_to_pushed_model",
-        os.path.join(work, "artifacts"),
-        tfx.orchestration.metadata.sqlite_metadata_connection_config(os.path.join(work, "metadata.sqlite")),
-        components=[example_gen, spec_gen, statistics, validator, transform, trainer, pusher],
-        # Left to choose, stock components would first try to download Beam's Prism runner.
-        beam_pipeline_args=["--runner=FnApiRunner"],
-    )
+    pipeline.components = [*pipeline.components, statistics, validator, trainer, pusher]
+    return pipeline
 
 
 def main(data, work):
-    import tensorflow as tf
     from tfx import v1 as tfx
 
+    from sparsefx.pipeline import predict
+
     tfx.orchestration.LocalDagRunner().run(create_pipeline(os.path.abspath(data), os.path.abspath(work)))
-    pushed = tf.saved_model.load(max(tf.io.gfile.glob(os.path.join(work, "pushed", "*"))))
+    pushed = os.path.join(work, "pushed", max(os.listdir(os.path.join(work, "pushed"))))
     texts = ["My card has still not arrived", "What is the exchange rate?"]
-    predicted = pushed.signatures["serving_default"](text=tf.constant(texts))["category"]
-    for text, category in zip(texts, predicted.numpy(), strict=True):
-        print(f"{text} -> {category.decode()}")
+    for text, category in zip(texts, predict(pushed, texts)["label"], strict=True):
+        print(f"{text} -> {category}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from sparsefx.components.config.loading import may_name_files, refuse_callables, write_source
-from sparsefx.components.config.model import check_split_name
+from sparsefx.components.config.names import check_split_name
 from sparsefx.components.config.stored import marked_callables
 from sparsefx.components.io import files
 from sparsefx.components.records.folder import INPUTS, check_ours, claim, writing_to, written_by_us

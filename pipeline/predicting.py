@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
@@ -12,13 +12,24 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def predict(path: str | os.PathLike[str], data: Any, *, keep: Sequence[str] | None = None) -> "pd.DataFrame":
+Path = str | os.PathLike[str]
+
+
+@overload
+def predict(
+    path: Path, data: Any, *, keep: Sequence[str] | None = None, out: None = None
+) -> "pd.DataFrame": ...
+@overload
+def predict(path: Path, data: Any, *, keep: Sequence[str] | None = None, out: Path) -> int: ...
+def predict(path: Path, data: Any, *, keep: Sequence[str] | None = None, out: Path | None = None) -> Any:
     """A row for each row of `data`: the kept columns, `label`, and `score_<class>` or `score`.
 
     Args:
         path: The folder that `export_model` wrote.
         data: A source, as under `input` in a config. For a model of one column, also that column alone.
         keep: The columns of `data` to put beside the answers. By default, those of the config's `keep`.
+        out: A .parquet, .jsonl or .csv file to write in place of returning a DataFrame, in bounded memory.
+            The result is then the number of rows.
 
     Example:
         >>> from sklearn.feature_extraction.text import CountVectorizer
@@ -32,26 +43,23 @@ def predict(path: str | os.PathLike[str], data: Any, *, keep: Sequence[str] | No
     """
     import pyarrow as pa
 
+    from sparsefx.components.export.prediction_files import write_predictions, writer_of
     from sparsefx.components.records.columns import to_frame
 
-    return to_frame(pa.concat_tables(_tables(path, data, keep), promote_options="permissive"))
-
-
-def predict_to_file(path: str, data: Sequence[str], out: str, keep: Sequence[str] | None) -> int:
-    """As `predict`, in bounded memory. Returns the number of rows."""
-    from sparsefx.components.config.loading import expand_source
-    from sparsefx.components.export.prediction_files import write_predictions, writer_of
-    from sparsefx.components.io.paths import source_files
-
+    keep = [keep] if isinstance(keep, str) else keep
+    if out is None:
+        return to_frame(pa.concat_tables(_tables(path, data, keep, None), promote_options="permissive"))
     writer_of(out := files.absolute(out))
-    source = expand_source([files.absolute(pattern) for pattern in data])
-    if any(file == out or files.is_same(file, out) for file in source_files(source)):
-        raise SparsefxValueError(f"{out} is among the data.\n  Name another file with --out.")
-    return write_predictions(_tables(path, source, keep), out)
+    return write_predictions(_tables(path, data, keep, out), out)
 
 
-def _tables(path: str | os.PathLike[str], data: Any, keep: Sequence[str] | None) -> Iterator["pa.Table"]:
+def _tables(path: Path, data: Any, keep: Sequence[str] | None, out: str | None) -> Iterator["pa.Table"]:
     from sparsefx.components.export.exported import ExportedModel
     from sparsefx.components.export.predictions import predictions
+    from sparsefx.components.io.paths import source_files
 
-    return predictions(ExportedModel(files.absolute(path)), data, [keep] if isinstance(keep, str) else keep)
+    model = ExportedModel(files.absolute(path))
+    with model.rows_of(data) as rows:
+        if out and any(file == out or files.is_same(file, out) for file in source_files(rows.source)):
+            raise SparsefxValueError(f"{out} is among the data.\n  Name another file for the predictions.")
+        yield from predictions(model, rows, keep)

@@ -283,7 +283,7 @@ class BucketsProfile(Profile[BucketLayout]):
         )
 
     def anomalies(self, sample: Sample[BucketLayout], train: Reference[Self] | None) -> Iterator[Finding]:
-        return _missing(self.missing, sample.rows, "are missing, and have an id of their own")
+        return _missing(self.missing, sample.rows, "are missing")
 
     def drifts(self, sample: Sample[BucketLayout], train: Reference[Self]) -> Iterator[str]:
         ours, theirs = ([*own.rows, own.missing] for own in (self, train.profile))

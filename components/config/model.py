@@ -1,7 +1,6 @@
 """A pipeline's config as a checked, frozen value. Its parts are classes, of which a step takes some."""
 
 import math
-import re
 from typing import Annotated, Any, Self, cast
 
 import pydantic
@@ -12,9 +11,10 @@ from sparsefx.components.features.label import as_label
 from sparsefx.components.features.weight import Weight
 from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.components.sources.options import ReadOptions
-from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.schemas.errors import quote, suggest
 from sparsefx.schemas.manifest import WEIGHT
 
+from .names import check_name, check_split_name
 from .sections import EpisodeOptions, MeanOptions, Seed, SplitAt
 
 Paths = FilePath | Annotated[list[FilePath], pydantic.Field(min_length=1)]
@@ -187,19 +187,3 @@ class Config(FunctionConfig, KeepConfig, FeatureConfig, InputConfig):
             f"features.{name}.{key}" for name, own in options.items() for key in own if callable(own[key])
         ]
         return keys + (["preprocessing_fn"] if callable(self.preprocessing_fn) else [])
-
-
-def check_name(name: Any, what: str = "feature") -> str:
-    if not isinstance(name, str):
-        raise ValueError(f"the name {quote(name)[1:-1]} is not a string. Put it in quotes.")
-    if not name.isprintable() or re.search(r"[/$\\]|^\.*$", name) or len(name.encode()) > 150:
-        raise ValueError(
-            f"{quote(name)} cannot name a {what}: a name is short and holds no /, \\ or $. "
-            "Give a feature another name, and set its `column`."
-        )
-    return name
-
-
-def check_split_name(name: Any) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
-        raise SparsefxValueError(f"{quote(name)} cannot name a split. Use letters, digits, - and _.")

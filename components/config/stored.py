@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+from sparsefx.components.features import Feature, parse_feature
 from sparsefx.components.options import Options
 from sparsefx.schemas.record import Json
 
@@ -17,3 +18,8 @@ def marked_callables(features: Mapping[str, Json]) -> list[str]:
     return [
         f"features.{name}.{key}" for name, own in features.items() for key in own if own[key] == _CALLABLE
     ]
+
+
+def parse_stored(name: str, options: Json) -> Feature:
+    """A Python callable was not stored. One that is never called stands in, so that no graph repeats it."""
+    return parse_feature(name, {key: str if own == _CALLABLE else own for key, own in options.items()})

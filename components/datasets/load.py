@@ -54,10 +54,10 @@ def load_dataset(
         ('SparseTensor', [4])
     """
     reading = Reading(batch_size, shuffle, seed, shard)
-    return from_output(out, lambda output: _rows(output, split, stage, reading, dense_labels))
+    return from_output(out, lambda output: rows_of(output, split, stage, reading, dense_labels))
 
 
-def _rows(
+def rows_of(
     output: Output, split: str, stage: str | None, reading: Reading, dense_labels: bool
 ) -> tf.data.Dataset:
     out, manifest = output.name, output.manifest

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparsefx.components.config.model import check_split_name
+from sparsefx.components.config.names import check_split_name
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.examples import Lists, encode_examples

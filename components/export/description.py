@@ -2,9 +2,8 @@
 
 import dataclasses
 
-from sparsefx.components.config.stored import marked_callables
-from sparsefx.components.features import parse_feature
-from sparsefx.components.features.base import AnyFitted, Feature, fitted_features
+from sparsefx.components.config.stored import parse_stored
+from sparsefx.components.features.base import AnyFitted, fitted_features
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import ServingInput
@@ -36,14 +35,6 @@ class FittedFeatures:
     def fitted(self, folder: str) -> list[AnyFitted]:
         features = {name: parse_stored(name, own) for name, own in self.options.items()}
         return list(fitted_features(features, self.layouts, folder).values())
-
-
-def parse_stored(name: str, options: Json) -> Feature:
-    """A Python callable was not stored. One that is never called stands in, so that no graph repeats it."""
-    marked = marked_callables({name: options})
-    return parse_feature(
-        name, {k: str if f"features.{name}.{k}" in marked else v for k, v in options.items()}
-    )
 
 
 @record

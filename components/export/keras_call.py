@@ -85,7 +85,8 @@ class KerasCall:
         """The structure that the model takes, with a feature's name for each tensor."""
         inputs = getattr(self.model, "input", None) if isinstance(self.model, keras.Function) else None
         if isinstance(self.model, keras.Sequential) and getattr(self.model, "inputs", None):
-            inputs = self.model.inputs[0]
+            inputs, shapes = self.model.inputs, self.model.input_shape
+            inputs = dict(zip(sorted(shapes), inputs, strict=True)) if isinstance(shapes, dict) else inputs[0]
         if inputs is None:
             return {name: name for name in self._forms}
         if isinstance(inputs, dict):

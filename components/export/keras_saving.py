@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.base import Tensors
 from sparsefx.components.io import files
 from sparsefx.components.records.output import Output, from_output
@@ -14,7 +15,7 @@ from sparsefx.schemas.errors import SparsefxValueError
 
 from . import served_features
 from .checking import check_same, stacked
-from .description import DESCRIPTION, EXTRA, FORMAT_VERSION, Description, FittedFeatures, parse_stored
+from .description import DESCRIPTION, EXTRA, FORMAT_VERSION, Description, FittedFeatures
 from .exported import ExportedModel
 from .keras_call import KerasCall
 from .keras_targets import heads_of

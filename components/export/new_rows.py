@@ -26,6 +26,16 @@ from sparsefx.schemas.reading import Reading
 from .description import Description
 
 
+@dataclasses.dataclass(frozen=True)
+class FileName:
+    """A path, a glob or a URL that cannot be taken for a text."""
+
+    name: str
+
+    def __fspath__(self) -> str:
+        return self.name
+
+
 class _Given(Options):
     data: Patterns
 

@@ -15,20 +15,19 @@ from sparsefx.schemas.errors import SparsefxValueError
 
 from .description import Target
 from .exported import ExportedModel
+from .new_rows import NewRows
 
 
-def predictions(model: ExportedModel, data: Any, keep: Sequence[str] | None) -> Iterator[pa.Table]:
+def predictions(model: ExportedModel, rows: NewRows, keep: Sequence[str] | None) -> Iterator[pa.Table]:
     """One table for each batch, and at least one."""
-    targets, is_empty = model.description.targets, True
-    with model.rows_of(data) as rows:
-        types = rows.kept_types(keep, model.description.kept)
-        for batch, outputs in model.answer(rows, types):
-            answers = {} if targets else _features(outputs["features"])
-            for target in targets:
-                answers |= _answers(target, outputs)
-            names = [f"kept_{name}" if name in answers else name for name in types]
-            yield pa.table([*kept_table(batch, types).columns, *answers.values()], [*names, *answers])
-            is_empty = False
+    targets, types, is_empty = model.description.targets, rows.kept_types(keep, model.description.kept), True
+    for batch, outputs in model.answer(rows, types):
+        answers = {} if targets else _features(outputs["features"])
+        for target in targets:
+            answers |= _answers(target, outputs)
+        names = [f"kept_{name}" if name in answers else name for name in types]
+        yield pa.table([*kept_table(batch, types).columns, *answers.values()], [*names, *answers])
+        is_empty = False
     if is_empty:
         raise SparsefxValueError("the data has no rows.\n  Name a file with data.")
 

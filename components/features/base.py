@@ -200,6 +200,10 @@ class Fitted(Generic[F, L, S]):
         """How many ids it can give, if it gives ids or their one-hot rows."""
         return None
 
+    def column_names(self) -> Sequence[str] | None:
+        """What each id or element of the final feature stands for, if more than its number says."""
+        return None
+
     def for_new_data(self, scans: Sequence[Any]) -> Self | None:
         """The feature for new data that showed these scans. None leaves out a label that no row has."""
         return self

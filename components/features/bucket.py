@@ -1,5 +1,6 @@
 """The `bucket` kind: a number as the id of the range that it falls in."""
 
+import bisect
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import pydantic
 from sparsefx.components import limits
 from sparsefx.components.columns.column import Batch
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.schemas.figures import number
 from sparsefx.schemas.layouts import BucketLayout
 from sparsefx.schemas.profiles import BucketsProfile
 from sparsefx.schemas.record import Json
@@ -27,6 +29,14 @@ _NARROWEST = 1e-8
 """KBinsDiscretizer drops a bin that is no wider."""
 
 
+class _WithoutGaps(Dense):
+    def fix(self, context: Context) -> str:
+        return f"Set `missing: own` on {context.where} to give such cells an id."
+
+    def allows(self, context: Context) -> Literal["nothing"]:
+        return "nothing"
+
+
 class Bucket(IdFeature):
     """The id of the range that a number falls in."""
 
@@ -35,6 +45,8 @@ class Bucket(IdFeature):
     """Ascending numbers. A value's id is how many of them are at or below it."""
     bins: Annotated[int, pydantic.Field(ge=2, le=limits.RANKED_ELEMENTS)] | None = None
     """In place of `boundaries`: this many ranges, with equal shares of `train`."""
+    missing: Literal["own", "error"] | Number = "own"
+    """Whether a missing value gets the id after the last, is an error, or gets the id of this number."""
 
     scan_type: ClassVar = DenseScan
 
@@ -49,6 +61,8 @@ class Bucket(IdFeature):
     @property
     def numbers(self) -> Dense:
         """What reads the column, and leaves its gaps open."""
+        if self.missing == "error":
+            return _WithoutGaps(column=self.column, dtype="float32")
         return Dense(column=self.column, missing="mean", dtype="float32")
 
     def scan(self, batch: Batch, context: Context) -> DenseScan:
@@ -105,15 +119,25 @@ def _edges(between: Between, values: np.ndarray, in_float32: bool) -> np.ndarray
 @dataclasses.dataclass(frozen=True)
 class BucketStatistics(Statistics):
     rows: np.ndarray
-    """By id."""
+    """By range, and then those without a value."""
 
 
 class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
     layout_type, statistics_type, profile_type = BucketLayout, BucketStatistics, BucketsProfile
 
     @property
-    def ids(self) -> int:
-        return len(self.layout.boundaries) + 2
+    def id_count(self) -> int:
+        return len(self.layout.boundaries) + 1 + (self.feature.missing == "own")
+
+    @property
+    def _missing_id(self) -> int:
+        fill, boundaries = self.feature.missing, self.layout.boundaries
+        return len(boundaries) + 1 if isinstance(fill, str) else bisect.bisect_right(boundaries, fill)
+
+    def column_names(self) -> list[str] | None:
+        edges = ["-inf", *map(number, self.layout.boundaries), "inf"]
+        ranges = [f"{low} to {high}" for low, high in itertools.pairwise(edges)]
+        return None if self.ids is None else [*ranges, "(empty)"][: self.ids]
 
     @property
     def _numbers(self) -> FittedDense:
@@ -130,11 +154,12 @@ class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
         return np.searchsorted(self._boundaries, as_floats(raw)[:, 0], side="right")
 
     def ids_of(self, batch: Batch) -> np.ndarray:
-        return self._ids(self._numbers.read(batch)[0])
+        ids = self._ids(self._numbers.read(batch)[0])
+        return np.where(ids > len(self.layout.boundaries), self._missing_id, ids)
 
     def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, BucketStatistics]:
         raw = self._numbers.read(batch)[0][:, 0]
-        return raw, BucketStatistics(np.bincount(self._ids(raw), minlength=self.ids))
+        return raw, BucketStatistics(np.bincount(self._ids(raw), minlength=len(self.layout.boundaries) + 2))
 
     def profile(self, found: BucketStatistics, reference: BucketStatistics, is_train: bool) -> BucketsProfile:
         return BucketsProfile(rows=found.rows[:-1].tolist(), missing=int(found.rows[-1]))
@@ -143,11 +168,10 @@ class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
         import tensorflow as tf
 
         values, problem = floats_in_graph(raw), f"{self.context.where} is not finite"
-        with tf.control_dependencies(
-            [tf.debugging.Assert(~tf.reduce_any(tf.math.is_inf(values)), [problem])]
-        ):
+        wrong = ~tf.math.is_finite(values) if self.feature.missing == "error" else tf.math.is_inf(values)
+        with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(wrong), [problem])]):
             ids = tf.searchsorted(self._boundaries, values, "right", tf.int64)
-        return tf.where(tf.math.is_nan(values), np.int64(self.ids - 1), ids)
+        return tf.where(tf.math.is_nan(values), np.int64(self._missing_id), ids)
 
     def serving(self) -> Serving:
         return self._numbers.serving()

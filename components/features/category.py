@@ -14,7 +14,7 @@ from sparsefx.components.columns.categories import as_lists, flattened, is_liste
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.options import FilePath
 from sparsefx.components.text.counting import TermCounts
-from sparsefx.components.text.options import CountOptions, as_tuple, terms_in_order
+from sparsefx.components.text.options import CountOptions, as_terms, terms_in_order
 from sparsefx.components.text.vocabulary import TermStatistics, read_vocabulary
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, Spelling
@@ -23,6 +23,7 @@ from sparsefx.schemas.record import Json, from_json
 from .base import Scope, VocabularyFit
 from .category_ids import FittedCategory, FittedHashed
 from .context import Context
+from .given_ids import GivenIds
 from .ids import MOST_IDS, IdFeature
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
 from .spellings import Spellings, one_spelling_each
@@ -31,6 +32,15 @@ from .values import INTEGER, CategoryScan, in_order
 PRUNING = ("min_frequency", "max_categories")
 _RARE = 5
 """The `min_frequency` that `init` writes."""
+
+
+def _spelled(value: Any) -> str:
+    return str(value).removesuffix(".0" * (type(value) is float))
+
+
+def _as_given_values(given: Any) -> Any:
+    given = as_terms(given)
+    return {_spelled(value): id for value, id in given.items()} if isinstance(given, dict) else given
 
 
 class Category(IdFeature):
@@ -44,15 +54,18 @@ class Category(IdFeature):
     max_categories: Annotated[int, pydantic.Field(ge=1)] | None = None
     """The most ids, that of unseen values included. The commonest values keep their own."""
     vocabulary: Annotated[
-        FilePath | tuple[str | int | float | bool, ...] | None, pydantic.BeforeValidator(as_tuple)
+        FilePath | tuple[str | int | float | bool, ...] | dict[str, int | None] | None,
+        pydantic.BeforeValidator(_as_given_values),
     ] = None
-    """The values in the order of their ids, in place of fitted ones: a list, or a file of one a line."""
+    """In place of fitted values: a list in the order of their ids, a file of that, or each value's id."""
     hash_buckets: Annotated[int, pydantic.Field(ge=1, le=MOST_IDS)] | None = None
     """Hashes values to this many ids, as HashingVectorizer does a term, and keeps no vocabulary."""
     separator: Annotated[str, pydantic.Field(min_length=1)] | None = None
     """Each cell is a list, with this between its values."""
     empty: Literal["unseen", "own"] = "unseen"
     """Whether an empty cell shares the id of unseen values, or has its own."""
+    unseen: Literal["own", "ignore", "error"] = "own"
+    """Whether unseen values share the id after the last, get the id -1 and no column, or are an error."""
 
     scan_type: ClassVar = CategoryScan
     groups_rows: ClassVar = True
@@ -65,7 +78,9 @@ class Category(IdFeature):
             raise ValueError(f"`{given[0]}` has no effect with `{given[-1]}`. Drop one.")
         if self.empty == "own" and self.max_categories == 1:
             raise ValueError("`empty: own` needs a second id. Raise `max_categories`.")
-        if isinstance(self.vocabulary, tuple):
+        if self.unseen != "own" and given and given != ["vocabulary"]:
+            raise ValueError(f"`unseen: {self.unseen}` does not go with `{given[0]}`. Drop one.")
+        if isinstance(self.vocabulary, tuple | dict):
             try:
                 self._listed_values()
             except ValueError as error:
@@ -75,7 +90,14 @@ class Category(IdFeature):
     def _listed_values(self) -> list[str]:
         if isinstance(self.vocabulary, str):
             return read_vocabulary(self.vocabulary, stripped=True)
-        return terms_in_order(str(v).removesuffix(".0" * (type(v) is float)) for v in self.vocabulary or ())
+        if isinstance(self.vocabulary, dict):
+            firsts = {id: value for value, id in reversed(self.vocabulary.items()) if id is not None}
+            return terms_in_order({value: id for id, value in firsts.items()})
+        return terms_in_order(map(_spelled, self.vocabulary or ()))
+
+    @property
+    def has_mapping(self) -> bool:
+        return isinstance(self.vocabulary, dict)
 
     def paths(self) -> list[str]:
         return [self.vocabulary] if isinstance(self.vocabulary, str) else []
@@ -126,6 +148,11 @@ class Category(IdFeature):
                 f"{context.where}: column {quote(self.column)} is empty in every row.\n  Leave it out."
             )
         spelling = Spelling(listed=any(s.listed for s in scans), integers=all(s.integers for s in scans))
+        if spelling.listed and (self.has_mapping or self.unseen != "own" or self.output == "number"):
+            raise SparsefxValueError(
+                f"{context.where}: column {quote(self.column)} holds lists, which become multi-hot rows.\n"
+                "  Leave out `unseen` and `output`, and give a `vocabulary` as a list."
+            )
         if self.hash_buckets:
             ids = self.hash_buckets + (self.empty == "own")
             layout = dataclasses.replace(self.layout(spelling, ids, ids), hashed=True)
@@ -133,7 +160,12 @@ class Category(IdFeature):
             return dataclasses.replace(layout, dtype=dtype, numerals=numerals)
         if self.vocabulary is not None:
             values = self._listed_values()
-            integers = spelling.integers and all(re.match(INTEGER, value) for value in values if value)
+            named = (
+                GivenIds.of(self.vocabulary).firsts.to_pylist()
+                if isinstance(self.vocabulary, dict)
+                else values
+            )
+            integers = spelling.integers and all(re.match(INTEGER, value) for value in named if value)
             return self.with_values(values, dataclasses.replace(spelling, integers=integers), context)
         return VocabularyFit(
             lambda batch: self.count(batch, spelling, context),
@@ -186,11 +218,12 @@ class Category(IdFeature):
         return vocabulary.filter(pa.array(kept, pa.bool_())).to_pylist()
 
     def with_values(self, values: list[str], spelling: Spelling, context: Context) -> CategoryLayout:
-        if self.empty != "own" and "" in values:
+        given = self.vocabulary if isinstance(self.vocabulary, dict) else values
+        if self.empty != "own" and "" in given:
             raise SparsefxValueError(
                 f"{context.where}: its `vocabulary` has an empty value.\n  Remove that, or set `empty: own`."
             )
-        values = values + [""] * (self.empty == "own" and "" not in values)
+        values = values + [""] * (self.empty == "own" and "" not in given)
         context.write_vocabulary(values)
         return self.layout(spelling, len(values), len(values) + 1)
 

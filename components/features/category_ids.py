@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.columns.categories import WHOLE_NUMBER
+from sparsefx.components.columns.categories import WHOLE_NUMBER, spell
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.text.counting import TermCounts, hash_columns, move_columns
 from sparsefx.schemas.errors import quote, warn
@@ -15,6 +15,7 @@ from sparsefx.schemas.layouts import CategoryLayout, Form
 from sparsefx.schemas.profiles import CategoryProfile, HashedCategoryProfile
 
 from .base import Serving, Tensor, Transform
+from .given_ids import GivenIds
 from .ids import FittedIds
 from .scaling import ABSENT
 from .spellings import ONE_SPELLING, Spellings
@@ -37,8 +38,8 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
     profile_type: ClassVar[type[CategoryProfile]] = CategoryProfile
 
     @property
-    def ids(self) -> int:
-        return self.layout.values + 1
+    def id_count(self) -> int:
+        return self.layout.values + (self.feature.unseen == "own")
 
     @property
     def empty_id(self) -> int:
@@ -46,27 +47,63 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         return self.layout.values
 
     def look_up(self, terms: pa.Array) -> tuple[np.ndarray, pa.Array]:
-        """Each term's id, and the term as the vocabulary spells it."""
-        vocabulary = self.context.vocabulary
-        ids = self._spellings.ids_of(terms)
-        spelled = pc.coalesce(vocabulary.take(pa.array(ids, mask=ids < 0)), terms)
-        return np.where(ids < 0, self.layout.values, ids), spelled
+        """Each term's id, and the term as the vocabulary spells it. Unseen ones get the id after the last."""
+        at, given = self._spellings.ids_of(terms), self._given
+        spelled = (given.firsts if given else self.context.vocabulary).take(pa.array(at, mask=at < 0))
+        return np.where(at < 0, self.layout.values, given.ids[at] if given else at), pc.coalesce(
+            spelled, terms
+        )
+
+    @property
+    def _given(self) -> GivenIds | None:
+        if not isinstance(mapping := self.feature.vocabulary, dict):
+            return None
+        return self.context.once("given", lambda: GivenIds.of(self._with_empty(mapping)))
+
+    def _with_empty(self, mapping: dict[str, int | None]) -> dict[str, int | None]:
+        is_added = self.feature.empty == "own" and "" not in mapping
+        return mapping | {"": self.layout.values - 1} if is_added else mapping
 
     @property
     def _spellings(self) -> Spellings:
-        return self.context.once("spellings", lambda: Spellings.of(self.context.vocabulary))
+        given = self._given
+        return self.context.once(
+            "spellings", lambda: Spellings.of(given.values if given else self.context.vocabulary)
+        )
 
     def ids_of(self, batch: Batch) -> np.ndarray:
         counts = self.feature.count(batch, self.layout, self.context)
-        return np.append(self.look_up(counts.terms)[0], self.empty_id)[term_of_rows(counts)]
+        ids = np.append(self.look_up(counts.terms)[0], self.empty_id)[term_of_rows(counts)]
+        return ids if self.feature.unseen == "own" else np.where(ids == self.layout.values, -1, ids)
 
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, CategoryStatistics]:
         counts = counts or self.feature.count(batch, self.layout, self.context)
         ids, terms = self.look_up(counts.terms)
+        if self.feature.unseen == "error":
+            self._refuse_unseen(batch, np.append(ids, self.empty_id)[term_of_rows(counts)])
         width = self.layout.values + (not self.layout.hashed)
         hot = move_columns(counts.matrix, ids, width, binary=True).astype(np.float32)
-        statistics = CategoryStatistics(Frequencies.of(hot.indices), (np.diff(hot.indptr) == 0).sum())
+        empty = (np.diff(counts.matrix.indptr) == 0).sum()
+        statistics = CategoryStatistics(Frequencies.of(hot.indices), empty)
         return self.stored(batch, TermCounts(terms, counts.matrix), hot), statistics
+
+    def _refuse_unseen(self, batch: Batch, ids: np.ndarray) -> None:
+        if (unseen := ids == self.layout.values).any():
+            row, column = int(unseen.argmax()), batch[self.feature.column]
+            problem = (
+                f"holds {quote(spell(column)[row].as_py() or '')}, which {self.context.where} has no id for."
+            )
+            column.fail(row, problem, "Mend the cell, or set `unseen: ignore`.")
+
+    def column_names(self) -> list[str] | None:
+        if self.ids is None or self.layout.hashed:
+            return None
+        names = [value or "(empty)" for value in self.context.vocabulary.to_pylist()]
+        if given := self._given:
+            shared = np.flatnonzero(np.bincount(given.ids[given.ids >= 0]) > 1)
+            for id in shared:
+                names[id] += " and others"
+        return [*names, "(unseen)"][: self.ids]
 
     def stored(self, batch: Batch, counts: TermCounts, hot: Any) -> Any:
         """Lists as their multi-hot rows, and single values as the vocabulary spells them."""
@@ -105,7 +142,16 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         return Transform() if self.layout.listed else super().transform()
 
     def ids_in_graph(self, raw: Tensor) -> Tensor:
-        return self.look_up_in_graph(_as_strings(raw))
+        import tensorflow as tf
+
+        ids = self.look_up_in_graph(_as_strings(raw))
+        if self.feature.unseen == "own":
+            return ids
+        unseen, problem = ids == self.layout.values, f"{self.context.where} has no id for a value"
+        if self.feature.unseen == "ignore":
+            return tf.where(unseen, np.int64(-1), ids)
+        with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(unseen), [problem])]):
+            return tf.identity(ids)
 
     def look_up_in_graph(self, strings: Tensor) -> Tensor:
         import tensorflow as tf
@@ -115,9 +161,11 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         spelled = self.layout.dtype != "int64"
         if spelled and self.layout.integers:
             strings = tf.strings.regex_replace(strings, *WHOLE_NUMBER)
-        ids = lookup(strings, self.context.vocabulary.to_pylist())
+        ids = lookup(strings, self._spellings.vocabulary.to_pylist())
         if spelled and len(self._spellings.ids):
             ids = tf.where(ids < 0, self._spellings.find_in_graph(strings), ids)
+        if given := self._given:
+            return tf.gather(np.append(self.layout.values, given.ids), ids + 1)
         return tf.where(ids < 0, tf.constant(self.layout.values, tf.int64), ids)
 
     def serving(self) -> Serving:
@@ -158,17 +206,17 @@ class FittedHashed(FittedCategory):
     profile_type: ClassVar = HashedCategoryProfile
 
     @property
-    def ids(self) -> int:
+    def id_count(self) -> int:
         return self.layout.values
 
     @property
     def empty_id(self) -> int:
         """The hash of the empty text, or else the id after the hashed ones."""
-        return self.ids - 1 if self.feature.empty == "own" else 0
+        return self.id_count - 1 if self.feature.empty == "own" else 0
 
     @property
     def _buckets(self) -> int:
-        return self.ids - (self.feature.empty == "own")
+        return self.id_count - (self.feature.empty == "own")
 
     def look_up(self, terms: pa.Array) -> tuple[np.ndarray, pa.Array]:
         for pattern, replacement in ONE_SPELLING if self.layout.numerals else ():

@@ -71,14 +71,14 @@ class FittedCross(FittedIds[Cross, Layout, Frequencies]):
                 )
 
     @property
-    def ids(self) -> int:
+    def id_count(self) -> int:
         return self.feature.hash_buckets
 
     def ids_of(self, batch: Batch) -> np.ndarray:
         mixed = np.zeros(1, np.uint64)
         for part in self.context.parts:
             mixed = splitmix64(mixed + part.ids_of(batch).astype(np.uint64))
-        return (mixed % np.uint64(self.ids)).astype(np.int64)
+        return (mixed % np.uint64(self.id_count)).astype(np.int64)
 
     def encode(self, batch: Batch, counts: object) -> tuple[np.ndarray, Frequencies]:
         return (ids := self.ids_of(batch)), Frequencies.of(ids)
@@ -99,7 +99,7 @@ class FittedCross(FittedIds[Cross, Layout, Frequencies]):
                 )
                 for shift, factor in np.array(SPLITMIX_ROUNDS, np.uint64):
                     mixed = tf.bitwise.bitwise_xor(mixed, tf.bitwise.right_shift(mixed, shift)) * factor
-            return tf.cast(mixed % np.uint64(self.ids), tf.int64)
+            return tf.cast(mixed % np.uint64(self.id_count), tf.int64)
 
         # Of a column that is read as floats and as integers, the integers are served.
         forms = sorted((item for part in parts for item in part.inputs.items()), key=lambda own: own[1].dtype)

@@ -158,6 +158,10 @@ class FittedDatetime(Fitted[Datetime, TimeLayout, TimeStatistics]):
     def _may_be_unlabelled(self) -> bool:
         return self.context.new_label and self.feature.missing == "error"
 
+    def column_names(self) -> list[str]:
+        waves = {part: self.feature.cyclic and part not in ("year", "seconds") for part in self.feature.parts}
+        return [part + end for part, both in waves.items() for end in (("_sin", "_cos") if both else ("",))]
+
     def for_new_data(self, scans: Sequence[TimeScan]) -> Self | None:
         return None if self._may_be_unlabelled and not any(scan.range for scan in scans) else self
 

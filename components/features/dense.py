@@ -57,7 +57,7 @@ class Dense(Scaled):
 
     @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
-        if self.dtype == "int64" and (self.scale != "none" or not self.fills_whole):
+        if self.dtype == "int64" and (self.is_scaled or not self.fills_whole):
             raise ValueError(
                 "`dtype: int64` takes no `scale`, and no `missing` but a whole number. Drop one."
             )
@@ -306,6 +306,10 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
 
     def transform(self) -> Transform[DenseStatistics]:
         return self._transform.transform()
+
+    def column_names(self) -> list[str] | None:
+        columns = self.feature.columns()
+        return columns if len(columns) == self.layout.size > 1 else None
 
     def serving(self) -> Serving:
         column = self.feature.column

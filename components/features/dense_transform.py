@@ -60,7 +60,7 @@ class DenseTransform:
         return tf.constant(np.asarray(raw).view(np.int32).astype(np.int64) + _PACKED)
 
     def _validate(self, profiles: Sequence[NumbersProfile]) -> None:
-        as_given = self.feature.scale == "none" and self.feature.dtype == "float32"
+        as_given = not self.feature.is_scaled and self.feature.dtype == "float32"
         if as_given and any(profile.inexact for profile in profiles):
             warn(
                 f"{self.context.where}: integers above 2^24 lose digits in float32. "

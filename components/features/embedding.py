@@ -147,6 +147,9 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
     def _missing(self) -> pa.Array:
         return self.context.terms_at(_missing_path(self.context))
 
+    def column_names(self) -> list[str] | None:
+        return self.context.vocabulary.to_pylist() if self.feature.max_length else None
+
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, EmbeddingStatistics]:
         counts = counts or self._tokenizer.count(batch)
         rows = self._rows_of(counts.terms, -1)

@@ -47,6 +47,10 @@ def as_label(name: str, feature: Feature | None) -> Feature:
                 raise ValueError(
                     f"label: {quote(name)} has `{key}`, and each class needs an id. Leave it out."
                 )
+        if feature.unseen != "own" or feature.has_mapping:
+            raise ValueError(
+                f"label: {quote(name)} takes no `unseen`, and no mapping as its `vocabulary`. Leave it out."
+            )
         return Classes.model_construct(**given)
     return feature or Label(column=name)
 
@@ -94,7 +98,7 @@ class FittedClasses(FittedCategory):
         return self if self.layout.listed or any(scan.filled for scan in scans) else None
 
     @property
-    def ids(self) -> int:
+    def id_count(self) -> int:
         return self.layout.values
 
     def stored(self, batch: Batch, counts: TermCounts, hot: Any) -> Any:

@@ -34,12 +34,26 @@ class Scaled(Feature):
     """What fills an empty cell, before clipping and scaling."""
     clip: Annotated[tuple[Number | None, Number | None], pydantic.Strict(False)] | None = None
     """The lowest and the highest value, before scaling. Null leaves that side open."""
+    center: Number = 0
+    """In place of a fitted `scale`: what is subtracted."""
+    spread: Annotated[int | float, pydantic.Field(gt=0)] = 1
+    """In place of a fitted `scale`: what the result is divided by."""
 
     @pydantic.model_validator(mode="after")
-    def _check_clip(self) -> Self:
+    def _check_scaling(self) -> Self:
         if self.bounds[0] > self.bounds[1]:
             raise ValueError(f"clip: has its higher end first. Write {list(self.bounds[::-1])}.")
+        if self.scale != "none" and self.has_given_scale:
+            raise ValueError("`center` and `spread` take the place of `scale`. Drop them, or that.")
         return self
+
+    @property
+    def has_given_scale(self) -> bool:
+        return (self.center, self.spread) != (0, 1)
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.scale != "none" or self.has_given_scale
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -48,7 +62,7 @@ class Scaled(Feature):
 
     def transform_keys(self) -> set[str]:
         # ExampleGen finds the quartiles.
-        return set() if self.scale == "robust" else {"scale"}
+        return set() if self.scale == "robust" else {"scale", "center", "spread"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,6 +185,8 @@ class Scaling:
             values = tf.where(tf.math.is_finite(values), clipped, values)
         if scale == "log1p":
             values = tf.math.log1p(values)
+        elif self.feature.has_given_scale:
+            values = (values - np.float64(self.feature.center)) / np.float64(self.feature.spread)
         elif scale != "none":
             values = (values - constants["shift"]) / constants["spread"]
         return tf.cast(values, tf.float32)

@@ -89,6 +89,9 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
     def _terms(self) -> pa.Array | None:
         return None if self.feature.tokens.hash_buckets else self.context.vocabulary
 
+    def column_names(self) -> list[str] | None:
+        return None if self._terms is None else self._terms.to_pylist()
+
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, TermsStatistics]:
         counts, terms = counts or self._tokenizer.count(batch), self._terms
         matrix = project(counts, terms, self.feature.tokens)

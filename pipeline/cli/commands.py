@@ -147,9 +147,10 @@ def apply(fitted: str, data: tuple[str, ...], out: str, split: str) -> str:
 )
 def predict(model: str, data: tuple[str, ...], out: str, keep: tuple[str, ...]) -> str:
     """Put DATA through the MODEL that export_model wrote."""
-    from sparsefx.pipeline.predicting import predict_to_file
+    from sparsefx.components.export.new_rows import FileName
+    from sparsefx.pipeline import predicting
 
-    rows = predict_to_file(model, data, out, keep or None)
+    rows = predicting.predict(model, [*map(FileName, data)], keep=keep or None, out=out)
     return f"{rows:,} row{'s' * (rows != 1)} in {out}"
 
 

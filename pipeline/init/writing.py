@@ -13,7 +13,7 @@ from typing import Any
 from ruamel import yaml
 
 from sparsefx.components.config.json_schema import SCHEMA_FILE
-from sparsefx.components.config.model import check_name
+from sparsefx.components.config.names import check_name, free_name, plain_name
 from sparsefx.components.features.label import NUMBERED_CLASSES
 from sparsefx.components.features.recognition import FEW_ROWS, ColumnSummary, Proposal
 from sparsefx.components.io import files
@@ -151,7 +151,7 @@ def _label_entry(column: ColumnSummary) -> tuple[str, Proposal | None]:
     try:
         name, column_key = check_name(column.name), {}
     except ValueError:
-        name, column_key = _name(column.name, set()), {"column": column.name}
+        name, column_key = plain_name(column.name), {"column": column.name}
     classes = len(column.counts)
     if (
         column.is_integers
@@ -181,17 +181,6 @@ def _label_candidates(choices: Mapping[str, Proposal], summaries: Mapping[str, C
     return f"Columns that could be one: {', '.join(map(quote, likely[:5]))}." if likely else ""
 
 
-def _name(header: str, taken: set[str]) -> str:
-    """A name that suits a file, a Keras layer and a Python argument. It is added to `taken`."""
-    stem = re.sub(r"\W+", "_", header)[:32].strip("_") or "column"
-    name, number = stem, 1
-    while name.casefold() in taken:
-        number += 1
-        name = f"{stem}_{number}"
-    taken.add(name.casefold())
-    return name
-
-
 def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal]:
     kept = {header: choice for header, choice in choices.items() if choice.options}
     numbers = {h: c.options for h, c in kept.items() if c.options and c.options["kind"] == "dense"}
@@ -203,11 +192,11 @@ def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal
             {"missing": 0 if 0 in fills else "mean"} if fills else {}
         )
         reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
-        features[_name("numbers", taken)] = Proposal(reason, options | {"column": list(numbers)})
+        features[free_name("numbers", taken)] = Proposal(reason, options | {"column": list(numbers)})
         kept = {header: choice for header, choice in kept.items() if header not in numbers}
     for header, (reason, own, _) in kept.items():
         assert own
-        name = _name(header, taken)
+        name = free_name(plain_name(header), taken)
         features[name] = Proposal(reason, own | ({} if name == header else {"column": header}))
     return features
 

@@ -53,7 +53,9 @@ def preprocessing_fn(inputs):
     tips = tf.strings.to_number(tf.strings.regex_replace(inputs["tips"], " .", ""))
     return {
         "miles_xf": tft.scale_by_min_max(filled(inputs["miles"])),
-        "company_xf": tft.compute_and_apply_vocabulary(filled(inputs["company"]), num_oov_buckets=2, vocab_filename="companies"),
+        "company_xf": tft.compute_and_apply_vocabulary(
+            filled(inputs["company"]), num_oov_buckets=2, vocab_filename="companies"
+        ),
         "fare_xf": tft.bucketize(inputs["fare"], 2),
         "renamed": inputs["shop"],
         "shop": inputs["shop"] + 1,

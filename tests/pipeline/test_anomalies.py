@@ -6,9 +6,15 @@ import pytest
 from sparsefx.components.features.stored import StoredFeature
 from sparsefx.pipeline.report.anomalies import feature_anomalies, find_anomalies
 from sparsefx.schemas.figures import percent
-from sparsefx.schemas.layouts import Layout
+from sparsefx.schemas.layouts import DenseLayout, Layout
 from sparsefx.schemas.manifest import Manifest, SplitEntry
-from sparsefx.schemas.profiles import CategoryProfile, Coverage, NumbersProfile, TermsProfile
+from sparsefx.schemas.profiles import (
+    CategoryProfile,
+    Coverage,
+    NumberedClassesProfile,
+    NumbersProfile,
+    TermsProfile,
+)
 
 NUMBERS = NumbersProfile(missing=0, inexact=0)
 VALUES = CategoryProfile(values=[], distinct=0, unseen=0, empty_rows=0)
@@ -158,3 +164,18 @@ def test_warnings_are_passed_on_and_low_coverage_names_words():
 
 def test_a_share_is_not_rounded_to_none_or_all():
     assert [percent(n, 10**5) for n in (0, 1, 99_999, 10**5)] == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+
+
+def test_a_fault_of_the_column_is_said_once_with_its_share_in_the_other_splits():
+    (concern,) = concerns(like(NUMBERS, train={"missing": 3000}, eval={"missing": 620}))
+    assert "3,000 of 10,000 cells" in concern.text and concern.text.endswith("Likewise in eval (31.0%).")
+
+
+@pytest.mark.parametrize(
+    "values, is_reported", [([-1, 1], True), ([1, 2, 3], True), ([0, 1, 2], False), ([1, 2, 70], False)]
+)
+def test_classes_that_do_not_count_from_0(values, is_reported):
+    profile = NumberedClassesProfile(missing=0, inexact=0, values=[], distinct=len(values), unseen=0)
+    layout = DenseLayout(shape=[], dtype="int64", sparse=False, columns={}, range=(min(values), max(values)))
+    found = feature_anomalies(StoredFeature("y", "label", True, layout, {"train": profile}, {"train": 100}))
+    assert [anomaly.topic for anomaly in found] == ["class numbers"] * is_reported

@@ -23,21 +23,27 @@ from .table import Table, dense, is_gap, position_in, refusing
 
 
 def one_hot_encoder(encoder: Any, table: Table, place: Place) -> Table:
+    columns, starts = hot_columns(encoder, place)
+    return _one_hot(_encoded(encoder, columns, table, place), starts[-1], encoder.sparse_output)
+
+
+def hot_columns(encoder: Any, place: Place) -> tuple[np.ndarray, np.ndarray]:
+    """As `ask`, with the column that is 1, or -1; and where the columns of each input start and end."""
     infrequent = getattr(encoder, "infrequent_categories_", None) or [None] * len(encoder.categories_)
     dropped = [None] * len(infrequent) if encoder.drop_idx_ is None else encoder.drop_idx_
     widths = [
         len(known) - (0 if rare is None else len(rare) - 1) - (drop is not None)
         for known, rare, drop in zip(encoder.categories_, infrequent, dropped, strict=True)
     ]
-    hot = _ask(encoder, place, sparse_output=True).tocoo()
+    hot = ask(encoder, place, sparse_output=True).tocoo()
     starts = np.cumsum([0, *widths])
     columns = np.full((hot.shape[0], len(widths)), -1)
     columns[hot.row, np.searchsorted(starts, hot.col, "right") - 1] = hot.col
-    return _one_hot(_encoded(encoder, columns, table, place), starts[-1], encoder.sparse_output)
+    return columns, starts
 
 
 def ordinal_encoder(encoder: Any, table: Table, place: Place) -> Table:
-    return table.with_numbers(_encoded(encoder, _ask(encoder, place).astype(np.float64), table, place))
+    return table.with_numbers(_encoded(encoder, ask(encoder, place).astype(np.float64), table, place))
 
 
 def bins_discretizer(discretizer: Any, table: Table, place: Place) -> Table:
@@ -81,7 +87,7 @@ def _is_text(categories: np.ndarray, place: Place) -> bool:
     return False
 
 
-def _ask(encoder: Any, place: Place, **parameters: Any) -> Any:
+def ask(encoder: Any, place: Place, **parameters: Any) -> Any:
     """Its output for rows of which row i has each column's category i, and the last one unknown values."""
     rows, columns = max(map(len, encoder.categories_)), []
     for categories in encoder.categories_:
@@ -100,18 +106,24 @@ def _ask(encoder: Any, place: Place, **parameters: Any) -> Any:
         )
 
 
+def gaps_among(categories: np.ndarray, outputs: np.ndarray, name: str, place: Place) -> list[int]:
+    """The places of those that stand for an empty cell."""
+    gaps = [at for at, value in enumerate(categories) if is_gap(value) or value == ""]
+    if len(np.unique(outputs[gaps])) > 1:
+        kinds = " and ".join(repr(categories[at]) for at in gaps)
+        place.refuse(
+            f"{name} has both {kinds}, which are one empty cell in a file or a request.",
+            "Use one of them, and fit again.",
+        )
+    return gaps
+
+
 def _encoded(encoder: Any, outputs: np.ndarray, table: Table, place: Place) -> tf.Tensor:
-    """For each cell, the one of `outputs` that `_ask` found for its category."""
+    """For each cell, the one of `outputs` that `ask` found for its category."""
     found = []
     for i, categories in enumerate(encoder.categories_):
         name = table.origins.get(i, f"its column {i}")
-        gaps = [at for at, value in enumerate(categories) if is_gap(value) or value == ""]
-        if len(np.unique(outputs[gaps, i])) > 1:
-            kinds = " and ".join(repr(categories[at]) for at in gaps)
-            place.refuse(
-                f"{name} has both {kinds}, which are one empty cell in a request.",
-                "Use one of them, and fit again.",
-            )
+        gaps = gaps_among(categories, outputs[:, i], name, place)
         column, gap = place.column(table, i), categories[gaps[0]] if gaps else np.nan
         if _is_text(categories, place):
             cells = column.text(gap)

@@ -29,12 +29,16 @@ def simple_imputer(imputer: Any, table: Table, place: Place) -> Table:
         filled = table.with_numbers(
             mapped(table.numbers(), lambda x, by: tf.where(_is_missing(x, missing), by, x), fill)
         )
-    # It drops the columns that were empty when it was fitted.
-    names = getattr(imputer, "feature_names_in_", np.arange(table.width).astype(str))
-    result = filled.take(np.flatnonzero(np.isin(names, imputer.get_feature_names_out(names))))
+    result = filled.take(kept_columns(imputer))
     if not imputer.add_indicator or not len(flagged := imputer.indicator_.features_):
         return result
     return Table.joined([result, _indicator(table.take(flagged), fills[flagged], missing, place)])
+
+
+def kept_columns(imputer: Any) -> np.ndarray:
+    """It drops those that were empty when it was fitted."""
+    names = getattr(imputer, "feature_names_in_", np.arange(imputer.n_features_in_).astype(str))
+    return np.flatnonzero(np.isin(names, imputer.get_feature_names_out(names)))
 
 
 def _is_missing(values: tf.Tensor, missing: Any) -> tf.Tensor:

@@ -26,7 +26,8 @@ class Answers:
     decision_function: tf.Tensor | None = None
 
 
-Converter = Callable[[Any, Table, "Place"], Table | Answers]
+Converter = Callable[[Any, Any, "Place"], Any]
+"""From a `Table` to another, or to `Answers`; or for a config, from `Recipes` to others."""
 
 
 class Refusal(SparsefxValueError):
@@ -44,6 +45,7 @@ class Place:
     """Whether no step follows, so that it predicts if it can."""
     variables: dict[Any, tf.Variable] = dataclasses.field(default_factory=dict)
     """Those of the whole pipeline."""
+    goal: str = "be exported"
 
     def __str__(self) -> str:
         return type(self.estimator).__name__ + (
@@ -51,7 +53,7 @@ class Place:
         )
 
     def refuse(self, problem: str, fix: str) -> NoReturn:
-        raise Refusal(f"{self} cannot be exported: {problem}\n  {fix}") from None
+        raise Refusal(f"{self} cannot {self.goal}: {problem}\n  {fix}") from None
 
     def inner(self, name: str, estimator: Any, *, is_last: bool = False) -> "Place":
         return dataclasses.replace(self, estimator=estimator, path=(*self.path, name), is_last=is_last)
@@ -62,14 +64,14 @@ class Place:
             if base := next((base.__name__ for base in kind.__mro__ if base in self.converters), None):
                 self.refuse(f"it is a subclass, which may differ from {base}.", f"Use {base} itself.")
             self.refuse(
-                "no graph repeats it.", "Replace it with one of the estimators that docs/export.md lists."
+                "it has no converter.", "Replace it with an estimator that docs/scikit-learn.md lists."
             )
         for name in vars(self.estimator):
             if callable(getattr(kind, name, None)):
                 self.refuse(f"its method `{name}` was replaced.", "Use it as its class defines it.")
         return self.converters[kind]
 
-    def convert(self, table: Table) -> Any:
+    def convert(self, table: Any) -> Any:
         converter = self.converter()
         if not table.width:
             self.refuse("it gets no columns.", "Keep at least one in the steps before it.")

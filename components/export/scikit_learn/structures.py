@@ -1,6 +1,6 @@
 """Estimators that are made of others: Pipeline, FeatureUnion, ColumnTransformer and the searches."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,21 +27,30 @@ def search(estimator: Any, table: Table, place: Place) -> Table | Answers:
 
 
 def union(estimator: Any, table: Table, place: Place) -> Table:
-    parts = ((name, step, table) for name, step in estimator.transformer_list if step != "drop")
-    return _side_by_side(parts, place)
+    return _side_by_side(table, place)
 
 
 def column_transformer(estimator: Any, table: Table, place: Place) -> Table:
-    names = getattr(estimator, "feature_names_in_", None)
-    # `output_indices_` tells which steps got no columns, and were therefore never fitted.
-    spans = estimator.output_indices_
-    parts = (
-        (name, step, table.take(_positions(columns, names, table.width)))
-        for name, step, columns in estimator.transformers_
-        if spans[name].stop > spans[name].start
-    )
-    joined = _side_by_side(parts, place)
+    joined = _side_by_side(table, place)
     return joined.with_numbers(sparse(joined.numbers())) if estimator.sparse_output_ else joined.densified()
+
+
+def branches(table: Any, place: Place) -> Iterator[tuple[Any, Any]]:
+    """What each part of a FeatureUnion or a ColumnTransformer makes of the table, with its weight or None."""
+    estimator = place.estimator
+    if hasattr(estimator, "transformer_list"):
+        parts = [(name, step, table) for name, step in estimator.transformer_list if step != "drop"]
+    else:
+        # `output_indices_` tells which steps got no columns, and were therefore never fitted.
+        names, spans = getattr(estimator, "feature_names_in_", None), estimator.output_indices_
+        parts = [
+            (name, step, table.take(_positions(columns, names, table.width)))
+            for name, step, columns in estimator.transformers_
+            if spans[name].stop > spans[name].start
+        ]
+    for name, step, own in parts:
+        converted = place.inner(name, step).convert(own) if _is_estimator(step) else own
+        yield converted, (estimator.transformer_weights or {}).get(name)
 
 
 def identity(estimator: Any, table: Table, place: Place) -> Table:
@@ -61,14 +70,12 @@ def _positions(columns: Any, names: np.ndarray | None, width: int) -> np.ndarray
     return np.arange(width)[columns]
 
 
-def _side_by_side(parts: Iterable[tuple[str, Any, Table]], place: Place) -> Table:
-    weights, tables = place.estimator.transformer_weights or {}, []
-    for name, step, table in parts:
-        if _is_estimator(step):
-            table = place.inner(name, step).convert(table)
-        if weights.get(name) is not None and table.width:
-            weight = place.variable(np.broadcast_to(weights[name], table.width))
-            table = table.with_numbers(mapped(table.numbers(), lambda values, by: values * by, weight))
+def _side_by_side(given: Table, place: Place) -> Table:
+    tables = []
+    for table, weight in branches(given, place):
+        if weight is not None and table.width:
+            weights = place.variable(np.broadcast_to(weight, table.width))
+            table = table.with_numbers(mapped(table.numbers(), lambda values, by: values * by, weights))
         tables.append(table)
     return Table.joined(tables)
 
@@ -78,7 +85,7 @@ def steps_in(place: Place) -> Iterator[Place]:
     estimator, converter = place.estimator, place.converter()
     if converter is search and hasattr(estimator, "best_estimator_"):
         yield from steps_in(place.inner("best_estimator_", estimator.best_estimator_))
-    elif converter in (pipeline, union):
+    elif converter is pipeline or hasattr(estimator, "transformer_list"):
         for name, step in estimator.steps if converter is pipeline else estimator.transformer_list:
             if _is_estimator(step):
                 yield from steps_in(place.inner(name, step))

@@ -26,20 +26,23 @@ def our_vectorizer(vectorizer: Vectorizer, table: Table, place: Place) -> Table:
 
 
 def count_vectorizer(vectorizer: Any, table: Table, place: Place) -> Table:
-    _check_dtype(vectorizer, place)
+    check_dtype(vectorizer, place)
+    return our_vectorizer(twin_of(vectorizer, place), table, place)
+
+
+def twin_of(vectorizer: Any, place: Place) -> Vectorizer:
     with collecting_warnings():
         twin = Vectorizer.from_sklearn(vectorizer)
-    converted = our_vectorizer(twin, table, place)
     # TfidfVectorizer goes on weighing as it was fitted, whatever its parameters say since.
     terms = twin.get_feature_names_out()[:20]
     probe = [" ".join([*terms, *terms[::2]])]
     if hasattr(vectorizer, "norm") and abs(twin.transform(probe) - vectorizer.transform(probe)).max() > 1e-5:
         place.refuse("its parameters are not those that it was fitted with.", "Fit it again.")
-    return converted
+    return twin
 
 
 def hashing_vectorizer(vectorizer: Any, table: Table, place: Place) -> Table:
-    _check_dtype(vectorizer, place)
+    check_dtype(vectorizer, place)
     if vectorizer.input != "content":
         place.refuse("it reads files.", "Call `set_params(input='content')` on it first.")
     width = int(vectorizer.n_features)
@@ -72,6 +75,6 @@ def _texts(table: Table, options: CountOptions, place: Place) -> tf.Tensor:
     return place.column(table, 0).text(np.nan)
 
 
-def _check_dtype(vectorizer: Any, place: Place) -> None:
+def check_dtype(vectorizer: Any, place: Place) -> None:
     if (dtype := np.dtype(vectorizer.dtype)).kind not in "if" or dtype.itemsize < 4:
         place.refuse(f"its `dtype` {dtype} does not hold every count.", "Leave `dtype` at its default.")

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from sparsefx.components.config.model import check_name
+from sparsefx.components.config.names import check_name
 from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import Shard, read_shard, sidecar_path

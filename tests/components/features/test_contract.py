@@ -26,10 +26,25 @@ FEATURES = {
     "text": [{"column": "words", "weighting": "tfidf", "ngram_range": [1, 2], "min_df": 2}],
     "sparse": [{"column": "counts", "weighting": "bm25"}],
     "dense": [{"column": "size", "missing": "mean", "scale": "z_score"}],
-    "category": [{"column": "shop"}, {"column": "tags"}],
+    "category": [
+        {"column": "shop"},
+        {"column": "tags"},
+        {
+            "column": "shop",
+            "vocabulary": {"b": 1, "": 1, "a": None, "only 0": 0},
+            "empty": "own",
+            "unseen": "ignore",
+        },
+        {"column": "floor", "vocabulary": {3: 0, "": 1, 5: 1, 7: 2}, "empty": "own", "output": "number"},
+    ],
     "datetime": [{"column": "day", "missing": "median", "scale": "robust", "cyclic": True}],
-    "bucket": [{"column": "size", "bins": 3}],
-    "cross": [{"of": ["category0", "bucket0"], "hash_buckets": 20, "output": "one_hot"}],
+    "bucket": [
+        {"column": "size", "bins": 3},
+        {"column": "size", "boundaries": [-1, 0, 1], "missing": 0, "output": "one_hot"},
+    ],
+    "cross": [
+        {"of": ["category0", "bucket0", "category2", "bucket1"], "hash_buckets": 20, "output": "one_hot"}
+    ],
     "raw": [{"column": "floor"}],
     "embedding": [
         {"column": "words", "vectors": "vectors.txt", "weighting": "tfidf"},

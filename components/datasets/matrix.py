@@ -1,0 +1,158 @@
+"""A split as one scipy matrix, for the libraries that take no tf.data."""
+
+import dataclasses
+import functools
+import math
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+import tensorflow as tf
+
+from sparsefx.components.config.stored import parse_stored
+from sparsefx.components.features.base import fitted_features
+from sparsefx.components.records.output import Output, from_output
+from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote
+from sparsefx.schemas.manifest import TensorEntry
+
+from .convert import to_scipy
+from .load import rows_of
+from .records import Reading
+
+_BATCH_ROWS = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class _Block:
+    """The columns of one feature."""
+
+    name: str
+    entry: TensorEntry
+    names: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, name: str, entry: TensorEntry, names: Sequence[str] | None) -> Self:
+        block = cls(name, entry)
+        if entry.dtype == "string" or (None in entry.shape and not block._ids):
+            raise SparsefxValueError(
+                f"{quote(name)} is {entry}, which no matrix holds.\n"
+                "  Make it a `text` or `category` feature, or list its column under `keep`."
+            )
+        return cls(name, entry, names if names and len(names) == block.width else None)
+
+    @property
+    def _ids(self) -> int | None:
+        """How many there are, if its values are ids."""
+        entry = self.entry
+        return (
+            entry.ids
+            if entry.dtype == "int64" and not (entry.sparse and entry.shape == [entry.ids])
+            else None
+        )
+
+    @property
+    def _is_bag(self) -> bool:
+        """Whether a row's ids are counted. Otherwise each of its elements has columns of its own."""
+        return bool(self._ids) and (self.entry.sparse or self.entry.kind == "embedding")
+
+    @property
+    def width(self) -> int:
+        return (self._ids or 1) * (1 if self._is_bag else math.prod(filter(None, self.entry.shape)))
+
+    @property
+    def dtype(self) -> type:
+        return np.float64 if self.entry.dtype in ("int64", "float64") and not self._ids else np.float32
+
+    def column_names(self) -> list[str]:
+        if self.names is None and self.width == 1:
+            return [self.name]
+        return [f"{self.name}={own}" for own in self.names or range(self.width)]
+
+    def matrix(self, batch: Any) -> scipy.sparse.csr_matrix:
+        if isinstance(batch, tf.SparseTensor):
+            count, values, (rows, *axes) = (
+                int(batch.dense_shape[0]),
+                batch.values.numpy(),
+                batch.indices.numpy().T,
+            )
+            columns = 0 if self._is_bag else np.ravel_multi_index(axes, batch.dense_shape.numpy()[1:])
+        else:
+            cells = batch.numpy().reshape(count := len(batch), -1)
+            # The id 0 of an embedding is padding, and -1 is no id.
+            rows, columns = np.nonzero(cells >= (self.entry.kind == "embedding") if self._ids else cells)
+            values = cells[rows, columns]
+        if self._ids:
+            columns, values = values + (0 if self._is_bag else columns * self._ids), np.ones(len(values))
+        return scipy.sparse.csr_matrix((values, (rows, columns)), (count, self.width), self.dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Matrix:
+    """What `load_matrix` gives."""
+
+    X: scipy.sparse.csr_matrix
+    """The features side by side, with a column for each id."""
+    y: Any
+    """An array, or CSR for multi-label data; a dict of those for a list of labels; or None."""
+    weights: np.ndarray | None
+    _blocks: Sequence[_Block] = dataclasses.field(repr=False)
+
+    @functools.cached_property
+    def feature_names(self) -> list[str]:
+        """Those of the columns of `X`, such as `words=card`."""
+        return [name for block in self._blocks for name in block.column_names()]
+
+
+def load_matrix(out: str | os.PathLike[str], split: str = "train") -> Matrix:
+    """One split in memory, in row order: `.X`, `.y`, `.weights` and `.feature_names`.
+
+    `X` is a CSR matrix of the features in the config's order, with ids one-hot.
+
+    Args:
+        out: An output folder.
+        split: The split's name.
+
+    Example:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> train = load_matrix("out")
+        >>> model = LogisticRegression().fit(train.X, train.y, train.weights)
+        >>> model.n_features_in_ == len(train.feature_names)
+        True
+    """
+    return from_output(out, lambda output: _load(output, split))
+
+
+def _load(output: Output, split: str) -> Matrix:
+    manifest, names = output.manifest, _column_names(output)
+    blocks = [_Block.of(name, entry, names.get(name)) for name, entry in manifest.features.items()]
+    parts, labels, weights = [], [], []
+    for batch in rows_of(output, split, None, Reading(_BATCH_ROWS), dense_labels=False):
+        features, *rest = batch if isinstance(batch, tuple) else (batch,)
+        parts.append(scipy.sparse.hstack([block.matrix(features[block.name]) for block in blocks], "csr"))
+        labels += rest[:1]
+        weights += rest[1:]
+    y = tf.nest.map_structure(_stacked, *labels) if labels else None
+    return Matrix(scipy.sparse.vstack(parts, "csr"), y, _stacked(*weights) if weights else None, blocks)
+
+
+def _stacked(*batches: Any) -> Any:
+    if not isinstance(batches[0], tf.SparseTensor):
+        return np.concatenate(batches)
+    return scipy.sparse.csr_matrix(to_scipy(tf.sparse.concat(0, list(batches))))
+
+
+def _column_names(output: Output) -> dict[str, Sequence[str] | None]:
+    """A user's function may move any column. Only a vocabulary is checked against what it does."""
+    manifest, config = output.manifest, output.manifest.config or {}
+    with collecting_warnings():
+        features = {name: parse_stored(name, own) for name, own in config.get("features", {}).items()}
+    fitted = fitted_features(features, manifest.layouts or {}, output.root) if features else {}
+    names = {}
+    for name, entry in manifest.features.items():
+        if has_vocabulary := (path := f"vocabulary/{name}.txt") in manifest.checksums:
+            output.checked_path(path)
+        stands = not config.get("preprocessing_fn") or (has_vocabulary and not entry.vocabulary_outdated)
+        names[name] = fitted[name].column_names() if stands and name in fitted else None
+    return names

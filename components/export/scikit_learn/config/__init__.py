@@ -1,0 +1,1 @@
+"""A fitted ColumnTransformer as the features of a config."""
