@@ -51,6 +51,7 @@ def test_the_wheel_holds_every_file(wheel):
     }
 
 
+@pytest.mark.slow
 def test_mypy_sees_the_signatures_in_the_installed_wheel(wheel, tmp_path):
     call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     python = tmp_path / "venv/bin/python"

@@ -34,6 +34,8 @@ class Head:
             return outputs
         matrix = tf.reshape(scores, [-1, math.prod(scores.shape[1:])])
         chosen = matrix > self.threshold if target.multi_label else best_of(matrix, self.threshold)
+        if len(target.classes) == 1 and not target.multi_label:
+            chosen = tf.zeros_like(chosen)
         return outputs | {f"{target.prefix}label": names_of(chosen, target.classes)}
 
 

@@ -7,6 +7,7 @@ when it is called, so a change there breaks only what needs it.
 import base64
 import bz2
 import functools
+import tempfile
 import threading
 from typing import Any
 
@@ -44,6 +45,23 @@ def trace_one_at_a_time() -> None:
             return trace(*args, **kwargs)
 
     impl_helper.trace_and_write_v2_saved_model = locked
+
+
+def calls_analyzers(preprocessing_fn: Any, inputs: Any) -> bool:
+    """`inputs` are the specs of a batch. tf.Transform tells this only by building a Beam pipeline."""
+    from tensorflow_transform import analyzer_nodes, impl_helper
+
+    with _tracing, tempfile.TemporaryDirectory() as folder:
+        graph, _, _ = impl_helper.trace_preprocessing_function(preprocessing_fn, inputs, False, folder)
+    return bool(graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS))
+
+
+def analyze_in_place(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
+    """What AnalyzeDataset writes for a function without analyzers, without starting Beam."""
+    from tensorflow_transform import impl_helper
+
+    with _tracing:
+        impl_helper.analyze_in_place(preprocessing_fn, False, None, inputs, folder)
 
 
 def count_analyzers() -> int:

@@ -33,6 +33,19 @@ def _is_not_a_mistake(record: logging.LogRecord) -> bool:
 logging.getLogger("apache_beam.runners.common").addFilter(_is_not_a_mistake)
 
 
+class _Options(PipelineOptions):
+    """Beam asks for a view at every transform, and each would build a parser of arguments anew."""
+
+    def view_as(self, cls: Any) -> Any:
+        views = vars(self).setdefault("views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in super().__getstate__().items() if key != "views"}
+
+
 @dataclasses.dataclass(frozen=True)
 class Runner:
     scratch: str
@@ -43,7 +56,7 @@ class Runner:
     @contextlib.contextmanager
     def pipeline(self) -> Iterator[beam.Pipeline]:
         """A pipeline that runs on leaving. Workers' warnings come back, and a user's mistake as itself."""
-        options, local = PipelineOptions(list(self.beam_args)), is_local(self.beam_args)
+        options, local = _Options(list(self.beam_args)), is_local(self.beam_args)
         if local and self.beam_args:
             _refuse_unknown(self.beam_args, options.get_all_options())
         handled = sys.exception()

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import hashlib
 import importlib.machinery
 import json
@@ -77,8 +78,13 @@ def _origins(name: str, search: list[str]) -> Iterator[str]:
 
 
 def is_local_file(path: str) -> bool:
-    installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return path.endswith(".py") and not path.startswith(tuple(os.path.join(p, "") for p in installed))
+    return path.endswith(".py") and not path.startswith(_installed())
+
+
+@functools.cache
+def _installed() -> tuple[str, ...]:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return tuple(os.path.join(folder, "") for folder in folders)
 
 
 def imports_dynamically(paths: Iterable[str]) -> bool:

@@ -7,10 +7,13 @@ from .step import Artifact
 FITTED = "fitted"
 """In ExampleGen's examples: the `vocabulary`, `embeddings` and `assets` of the output folder."""
 
-STATISTICS, GROUPS = "statistics", "groups"
-"""The working files beside each shard: its statistics, and the input columns that group its rows."""
+TRAIN_STATISTICS = "statistics.npz"
+"""In ExampleGen's examples: what Transform makes its constants of."""
 
-_WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, f"{STATISTICS}/", f"{GROUPS}/"])
+GROUPS = "groups"
+"""The working files beside the shards, with the input columns that group their rows."""
+
+_WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, TRAIN_STATISTICS, f"{GROUPS}/"])
 
 STOCK_EXAMPLES = Artifact("source", "Examples")
 EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": "", "columns/": "columns/"})

@@ -206,10 +206,15 @@ def test_serving_refuses_what_the_stored_data_would(project, out):
     serving = tf.saved_model.load(str(out / "serving"))
     (specs,), _ = serving.transform.concrete_functions[0].structured_input_signature
     good = {name: tf.zeros([1] * spec.shape.rank, spec.dtype) for name, spec in specs.items()}
-    good |= {"bow": tf.SparseTensor([[0, 1], [0, 1]], [1.0, 2.0], [1, 7])}
+    good |= {"bow": tf.SparseTensor([[0, 1], [0, 1]], [1.0, 2.0], [1, 7]), "day": tf.constant(["29/Feb/24"])}
     assert as_array(serving.transform(good)["bow"]).nnz == 1
     wide = tf.SparseTensor([[0, 7]], [1.0], [1, 7])
-    for bad in ({"b": tf.constant([-1.0])}, {"ids": tf.constant([[99]], tf.int64)}, {"bow": wide}):
+    for bad in (
+        {"b": tf.constant([-1.0])},
+        {"ids": tf.constant([[99]], tf.int64)},
+        {"bow": wide},
+        {"day": ["29/Feb/23"]},
+    ):
         with pytest.raises(tf.errors.InvalidArgumentError):
             serving.transform(good | bad)
 

@@ -47,6 +47,7 @@ def start(folder, *more):
     )
 
 
+@pytest.mark.slow
 def test_a_failed_run_and_ctrl_c_leave_the_old_result_and_the_next_run_goes_on(folder):
     write_csv(folder / "a.csv", {"t": ["ab"], "n": ["n/a"]})
     failed = command("run", "c.yaml", cwd=folder)

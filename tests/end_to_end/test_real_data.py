@@ -75,6 +75,7 @@ def test_vocabulary_counts_and_tfidf_are_scikit_learns(banking, out, name):
 
 
 @pytest.mark.parametrize("name, steps, accuracy", [("words", [], 0.90), ("glove", [StandardScaler()], 0.78)])
+@pytest.mark.slow
 def test_logistic_regression_scores_as_on_scikit_learns_features(out, name, steps, accuracy):
     train, held_out = read_all(out), read_all(out, "eval")
     model = make_pipeline(*steps, LogisticRegression(C=10, max_iter=300)).fit(train[name], train["label"])
@@ -110,6 +111,7 @@ def test_cosine_prototypes_on_episodes_score_about_088(out):
     assert np.mean(hits) == pytest.approx(0.88, abs=0.02)
 
 
+@pytest.mark.slow
 def test_counts_as_npz_ids_under_an_index_and_a_fitted_vectorizer_give_the_same(
     real_data, banking, out, tmp_path
 ):

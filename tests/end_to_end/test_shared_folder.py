@@ -135,6 +135,7 @@ def test_without_its_cache_no_batch_holds_a_row_of_a_shard_that_is_opened_late(v
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["alone", "with a writer"])
+@pytest.mark.slow
 def test_runs_kills_readers_and_a_writer_in_any_order(versions, shared):
     (configs, out), chance = versions, random.Random(shared)
     mine = ["examples/rows.csv", "vocabulary/notes.md", "serving/assets.extra/warm-up"] * shared

@@ -87,6 +87,7 @@ def test_examples_pass_both_ways_between_stock_components_and_ours(tfx, tmp_path
     assert {row["words"][0] for row in read_examples(only(tmp_path, "Transform/transformed_examples"))} == {3}
 
 
+@pytest.mark.slow
 def test_the_example_goes_from_a_csv_to_a_pushed_model(tmp_path):
     from tensorflow_metadata.proto.v0.anomalies_pb2 import Anomalies
 
@@ -103,6 +104,7 @@ def test_the_example_goes_from_a_csv_to_a_pushed_model(tmp_path):
     assert [dict(report.anomaly_info) for report in reports] == [{}, {}]
 
 
+@pytest.mark.slow
 def test_a_pipeline_runs_under_beam_dag_runner(tfx, tmp_path, monkeypatch):
     from apache_beam.runners.direct.direct_runner import SwitchingDirectRunner
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner

@@ -136,7 +136,7 @@ def test_a_spelling_finds_its_value_alike_offline_and_in_a_graph():
     spellings = Spellings.of(pa.array(["007", "1,5", "2.0", "TRUE", "12e3", "1e-05", "0", "2"]))
     found = {"1.50": 1, "2": 2, "2,00": 2, "true": 3, "0.00001": 5, "-0.0": 6, "1.0E-5": 5}
     found |= dict.fromkeys(["7", "02", "12000", "false", "1", "", "inf", "1,500", "2." + "0" * 40, "2\n"], -1)
-    assert spellings.find(pa.array(list(found))).tolist() == list(found.values())
+    assert spellings._find(pa.array(list(found))).tolist() == list(found.values())
     assert spellings.find_in_graph(tf.constant(list(found))).numpy().tolist() == list(found.values())
 
 

@@ -118,6 +118,7 @@ def test_work_that_is_tried_twice_counts_once(retried):
     assert read_all(retried.out)["n"].tolist() == [12, 14, 16, 18]
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_local_records_and_warnings(folder, beam_args, retried):
     remote = run_in(folder, CONFIG, "remote", beam_args=beam_args)
     assert records(remote) == records(retried) and len(records(remote)) == 7

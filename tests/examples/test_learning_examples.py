@@ -35,6 +35,7 @@ def printed(corpus, tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_8_bits_send_a_quarter_of_the_bytes_at_the_same_accuracy(printed):
     found = re.findall(
         r"accuracy ([\d.]+), (\d+) bytes", re.sub(r"(?<=\d),(?=\d)", "", printed("federated_averaging.py"))
@@ -44,6 +45,7 @@ def test_8_bits_send_a_quarter_of_the_bytes_at_the_same_accuracy(printed):
     assert rounded_bytes / exact_bytes == pytest.approx(0.25, abs=0.005)
 
 
+@pytest.mark.slow
 def test_maml_adapts_to_unseen_intents(printed):
     untrained, before, after = map(float, re.findall(r"accuracy ([\d.]+)", printed("maml.py")))
     assert before < 0.3 and after > 0.7 and after > untrained

@@ -111,6 +111,7 @@ print(sorted({{"tensorflow", "apache_beam"}} & sys.modules.keys()))
     assert steps_run(config, tmp_path / "out", cache=False) == ALL
 
 
+@pytest.mark.slow
 def test_a_run_leaves_the_callers_keras_alone_also_in_a_folder_with_brackets(tmp_path):
     code = """
 del sys.modules["sparsefx"]

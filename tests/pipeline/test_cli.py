@@ -47,6 +47,7 @@ def test_help_imports_nothing_heavy():
     assert python_without_sparsefx(code).strip() == "set()"
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress_and_a_log_only_our_lines(folder):
     (folder / "c.yaml").write_text(CONFIG + "label: y")
     ours, theirs = pty.openpty()
@@ -65,6 +66,7 @@ def test_a_terminal_shows_progress_and_a_log_only_our_lines(folder):
     assert "rows: apply 1" in applied.stdout and "sparse float32 [batch, 3]" in applied.stdout
 
 
+@pytest.mark.slow
 def test_the_demo_beats_the_majority_class(tmp_path):
     done = command("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stderr

@@ -33,6 +33,7 @@ def write(folder, files):
 
 
 @pytest.mark.parametrize("orchestrator", ORCHESTRATORS)
+@pytest.mark.slow
 def test_what_a_function_imports_or_reads_as_it_runs_is_tracked(tmp_path, monkeypatch, orchestrator):
     write(tmp_path, {"code/f.py": FUNCTION, "lib/inserted_factor.py": "FACTOR = 2.0\n"})
     write(tmp_path, {"notebook/notebook_term.py": TERM.format(10.0)})
@@ -96,6 +97,7 @@ assert variables() == before
     "orchestrator, fresh",
     [("direct", False), *(pytest.param(name, True, marks=pytest.mark.slow) for name in ("direct", "tfx"))],
 )
+@pytest.mark.slow
 def test_two_threads_run_at_once_each_with_its_own_modules(tmp_path, orchestrator, fresh):
     """In a fresh process they also import the libraries at once."""
     for i in (2, 3):

@@ -18,7 +18,7 @@ from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.records.shards import Shard, list_splits, shard_path, sidecar_path, write_shard
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.artifacts import GROUPS, STATISTICS
+from sparsefx.components.steps.artifacts import GROUPS, TRAIN_STATISTICS
 from sparsefx.schemas.manifest import WEIGHT
 from sparsefx.schemas.record import Json, to_json
 
@@ -64,6 +64,8 @@ class Encoding:
         for split, count in files.read_json(f"{results}.json").items() if compared else ():
             splits[split] = dataclasses.replace(splits[split], rows_also_in_train=count)
         totals = {split: statistics_at(files.join(results, split), self.features) for split in splits}
+        if not self.new_data:
+            files.link(files.join(results, "train"), files.join(self.folder, TRAIN_STATISTICS))
         return EncodedContents(
             splits=splits,
             profile={f.name: self._profiles(f, totals) for f in self.features},
@@ -79,8 +81,6 @@ class Encoding:
             columns[feature.name], statistics[feature.name] = feature.encode(
                 batch, kept_counts(piece, feature.name)
             )
-        if self._is_train(split):
-            save_statistics(sidecar_path(self.folder, STATISTICS, path), statistics)
         if self.group_columns:
             save_batch(sidecar_path(self.folder, GROUPS, path), {c: batch[c] for c in self.group_columns})
         if self.kept:

@@ -1,12 +1,11 @@
 """Transform's analysis: from raw examples to the folder that `tft.TFTransformOutput` opens.
 
-The features' constants come from one analyzer that adds up the statistics of `train`'s shards. The rows
-themselves are read only for a user's function, or for a kind that says it needs them.
+The features' constants come from the statistics that ExampleGen took. The rows themselves are read only
+where a user's function or a kind calls an analyzer.
 """
 
 import dataclasses
 import functools
-import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,15 +18,15 @@ import tensorflow as tf
 from sparsefx.components.config.names import check_name
 from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
 from sparsefx.components.io import files
-from sparsefx.components.records.shards import Shard, read_shard, sidecar_path
+from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.components.runtime import private_apis
 from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.runtime.shipping import Portable
 from sparsefx.components.runtime.user_code import explain
-from sparsefx.components.steps.artifacts import STATISTICS
-from sparsefx.components.steps.example_gen.statistics import AddStatistics, ByFeature, statistics_at
+from sparsefx.components.steps.artifacts import TRAIN_STATISTICS
+from sparsefx.components.steps.example_gen.statistics import statistics_at
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, quote, suggest
 from sparsefx.schemas.spec import ExtendedTensorSpec
 from sparsefx.schemas.tfmd import to_schema
@@ -39,6 +38,8 @@ with keeping_keras():
     from tfx_bsl.tfxio.tf_example_record import TFExampleBeamRecord
 
 _ANALYZED_ROWS = 8192
+_CONSTANT_SIZE = 1 << 16
+"""More numbers than these are a variable. A graph's constants are copied at every step of saving it."""
 
 
 # A worker imports this module when it unpickles the preprocessing_fn, before it traces.
@@ -69,37 +70,47 @@ class Analysis:
 
         Returns the function's own vocabularies, and whether each is stored with frequencies.
         """
-        paths = [sidecar_path(self.source, STATISTICS, shard.path) for shard in self.train]
-        if not files.exists(paths[0]):
+        if not files.exists(path := files.join(self.source, TRAIN_STATISTICS)):
             raise SparsefxValueError(
                 f"{self.source} was made by another release of sparsefx.\n  Run SparseExampleGen again."
             )
         as_written = tf.autograph.experimental.do_not_convert
-        preprocessing_fn = built_in = as_written(functools.partial(_built_in, self.fields, paths))
+        preprocessing_fn = built_in = as_written(functools.partial(_built_in, self.fields, path))
         vocabularies: dict[str, bool] = {}
         if function:
             portable = Portable(function, leaves_process=not is_local(runner.beam_args))
             opened = as_written(functools.partial(operator.methodcaller("opened"), portable))
             checked = as_written(functools.partial(_checked, self.roles, vocabularies))
             preprocessing_fn = functools.partial(_with_function, built_in, opened, checked, self.roles.hidden)
-        # tf.Transform wants a row even where no analyzer reads any.
-        needs_rows = function or any(field.transform().needs_rows for field in self.fields)
-        shards = self.train if needs_rows else [dataclasses.replace(self.train[0], rows=1)]
         schema = to_schema(specs)
-        config = TFExampleBeamRecord(physical_format="tfrecord", schema=schema).TensorAdapterConfig()
-        decode = functools.partial(_decode, self.source, schema.SerializeToString())
-        receipt = files.join(runner.scratch, "saved.json")
+        tfxio = TFExampleBeamRecord(physical_format="tfrecord", schema=schema)
+        inputs = tfxio.TensorAdapter().OriginalTypeSpecs()
+        needs_rows = any(field.transform().needs_rows for field in self.fields)
+        if needs_rows or (function and private_apis.calls_analyzers(preprocessing_fn, inputs)):
+            self._on_beam(
+                preprocessing_fn, tfxio.TensorAdapterConfig(), schema.SerializeToString(), folder, runner
+            )
+        else:
+            private_apis.analyze_in_place(preprocessing_fn, inputs, folder)
+        return vocabularies
+
+    def _on_beam(
+        self, preprocessing_fn: Any, config: Any, schema: bytes, folder: str, runner: Runner
+    ) -> None:
+        decode, receipt = (
+            functools.partial(_decode, self.source, schema),
+            files.join(runner.scratch, "saved.json"),
+        )
         with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
             # For a RecordBatch, Beam would choose TFDV's coder once TFX is imported, which workers may lack.
             split = beam.FlatMap(_in_batches).with_output_types(Any)
-            batches = runner.each(pipeline, "Decode", shards, decode) | split
+            batches = runner.each(pipeline, "Decode", self.train, decode) | split
             saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
             _ = saved | beam.Map(lambda path: files.write_json(receipt, path))
             _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)
         # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
         # Only the driver links it, so that the tries of a worker cannot mix.
         files.link_tree(files.read_json(receipt), files.join(folder, "transform_fn"))
-        return vocabularies
 
 
 def _decode(folder: str, schema: bytes, shard: Shard) -> pa.RecordBatch:
@@ -111,15 +122,20 @@ def _in_batches(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         yield batch.take(np.arange(start, min(start + _ANALYZED_ROWS, batch.num_rows)))
 
 
-def _built_in(fields: Sequence[AnyFitted], paths: list[str], raw: Tensors) -> dict[str, Tensor]:
-    outputs = {}
-    for field, constants in zip(fields, _constants(fields, paths, raw), strict=True):
+def _built_in(fields: Sequence[AnyFitted], statistics: str, raw: Tensors) -> dict[str, Tensor]:
+    outputs, train = {}, statistics_at(statistics, [field for field in fields if field.transform().shapes])
+    for field in fields:
         tensor, transform, analyzers = raw[field.name], field.transform(), private_apis.count_analyzers()
         if field.layout.sparse:
             # In some traces the input has no static width.
             tensor = tf.SparseTensor(
                 tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout.shape]
             )
+        values = transform.constants(train[field.name]) if transform.shapes else {}
+        constants = {
+            key: _constant(f"{field.name}/{key}", np.reshape(values[key], shape).astype(np.float64))
+            for key, shape in transform.shapes.items()
+        }
         outputs[field.name] = _annotated(transform.apply(tensor, constants))
         if private_apis.count_analyzers() > analyzers and not transform.needs_rows:
             raise RuntimeError(
@@ -128,45 +144,16 @@ def _built_in(fields: Sequence[AnyFitted], paths: list[str], raw: Tensors) -> di
     return outputs
 
 
-def _constants(fields: Sequence[AnyFitted], paths: list[str], raw: Tensors) -> list[Tensors]:
-    """Each feature's, as slices of one vector: every output of an analyzer costs Beam stages."""
-    shapes = [field.transform().shapes for field in fields]
-    sizes = [math.prod(shape) for wanted in shapes for shape in wanted.values()]
-    if not sizes:
-        return [{} for _ in fields]
-    first = raw[fields[0].name]
-    rows = tf.zeros([first.dense_shape[0] if fields[0].layout.sparse else tf.shape(first)[0]], tf.int64)
-    analyzer = _FromStatistics([field for field, wanted in zip(fields, shapes, strict=True) if wanted], paths)
-    (vector,) = tft.experimental.ptransform_analyzer(
-        [rows], analyzer, [tf.float64], [[sum(sizes)]], name="statistics"
-    )
-    parts = iter(tf.split(vector, sizes))
-    return [{key: tf.reshape(next(parts), shape) for key, shape in wanted.items()} for wanted in shapes]
+def _constant(name: str, values: np.ndarray) -> tf.Tensor:
+    if values.size <= _CONSTANT_SIZE:
+        return tf.constant(values)
 
+    def make() -> tf.Module:
+        holder = tf.Module()
+        holder.values = tf.Variable(values, trainable=False)
+        return holder
 
-class _FromStatistics(beam.PTransform):
-    def __init__(self, fields: Sequence[AnyFitted], paths: list[str]) -> None:
-        super().__init__()
-        self._fields, self._paths = fields, paths
-
-    def expand(self, rows: beam.PCollection) -> beam.PCollection:
-        fields = self._fields  # In lambdas, since Beam cannot read the type hints of a generic class.
-        return (
-            rows.pipeline
-            | beam.Create(self._paths, reshuffle=len(self._paths) > 1000)
-            | beam.Map(lambda path: statistics_at(path, fields))
-            | beam.CombineGlobally(AddStatistics()).without_defaults()
-            | beam.Map(lambda train: _to_vector(train, fields))
-        )
-
-
-def _to_vector(train: ByFeature, fields: Sequence[AnyFitted]) -> np.ndarray:
-    parts = []
-    for field in fields:
-        transform = field.transform()
-        constants = transform.constants(train[field.name])
-        parts += [np.ravel(constants[key]) for key in transform.shapes]
-    return np.concatenate(parts, dtype=np.float64)
+    return tft.make_and_track_object(make, name=f"constant_{name.encode().hex()}").values.value()
 
 
 def _with_function(
@@ -186,7 +173,8 @@ def _with_function(
 
 def _checked(roles: Roles, vocabularies: dict[str, bool], tensors: Tensors, outputs: Any) -> dict[str, Any]:
     vocabularies.update(private_apis.traced_vocabularies())
-    if not isinstance(outputs, Mapping) or not outputs.keys() - set(roles.labels):
+    computed = set(roles.labels) - set(roles.hidden)
+    if not isinstance(outputs, Mapping) or not outputs.keys() - computed:
         raise SparsefxValueError(
             "preprocessing_fn: returns no features.\n  Return a dict of tensors by name."
         )

@@ -49,7 +49,8 @@ def random_transformer(seed):
                 handle_unknown="use_encoded_value", unknown_value=-1, encoded_missing_value=-1, **rare
             )
         unknown = maker.choice(["ignore", "infrequent_if_exist"])
-        return OneHotEncoder(handle_unknown=unknown, drop=maker.choice([None, "first", "if_binary"]), **rare)
+        drop = maker.choice([None, "first", "if_binary"])
+        return OneHotEncoder(handle_unknown=unknown, drop=drop, sparse_output=False, **rare)
 
     def scaler():
         return maker.choice(
@@ -88,7 +89,7 @@ def random_transformer(seed):
         ColumnTransformer([("time", maker.bins(), [0])], remainder="passthrough"),
         slice(7, 9),
     )
-    return ColumnTransformer([*parts, nested], transformer_weights={"amounts": 0.5})
+    return ColumnTransformer([*parts, nested], transformer_weights={"amounts": 0.5}, sparse_threshold=0)
 
 
 def dense(matrix):

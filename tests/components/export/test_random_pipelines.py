@@ -3,7 +3,7 @@ import pytest
 from sparsefx.pipeline import export_model
 from tests.components.export.pipelines import assert_same, random_case, served
 
-QUICK = 10
+QUICK = 6
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -74,6 +74,23 @@ def test_an_analyzer_is_counted():
         assert private_apis.count_analyzers() > 0
 
 
+def doubled(raw):
+    return {"y": 2 * raw["x"]}
+
+
+def test_a_function_without_analyzers_is_saved_in_place(tmp_path):
+    with keeping_keras():
+        import tensorflow_transform as tft
+
+    inputs = {"x": tf.TensorSpec([None], tf.float32)}
+    assert private_apis.calls_analyzers(lambda raw: {"y": raw["x"] - tft.mean(raw["x"])}, inputs)
+    assert not private_apis.calls_analyzers(doubled, inputs)
+    private_apis.analyze_in_place(doubled, inputs, str(tmp_path))
+    output = tft.TFTransformOutput(str(tmp_path))
+    assert list(output.transformed_feature_spec()) == ["y"]
+    assert output.transform_raw_features({"x": tf.constant([3.0])})["y"].numpy().tolist() == [6]
+
+
 def test_a_traced_vocabulary_tells_whether_it_has_frequencies():
     with keeping_keras():
         import tensorflow_transform as tft

@@ -161,6 +161,22 @@ def test_examples_that_were_made_with_other_options_are_refused(tmp_path):
         )
 
 
+def test_a_long_idf_is_a_variable_and_gives_the_same_weights(tmp_path):
+    from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+
+    texts, feature = ["fig fig kiwi", "kiwi"], {"kind": "text", "hash_buckets": 1 << 18, "weighting": "tfidf"}
+    rows, folders, _ = transform(tmp_path, {"t": texts}, {"t": feature})
+    counts = HashingVectorizer(n_features=1 << 18, alternate_sign=False, norm=None).transform(texts)
+    wanted = TfidfTransformer().fit_transform(counts).sorted_indices()[0].data
+    np.testing.assert_allclose(rows[0]["t$sparse_values"], wanted, 1e-6)
+    served = tf.saved_model.load(folders["transform_graph"] + "/serving")
+    np.testing.assert_allclose(served.transform({"t": texts[:1]})["t"].values, wanted, 1e-6)
+    assert (
+        max(path.stat().st_size for path in Path(folders["transform_graph"]).rglob("saved_model.pb"))
+        < 1 << 20
+    )
+
+
 def test_an_embedding_table_is_a_variable_and_no_part_of_a_graph(tmp_path):
     table = np.random.default_rng(0).normal(size=(1000, 500)).astype(np.float32)
     (tmp_path / "v.txt").write_text(

@@ -20,7 +20,7 @@ def fit(pipeline, texts, size, options):
     batches = [count_terms(pa.array(texts[i : i + size]), options) for i in range(0, len(texts), size)]
     counts = pipeline | f"Create {size}" >> beam.Create(batches)
     terms = counts | f"Fit {size}" >> fitting.FitVocabulary(options, 'feature "f"')
-    return terms | f"List {size}" >> beam.Map(lambda array: array.to_pylist())
+    return terms | f"List {size}" >> beam.Map(lambda found: found.terms.to_pylist())
 
 
 def test_the_vocabulary_does_not_depend_on_the_sharding(monkeypatch):
