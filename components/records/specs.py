@@ -70,7 +70,7 @@ def _fitted_ids(manifest: Manifest, stage: str) -> Iterator[tuple[str, int]]:
         if entry.kind == "category" or (entry.kind == "label" and layouts[name]["label"] == "classes"):
             yield f"labels/{name}", from_json(CategoryLayout, layouts[name]).values
     for name, entry in manifest.features.items() if unchanged else ():
-        if entry.kind == "category":
+        if entry.kind == "category" and (entry.sparse or entry.dtype == "int64"):
             yield f"features/{name}", from_json(CategoryLayout, layouts[name]).values + 1
         elif entry.kind == "embedding" and entry.dtype == "int64":
             yield f"features/{name}", from_json(EmbeddingLayout, layouts[name]).width

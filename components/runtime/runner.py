@@ -37,7 +37,7 @@ class _Options(PipelineOptions):
     """Beam asks for a view at every transform, and each would build a parser of arguments anew."""
 
     def view_as(self, cls: Any) -> Any:
-        views = vars(self).setdefault("views", {})
+        views = self.__dict__.setdefault("views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]
