@@ -12,10 +12,7 @@ from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
 def resolve_path(path: str, info: pydantic.ValidationInfo) -> str:
     """An absolute path. A relative one starts at the config file's folder, where there is one."""
-    if files.is_url(path):
-        return path
-    base = (info.context or {}).get("base", "")
-    return os.path.abspath(os.path.join(base, os.path.expanduser(path)))
+    return files.absolute(path, (info.context or {}).get("base", ""))
 
 
 def _path_as_text(value: Any) -> Any:

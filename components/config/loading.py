@@ -23,7 +23,7 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
     if isinstance(config, str | os.PathLike):
         where = os.fspath(config)
         given = read_yaml(where)
-        base = os.path.dirname(where if files.is_url(where) else os.path.abspath(where))
+        base = os.path.dirname(files.absolute(where))
     elif isinstance(config, Mapping):
         where, base, given = "config", "", _written_out(dict(config), spill)
     else:

@@ -148,11 +148,11 @@ def _column_names(output: Output) -> dict[str, Sequence[str] | None]:
     manifest, config = output.manifest, output.manifest.config or {}
     with collecting_warnings():
         features = {name: parse_stored(name, own) for name, own in config.get("features", {}).items()}
-    fitted = fitted_features(features, manifest.layouts or {}, output.root) if features else {}
     names = {}
-    for name, entry in manifest.features.items():
-        if has_vocabulary := (path := f"vocabulary/{name}.txt") in manifest.checksums:
-            output.checked_path(path)
-        stands = not config.get("preprocessing_fn") or (has_vocabulary and not entry.vocabulary_outdated)
-        names[name] = fitted[name].column_names() if stands and name in fitted else None
+    with output.on_disk("vocabulary/") as root:
+        fitted = fitted_features(features, manifest.layouts or {}, root)
+        for name, entry in manifest.features.items():
+            is_checked = f"vocabulary/{name}.txt" in manifest.checksums and not entry.vocabulary_outdated
+            stands = name in fitted and (is_checked or not config.get("preprocessing_fn"))
+            names[name] = fitted[name].column_names() if stands else None
     return names

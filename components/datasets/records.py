@@ -9,8 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components.io import files
+from sparsefx.components.io.stores import is_arrows
 from sparsefx.components.records.manifest import MANIFEST
 from sparsefx.components.records.output import Output
+from sparsefx.components.records.shards import records_in
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.manifest import ShardEntry
 
@@ -20,7 +22,10 @@ SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
 CHECKSUM_BYTES = 256 << 20
 """A larger split is checked by its sizes on opening, and by each record's CRC as it is read."""
 
-_OPEN_SHARDS = 64
+_RecordsOf = Callable[[tf.Tensor], tf.data.Dataset]
+"""From the numbers of some shards to their records, in order."""
+
+_OPEN_SHARDS, _FETCHED_AHEAD = 64, 4
 _PARSED_ROWS, _PARSED_BYTES = 256, 4 << 20
 _unconverted = tf.autograph.experimental.do_not_convert
 
@@ -54,8 +59,10 @@ class Reading:
         if len(shards) >= 8 * count:
             shards, index, count = shards[index::count], 0, 1
         stored = sum(entry.bytes for shard in shards if (entry := output.manifest.checksums.get(shard.path)))
-        for shard in shards:
-            output.checked_path(shard.path, content=stored <= CHECKSUM_BYTES)
+        # What is fetched is checked then, and would otherwise be downloaded twice.
+        is_fetched, names = is_arrows(output.root), {output.path_of(shard.path): shard.path for shard in shards}
+        content = stored <= CHECKSUM_BYTES and not is_fetched
+        files.for_each(lambda path: output.checked_path(names[path], content=content), names)
 
         all_rows = sum(shard.rows for shard in shards)
         rows = len(range(index, all_rows, count))
@@ -66,11 +73,10 @@ class Reading:
         kept = [output.lasting_path(shard.path) for shard in shards]
         paths = kept if all(kept) else [files.join(output.root, shard.path) for shard in shards]
         starts = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)[:-1]
-        records = self._records(
-            tf.constant(paths, tf.string), starts, index, count, self.shuffle and rows > window
-        )
+        records_of = _fetching(output, shards) if is_fetched else _reading(paths)
+        records = self._records(records_of, starts, index, count, self.shuffle and rows > window)
         batches = records.batch(min(window, max(rows, 1)) if self.shuffle else size)
-        if not all(kept):
+        if not all(kept) and not is_fetched:
             batches = _guarded(
                 batches, output, None if self.shuffle else -((index - starts) // count) // size
             )
@@ -83,18 +89,18 @@ class Reading:
         return parsed.prefetch(tf.data.AUTOTUNE)
 
     def _records(
-        self, paths: tf.Tensor, starts: np.ndarray, index: int, count: int, interleaved: bool
+        self, records_of: _RecordsOf, starts: np.ndarray, index: int, count: int, interleaved: bool
     ) -> tf.data.Dataset:
         if not interleaved:
-            records = tf.data.TFRecordDataset(paths, "GZIP")
+            records = records_of(tf.range(len(starts)))
             return records.shard(count, index) if count > 1 else records
 
         @_unconverted
-        def read(path: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
-            records = tf.data.TFRecordDataset(path, "GZIP")
+        def read(number: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
+            records = records_of(number[None])
             return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
 
-        listed = tf.data.Dataset.from_tensor_slices((paths, starts)).shuffle(len(starts), self.seed)
+        listed = tf.data.Dataset.from_tensor_slices((tf.range(len(starts)), starts)).shuffle(len(starts), self.seed)
         return listed.interleave(read, cycle_length=min(len(starts), _OPEN_SHARDS), block_length=16)
 
     def _shuffled(self, windows: tf.data.Dataset, size: int) -> tf.data.Dataset:
@@ -111,6 +117,23 @@ class Reading:
 
         draws = tf.data.Dataset.random(self.seed, rerandomize_each_iteration=True)
         return tf.data.Dataset.zip(windows, draws).flat_map(batches)
+
+
+def _reading(paths: list[Any]) -> _RecordsOf:
+    return lambda numbers: tf.data.TFRecordDataset(tf.gather(tf.constant(paths, tf.string), numbers), "GZIP")
+
+
+def _fetching(output: Output, shards: list[ShardEntry]) -> _RecordsOf:
+    """For a store that TensorFlow cannot open. Python fetches whole shards, a few ahead."""
+
+    def fetch(number: int) -> np.ndarray:
+        return np.array(records_in(output.read(shards[number].path), shards[number]), object)
+
+    @_unconverted
+    def records(number: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.numpy_function(fetch, [number], tf.string), [None])
+
+    return lambda numbers: tf.data.Dataset.from_tensor_slices(numbers).map(records, _FETCHED_AHEAD).unbatch()
 
 
 def _guarded(groups: tf.data.Dataset, output: Output, opening: np.ndarray | None) -> tf.data.Dataset:

@@ -10,7 +10,6 @@ from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.base import Tensors
 from sparsefx.components.io import files
 from sparsefx.components.records.output import Output, from_output
-from sparsefx.components.runtime.isolation import loadable
 from sparsefx.schemas.errors import SparsefxValueError
 
 from . import served_features
@@ -30,7 +29,12 @@ def export_keras(
     load_graph: Callable[[str], Any],
 ) -> None:
     """`load_graph` is Transform's `Graph`."""
-    from_stored = from_output(features, lambda output: _save(model, folder, output, load_graph))
+
+    def save_with(output: Output) -> Callable[[Tensors], Tensors]:
+        with output.on_disk("transform_graph/transform_fn/") as root:
+            return _save(model, folder, output, lambda: load_graph(files.join(root, "transform_graph")))
+
+    from_stored = from_output(features, save_with)
     if sample is not None:
         exported = ExportedModel(folder)
         with exported.rows_of(sample) as rows:
@@ -41,7 +45,7 @@ def export_keras(
 
 
 def _save(
-    model: keras.Model, folder: str, output: Output, load_graph: Callable[[str], Any]
+    model: keras.Model, folder: str, output: Output, load_graph: Callable[[], Any]
 ) -> Callable[[Tensors], Tensors]:
     """Returns what it saved as `from_stored`, on the model itself."""
     manifest = output.manifest
@@ -54,11 +58,7 @@ def _save(
     heads = heads_of(call, output)
     specs = {name: manifest.features[name].spec(name) for name in call.used}
 
-    for name in manifest.checksums:
-        if name.startswith("transform_graph/transform_fn/"):
-            output.checked_path(name)
-    with loadable(files.join(output.root, "transform_graph")) as plain:
-        graph = load_graph(plain).only(call.used)
+    graph = load_graph().only(call.used)
     options = manifest.config["features"]
     needed = {part for name in graph.inputs for part in [name, *parse_stored(name, options[name]).made_of()]}
     names = [name for name in options if name in needed]

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from sparsefx.components.features.base import Tensors
 from sparsefx.components.features.scaling import ABSENT
+from sparsefx.components.runtime.isolation import writable
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.list_names import sparse_list_names
 from sparsefx.schemas.manifest import ServingInput
@@ -82,9 +83,8 @@ def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:
     module = tf.Module()
     for name, value in attributes.items():
         setattr(module, name, value)
-    tf.saved_model.save(
-        module, folder, named, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    )
+    with writable(folder) as plain:
+        tf.saved_model.save(module, plain, named, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
 
 
 def batched(form: Form) -> Any:

@@ -9,11 +9,18 @@ def describe_file(path: str) -> Checksum:
     return Checksum(bytes=files.size(path), sha256=files.checksum(path))
 
 
+def version_of(path: str) -> str:
+    """What tells a file's content from any other. Where its store has a checksum, nothing is read."""
+    return files.tag(path) or files.checksum(path)
+
+
 def find_damage(path: str, entry: Checksum, *, content: bool = True) -> str | None:
     """How a file differs from its entry, if it does. Without `content`, only its size is compared."""
-    if not files.exists(path):
+    try:
+        size = files.size(path)
+    except (FileNotFoundError, NotADirectoryError):
         return "is missing"
-    if (size := files.size(path)) != entry.bytes:
+    if size != entry.bytes:
         return f"has {size:,} bytes, not the {entry.bytes:,} that were written"
     if content and files.checksum(path) != entry.sha256:
         return "has changed since it was written"

@@ -1,38 +1,55 @@
-"""Files by path or URL. URLs go through `tf.io.gfile`; local paths do not wait for TensorFlow's import."""
+"""Files by path or URL. A URL goes to its store, and a local path waits for no library's import."""
 
+import concurrent.futures
 import contextlib
+import errno
+import fnmatch
 import glob as local_glob
 import hashlib
 import io
 import json
+import mmap
 import os
+import posixpath
 import shutil
+import tempfile
 import uuid
-from collections.abc import Iterator
-from typing import IO, Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, TypeVar
 
 from sparsefx.schemas.record import from_json, to_json
 
+from .stores import Info, naming_outage, refuse_secrets, store_of
+
 T = TypeVar("T")
+
+_LEAST_READ, _MOST_READ = 1 << 16, 8 << 20
+_REQUESTS = 16
 
 
 def is_url(path: str) -> bool:
-    return "://" in path
+    if found := "://" in path:
+        refuse_secrets(path)
+    return found
 
 
-def _gfile() -> Any:
-    import tensorflow as tf
-
-    return tf.io.gfile
+def for_each(work: Callable[[str], T], paths: Iterable[str]) -> list[T]:
+    """`work` of each path. A store's requests mostly wait, so several are under way at once."""
+    if not any(map(is_url, paths := list(paths))):
+        return list(map(work, paths))
+    pool = concurrent.futures.ThreadPoolExecutor(_REQUESTS)
+    try:
+        return list(pool.map(work, paths))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 class _RemoteReader(io.RawIOBase):
-    """A GFile with the raw-file methods that gzip, zipfile and Arrow rely on."""
+    """Each read is a request, so it reads ahead: little for a look at the head, and more as it goes on."""
 
     def __init__(self, path: str) -> None:
-        if not exists(path):
-            raise FileNotFoundError(2, "No such file", path)
-        self._file = _gfile().GFile(path, "rb")
+        self._path, self._file = path, store_of(path).open(path)
+        self._size, self._at, self._ahead, self._step = self._file.size(), 0, memoryview(b""), _LEAST_READ
 
     def readable(self) -> bool:
         return True
@@ -40,35 +57,37 @@ class _RemoteReader(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
+    def _fetch(self, size: int) -> bytes:
+        if (size := min(size, self._size - self._at)) <= 0:
+            return b""
+        with naming_outage(self._path):
+            self._file.seek(self._at)
+            return self._file.read(size)
+
     def readinto(self, buffer: Any) -> int:
-        data = self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+        if not self._ahead:
+            self._ahead = memoryview(self._fetch(max(len(buffer), self._step)))
+            self._step = min(2 * self._step, _MOST_READ)
+        count = min(len(buffer), len(self._ahead))
+        buffer[:count], self._ahead, self._at = self._ahead[:count], self._ahead[count:], self._at + count
+        return count
+
+    def readall(self) -> bytes:
+        data = self._fetch(self._size)
+        self.seek(len(data), os.SEEK_CUR)
+        return data
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._file.seek(offset, whence)
-        return self._file.tell()
-
-
-class _RemoteWriter(io.RawIOBase):
-    def __init__(self, path: str) -> None:
-        self._file = _gfile().GFile(path, "wb")
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._file.write(data := bytes(data))
-        return len(data)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+        if (at := offset + (0, self._at, self._size)[whence]) < 0:
+            raise OSError(errno.EINVAL, "it is too short")
+        if at != self._at:
+            self._at, self._ahead, self._step = at, memoryview(b""), _LEAST_READ
+        return at
 
 
 def open_read(path: str) -> IO[bytes]:
     """A seekable binary file."""
-    return io.BufferedReader(_RemoteReader(path), 1 << 20) if is_url(path) else open(path, "rb")
+    return io.BufferedReader(_RemoteReader(path)) if is_url(path) else open(path, "rb")
 
 
 def read_bytes(path: str) -> bytes:
@@ -79,16 +98,19 @@ def read_bytes(path: str) -> bytes:
 @contextlib.contextmanager
 def writing(path: str) -> Iterator[IO[bytes]]:
     """A file that appears whole or not at all, so that a retried bundle replaces its own earlier attempt."""
+    if is_url(path):
+        with tempfile.TemporaryFile() as file:
+            yield file
+            file.flush()
+            write_bytes(path, mmap.mmap(file.fileno(), 0) if file.seek(0, os.SEEK_END) else b"")
+        return
     folder, name = os.path.split(path)
     make_dirs(folder)
     partial = join(folder, f".{name}.{uuid.uuid4().hex}.partial")
     try:
-        with _RemoteWriter(partial) if is_url(path) else open(partial, "wb") as file:
-            yield cast(IO[bytes], file)
-        if is_url(path):
-            _gfile().rename(partial, path, overwrite=True)
-        else:
-            os.replace(partial, path)
+        with open(partial, "wb") as file:
+            yield file
+        os.replace(partial, path)
     except BaseException:
         with contextlib.suppress(OSError):
             remove(partial)
@@ -96,6 +118,8 @@ def writing(path: str) -> Iterator[IO[bytes]]:
 
 
 def write_bytes(path: str, data: Any) -> None:
+    if is_url(path):
+        return store_of(path).write(path, data)
     with writing(path) as file:
         file.write(data)
 
@@ -117,17 +141,27 @@ def join(*parts: str) -> str:
     return os.path.join(*parts)
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
-    path = os.fspath(path)
-    return path.rstrip("/") if is_url(path) else os.path.abspath(os.path.expanduser(path))
+def absolute(path: str | os.PathLike[str], base: str = "") -> str:
+    """A relative path starts at `base`, which may be a URL, or else at the working folder."""
+    path = os.path.expanduser(path)
+    if is_url(path) or not is_url(path := join(base, path)):
+        return path.rstrip("/") if is_url(path) else os.path.abspath(path)
+    scheme, _, rest = path.partition("://")
+    return f"{scheme}://{posixpath.normpath(rest)}"
+
+
+def info(url: str) -> Info:
+    if (found := store_of(url).info(url)) is None:
+        raise FileNotFoundError(errno.ENOENT, "No such file", url)
+    return found
 
 
 def exists(path: str) -> bool:
-    return _gfile().exists(path) if is_url(path) else os.path.exists(path)
+    return store_of(path).info(path) is not None if is_url(path) else os.path.exists(path)
 
 
 def is_dir(path: str) -> bool:
-    return _gfile().isdir(path) if is_url(path) else os.path.isdir(path)
+    return bool((found := store_of(path).info(path)) and found.is_dir) if is_url(path) else os.path.isdir(path)
 
 
 def is_same(one: str, other: str) -> bool:
@@ -139,25 +173,33 @@ def is_same(one: str, other: str) -> bool:
 
 
 def size(path: str) -> int:
-    return _gfile().stat(path).length if is_url(path) else os.path.getsize(path)
+    return info(path).size if is_url(path) else os.path.getsize(path)
 
 
-def stamp(path: str) -> tuple[int, int]:
-    """A file's size and time, which change when it is written."""
-    if is_url(path):
-        remote = _gfile().stat(path)
-        return remote.length, remote.mtime_nsec
-    local = os.stat(path)
-    return local.st_size, local.st_mtime_ns
+def tag(path: str) -> str | None:
+    """A store's own checksum of a file, which costs no download."""
+    return store_of(path).tag(path) if is_url(path) else None
+
+
+def stamp(path: str) -> str | None:
+    """What changes when a file is written, or None if it is not there."""
+    try:
+        if is_url(path):
+            return tag(path) or str(tuple(info(path)))
+        return f"{(local := os.stat(path)).st_size} {local.st_mtime_ns}"
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def list_dir(path: str) -> list[str]:
-    names = _gfile().listdir(path) if is_url(path) else os.listdir(path)
-    return sorted(name.rstrip("/") for name in names)
+    return sorted(store_of(path).names(path, recursive=False) if is_url(path) else os.listdir(path))
 
 
 def walk(path: str) -> Iterator[str]:
-    """The files under a folder, by their paths from it, in sorted order."""
+    """The files under a folder, by their paths from it, in sorted order. On a store, it need not exist."""
+    if is_url(path):
+        yield from sorted(store_of(path).names(path, recursive=True), key=lambda name: name.split("/"))
+        return
     for name in list_dir(path):
         if is_dir(join(path, name)):
             yield from (f"{name}/{inner}" for inner in walk(join(path, name)))
@@ -165,13 +207,30 @@ def walk(path: str) -> Iterator[str]:
             yield name
 
 
-def glob(pattern: str) -> list[str]:
-    return sorted(_gfile().glob(pattern) if is_url(pattern) else local_glob.glob(pattern, recursive=True))
+def glob(folder: str, pattern: str) -> list[str]:
+    """The matches below a folder, whose own name is no pattern."""
+    if not is_url(folder):
+        return sorted(local_glob.glob(local_glob.escape(join(folder, "")) + pattern, recursive=True))
+    parts = pattern.rstrip("/").split("/")
+    below = walk(folder) if len(parts) > 1 or parts == ["**"] else list_dir(folder)
+    names = {"/".join(own[: i + 1]) for own in (name.split("/") for name in below) for i in range(len(own))}
+    return sorted(join(folder, name) for name in names if _matches(name.split("/"), parts))
+
+
+def _matches(names: list[str], parts: list[str]) -> bool:
+    """As Python's glob does: only a dot matches the dot of a hidden name."""
+    if not names or not parts:
+        return not names and not parts
+    if parts[0] == "**":
+        deeper = not names[0].startswith(".") and (_matches(names[1:], parts) or (len(names), len(parts)) == (1, 1))
+        return deeper or _matches(names, parts[1:])
+    is_seen = parts[0].startswith(".") or not names[0].startswith(".")
+    return is_seen and fnmatch.fnmatchcase(names[0], parts[0]) and _matches(names[1:], parts[1:])
 
 
 def make_dirs(path: str) -> None:
     if is_url(path):
-        _gfile().makedirs(path)
+        store_of(path).make_dirs(path)
     elif path:
         os.makedirs(path, exist_ok=True)
 
@@ -179,8 +238,8 @@ def make_dirs(path: str) -> None:
 def remove(path: str) -> None:
     """Removes a file or a tree, if it is there."""
     if is_url(path):
-        if exists(path):
-            (_gfile().rmtree if is_dir(path) else _gfile().remove)(path)
+        if found := store_of(path).info(path):
+            store_of(path).remove(path, found.is_dir)
     elif os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     elif os.path.lexists(path):
@@ -188,21 +247,25 @@ def remove(path: str) -> None:
 
 
 def link(source: str, target: str) -> None:
-    """Gives `target` the content of the file `source`: by a hard link where one can be made."""
-    make_dirs(os.path.dirname(target))
-    if is_url(source) or is_url(target):
-        _gfile().copy(source, target, overwrite=True)
-        return
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except OSError:
-        shutil.copy2(source, target, follow_symlinks=False)
+    """Gives `target` the content of the file `source`: by a hard link or the store's own copy, if it can."""
+    if is_url(source) and is_url(target) and store_of(source) is store_of(target):
+        store_of(source).copy(source, target)
+    elif is_url(source) or is_url(target):
+        with open_read(source) as given, writing(target) as file:
+            shutil.copyfileobj(given, file)
+    else:
+        make_dirs(os.path.dirname(target))
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except OSError:
+            if not is_same(source, target):
+                shutil.copy2(source, target, follow_symlinks=False)
 
 
 def link_tree(source: str, target: str) -> None:
     """`link` for every file under `source`, if there is such a folder."""
-    for path in walk(source) if exists(source) else ():
-        link(join(source, path), join(target, path))
+    paths = [join(source, name) for name in walk(source)] if exists(source) else []
+    for_each(lambda path: link(path, join(target, path.removeprefix(join(source, "")))), paths)
 
 
 def checksum(path: str) -> str:

@@ -38,6 +38,12 @@ def first_records(data: bytes, count: int) -> list[bytes]:
     return records
 
 
+def leading_records(file: IO[bytes], count: int) -> list[bytes]:
+    """As `first_records`, without reading the rest."""
+    sizes = (_LENGTH.unpack_from(file.read(_HEADER_BYTES))[0] for _ in range(count))
+    return [file.read(size + _CRC.size)[:size] for size in sizes]
+
+
 def checked_records(file: IO[bytes], path: str) -> Iterator[bytes]:
     """The records of a user's file, each checked against its CRCs."""
     count = 0

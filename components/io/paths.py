@@ -1,6 +1,5 @@
 """The files of a source."""
 
-import glob
 import os
 import re
 
@@ -33,17 +32,15 @@ def expand(pattern: str) -> list[str]:
     if files.exists(pattern):
         return [ordinary(pattern)]
     # A folder such as "data [2024]" is meant as it is written, even where a glob follows it.
-    folder = os.path.dirname(pattern)
-    while not files.is_url(pattern) and folder != os.path.dirname(folder) and not files.exists(folder):
+    folder, is_root = os.path.dirname(pattern), re.compile(r"(\w+://[^/]*|/*)").fullmatch
+    while not is_root(folder) and not files.exists(folder):
         folder = os.path.dirname(folder)
-    literal = "" if files.is_url(pattern) else folder
-    matches = files.glob(glob.escape(literal) + pattern[len(literal) :])
+    matches = files.glob(folder, rest := pattern[len(folder) :].lstrip("/"))
     # `**` matches a folder and its files too, which must not be read twice.
     passed = {os.path.dirname(path.rstrip("/")) for path in matches if not path.endswith("/")}
-    matches = [m for m in matches if m.rstrip("/") not in passed and not _LITTER.search(m[len(literal) :])]
+    matches = [m for m in matches if m.rstrip("/") not in passed and not _LITTER.search(m[len(folder) :])]
     if matches:
         return list(map(ordinary, matches))
-    rest = pattern[len(folder) :].lstrip("/")
     near = files.list_dir(folder) if folder and files.is_dir(folder) else []
     hint = suggest(rest.partition("/")[0], near) if near and folder != "/" else "Check the path."
     problem = "matches no file" if re.search(r"[*?[]", rest) else "does not exist"
@@ -59,6 +56,6 @@ def source_files(source: Source) -> list[str]:
     """Every file whose content matters, with folders walked."""
     paths = [path for group in source.values() for path in group] if isinstance(source, dict) else source
     found = []
-    for path in paths:
-        found += [files.join(path, name) for name in visible_files(path)] if files.is_dir(path) else [path]
+    for path, is_dir in zip(paths, files.for_each(files.is_dir, paths), strict=True):
+        found += [files.join(path, name) for name in visible_files(path)] if is_dir else [path]
     return list(map(ordinary, found))

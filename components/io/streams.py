@@ -18,7 +18,7 @@ from xopen import xopen
 from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, printable
 
-from . import files
+from . import files, stores
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 1 << 16
@@ -63,21 +63,28 @@ def open_unpacked(path: str) -> Iterator[IO[bytes]]:
 def open_seekable(path: str) -> Iterator[Any]:
     """For formats with an index at the end: a compressed file is unpacked into a temporary one.
 
-    A local file is opened by Arrow, whose threads can outlive a read: one that lets go of a Python
+    Where it can be, a file is opened by Arrow, whose threads can outlive a read: one that lets go of a Python
     object while the interpreter exits aborts the process.
     """
-    with files.open_read(path) as file, open_unpacked(path) as stream, contextlib.ExitStack() as stack:
-        if file.read(16) != (head := stream.read(16)):
+    with contextlib.ExitStack() as stack:
+        if is_packed(path):
+            stream = stack.enter_context(open_unpacked(path))
             copy = stack.enter_context(tempfile.NamedTemporaryFile())
-            while head:
-                check_unpacked_size(path, copy.tell() + len(head))
-                copy.write(head)
-                head = stream.read(BATCH_BYTES)
+            while block := stream.read(BATCH_BYTES):
+                check_unpacked_size(path, copy.tell() + len(block))
+                copy.write(block)
             copy.flush()
             path = copy.name
-        yield stack.enter_context(
-            files.open_read(path) if files.is_url(path) else pa.OSFile(os.fsencode(path))
-        )
+        if stores.is_arrows(path):
+            stack.enter_context(stores.naming_outage(path, any_error=False))
+            yield stack.enter_context(stores.store_of(path).open(path))
+        else:
+            yield stack.enter_context(files.open_read(path) if files.is_url(path) else pa.OSFile(os.fsencode(path)))
+
+
+def is_packed(path: str) -> bool:
+    with files.open_read(path) as file, open_unpacked(path) as stream:
+        return file.read(16) != stream.read(16)
 
 
 def copy_for_arrow(*parts: Any) -> pa.NativeFile:

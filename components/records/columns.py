@@ -1,5 +1,6 @@
 """The columns under `keep`: a Parquet file beside each shard."""
 
+import hashlib
 import io
 import os
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.manifest import Checksum
 
 from .manifest import split_of
 from .output import Output, from_output
@@ -21,9 +23,10 @@ def _path(shard: str) -> str:
     return "/".join(["columns", *shard.split("/")[-2:]]).removesuffix(".gz") + ".parquet"
 
 
-def write_columns(folder: str, shard: str, table: pa.Table) -> None:
+def write_columns(folder: str, shard: str, table: pa.Table) -> dict[str, Checksum]:
     pq.write_table(table, file := io.BytesIO())
-    files.write_bytes(files.join(folder, _path(shard)), file.getbuffer())
+    files.write_bytes(files.join(folder, _path(shard)), data := file.getbuffer())
+    return {_path(shard): Checksum(bytes=len(data), sha256=hashlib.sha256(data).hexdigest())}
 
 
 def load_columns(out: str | os.PathLike[str], split: str = "train") -> "pd.DataFrame":
@@ -44,7 +47,7 @@ def load_columns(out: str | os.PathLike[str], split: str = "train") -> "pd.DataF
 
 def _table(output: Output, split: str) -> pa.Table:
     shards = split_of(output.manifest.splits, split, f"{output.name} has no split").shards["raw"]
-    if not output.manifest.kept:
+    if _path(shards[0].path) not in output.manifest.checksums:
         raise SparsefxValueError(
             f"{output.name} has no kept columns.\n  List them under `keep` in the config, and run it again."
         )

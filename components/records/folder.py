@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 
 import filelock
 
-from sparsefx.components.io import files
+from sparsefx.components.io import files, leases
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .manifest import MANIFEST, PRIVATE
+from .manifest import LEASES, MANIFEST, PRIVATE
 from .output import read_manifest
 from .replacing import finish_replacing, folders_above, listed_files
 
@@ -76,17 +76,18 @@ def claim(out: str) -> Iterator[None]:
     check_ours(out)
     with writing_to(out):
         files.make_dirs(files.join(out, PRIVATE))
-        with contextlib.nullcontext() if files.is_url(out) else _lock(out):  # A remote store has no lock.
-            finish_replacing(out)
-            yield
+        try:
+            with leases.leased(files.join(out, LEASES)) if files.is_url(out) else _lock(out):
+                finish_replacing(out)
+                yield
+        except (filelock.Timeout, leases.Taken):
+            killed = f" One that was killed counts for {leases.SECONDS} seconds." * files.is_url(out)
+            raise SparsefxValueError(
+                f"Another run is writing to {out}.\n  Wait for it to end, or name another folder.{killed}"
+            ) from None
 
 
 def _lock(out: str) -> contextlib.AbstractContextManager[object]:
     # One object a path, so that a thread which holds the lock can claim the folder again.
     lock = filelock.FileLock(os.path.realpath(os.path.join(out, PRIVATE, "lock")), is_singleton=True)
-    try:
-        return lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise SparsefxValueError(
-            f"Another run is writing to {out}.\n  Wait for it to end, or name another folder."
-        ) from None
+    return lock.acquire(timeout=0)

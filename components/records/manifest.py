@@ -22,8 +22,11 @@ STAGED = f"{PRIVATE}/staged"
 REPLACED = f"{PRIVATE}/replaced.json"
 """The files of the result that is giving way. While the manifest is absent, it says that `STAGED` counts."""
 
+LEASES = f"{PRIVATE}/leases"
+"""On a store: where a run says that it is writing."""
+
 KEPT = f"{PRIVATE}/kept"
-"""A hard link to each shard of the latest results, under its `kept_name`."""
+"""A link to each shard of the latest results, under its `kept_name`. On a store, a copy of each file."""
 
 
 def kept_name(manifest: Manifest, shard: str) -> str:

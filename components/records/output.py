@@ -5,8 +5,11 @@ Every file is checked against the one manifest that was read first. So a reader 
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
+import io
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, NoReturn, TypeVar
 
@@ -46,9 +49,18 @@ class Output:
         cause = f"has no {MANIFEST}" if files.exists(folder) else "does not exist"
         raise SparsefxValueError(f"{name} {cause}.\n  Name the folder that `sparsefx run` wrote.")
 
+    @functools.cached_property
+    def _kept(self) -> set[str]:
+        return set(files.list_dir(files.join(self.root, KEPT))) if files.is_url(self.root) else set()
+
+    def path_of(self, name: str) -> str:
+        """On a store, that of the copy which no later run writes over, if the folder has one."""
+        is_kept = name in self.manifest.checksums and kept_name(self.manifest, name) in self._kept
+        return files.join(self.root, f"{KEPT}/{kept_name(self.manifest, name)}" if is_kept else name)
+
     def checked_path(self, name: str, *, content: bool = True) -> str:
         """The path of a file that is as the manifest has it now. Without `content`, its size is."""
-        path, entry = files.join(self.root, name), self.manifest.checksums.get(name)
+        path, entry = self.path_of(name), self.manifest.checksums.get(name)
         if damage := find_damage(path, entry, content=content) if entry else "is not in the manifest":
             self._refuse(name, damage)
         return path
@@ -56,12 +68,26 @@ class Output:
     @contextlib.contextmanager
     def opened(self, name: str) -> Iterator[IO[bytes]]:
         """A file whose content is checked after it is opened, so that no other can take its place."""
-        with files.open_read(self.checked_path(name, content=False)) as file:
-            digest = hashlib.file_digest(file, "sha256")  # type: ignore[call-overload]
-            if digest.hexdigest() != self.manifest.checksums[name].sha256:
+        path = self.checked_path(name, content=False)
+        with io.BytesIO(files.read_bytes(path)) if files.is_url(path) else open(path, "rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != self.manifest.checksums[name].sha256:
                 self._refuse(name, "has changed since it was written")
             file.seek(0)
             yield file
+
+    @contextlib.contextmanager
+    def on_disk(self, start: str) -> Iterator[str]:
+        """A local folder with the checked files whose names start in some way, under those names."""
+        names = [name for name in self.manifest.checksums if name.startswith(start)]
+        if not files.is_url(self.root):
+            for name in names:
+                self.checked_path(name)
+            yield self.root
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for name in names:
+                files.write_bytes(files.join(folder, name), self.read(name))
+            yield folder
 
     def read(self, name: str) -> bytes:
         with self.opened(name) as file:
@@ -70,7 +96,7 @@ class Output:
     def lasting_path(self, name: str) -> str | None:
         """A path under which a shard outlasts the next runs, if the folder has one."""
         kept = files.join(files.absolute(self.name), KEPT, kept_name(self.manifest, name))
-        return kept if files.is_same(kept, files.join(self.root, name)) else None
+        return kept if kept == self.path_of(name) or files.is_same(kept, self.path_of(name)) else None
 
     def is_current(self) -> bool:
         return Output.open(self.name) == self

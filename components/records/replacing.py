@@ -2,7 +2,7 @@
 
 A folder that holds nothing but our result is exchanged for a new one in a single system call. Any other
 must stay where it is, since its user may be writing into it, so its files are replaced one by one. Meanwhile
-it has no manifest, and readers take the staged copy of the new result.
+it has no manifest, and readers take the staged copy of the new result. `mirroring.py` has a store's way.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from sparsefx.components.io.checksums import find_damage
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Manifest
 
+from . import mirroring
 from .manifest import KEPT, MANIFEST, PRIVATE, REPLACED, STAGED, kept_name, parse_manifest
 
 KEPT_RESULTS = 3
@@ -36,12 +37,16 @@ def replace_content(out: str, sources: Mapping[str, str], manifest: Manifest) ->
     """Makes the files at `sources`, keyed by their paths in `out`, its result. The caller holds `claim`."""
     old, staged = listed_files(out), files.join(out, STAGED)
     _refuse_others_files(out, set(old), manifest)
+    if files.is_url(out):
+        kept = mirroring.commit(out, sources, manifest, old)
+        mirroring.mirror(out)
+        return _drop_old_shards(files.join(out, KEPT), kept)
     files.remove(staged)
     for name, source in sources.items():
         files.link(source, files.join(staged, name))
     files.write_json(files.join(staged, MANIFEST), manifest)
-    shards = [] if files.is_url(out) else _keep_shards(out, manifest)
-    if files.is_url(out) or not _swap(os.path.realpath(out), old):
+    shards = _keep_shards(out, manifest)
+    if not _swap(os.path.realpath(out), old):
         files.write_json(files.join(out, REPLACED), old)
         files.remove(files.join(out, MANIFEST))
     finish_replacing(out)
@@ -51,6 +56,8 @@ def replace_content(out: str, sources: Mapping[str, str], manifest: Manifest) ->
 
 def finish_replacing(out: str) -> None:
     """Takes a replacement to its end once the old manifest is gone, and else undoes it."""
+    if files.is_url(out):
+        return mirroring.mirror(out)
     staged, replaced = files.join(out, STAGED), files.join(out, REPLACED)
     if files.exists(replaced) and not files.exists(files.join(out, MANIFEST)):
         old, new = files.read_json(replaced), listed_files(staged)
@@ -68,8 +75,7 @@ def finish_replacing(out: str) -> None:
         _remove_empty_folders(out, old)
     files.remove(replaced)
     files.remove(staged)
-    if not files.is_url(out):
-        _dissolve(_twin_of(os.path.realpath(out)), out)
+    _dissolve(_twin_of(os.path.realpath(out)), out)
 
 
 def _refuse_others_files(out: str, old: Collection[str], manifest: Manifest) -> None:
@@ -79,7 +85,10 @@ def _refuse_others_files(out: str, old: Collection[str], manifest: Manifest) -> 
             return entry is not None and files.exists(path)
         return name not in old and (entry is None or find_damage(path, entry) is not None)
 
-    if name := next(filter(is_in_the_way, [*folders_above(manifest.checksums), *manifest.checksums]), None):
+    names = [*folders_above(manifest.checksums), *manifest.checksums]
+    if files.is_url(out):
+        names = sorted(set(files.walk(out)).intersection(names).difference(old))
+    if name := next(filter(is_in_the_way, names), None):
         raise SparsefxValueError(
             f"{files.join(out, name)} is not from an earlier run, and this one needs its name.\n"
             "  Move it away, and run again."
@@ -101,11 +110,13 @@ def _keep_shards(out: str, manifest: Manifest) -> list[str]:
 
 
 def _drop_old_shards(kept: str, current: list[str]) -> None:
-    path = f"{kept}.json"
-    earlier = [shards for shards in files.read_json(path) if shards != current] if files.exists(path) else []
-    files.write_json(path, results := [*earlier, current][-KEPT_RESULTS:])
-    for name in set(files.list_dir(kept)).difference(*results):
-        files.remove(files.join(kept, name))
+    def shards(names: list[str]) -> list[str]:
+        return [name for name in names if ".gz." in name]
+
+    results = files.read_json(path) if files.exists(path := f"{kept}.json") else []
+    results = [*(names for names in results if shards(names) != shards(current)), current][-KEPT_RESULTS:]
+    files.write_json(path, results)
+    files.for_each(files.remove, (files.join(kept, own) for own in set(files.list_dir(kept)).difference(*results)))
 
 
 def _twin_of(out: str) -> str:

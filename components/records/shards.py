@@ -9,7 +9,8 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from sparsefx.components.io import files
-from sparsefx.components.io.framing import first_records, frame
+from sparsefx.components.io.framing import first_records, frame, leading_records
+from sparsefx.components.io.streams import open_unpacked
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Checksum, ShardEntry
 from sparsefx.schemas.record import record
@@ -23,6 +24,9 @@ C = TypeVar("C", bound="Contents")
 @record
 class Shard(Checksum, ShardEntry):
     """`path` starts at the folder that holds the splits."""
+
+    beside: dict[str, Checksum] | None = None
+    """The files that are published with it, so that nobody has to read them back."""
 
     @property
     def checksum(self) -> Checksum:
@@ -73,8 +77,14 @@ def write_shard(folder: str, path: str, records: pa.LargeBinaryArray) -> Shard:
 
 def read_shard(folder: str, shard: Shard, rows: int | None = None) -> list[bytes]:
     """A shard's records, or the first `rows`. gzip checks them. tf.data takes several times as long."""
-    data = isal_zlib.decompress(files.read_bytes(files.join(folder, shard.path)), 31, shard.unpacked_bytes)
-    return first_records(data, min(rows or shard.rows, shard.rows))
+    if rows is not None:
+        with open_unpacked(files.join(folder, shard.path)) as file:
+            return leading_records(file, min(rows, shard.rows))
+    return records_in(files.read_bytes(files.join(folder, shard.path)), shard)
+
+
+def records_in(packed: bytes, shard: ShardEntry) -> list[bytes]:
+    return first_records(isal_zlib.decompress(packed, 31, shard.unpacked_bytes), shard.rows)
 
 
 def list_splits(shards: Iterable[tuple[str, Shard]]) -> dict[str, Split]:

@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 import sparsefx.components
 import sparsefx.schemas
 from sparsefx.components.io import files
-from sparsefx.components.io.checksums import find_damage
+from sparsefx.components.io.checksums import find_damage, version_of
 from sparsefx.schemas.manifest import Checksum
 from sparsefx.schemas.record import record, to_json
 
@@ -35,6 +35,10 @@ class CacheEntry:
     ended: float
     environment: str = ""
     """A digest of the environment variables that the code among `read` names."""
+    tags: dict[str, str] | None = None
+    """By URL, a store's own checksums of the outputs and of `read`. They spare a download."""
+    bases: tuple[str, ...] = ()
+    """Digests of the earlier results that lead to this one: what it extended, and itself."""
 
 
 @record
@@ -58,7 +62,7 @@ def code_version() -> str:
 
 def cache_key(settings: object, paths: Sequence[str], inputs: object) -> str:
     """A digest of all that a result depends on. A Python callable in the settings makes it new every time."""
-    parts = [code_version(), settings, [[path, files.checksum(path)] for path in paths], to_json(inputs)]
+    parts = [code_version(), settings, paths, files.for_each(version_of, paths), to_json(inputs)]
     return hashlib.sha256(json.dumps(parts, default=lambda _: uuid.uuid4().hex).encode()).hexdigest()[:24]
 
 
@@ -79,7 +83,12 @@ def intact_entry(first_output: str, outputs: Mapping[str, str]) -> CacheEntry | 
             if list(files.walk(folder)) != list(entry.checksums[name]):
                 return None
             expected |= {files.join(folder, path): own for path, own in entry.checksums[name].items()}
-        if any(find_damage(path, own) for path, own in expected.items()):
+        tags = entry.tags or {}
+
+        def differs(path: str) -> object:
+            return files.tag(path) != tags[path] if path in tags else find_damage(path, expected[path])
+
+        if any(files.for_each(differs, expected)):
             return None
         return entry if entry.environment == environment_digest(entry.read, os.environ) else None
     except (OSError, ValueError, KeyError):

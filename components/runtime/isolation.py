@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from sparsefx.components.io import files
+from sparsefx.components.io.stores import is_arrows
 
 _KERAS = "TF_USE_LEGACY_KERAS"
 _counting = threading.Lock()
@@ -35,11 +36,23 @@ def keeping_keras() -> Iterator[None]:
 
 @contextlib.contextmanager
 def loadable(folder: str) -> Iterator[str]:
-    """A path to `folder` under which TensorFlow can load variables: it takes their path for a glob."""
-    if files.is_url(folder) or not glob.has_magic(folder):
+    """A path under which TensorFlow can load a model. It has no S3, and takes a local path for a glob."""
+    if not is_arrows(folder) and (files.is_url(folder) or not glob.has_magic(folder)):
         yield folder
         return
-    files.make_dirs(folder)
-    with tempfile.TemporaryDirectory() as plain:
-        os.symlink(folder, link := os.path.join(plain, "link"))
-        yield link
+    with tempfile.TemporaryDirectory() as scratch:
+        (files.link_tree if is_arrows(folder) else os.symlink)(folder, plain := os.path.join(scratch, "model"))
+        yield plain
+
+
+@contextlib.contextmanager
+def writable(folder: str) -> Iterator[str]:
+    """A path into which TensorFlow can write what `folder` is to hold."""
+    if not is_arrows(folder):
+        files.make_dirs(folder)
+        with loadable(folder) as plain:
+            yield plain
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        yield scratch
+        files.link_tree(scratch, folder)

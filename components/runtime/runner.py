@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.transforms.window import GlobalWindows
 
 from sparsefx.components.io import files
@@ -92,6 +92,10 @@ class Runner:
         with self.pipeline() as pipeline:
             self.each(pipeline, label, list(zip(paths, items, strict=True)), functools.partial(_saved, work))
         return [files.read_record(path, returns) for path in paths]
+
+    @property
+    def temp_location(self) -> str | None:
+        return PipelineOptions(list(self.beam_args)).view_as(GoogleCloudOptions).temp_location
 
     @property
     def _warnings(self) -> str:

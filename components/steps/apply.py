@@ -12,7 +12,6 @@ from sparsefx.components.config.model import FeatureConfig, Patterns
 from sparsefx.components.features.base import fitted_features
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, SCHEMA, Contents, read_contents
-from sparsefx.components.runtime.isolation import loadable
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import quote, warn
 from sparsefx.schemas.manifest import WEIGHT, Manifest
@@ -123,12 +122,11 @@ class Apply(Step, FeatureConfig):
         write_schema(files.join(transformed, SCHEMA), specs)
         by_name = {spec.name: spec for spec in specs.values()}
         label_reads = {name: self._reads[name] for name in self.labels if name in by_name}
-        with loadable(files.join(fitted, "transform_graph")) as graph_folder:
-            graph = Graph(graph_folder)
-            application = Application(
-                graph.only(by_name) if self.reads else graph, fields, examples, label_reads=label_reads
-            )
-            splits, _ = application.run(raw.splits, by_name, transformed, runner)
+        graph = Graph(files.join(fitted, "transform_graph"))
+        application = Application(
+            graph.only(by_name) if self.reads else graph, fields, examples, label_reads=label_reads
+        )
+        splits, _ = application.run(raw.splits, by_name, transformed, runner)
         files.write_json(files.join(transformed, CONTENTS), Contents(splits=splits))
 
     @classmethod

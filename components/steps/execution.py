@@ -2,19 +2,22 @@
 
 import contextlib
 import os
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
+from sparsefx.components.io.stores import StoreError
 from sparsefx.components.records.shards import CONTENTS, Contents
 from sparsefx.components.runtime import cache, progress
+from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.cache import CacheEntry
 from sparsefx.components.runtime.user_code import environment_digest
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings
 from sparsefx.schemas.manifest import Checksum
 
-from .step import Folders, Step
+from .step import Artifact, Folders, Step
 
 
 def key_of(step: Step, inputs: object) -> str:
@@ -22,8 +25,10 @@ def key_of(step: Step, inputs: object) -> str:
     return cache.cache_key([step.name, step.to_dict() | dict.fromkeys(step.unkeyed)], step.files, inputs)
 
 
-def cached(step: Step, outputs: Folders) -> CacheEntry | None:
-    return cache.intact_entry(outputs[step.outputs[0]], {a.name: outputs[a] for a in step.outputs})
+def cached(step: Step, outputs: Mapping[str, str]) -> CacheEntry | None:
+    """`outputs` are the folders of a result for the step's key, by their names."""
+    entry = cache.intact_entry(outputs[step.outputs[0].name], outputs)
+    return entry if entry and (not entry.bases or step.base() in entry.bases) else None
 
 
 def execute(
@@ -31,26 +36,30 @@ def execute(
 ) -> CacheEntry:
     """Runs a step into emptied folders, and writes their cache entry, which holds its warnings."""
     started, first = time.monotonic(), outputs[step.outputs[0]].rstrip("/")
-    scratch, stamps, environment = first + ".scratch", _stamps(step.files), dict(os.environ)
+    stamps, environment = _stamps(step.files), dict(os.environ)
     progress.listener().step_started(step.name)
-    for path in (cache.entry_path(first), scratch, *outputs.values()):
+    for path in (cache.entry_path(first), *outputs.values()):
         files.remove(path)
     for folder in outputs.values():
         files.make_dirs(folder)
-    try:
-        with collecting_warnings() as warned:
-            from sparsefx.components.runtime.runner import Runner
+    with _scratch(first, beam_args) as scratch, collecting_warnings() as warned:
+        from sparsefx.components.runtime.runner import Runner
 
+        try:
             read = step.run(inputs, outputs, Runner(scratch, tuple(beam_args), workers))
-    finally:
-        with contextlib.suppress(OSError):
-            files.remove(scratch)
-    if changed := _stamps(step.paths()).items() ^ stamps.items():
-        path, _ = min(changed)
-        raise SparsefxValueError(f"{path} changed while {step.name} read it.\n  Run again once it is whole.")
+        except SparsefxValueError:
+            # A store gives a reader the new content midway, which then looks damaged.
+            _refuse_changed(step, stamps)
+            raise
+    _refuse_changed(step, stamps)
+    checksums = {artifact.name: _checksums(artifact, outputs[artifact]) for artifact in step.outputs}
+    paths = [*(read or ()), *(files.join(outputs[a], path) for a in step.outputs for path in checksums[a.name])]
+    tags = zip(paths, files.for_each(files.tag, paths), strict=True)
     entry = CacheEntry(
         step=step.name,
-        checksums={artifact.name: _checksums(outputs[artifact]) for artifact in step.outputs},
+        checksums=checksums,
+        tags={path: tag for path, tag in tags if tag} or None,
+        bases=(base, step.base(outputs)) if (base := step.base()) else (),
         read=dict(read or {}),
         warnings=warned,
         seconds=round(time.monotonic() - started, 3),
@@ -62,20 +71,49 @@ def execute(
     return entry
 
 
-def _checksums(folder: str) -> dict[str, Checksum]:
-    """A shard's is known from the worker that wrote it."""
-    contents = (
-        files.read_record(path, Contents)
-        if files.exists(path := files.join(folder, CONTENTS))
-        else Contents()
-    )
-    known = {shard.path: shard.checksum for split in contents.splits.values() for shard in split.shards}
+@contextlib.contextmanager
+def _scratch(first_output: str, beam_args: Sequence[str]) -> Iterator[str]:
+    """Beside the output, unless that is on a store and the workers share this machine's disk."""
+    if files.is_url(first_output) and is_local(beam_args):
+        with tempfile.TemporaryDirectory(prefix="sparsefx-") as folder:
+            yield folder
+        return
+    files.remove(folder := first_output + ".scratch")
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError, StoreError):
+            files.remove(folder)
+
+
+def _checksums(artifact: Artifact, folder: str) -> dict[str, Checksum]:
+    """A shard's is known from the worker that wrote it. For a working file, a store's own will do."""
+    listing = files.join(folder, CONTENTS)
+    contents = files.read_record(listing, Contents) if files.exists(listing) else Contents()
+    shards = [shard for split in contents.splits.values() for shard in split.shards]
+    known = {shard.path: shard.checksum for shard in shards}
+    known |= {path: own for shard in shards for path, own in (shard.beside or {}).items()}
     for path in files.walk(folder):
         if path.endswith(".partial"):  # From a worker that died while it wrote.
             files.remove(files.join(folder, path))
-    return {path: known.get(path) or describe_file(files.join(folder, path)) for path in files.walk(folder)}
+    paths = {files.join(folder, path): path for path in files.walk(folder)}
+
+    def describe(path: str) -> Checksum:
+        if not artifact.place_of(paths[path]) and (tag := files.tag(path)):
+            return Checksum(bytes=files.size(path), sha256=tag)
+        return known.get(paths[path]) or describe_file(path)
+
+    return dict(zip(paths.values(), files.for_each(describe, paths), strict=True))
 
 
-def _stamps(paths: list[str]) -> dict[str, tuple[int, int]]:
-    stats = {path: os.stat(path) for path in paths if os.path.exists(path)}
-    return {path: (stat.st_size, stat.st_mtime_ns) for path, stat in stats.items()}
+def _stamps(paths: list[str]) -> dict[str, str | None]:
+    return dict(zip(paths, files.for_each(files.stamp, paths), strict=True))
+
+
+def _refuse_changed(step: Step, stamps: Mapping[str, str | None]) -> None:
+    if changed := [path for path, now in _stamps(list(stamps)).items() if now != stamps[path]] or sorted(
+        set(step.paths()) - set(stamps)
+    ):
+        raise SparsefxValueError(
+            f"{changed[0]} changed while {step.name} read it.\n  Run again once it is whole."
+        ) from None

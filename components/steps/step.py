@@ -45,8 +45,8 @@ class Step(Options):
     name: ClassVar[str]
     inputs: ClassVar[tuple[Artifact, ...]] = ()
     outputs: ClassVar[tuple[Artifact, ...]]
-    unkeyed: ClassVar[tuple[str, ...]] = ("output",)
-    """The settings that decide only what `check` refuses. They are no part of the cache key."""
+    unkeyed: ClassVar[tuple[str, ...]] = ("output", "extends")
+    """The settings that decide only what `check` refuses, or `base`. They are no part of the cache key."""
 
     output: str | None = None
     """The folder that the run publishes into, whose files are never an input."""
@@ -67,13 +67,14 @@ class Step(Options):
     def files(self) -> list[str]:
         """`paths`, listed once for the checks, the cache key and the run."""
         paths, is_ours = self.paths(), written_by_us(self.output)
-        for path in paths:
+        are_files = files.for_each(lambda path: files.exists(path) and not files.is_dir(path), paths)
+        for path, is_file in zip(paths, are_files, strict=True):
             if is_ours(path):
                 raise SparsefxValueError(
                     f"{path} is an input, and this run would replace it with its own output.\n"
                     "  Name another output folder, or copy the input out of this one."
                 )
-            if not files.exists(path) or files.is_dir(path):
+            if not is_file:
                 raise SparsefxValueError(
                     f"{path} is not a file.\n  A relative path starts at the config's folder."
                 )
@@ -81,6 +82,13 @@ class Step(Options):
 
     def check(self) -> None:
         """Finds, before any step runs, the mistakes that need neither Beam nor TensorFlow."""
+
+    def base(self, outputs: Folders | None = None) -> str | None:
+        """A digest of the earlier result that it extends, if it does; or of its own in `outputs`.
+
+        It is no part of the cache key, since a result that is extended by the same rows stays as it is.
+        """
+        return None
 
     def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> Mapping[str, Checksum] | None:
         """Fills the empty `outputs`. Returns the files that it read beyond its `paths`, if there are any."""

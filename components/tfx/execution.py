@@ -14,11 +14,12 @@ from tfx.proto import example_gen_pb2
 from tfx.proto.orchestration import driver_output_pb2
 
 from sparsefx.components.io import files
+from sparsefx.components.io.checksums import version_of
 from sparsefx.components.records.shards import CONTENTS, Contents, read_contents
-from sparsefx.components.runtime.cache import TfxResult, entry_path, intact_entry
-from sparsefx.components.steps.artifacts import EXAMPLES, STOCK_EXAMPLES
+from sparsefx.components.runtime.cache import TfxResult, entry_path
+from sparsefx.components.steps.artifacts import EXAMPLES, EXTENDED, STOCK_EXAMPLES
 from sparsefx.components.steps.catalog import STEPS
-from sparsefx.components.steps.execution import execute, key_of
+from sparsefx.components.steps.execution import cached, execute, key_of
 from sparsefx.components.steps.spans import write_spans
 from sparsefx.components.steps.step import Artifact, Step
 from sparsefx.schemas.errors import SparsefxValueError
@@ -59,7 +60,7 @@ def _span_of(artifact: Any) -> int:
 def _read_by(step: Step, channels: Channels) -> dict[Artifact, list[str]]:
     """Every folder of the channels that a step reads, in the order of their spans."""
     read = {}
-    for declared in (*step.inputs, STOCK_EXAMPLES):
+    for declared in (*step.inputs, STOCK_EXAMPLES, EXTENDED):
         found = sorted(channels.get(declared.name, ()), key=lambda one: (_span_of(one), one.id, one.uri))
         if folders := list(dict.fromkeys(files.absolute(one.uri) for one in found)):
             read[declared] = folders
@@ -81,7 +82,7 @@ def _read_by(step: Step, channels: Channels) -> dict[Artifact, list[str]]:
 def _version_of(folder: str) -> list[str]:
     """An imported folder can change under its path. Ours are written once."""
     names = [] if files.exists(entry_path(folder)) or not files.is_dir(folder) else files.walk(folder)
-    return [folder, *(f"{name} {files.checksum(files.join(folder, name))}" for name in names)]
+    return [folder, *(f"{name} {version_of(files.join(folder, name))}" for name in names)]
 
 
 def _step_of(properties: Mapping[str, Any]) -> Step:
@@ -106,7 +107,7 @@ class ContentDriver(base_driver.BaseDriver):
         key = key_of(step, {a.name: list(map(_version_of, folders)) for a, folders in read.items()})
         if files.exists(pointer := _pointer(step, execution_info.output_dict, key)):
             last = files.read_record(pointer, TfxResult)
-            token = last.token if intact_entry(last.outputs[step.outputs[0].name], last.outputs) else token
+            token = last.token if cached(step, last.outputs) else token
         output = driver_output_pb2.DriverOutput()
         output.exec_properties["content_key"].string_value = key
         output.exec_properties["result_token"].string_value = token

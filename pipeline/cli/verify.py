@@ -7,13 +7,14 @@ from sparsefx.components.io import files
 from sparsefx.components.io.checksums import find_damage
 from sparsefx.components.records.folder import claim
 from sparsefx.components.records.manifest import MANIFEST
+from sparsefx.components.records.mirroring import is_pending
 from sparsefx.components.records.output import Output, from_output
 from sparsefx.schemas.errors import SparsefxValueError, printable
 
 
 def verify(out: str) -> str:
     """A line that says what was checked, or an error that lists what differs."""
-    if Output.open(out).root != files.absolute(out):
+    if Output.open(out).root != files.absolute(out) or is_pending(files.absolute(out)):
         # Claiming ends the publication that a killed run began. A live one ends its own.
         with contextlib.suppress(SparsefxValueError), claim(files.absolute(out)):
             pass
@@ -22,19 +23,23 @@ def verify(out: str) -> str:
 
 def _check(output: Output) -> int:
     manifest, listed = output.manifest, output.manifest.checksums
-    found = {path: find_damage(files.join(output.root, path), entry) for path, entry in listed.items()}
-    for stage in {path.partition("/")[0] for path in listed if "/Split-" in path}:
+    # A store has each file twice. While a run publishes, only the copies that we read are whole.
+    is_mirrored, paths = not is_pending(output.root), {output.path_of(name): name for name in listed}
+    paths |= {files.join(output.root, name): name for name in listed if is_mirrored}
+    damages = files.for_each(lambda path: find_damage(path, listed[paths[path]]), paths)
+    found = {name: damage for name, damage in zip(paths.values(), damages, strict=True) if damage}
+    for stage in {path.partition("/")[0] for path in listed if "/Split-" in path and is_mirrored}:
         # Stock readers take every file in a split's folder, so a stray one adds rows for them.
         inside = files.walk(folder) if files.is_dir(folder := files.join(output.root, stage)) else ()
-        paths = (
+        shards = (
             f"{stage}/{p}" for p in inside if p.startswith("Split-") and os.path.basename(p) != ".DS_Store"
         )
-        found |= {path: "is not in the manifest" for path in paths if path not in listed}
+        found |= {path: "is not in the manifest" for path in shards if path not in listed}
     for split, entry in manifest.splits.items():
         for shards in entry.shards.values():
             if sum(s.rows for s in shards) != entry.rows or any(s.path not in listed for s in shards):
                 found[MANIFEST] = f"contradicts itself on the split {split}"
-    if problems := [printable(f"{path} {damage}") for path, damage in found.items() if damage]:
+    if problems := [printable(f"{path} {damage}") for path, damage in found.items()]:
         lines = problems[:20] + [f"and {len(problems) - 20:,} more"] * (len(problems) > 20)
         heading = f"{printable(output.name)} differs from its manifest:"
         raise SparsefxValueError("\n  ".join([heading, *lines, "Copy it again, or run the pipeline again."]))

@@ -28,7 +28,7 @@ def run_direct(
     for step in steps:
         key = key_of(step, [checksums[artifact.name] for artifact in step.inputs])
         outputs = {artifact: files.join(root, step.name, artifact.name, key) for artifact in step.outputs}
-        if cache and (entry := cached(step, outputs)):
+        if cache and (entry := cached(step, {a.name: folder for a, folder in outputs.items()})):
             progress.listener().step_ended(step.name, entry.seconds, cached=True)
         else:
             entry = execute(step, {a: folders[a] for a in step.inputs}, outputs, beam_args, workers)

@@ -83,9 +83,9 @@ class Encoding:
             )
         if self.group_columns:
             save_batch(sidecar_path(self.folder, GROUPS, path), {c: batch[c] for c in self.group_columns})
-        if self.kept:
-            write_columns(self.folder, path, kept_table(batch, self.kept))
-        files.write_json(f"{piece}.json", write_shard(self.folder, path, encode_examples(columns)))
+        beside = write_columns(self.folder, path, kept_table(batch, self.kept)) if self.kept else None
+        shard = write_shard(self.folder, path, encode_examples(columns))
+        files.write_json(f"{piece}.json", dataclasses.replace(shard, beside=beside))
         progress.listener().advanced(count_rows(batch))
         features = (column for name, column in columns.items() if name not in (*self.labels, WEIGHT))
         return split, statistics, hash_rows(features) if compared else None

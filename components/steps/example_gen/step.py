@@ -63,9 +63,13 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         return divider_of(self, self.features)
 
     @functools.cached_property
-    def _input(self) -> Input:
+    def _files(self) -> Input:
         sources = {split: expand_source(patterns, self.output) for split, patterns in self.sources.items()}
-        return self._with_columns(Input(sources, self.read, []))
+        return Input(sources, self.read, [])
+
+    @functools.cached_property
+    def _input(self) -> Input:
+        return self._with_columns(self._files)
 
     def _with_columns(self, given: Input) -> Input:
         unsure = [name for name in self.labels if self.has_function and name not in self.features]
@@ -79,10 +83,12 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         )
 
     def paths(self) -> list[str]:
-        return self._input.paths() + [path for feature in self.features.values() for path in feature.paths()]
+        return self._files.paths() + [path for feature in self.features.values() for path in feature.paths()]
 
     def check(self) -> None:
-        _ = self._input.parts
+        # Planning reads the head of each file, and a run with nothing to do must download none.
+        if not any(map(files.is_url, self.files)):
+            _ = self._input.parts
 
     def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> dict[str, Checksum]:
         from .encoding import Encoding

@@ -4,9 +4,11 @@ The features' constants come from the statistics that ExampleGen took. The rows 
 where a user's function or a kind calls an analyzer.
 """
 
+import contextlib
 import dataclasses
 import functools
 import operator
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,10 +20,11 @@ import tensorflow as tf
 from sparsefx.components.config.names import check_name
 from sparsefx.components.features.base import AnyFitted, Tensor, Tensors
 from sparsefx.components.io import files
+from sparsefx.components.io.stores import is_arrows
 from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.components.runtime import private_apis
 from sparsefx.components.runtime.beam_args import is_local
-from sparsefx.components.runtime.isolation import keeping_keras
+from sparsefx.components.runtime.isolation import keeping_keras, writable
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.runtime.shipping import Portable
 from sparsefx.components.runtime.user_code import explain
@@ -97,20 +100,36 @@ class Analysis:
     def _on_beam(
         self, preprocessing_fn: Any, config: Any, schema: bytes, folder: str, runner: Runner
     ) -> None:
-        decode, receipt = (
-            functools.partial(_decode, self.source, schema),
-            files.join(runner.scratch, "saved.json"),
+        with _shared_folder(runner) as shared:
+            receipt, written = files.join(shared, "saved.json"), files.join(shared, "metadata")
+            with runner.pipeline() as pipeline, tft_beam.Context(shared):
+                # For a RecordBatch, Beam would choose TFDV's coder once TFX is imported. Workers may lack it.
+                split = beam.FlatMap(_in_batches).with_output_types(Any)
+                decode = functools.partial(_decode, self.source, schema)
+                batches = runner.each(pipeline, "Decode", self.train, decode) | split
+                saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
+                _ = saved | beam.Map(lambda path: files.write_json(receipt, path))
+                _ = metadata | tft_beam.WriteMetadata(written, pipeline)
+            # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
+            # Only the driver links it, so that the tries of a worker cannot mix.
+            files.link_tree(files.read_json(receipt), files.join(folder, "transform_fn"))
+            files.link_tree(written, files.join(folder, "transformed_metadata"))
+
+
+@contextlib.contextmanager
+def _shared_folder(runner: Runner) -> Iterator[str]:
+    """One that TensorFlow can open, on the driver and on every worker."""
+    root = runner.temp_location if is_arrows(runner.scratch) else runner.scratch
+    if root is None or is_arrows(root):
+        raise SparsefxValueError(
+            "preprocessing_fn: tf.Transform's analyzers pass files between workers, and TensorFlow cannot open "
+            "the output's store.\n  Give Beam a `--temp_location` that all workers have mounted, or one on gs://."
         )
-        with runner.pipeline() as pipeline, tft_beam.Context(files.join(runner.scratch, "tft")):
-            # For a RecordBatch, Beam would choose TFDV's coder once TFX is imported, which workers may lack.
-            split = beam.FlatMap(_in_batches).with_output_types(Any)
-            batches = runner.each(pipeline, "Decode", self.train, decode) | split
-            saved, metadata = (batches, config) | tft_beam.AnalyzeDataset(preprocessing_fn)
-            _ = saved | beam.Map(lambda path: files.write_json(receipt, path))
-            _ = metadata | tft_beam.WriteMetadata(files.join(folder, "transformed_metadata"), pipeline)
-        # WriteTransformFn would copy the graph twice and rename folders, which not every store can do.
-        # Only the driver links it, so that the tries of a worker cannot mix.
-        files.link_tree(files.read_json(receipt), files.join(folder, "transform_fn"))
+    try:
+        with writable(folder := files.join(root, f"tft-{uuid.uuid4().hex}")) as plain:
+            yield plain
+    finally:
+        files.remove(folder)
 
 
 def _decode(folder: str, schema: bytes, shard: Shard) -> pa.RecordBatch:

@@ -1,5 +1,6 @@
 """A saved transform graph, loaded once in a process."""
 
+import contextlib
 import functools
 import threading
 import uuid
@@ -11,6 +12,7 @@ import tensorflow as tf
 
 from sparsefx.components.export.signatures import blank
 from sparsefx.components.io import files
+from sparsefx.components.runtime.isolation import loadable
 
 _loading = threading.Lock()
 _in_use: weakref.WeakValueDictionary[str, "Graph"] = weakref.WeakValueDictionary()
@@ -22,7 +24,9 @@ class Graph:
     def __init__(self, folder: str, identity: str | None = None) -> None:
         # Not the path, since a later run may write another graph there.
         self._folder, self._identity = folder, identity or uuid.uuid4().hex
-        self.saved = tf.saved_model.load(files.join(folder, "transform_fn"))
+        # Its assets are read again when it is saved as a part of another model.
+        weakref.finalize(self, (stack := contextlib.ExitStack()).close)
+        self.saved = tf.saved_model.load(stack.enter_context(loadable(files.join(folder, "transform_fn"))))
         (self.signature,), _ = self.saved.transform_fn.structured_input_signature
         _in_use[self._identity] = self
 

@@ -1,6 +1,7 @@
 """Refuses a given Schema where it disagrees with the examples of `train`."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,8 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from sparsefx.components.features.scaling import ABSENT
 from sparsefx.components.io import files
+from sparsefx.components.io.framing import checked_records
+from sparsefx.components.io.streams import open_unpacked
 from sparsefx.components.records.shards import SCHEMA
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.runtime.runner import Runner
@@ -96,13 +99,20 @@ def _find_in(examples: str, schema: schema_pb2.Schema, runner: Runner) -> str:
     return next(filter(None, runner.map("CheckSchema", stock_splits(examples)["train"], work, str)), "")
 
 
+def _in_batches(path: str) -> Iterator[list[bytes]]:
+    with open_unpacked(path) as file:
+        records = checked_records(file, path)
+        while batch := list(itertools.islice(records, 1024)):
+            yield batch
+
+
 def _first_problem(serialized: bytes, path: str) -> str:
     with keeping_keras():
         from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
     schema = schema_pb2.Schema.FromString(serialized)
-    for records in tf.data.TFRecordDataset(path, "GZIP" * path.endswith(".gz")).batch(1024):
-        batch = ExamplesToRecordBatchDecoder().DecodeBatch(records.numpy().tolist())
+    for records in _in_batches(path):
+        batch = ExamplesToRecordBatchDecoder().DecodeBatch(records)
         lists = dict(zip(batch.schema.names, batch.columns, strict=True))
         for feature in schema.feature:
             if not is_unused(feature) and not feature.in_environment:

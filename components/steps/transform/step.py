@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import os
 from typing import TYPE_CHECKING, ClassVar
 
@@ -14,7 +15,7 @@ from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.shards import CONTENTS, SCHEMA
 from sparsefx.components.runtime import progress, user_code, user_imports
 from sparsefx.components.runtime.beam_args import is_local
-from sparsefx.components.runtime.isolation import loadable
+from sparsefx.components.runtime.isolation import writable
 from sparsefx.components.steps.artifacts import (
     EXAMPLES,
     FITTED,
@@ -56,9 +57,7 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             user_code.check_defined(self.preprocessing_fn)
 
     def run(self, inputs: Folders, outputs: Folders, runner: "Runner") -> dict[str, Checksum]:
-        with loadable(outputs[TRANSFORM_GRAPH]) as graph_folder, loadable(runner.scratch) as scratch:
-            runner = dataclasses.replace(runner, scratch=scratch)
-            imported = self._run(inputs, graph_folder, outputs[TRANSFORMED_EXAMPLES], runner)
+        imported = self._run(inputs, outputs[TRANSFORM_GRAPH], outputs[TRANSFORMED_EXAMPLES], runner)
         if not is_local(runner.beam_args) and (named := user_code.variables_named(imported, os.environ)):
             warn(
                 f"preprocessing_fn: its code names the environment's {', '.join(map(quote, named))}. "
@@ -88,11 +87,9 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         plan = Plan(fields, [*self.features], labels, self.preprocessing_fn is not None)
         progress.listener().phase_started("analyzing", None)
         # This also keeps other threads' analyses out, which tf.Transform traces through the same globals.
-        with user_imports.loaded(self.preprocessing_fn) as (function, imported):
+        with user_imports.loaded(self.preprocessing_fn) as (function, imported), writable(graph_folder) as plain:
             analysis = Analysis([*fields.values()], plan.roles, source, train)
-            write_function_vocabularies(
-                graph_folder, analysis.run(function, raw.specs(), graph_folder, runner)
-            )
+            write_function_vocabularies(plain, analysis.run(function, raw.specs(), plain, runner))
         application = Application(graph := Graph(graph_folder), analysis.fields, source)
         outputs = Outputs(plan, graph, application.output_specs(train[0]))
         specs, served = outputs.specs, outputs.served
@@ -109,7 +106,7 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             if export:
                 export.result()
         if function:
-            warn_of_batch_dependence(application, train)
+            runner.map("CheckBatches", [train], functools.partial(warn_of_batch_dependence, application), type(None))
 
         ids = outputs.own_ids | check.ids(seen, specs) | inferred_ids(graph_folder)
         stored = keyed(
