@@ -1,5 +1,6 @@
 # Every target sets up what it needs: .venv, from the pinned versions in pins/.
 PYTHON ?= python3
+MAMBA ?= micromamba
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 
@@ -8,7 +9,7 @@ OLD_GLIBC := $(shell $(PYTHON) -c "import platform; name, version = platform.lib
 	print('yes' * (name == 'glibc' and [*map(int, version.split('.')[:2])] < [2, 39]))")
 PINS := $(if $(OLD_GLIBC),-c pins/old-glibc.txt --override overrides.txt,-c pins/standard.txt)
 
-.PHONY: setup demo lint test test-slow test-flink test-oldest bench pins
+.PHONY: setup demo lint test test-slow test-s3 test-flink test-oldest bench pins
 setup: .venv/ready
 
 demo: setup
@@ -26,9 +27,13 @@ test: lint
 test-slow: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
-# Beam's Java services listen on every interface, so they get a network that has loopback alone.
-test-flink: setup .tools/flink/ready
-	unshare --net --map-root-user sh -c 'ip link set lo up && $(BIN)/pytest -m flink tests/end_to_end'
+# The servers get a network that has loopback alone. Beam's Java services listen on every interface.
+ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' sh
+test-s3: setup .tools/s3/ready
+	$(ISOLATED) $(BIN)/pytest -m s3 -rP tests/end_to_end
+
+test-flink: setup .tools/s3/ready .tools/flink/ready
+	$(ISOLATED) $(BIN)/pytest -m flink tests/end_to_end
 
 # A second environment, with each of our own dependencies at the lowest version that pyproject.toml allows.
 test-oldest: .tools/oldest/ready
@@ -58,6 +63,10 @@ $(UV):
 	$(UV) pip compile -q pyproject.toml --python .tools/oldest --resolution lowest-direct --no-deps -o $@.txt
 	$(UV) pip install -q --python .tools/oldest --compile-bytecode -c $@.txt \
 		$(if $(OLD_GLIBC),--override overrides.txt) -e '.[tfx,dev]'
+	touch $@
+
+.tools/s3/ready:
+	$(MAMBA) create -q -y -p "$(CURDIR)/.tools/s3" -c conda-forge --override-channels seaweedfs=4
 	touch $@
 
 .tools/flink/ready: tests/end_to_end/flink-pom.xml

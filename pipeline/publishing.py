@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
@@ -11,8 +11,11 @@ from sparsefx.components.records.manifest import MANIFEST, PRIVATE
 from sparsefx.components.records.replacing import replace_content
 from sparsefx.components.runtime.cache import read_entry
 from sparsefx.components.steps.step import Folders, Step
+from sparsefx.schemas.errors import warn
 from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.record import Json
+
+from .moved_ids import moved_ids
 
 REPORT = "report.html"
 
@@ -34,10 +37,12 @@ def publish(
     out: str,
     kept: Mapping[str, str] | None = None,
     started: float | None = None,
+    complete: Callable[[Manifest], Manifest] = lambda manifest: manifest,
 ) -> None:
     """Replaces the result in `out`. `kept` has the files of `manifest` that stay, and where they are.
 
     A step that ended before `started` came from the cache. That defaults to the last publication.
+    `complete` adds what no step describes.
     """
     from .report.page import StepTime, render_report
 
@@ -53,8 +58,11 @@ def publish(
             for path, checksum in entry.checksums[artifact.name].items():
                 if place := artifact.place_of(path):
                     sources[place], checksums[place] = files.join(folders[artifact], path), checksum
-    manifest = dataclasses.replace(manifest, warnings=list(dict.fromkeys(warnings)))
+    manifest = complete(
+        dataclasses.replace(manifest, warnings=list(dict.fromkeys(warnings)), checksums=checksums)
+    )
     with claim(out):
+        moved = None if manifest.applied else moved_ids(out, manifest, sources)
         files.write_json(files.join(out, CACHED), [step.name for step in times if step.cached])
         sources[REPORT] = files.join(out, PRIVATE, REPORT)
         files.write_bytes(sources[REPORT], render_report(manifest, times).encode())
@@ -63,3 +71,6 @@ def publish(
             out, sources, dataclasses.replace(manifest, checksums=dict(sorted(checksums.items())))
         )
         files.remove(sources[REPORT])
+    # It is said of the two results, so neither manifest holds it.
+    if moved:
+        warn(moved)

@@ -13,13 +13,17 @@ STANDARD_ERRORS = 4.5
 """How far beyond sampling noise a difference must be."""
 
 
-def shares_differ(one: float, n: int, other: float, m: int) -> bool:
+def shares_differ(one: float, n: int, other: float, m: int, gap: float = SHARE_GAP) -> bool:
     # On the arcsine scale the noise does not depend on the share, which a small sample estimates badly.
-    angle = abs(math.asin(math.sqrt(one)) - math.asin(math.sqrt(other)))
-    return abs(one - other) >= SHARE_GAP and 2 * angle > STANDARD_ERRORS * math.sqrt(1 / n + 1 / m)
+    angle = abs(math.asin(math.sqrt(min(one, 1))) - math.asin(math.sqrt(min(other, 1))))
+    return abs(one - other) >= gap and 2 * angle > STANDARD_ERRORS * math.sqrt(1 / n + 1 / m)
 
 
-def distance(ours: Sequence[int], n: int, theirs: Sequence[int], m: int) -> float | None:
+def has_risen(share: float, n: int, usual: float, m: int, gap: float = SHARE_GAP) -> bool:
+    return share > usual and shares_differ(share, n, usual, m, gap)
+
+
+def distance(ours: Sequence[float], n: int, theirs: Sequence[float], m: int) -> float | None:
     """The total variation between two histograms of `n` and `m` rows, if it is large and not noise."""
     size = max(len(ours), len(theirs))
     one, other = ([count / (sum(h) or 1) for count in h] + [0] * (size - len(h)) for h in (ours, theirs))

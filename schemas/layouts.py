@@ -53,6 +53,10 @@ class Layout:
         return self.shape[0]
 
     @property
+    def vocabulary_size(self) -> int:
+        return self.width
+
+    @property
     def holds_ids(self) -> bool:
         """Whether a raw row's numbers are places in the feature's vocabulary, if it has one."""
         return True
@@ -125,6 +129,16 @@ class CategoryLayout(Layout, Spelling):
     hashed: bool = False
     numerals: bool = False
     """Whether all values are numbers or truth values, which are then hashed in one spelling."""
+    unseen_at: int | None = None
+    """The id of unseen values, where `extends` added others after it. The vocabulary has a stand-in there."""
+
+    @property
+    def vocabulary_size(self) -> int:
+        return self.values
+
+    @property
+    def unseen_id(self) -> int:
+        return self.values if self.unseen_at is None else self.unseen_at
 
     @property
     def holds_ids(self) -> bool:

@@ -35,6 +35,10 @@ class SplitEntry:
     shards: dict[str, list[ShardEntry]]
     """By stage: `raw`, and `transformed` if the folder has that."""
     rows_also_in_train: int = 0
+    schemas: dict[str, str] | None = None
+    """By stage, the path of its own schema, where `apply` has appended other splits after it."""
+    warnings: tuple[str, ...] = ()
+    """Those that it was applied with, in that case."""
 
 
 @record
@@ -95,6 +99,14 @@ class MeansEntry:
 
 
 @record
+class FittedProfile:
+    """The `train` that new data is compared with."""
+
+    rows: int
+    profile: dict[str, Json]
+
+
+@record
 class Manifest:
     format_version: int
     sparsefx_version: str
@@ -113,6 +125,10 @@ class Manifest:
     layouts: dict[str, Json] | None = None
     profile: dict[str, dict[str, Json]]
     """By feature, and then by split. A feature's kind declares the types of its layout and its profiles."""
+    fitted: FittedProfile | None = None
+    """In an output of `apply`."""
+    added: dict[str, int] | None = None
+    """With `extends`, how many terms or values each earlier vocabulary gained."""
     warnings: list[str]
     reading: Reading | None = None
     serving: ServingEntry | None = None

@@ -4,7 +4,7 @@ A kind uses one of these, or extends `Profile`.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from . import drift
@@ -38,6 +38,8 @@ class Sample(Generic[L]):
     layout: L
     is_label: bool = False
     is_train: bool = False
+    is_new: bool = False
+    """Whether they came through `apply`, so that only what has changed since the fit is news."""
 
 
 class Reference(NamedTuple, Generic[P]):
@@ -52,6 +54,8 @@ class Finding(NamedTuple):
     text: str
     share: float | None = None
     """That of the rows or cells, where a fault of the column is likely to show in every split."""
+    least: float = 0
+    """The share from which it is reported. In new data, it must have risen by as much."""
 
 
 class Histogram(NamedTuple):
@@ -90,6 +94,10 @@ class Profile(Generic[L]):
     def items(self) -> Counts:
         """The commonest items of `train`, counted in this split."""
         return []
+
+    def count_of(self, item: str | int, counts: Mapping[str | int, int]) -> int | None:
+        """An item's rows, if its `items` tell. For the fit of an earlier release, they are not `train`'s."""
+        return counts.get(item)
 
     def plot(self, layout: L) -> Histogram | None:
         return None
@@ -151,6 +159,8 @@ class TermsProfile(MatrixProfile):
     unknown_tokens: int
     coverage: Coverage | None = None
     """For an embedding, in the split that it was fitted on."""
+    fragile_tokens: int | None = None
+    """In `train`: the tokens that would be unknown if their own row had been held out."""
 
     items_are: ClassVar[str] = "terms"
     why_empty: ClassVar[str] = " Their text is blank, or has no term of the vocabulary."
@@ -168,11 +178,19 @@ class TermsProfile(MatrixProfile):
 
     def anomalies(self, sample: Sample[Layout], train: Reference[Self] | None) -> Iterator[Finding]:
         yield from super().anomalies(sample, train)
-        share, usual = self.unknown_share, train.profile.unknown_share if train else 0.0
-        # The tokens of one row are not independent, so the rows are the sample.
-        higher = share > usual and drift.shares_differ(share, sample.rows, usual, (train or sample).rows)
-        if share >= UNKNOWN_TOKENS or (higher and not sample.is_train):
-            beside = f", against {percent(usual)} in train" if train else ""
+        share, beside = self.unknown_share, ""
+        is_high = share >= UNKNOWN_TOKENS or (
+            not sample.is_train and drift.has_risen(share, sample.rows, 0, sample.rows)
+        )
+        if train:
+            fitted = train.profile
+            usual = fitted.unknown_share + (fitted.fragile_tokens or 0) / (fitted.tokens or 1)
+            # The tokens of one row are not independent, so the rows are the sample.
+            is_high = drift.has_risen(share, sample.rows, usual, train.rows)
+            beside = f", where rows that are held out of train have about {percent(usual)}"
+            if fitted.fragile_tokens is None:  # An earlier release fitted it.
+                is_high, beside = is_high and share >= UNKNOWN_TOKENS, f", against {percent(usual)} in train"
+        if is_high:
             yield Finding("unknown terms", f"{percent(share)} of tokens are not in the vocabulary{beside}.")
         if self.coverage and self.coverage.is_low:
             words = ", ".join(map(quote, self.coverage.commonest_missing))
@@ -297,6 +315,8 @@ class ValuesProfile(Profile[Any]):
     distinct: int
     unseen: int
     """The rows with a value that `train` does not have."""
+    singles: int | None = None
+    """The values of one row. About as many rows of a sample like this one have a value that it lacks."""
 
     items_are: ClassVar[str] = "values"
     of_unseen: ClassVar[str] = "All of those share one id."
@@ -325,22 +345,34 @@ class ValuesProfile(Profile[Any]):
         rows = of_rows(self.unseen, sample.rows)
         if self.unseen and sample.is_label:
             yield Finding("unseen labels", f"{rows} have a label that train does not have.")
-        elif self.unseen >= UNSEEN_CATEGORIES * sample.rows and not _pools_rare(sample):
+        elif self._has_many_unseen(sample, train):
             text = f"{rows} have a value that train does not have. {self.of_unseen}"
             yield Finding("unseen categories", text)
+
+    def _has_many_unseen(self, sample: Sample[Any], train: Reference[Self] | None) -> bool:
+        if not (sample.is_new and train):
+            return self.unseen >= UNSEEN_CATEGORIES * sample.rows and not _pools_rare(sample)
+        usual = (train.profile.unseen + (train.profile.singles or 0)) / train.rows
+        # Which values are rare varies from fit to fit, and an earlier release did not count the singles.
+        is_known = train.profile.singles is not None and not _pools_rare(sample)
+        gap = UNSEEN_CATEGORIES if is_known else drift.SHARE_GAP
+        return drift.has_risen(self.unseen / sample.rows, sample.rows, usual, train.rows, gap)
+
+    def count_of(self, item: str | int, counts: Mapping[str | int, int]) -> int | None:
+        return counts.get(
+            item, 0 if sum(map(bool, counts.values())) + bool(self.unseen) >= self.distinct else None
+        )
 
     def drifts(self, sample: Sample[Any], train: Reference[Self]) -> Iterator[str]:
         if sample.layout.sparse:  # A row has several values, so their shares make no distribution.
             yield from super().drifts(sample, train)
             return
-        ours, theirs = self._distribution(sample.rows), train.profile._distribution(train.rows)
+        shares = _shares(self, sample.rows, train)
+        ours, theirs = [own[1] for own in shares], [own[2] for own in shares]
+        ours, theirs = ([*own, max(1 - sum(own), 0)] for own in (ours, theirs))
         if gap := drift.distance(ours, sample.rows, theirs, train.rows):
-            furthest = max(_shares(self, sample.rows, train), key=lambda found: abs(found[1] - found[2]))
+            furthest = max(shares, key=lambda found: abs(found[1] - found[2]))
             yield f"its values are {percent(gap)} apart from train's. {_compared(*furthest)}"
-
-    def _distribution(self, rows: int) -> list[int]:
-        counts = [count for _, count in self.values]
-        return [*counts, rows - sum(counts)]
 
 
 @record
@@ -401,9 +433,8 @@ def _widening(unit: str, bins: Sequence[tuple[int, int]]) -> Histogram:
 
 
 def _missing(count: int, cells: int, result: str) -> Iterator[Finding]:
-    if count >= MISSING_CELLS * cells:
-        text = f"{count:,} of {cells:,} cells ({percent(count, cells)}) {result}."
-        yield Finding("missing values", text, count / cells)
+    text = f"{count:,} of {cells:,} cells ({percent(count, cells)}) {result}."
+    yield Finding("missing values", text, count / cells, MISSING_CELLS)
 
 
 def _counted(count: int, rows: int) -> str:
@@ -411,13 +442,13 @@ def _counted(count: int, rows: int) -> str:
 
 
 def _empty_rows(count: int, rows: int, cause: str = "") -> Iterator[Finding]:
-    if count >= EMPTY_ROWS * rows:
-        yield Finding("empty rows", f"{of_rows(count, rows)} are empty.{cause}", count / rows)
+    yield Finding("empty rows", f"{of_rows(count, rows)} are empty.{cause}", count / rows, EMPTY_ROWS)
 
 
 def _shares(profile: Profile[Any], rows: int, train: Reference[Any]) -> list[tuple[str | int, float, float]]:
-    pairs = zip(profile.items(), train.profile.items(), strict=False)
-    return [(item, ours / rows, theirs / train.rows) for (item, ours), (_, theirs) in pairs]
+    counts = dict(profile.items())
+    found = ((item, profile.count_of(item, counts), theirs) for item, theirs in train.profile.items())
+    return [(item, ours / rows, theirs / train.rows) for item, ours, theirs in found if ours is not None]
 
 
 def _compared(item: str | int, share: float, usual: float) -> str:

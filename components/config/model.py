@@ -77,6 +77,8 @@ class FeatureConfig(Options):
     """A feature, else a column, else an output of `preprocessing_fn`; or a list of them."""
     weight: str | None = None
     """A column of sample weights, which are finite and at least 0."""
+    extends: FilePath | None = None
+    """An earlier output folder, whose ids all keep their meaning. It may be the output folder itself."""
 
     @pydantic.field_validator("features", mode="before")
     @classmethod

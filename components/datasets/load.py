@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.components.records.manifest import split_of, stage_of
+from sparsefx.components.records.manifest import SCHEMA_FILES, split_of, stage_of
 from sparsefx.components.records.output import Output, from_output
-from sparsefx.components.records.specs import schema_in, specs_of
+from sparsefx.components.records.specs import schema_in
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.parsing import parse_examples
 
@@ -62,8 +62,9 @@ def rows_of(
 ) -> tf.data.Dataset:
     out, manifest = output.name, output.manifest
     stage = stage_of(manifest, stage)
-    shards = split_of(manifest.splits, split, f"{out} has no split").shards[stage]
-    specs, label = dict(specs_of(output, stage).items()), manifest.label
+    entry = split_of(manifest.splits, split, f"{out} has no split")
+    shards, label = entry.shards[stage], manifest.label
+    specs = dict(schema_in(output, (entry.schemas or SCHEMA_FILES)[stage]).items())
 
     def arrange(parsed: dict[str, Any]) -> Any:
         features, labels = _under("features", parsed), _under("labels", parsed)

@@ -60,7 +60,10 @@ class Reading:
             shards, index, count = shards[index::count], 0, 1
         stored = sum(entry.bytes for shard in shards if (entry := output.manifest.checksums.get(shard.path)))
         # What is fetched is checked then, and would otherwise be downloaded twice.
-        is_fetched, names = is_arrows(output.root), {output.path_of(shard.path): shard.path for shard in shards}
+        is_fetched, names = (
+            is_arrows(output.root),
+            {output.path_of(shard.path): shard.path for shard in shards},
+        )
         content = stored <= CHECKSUM_BYTES and not is_fetched
         files.for_each(lambda path: output.checked_path(names[path], content=content), names)
 
@@ -100,7 +103,9 @@ class Reading:
             records = records_of(number[None])
             return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
 
-        listed = tf.data.Dataset.from_tensor_slices((tf.range(len(starts)), starts)).shuffle(len(starts), self.seed)
+        listed = tf.data.Dataset.from_tensor_slices((tf.range(len(starts)), starts)).shuffle(
+            len(starts), self.seed
+        )
         return listed.interleave(read, cycle_length=min(len(starts), _OPEN_SHARDS), block_length=16)
 
     def _shuffled(self, windows: tf.data.Dataset, size: int) -> tf.data.Dataset:

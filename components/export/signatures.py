@@ -84,7 +84,9 @@ def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:
     for name, value in attributes.items():
         setattr(module, name, value)
     with writable(folder) as plain:
-        tf.saved_model.save(module, plain, named, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
+        tf.saved_model.save(
+            module, plain, named, tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        )
 
 
 def batched(form: Form) -> Any:

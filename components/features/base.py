@@ -58,6 +58,7 @@ class VocabularyFit:
     vocabularies: Mapping[Scope, CountOptions]
     finish: Callable[[Mapping[Scope, TermStatistics]], Layout]
     """From the sorted terms of each vocabulary. It also writes the feature's files."""
+    may_be_empty: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,6 +133,10 @@ class Feature(FlatOptions):
         """The fields that only Transform reads. Changing one does not run ExampleGen again."""
         return set()
 
+    def id_options(self) -> dict[str, Any]:
+        """The options that decide what its ids or columns mean, which `extends` lets nobody change."""
+        return {}
+
     def raw(self) -> Self:
         """The feature as ExampleGen sees it."""
         kept = self.model_fields_set - self.transform_keys()
@@ -200,6 +205,10 @@ class Fitted(Generic[F, L, S]):
         """How many ids it can give, if it gives ids or their one-hot rows."""
         return None
 
+    def moved_since(self, earlier: L) -> str | None:
+        """How its ids differ in meaning from those of an earlier layout, its vocabulary aside."""
+        return None
+
     def column_names(self) -> Sequence[str] | None:
         """What each id or element of the final feature stands for, if more than its number says."""
         return None
@@ -213,7 +222,7 @@ class Fitted(Generic[F, L, S]):
         raise NotImplementedError
 
     def profile(self, found: S, reference: S, is_train: bool) -> Profile[Any]:
-        """One split's figures, and its warnings. `reference` is `train`, or for new data the split."""
+        """One split's figures, and its warnings. `reference` is the fitted `train`, where known."""
         return Profile()
 
     def transform(self) -> Transform[S]:

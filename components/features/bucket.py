@@ -4,7 +4,7 @@ import bisect
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
@@ -15,7 +15,7 @@ from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.figures import number
 from sparsefx.schemas.layouts import BucketLayout
 from sparsefx.schemas.profiles import BucketsProfile
-from sparsefx.schemas.record import Json
+from sparsefx.schemas.record import Json, from_json
 
 from .base import Serving, Tensor
 from .context import Context
@@ -65,6 +65,9 @@ class Bucket(IdFeature):
             return _WithoutGaps(column=self.column, dtype="float32")
         return Dense(column=self.column, missing="mean", dtype="float32")
 
+    def id_options(self) -> dict[str, Any]:
+        return {"boundaries": self.boundaries, "bins": self.bins, "missing": self.missing}
+
     def scan(self, batch: Batch, context: Context) -> DenseScan:
         return self.numbers.scan(batch, context)
 
@@ -75,6 +78,10 @@ class Bucket(IdFeature):
             raise SparsefxValueError(
                 f"{context.where}: column {quote(self.column)} holds {problem}.\n"
                 "  Name a column with one number in each row."
+            )
+        if context.earlier:
+            return BucketLayout(
+                **vars(raw), boundaries=from_json(BucketLayout, context.earlier.layout).boundaries
             )
         if self.bins is None:
             return BucketLayout(**vars(raw), boundaries=list(map(float, self.boundaries or ())))
@@ -133,6 +140,9 @@ class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
     def _missing_id(self) -> int:
         fill, boundaries = self.feature.missing, self.layout.boundaries
         return len(boundaries) + 1 if isinstance(fill, str) else bisect.bisect_right(boundaries, fill)
+
+    def moved_since(self, earlier: BucketLayout) -> str | None:
+        return "its boundaries moved" if earlier.boundaries != self.layout.boundaries else None
 
     def column_names(self) -> list[str] | None:
         edges = ["-inf", *map(number, self.layout.boundaries), "inf"]

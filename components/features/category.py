@@ -1,6 +1,7 @@
 """The `category` kind: a value, or a list of values, out of a set that `train` or the config decides."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -22,14 +23,15 @@ from sparsefx.schemas.record import Json, from_json
 
 from .base import Scope, VocabularyFit
 from .category_ids import FittedCategory, FittedHashed
-from .context import Context
+from .context import Context, refuse_change
 from .given_ids import GivenIds
 from .ids import MOST_IDS, IdFeature
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
-from .spellings import Spellings, one_spelling_each
-from .values import INTEGER, CategoryScan, in_order
+from .spellings import Spellings
+from .values import INTEGER, CategoryScan, in_order, known_values, new_values
 
 PRUNING = ("min_frequency", "max_categories")
+UNSEEN = "<unseen>"
 _RARE = 5
 """The `min_frequency` that `init` writes."""
 
@@ -99,6 +101,10 @@ class Category(IdFeature):
     def has_mapping(self) -> bool:
         return isinstance(self.vocabulary, dict)
 
+    def id_options(self) -> dict[str, Any]:
+        shared = {"vocabulary": self.vocabulary} if self.has_mapping else {}
+        return {key: getattr(self, key) for key in ("hash_buckets", "separator", "empty", "unseen")} | shared
+
     def paths(self) -> list[str]:
         return [self.vocabulary] if isinstance(self.vocabulary, str) else []
 
@@ -143,11 +149,16 @@ class Category(IdFeature):
         # One cell that is no list, in any file, keeps the column plain.
         if all(scan.lists or scan.listed or not scan.filled for scan in scans):
             scans = [scan.lists or scan for scan in scans]
-        if not any(scan.filled for scan in scans):
+        earlier = context.earlier and from_json(CategoryLayout, context.earlier.layout)
+        if not (filled := any(scan.filled for scan in scans)) and not earlier:
             raise SparsefxValueError(
                 f"{context.where}: column {quote(self.column)} is empty in every row.\n  Leave it out."
             )
         spelling = Spelling(listed=any(s.listed for s in scans), integers=all(s.integers for s in scans))
+        if earlier:
+            if filled and spelling.listed != earlier.listed:
+                refuse_change(context.where, "its cells were " + ("lists" if earlier.listed else "no lists"))
+            spelling = Spelling(listed=earlier.listed, integers=spelling.integers and earlier.integers)
         if spelling.listed and (self.has_mapping or self.unseen != "own" or self.output == "number"):
             raise SparsefxValueError(
                 f"{context.where}: column {quote(self.column)} holds lists, which become multi-hot rows.\n"
@@ -157,7 +168,9 @@ class Category(IdFeature):
             ids = self.hash_buckets + (self.empty == "own")
             layout = dataclasses.replace(self.layout(spelling, ids, ids), hashed=True)
             dtype, numerals = "float32" if layout.listed else "string", all(s.numerals for s in scans)
-            return dataclasses.replace(layout, dtype=dtype, numerals=numerals)
+            return dataclasses.replace(
+                layout, dtype=dtype, numerals=earlier.numerals if earlier else numerals
+            )
         if self.vocabulary is not None:
             values = self._listed_values()
             named = (
@@ -171,6 +184,7 @@ class Category(IdFeature):
             lambda batch: self.count(batch, spelling, context),
             dict.fromkeys(self.scopes, CountOptions()),
             lambda fitted: self.number_values(fitted, spelling, context),
+            may_be_empty=bool(earlier),
         )
 
     def count(self, batch: Batch, spelling: Spelling, context: Context) -> TermCounts:
@@ -195,27 +209,46 @@ class Category(IdFeature):
         self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
     ) -> CategoryLayout:
         train = fitted["train"]
-        values = one_spelling_each(in_order(filter(None, train.terms.to_pylist()), spelling), context.where)
-        frequent = self._frequent(values, train) if self.min_frequency or self.max_categories else values
-        if values and not frequent:
+        known = known_values(context)
+        values = new_values(in_order(filter(None, train.terms.to_pylist()), spelling), known, context.where)
+        is_pruned = self.min_frequency or self.max_categories
+        frequent = self._frequent(values, train, len(known)) if is_pruned else values
+        if values and not frequent and not known:
             warn(
                 f"{context.where}: none of its {len(values):,} values is frequent enough for an id. "
                 "Lower `min_frequency`, raise `max_categories`, or use `hash_buckets`."
             )
         return dataclasses.replace(
-            self.with_values(frequent, spelling, context), rare=len(values) - len(frequent)
+            self.with_new_values(frequent, spelling, context), rare=len(values) - len(frequent)
         )
 
-    def _frequent(self, values: list[str], train: TermStatistics) -> list[str]:
+    def _frequent(self, values: list[str], train: TermStatistics, taken: int) -> list[str]:
         """As OneHotEncoder chooses them: of values that tie, the later ones stay."""
         vocabulary = pa.array(values, pa.large_string())
         ids = Spellings.of(vocabulary).ids_of(train.terms)
         rows, least = np.bincount(ids[ids >= 0], train.df[ids >= 0], len(values)), self.min_frequency or 0
         kept = rows >= (least if isinstance(least, int) else least * train.rows)
         if self.max_categories:
-            room = self.max_categories - 1 - (self.empty == "own")
+            room = self.max_categories - 1 - (self.empty == "own") - taken
             kept[np.argsort(rows, kind="stable")[: max(len(values) - room, 0)]] = False
         return vocabulary.filter(pa.array(kept, pa.bool_())).to_pylist()
+
+    @property
+    def has_unseen_id(self) -> bool:
+        return self.unseen == "own"
+
+    def with_new_values(self, values: list[str], spelling: Spelling, context: Context) -> CategoryLayout:
+        """They follow the earlier ones, and the id that unseen values had."""
+        if not context.earlier:
+            return self.with_values(values, spelling, context)
+        terms, unseen_at = context.earlier.terms, from_json(CategoryLayout, context.earlier.layout).unseen_at
+        if values and unseen_at is None and self.has_unseen_id:
+            taken = {*terms, *values}
+            stand_in = next(own for n in itertools.count() if (own := UNSEEN + "_" * n) not in taken)
+            terms, unseen_at = [*terms, stand_in], len(terms)
+        context.write_vocabulary(terms := terms + values)
+        count = len(terms) - (unseen_at is not None)
+        return dataclasses.replace(self.layout(spelling, count, count + 1), unseen_at=unseen_at)
 
     def with_values(self, values: list[str], spelling: Spelling, context: Context) -> CategoryLayout:
         given = self.vocabulary if isinstance(self.vocabulary, dict) else values

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class CategoryStatistics(Statistics):
     frequencies: Frequencies
-    """By id. The one after a vocabulary's last stands for all other values."""
+    """By id, with that of unseen values."""
     empty: int
 
 
@@ -44,13 +44,13 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
     @property
     def empty_id(self) -> int:
         """That of a row with no value. With `empty: own` there is no such row."""
-        return self.layout.values
+        return self.layout.unseen_id
 
     def look_up(self, terms: pa.Array) -> tuple[np.ndarray, pa.Array]:
-        """Each term's id, and the term as the vocabulary spells it. Unseen ones get the id after the last."""
+        """Each term's id, and the term as the vocabulary spells it. Unseen ones get `unseen_id`."""
         at, given = self._spellings.ids_of(terms), self._given
         spelled = (given.firsts if given else self.context.vocabulary).take(pa.array(at, mask=at < 0))
-        return np.where(at < 0, self.layout.values, given.ids[at] if given else at), pc.coalesce(
+        return np.where(at < 0, self.layout.unseen_id, given.ids[at] if given else at), pc.coalesce(
             spelled, terms
         )
 
@@ -74,7 +74,7 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
     def ids_of(self, batch: Batch) -> np.ndarray:
         counts = self.feature.count(batch, self.layout, self.context)
         ids = np.append(self.look_up(counts.terms)[0], self.empty_id)[term_of_rows(counts)]
-        return ids if self.feature.unseen == "own" else np.where(ids == self.layout.values, -1, ids)
+        return ids if self.feature.unseen == "own" else np.where(ids == self.layout.unseen_id, -1, ids)
 
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, CategoryStatistics]:
         counts = counts or self.feature.count(batch, self.layout, self.context)
@@ -88,7 +88,7 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         return self.stored(batch, TermCounts(terms, counts.matrix), hot), statistics
 
     def _refuse_unseen(self, batch: Batch, ids: np.ndarray) -> None:
-        if (unseen := ids == self.layout.values).any():
+        if (unseen := ids == self.layout.unseen_id).any():
             row, column = int(unseen.argmax()), batch[self.feature.column]
             problem = (
                 f"holds {quote(spell(column)[row].as_py() or '')}, which {self.context.where} has no id for."
@@ -103,7 +103,12 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
             shared = np.flatnonzero(np.bincount(given.ids[given.ids >= 0]) > 1)
             for id in shared:
                 names[id] += " and others"
-        return [*names, "(unseen)"][: self.ids]
+        return [*names[: self.layout.unseen_id], "(unseen)", *names[self.layout.unseen_id + 1 :]][: self.ids]
+
+    def moved_since(self, earlier: CategoryLayout) -> str | None:
+        before, now = earlier.unseen_id, self.layout.unseen_id
+        has_moved = self.id_count > self.layout.values and before != now
+        return f"the id of unseen values moved from {before:,} to {now:,}" if has_moved else None
 
     def stored(self, batch: Batch, counts: TermCounts, hot: Any) -> Any:
         """Lists as their multi-hot rows, and single values as the vocabulary spells them."""
@@ -121,8 +126,7 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
     def profile(
         self, found: CategoryStatistics, reference: CategoryStatistics, is_train: bool
     ) -> CategoryProfile:
-        # New data is its own reference, and can hold the id after the last.
-        known = reference.frequencies.below(self.layout.values)
+        known = reference.frequencies.without(self.layout.unseen_id)
         values = profile_values(
             found.frequencies, known, lambda ids: self.context.vocabulary.take(ids).to_pylist()
         )
@@ -147,7 +151,7 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         ids = self.look_up_in_graph(_as_strings(raw))
         if self.feature.unseen == "own":
             return ids
-        unseen, problem = ids == self.layout.values, f"{self.context.where} has no id for a value"
+        unseen, problem = ids == self.layout.unseen_id, f"{self.context.where} has no id for a value"
         if self.feature.unseen == "ignore":
             return tf.where(unseen, np.int64(-1), ids)
         with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(unseen), [problem])]):
@@ -165,8 +169,8 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         if spelled and len(self._spellings.ids):
             ids = tf.where(ids < 0, self._spellings.find_in_graph(strings), ids)
         if given := self._given:
-            return tf.gather(np.append(self.layout.values, given.ids), ids + 1)
-        return tf.where(ids < 0, tf.constant(self.layout.values, tf.int64), ids)
+            return tf.gather(np.append(self.layout.unseen_id, given.ids), ids + 1)
+        return tf.where(ids < 0, tf.constant(self.layout.unseen_id, tf.int64), ids)
 
     def serving(self) -> Serving:
         column, layout = self.feature.column, self.layout

@@ -3,15 +3,25 @@
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import pyarrow as pa
 
 from sparsefx.components.io import files
 from sparsefx.components.records.vocabulary import read_terms, write_terms
-from sparsefx.schemas.errors import quote
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.record import Json
 
 T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Earlier:
+    """A feature as the result that a run extends has it."""
+
+    layout: Json
+    terms: list[str]
+    """Its vocabulary, if it has one."""
 
 
 @dataclasses.dataclass
@@ -23,10 +33,12 @@ class Context:
     """Whether only labels read it, and the data is new, so that an empty cell is an unlabelled row."""
     parts: Sequence[Any] = ()
     """The fitted features that it is `made_of`."""
+    earlier: Earlier | None = None
+    """For `infer`: the ids that must keep their meaning. Workers do not get it."""
     _loaded: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_loaded": {}}
+        return {**self.__dict__, "earlier": None, "_loaded": {}}
 
     def once(self, key: str, load: Callable[[], T]) -> T:
         """What `load` gives, kept for this worker's later batches."""
@@ -54,3 +66,10 @@ class Context:
     @property
     def _vocabulary_path(self) -> str:
         return files.join(self.folder, "vocabulary", f"{self.name}.txt")
+
+
+def refuse_change(where: str, problem: str) -> NoReturn:
+    raise SparsefxValueError(
+        f"{where}: `extends` cannot keep its ids, since {problem}.\n"
+        "  Change that back, give it a new name, or leave out `extends` and train a new model."
+    )

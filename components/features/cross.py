@@ -39,6 +39,9 @@ class Cross(IdFeature):
     def columns(self) -> list[str]:
         return []
 
+    def id_options(self) -> dict[str, Any]:
+        return {"of": self.of, "hash_buckets": self.hash_buckets}
+
     def made_of(self) -> list[str]:
         return self.of
 

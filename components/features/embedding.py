@@ -78,10 +78,17 @@ class Embedding(Tokenized):
         self, scan: IdColumn, context: Context, fitted: Mapping[Scope, TermStatistics]
     ) -> EmbeddingLayout:
         terms = fitted["train"].terms.to_pylist()
-        words, vectors = read_vectors(self.vectors, None if self.keep == "all" else set(terms))
-        if self.keep == "used":
-            order = sorted(range(len(words)), key=words.__getitem__)
-            words, vectors = [words[i] for i in order], vectors[order]
+        known = context.earlier.terms[len(RESERVED) :] if context.earlier else []
+        words, vectors = read_vectors(self.vectors, None if self.keep == "all" else {*terms, *known})
+        if lost := set(known).difference(words):
+            raise SparsefxValueError(
+                f"{context.where}: {self.vectors} has no vector for {quote(min(lost))}, whose id `extends` "
+                "keeps.\n  Name the earlier vectors, or give the feature a new name."
+            )
+        if self.keep == "used" or known:
+            places = {word: row for row, word in enumerate(words)}
+            words = list(dict.fromkeys([*known, *(sorted(words) if self.keep == "used" else words)]))
+            vectors = vectors[[places[word] for word in words]]
         missing = sorted(set(terms).difference(words))
         if len(missing) == len(terms):
             raise SparsefxValueError(
@@ -175,9 +182,10 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
     def profile(
         self, found: EmbeddingStatistics, reference: EmbeddingStatistics, is_train: bool
     ) -> TermsProfile:
-        return found.terms_profile(
-            reference, self.context.vocabulary, self._coverage(found) if is_train else None
-        )
+        if not is_train:
+            return found.terms_profile(reference, self.context.vocabulary)
+        fragile = (found.frequencies.rows == 1) & (self.feature.keep == "used")
+        return found.terms_profile(reference, self.context.vocabulary, self._coverage(found), fragile)
 
     def _coverage(self, train: EmbeddingStatistics) -> Coverage:
         missing, missed = self._missing, train.without_vector

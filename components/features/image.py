@@ -161,7 +161,11 @@ def _path(column: Column, row: int, cell: Any) -> str | None:
         column.reject(row, "holds no image.", "Give it the path or the bytes of a JPEG or PNG file.")
     name = os.fsdecode(cell)
     folder = column.working_folder or os.path.dirname(column.path)
-    path = files.absolute(name, folder) if files.is_url(name) or files.is_url(folder) else os.path.join(folder, name)
+    path = (
+        files.absolute(name, folder)
+        if files.is_url(name) or files.is_url(folder)
+        else os.path.join(folder, name)
+    )
     if not files.exists(path) or files.is_dir(path):
         column.reject(row, f"names {quote(name)}, which is no file.", f"A relative path starts at {folder}.")
     if files.size(path) > limits.CELL_BYTES:

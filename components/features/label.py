@@ -23,14 +23,13 @@ from sparsefx.schemas.record import Json, from_json, record
 from .base import AnyFitted, Feature, Fitted, Scan, Scope, Tensor, VocabularyFit
 from .category import PRUNING, Category
 from .category_ids import CategoryStatistics, FittedCategory
-from .context import Context
+from .context import Context, refuse_change
 from .dense import Dense, DenseScan, DenseStatistics, FittedDense, warn_of_unlabelled
 from .image import Image
 from .scaling import ABSENT
 from .sparse import Sparse, SparseScan
-from .spellings import one_spelling_each
 from .statistics import Frequencies
-from .values import CategoryScan, in_order, profile_values
+from .values import CategoryScan, in_order, known_values, new_values, profile_values
 
 NUMBERED_CLASSES = 1000
 """Integer labels that span fewer values than this are counted as classes."""
@@ -75,14 +74,18 @@ class Classes(Category):
     ) -> CategoryLayout:
         trained = in_order(fitted["train"].terms.to_pylist(), spelling)
         others = in_order(set(fitted["all"].terms.to_pylist()).difference(trained), spelling)
-        values = one_spelling_each(trained + others, f"label {quote(context.name)}")
+        values = new_values(trained + others, known_values(context), f"label {quote(context.name)}")
         if others := in_order(set(others).intersection(values), spelling):
             shown = ", ".join(map(quote, others[:5])) + ", …" * (len(others) > 5)
             warn(
                 f"label {quote(context.name)}: `train` has no row of {shown} ({len(others):,} in all), so a "
                 "model cannot learn them. They get the last ids."
             )
-        return self.with_values(values, spelling, context)
+        return self.with_new_values(values, spelling, context)
+
+    @property
+    def has_unseen_id(self) -> bool:
+        return False
 
     def layout(self, spelling: Spelling, values: int, ids: int) -> CategoryLayout:
         layout = super().layout(spelling, values, values)
@@ -131,6 +134,15 @@ class Numbers(Dense):
 
     def fix(self, context: Context) -> str:
         return "Give every row a number as its label, as the fitted data has."
+
+    def layout(self, scans: Sequence[DenseScan], context: Context) -> DenseLayout:
+        """A class that the present rows lack keeps its place."""
+        layout = super().layout(scans, context)
+        ends = [
+            *layout.range,
+            *(from_json(DenseLayout, context.earlier.layout).range if context.earlier else ()),
+        ]
+        return dataclasses.replace(layout, range=(min(ends), max(ends)))
 
     @classmethod
     def fitted_type(cls, layout: Json) -> type[FittedDense]:
@@ -235,12 +247,16 @@ class Label(Feature):
     def infer(self, scans: Sequence[LabelScan], context: Context) -> Layout | VocabularyFit:
         if all(scan.lists or scan.listed for scan in scans):
             scans = [scan.lists or scan for scan in scans]
-        if len(sparse := [scan.sparse for scan in scans if scan.sparse]) == len(scans):
+        earlier = context.earlier and _stored_as(context.earlier.layout)
+        sparse = [scan.sparse for scan in scans if scan.sparse]
+        if len(sparse) == len(scans) and earlier in (None, "sparse"):
             return dataclasses.replace(Sparse(column=self.column).infer(sparse, context), label="sparse")
         one_length = len({(scan.lengths, scan.listed) for scan in scans}) == 1
-        if len(numbers := [scan.numbers for scan in scans if scan.numbers]) == len(scans) and one_length:
+        numbers = [scan.numbers for scan in scans if scan.numbers]
+        if len(numbers) == len(scans) and one_length and earlier in (None, "numbers"):
             return dataclasses.replace(Numbers(column=self.column).layout(numbers, context), label="numbers")
-        if len(classes := [scan.classes for scan in scans if scan.classes]) == len(scans):
+        classes = [scan.classes for scan in scans if scan.classes]
+        if len(classes) == len(scans) and earlier in (None, "classes"):
             if 0 < 2 * (words := sum(scan.words for scan in scans)) < sum(scan.numerals for scan in scans):
                 first = next(scan.first_word for scan in scans if scan.words)
                 warn(
@@ -250,6 +266,8 @@ class Label(Feature):
             fit = Classes(column=self.column).infer(classes, context)
             assert isinstance(fit, VocabularyFit)
             return dataclasses.replace(fit, finish=lambda fitted: _as_classes(fit.finish(fitted)))
+        if earlier:
+            refuse_change(f"label {quote(context.name)}", f"its values were {earlier}, and are no longer")
         raise SparsefxValueError(
             f"label {quote(context.name)}: its rows differ in form between files.\n  Save them one way."
         )
@@ -262,6 +280,11 @@ class Label(Feature):
         inferred = from_json(_Inferred, layout)
         whole = {"dtype": "int64"} if inferred.label == "numbers" and inferred.dtype == "int64" else {}
         return _INFERRED[inferred.label].parse({"column": self.column} | whole).fitted(layout, context)
+
+
+def _stored_as(layout: Json) -> str:
+    """What an earlier label was, whether a `category` feature or its data said so."""
+    return layout.get("label") or "classes"
 
 
 def _as_classes(layout: Layout) -> CategoryLayout:

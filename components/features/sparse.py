@@ -16,10 +16,10 @@ from sparsefx.components.text.options import WeightOptions
 from sparsefx.schemas.errors import SparsefxValueError, warn
 from sparsefx.schemas.layouts import SparseLayout
 from sparsefx.schemas.profiles import MatrixProfile
-from sparsefx.schemas.record import Json, record
+from sparsefx.schemas.record import Json, from_json, record
 
 from .base import Feature, Fitted, Scan, Transform
-from .context import Context
+from .context import Context, refuse_change
 from .recognition import ColumnSummary, Proposal
 from .weighting import MatrixStatistics, measure, weighting
 
@@ -48,6 +48,9 @@ class Sparse(Feature):
     def transform_keys(self) -> set[str]:
         return {"weights"}
 
+    def id_options(self) -> dict[str, Any]:
+        return {"kind": self.kind}
+
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
         reason = "Rows of a sparse matrix. If they are counts, try `weighting: tfidf`."
@@ -70,6 +73,8 @@ class Sparse(Feature):
 
     def infer(self, scans: Sequence[SparseScan], context: Context) -> SparseLayout:
         base = int(any(scan.base_unknown for scan in scans) and not any(scan.from_zero for scan in scans))
+        earlier = context.earlier and from_json(SparseLayout, context.earlier.layout)
+        base = earlier.index_base if earlier else base
         stated = {scan.width: scan.path for scan in scans if scan.width}
         if len(stated) > 1 and self.width is None:
             (one, one_path), (other, other_path), *_ = stated.items()
@@ -78,7 +83,9 @@ class Sparse(Feature):
                 "  Make both with one fitted vectorizer. If their columns do agree, set `width`."
             )
         used = max(scan.last + 1 - base * scan.base_unknown for scan in scans)
-        width = self.width or next(iter(stated), used)
+        width = self.width or next(iter(stated), max(used, earlier.width if earlier else 0))
+        if earlier and (width < earlier.width or (stated and not self.width and width != earlier.width)):
+            refuse_change(context.where, f"it had {earlier.width:,} columns, and has {width:,}")
         if width < 1:
             raise SparsefxValueError(
                 f"{context.where}: no row has an entry.\n  Check the column, or set `width`."

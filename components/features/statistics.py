@@ -56,8 +56,8 @@ class Frequencies(Statistics):
         at = np.searchsorted(self.columns, columns)
         return np.where(np.append(self.columns, -1)[at] == columns, np.append(self.rows, 0)[at], 0)
 
-    def below(self, limit: int) -> "Frequencies":
-        kept = self.columns < limit
+    def without(self, column: int) -> "Frequencies":
+        kept = self.columns != column
         return Frequencies(self.columns[kept], self.rows[kept], self.totals[kept])
 
     def commonest(self, count: int) -> np.ndarray:
@@ -99,15 +99,22 @@ def histogram(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.bincount(bins.astype(np.intp), minlength=BINS)
 
 
+def counts_columns(statistics: Statistics) -> bool:
+    """Whether a profile that is compared with these needs more of them than their own profile holds."""
+    return any(isinstance(own, Frequencies) for own in (statistics, *vars(statistics).values()))
+
+
 def save_statistics(path: str, by_feature: Mapping[str, Statistics]) -> None:
     arrays: dict[str, Any] = {key: x for name, own in by_feature.items() for key, x in _arrays(name, own)}
     np.savez(file := io.BytesIO(), **arrays)
     files.write_bytes(path, file.getbuffer())
 
 
-def load_statistics(path: str, types: Mapping[str, type[S]]) -> dict[str, S]:
+def load_statistics(path: str, types: Mapping[str, type[S]], *, only_stored: bool = False) -> dict[str, S]:
     with np.load(io.BytesIO(files.read_bytes(path)), allow_pickle=False) as arrays:
-        return {name: _restore(name, kind, arrays) for name, kind in types.items()}
+        stored = {key.partition("/")[0] for key in arrays}
+        wanted = (name for name in types if name in stored or not only_stored)
+        return {name: _restore(name, types[name], arrays) for name in wanted}
 
 
 def _arrays(key: str, value: Any) -> Iterator[tuple[str, Any]]:

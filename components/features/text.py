@@ -1,5 +1,6 @@
 """The `text` kind: CountVectorizer's counts, and their weighting."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -11,7 +12,7 @@ import pydantic
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.text.counting import TermCounts, project
 from sparsefx.components.text.options import CountOptions, check_given_idf
-from sparsefx.components.text.vocabulary import TermStatistics, given_vocabulary
+from sparsefx.components.text.vocabulary import TermStatistics, extended, given_vocabulary
 from sparsefx.schemas.layouts import WordsLayout
 from sparsefx.schemas.profiles import TermsProfile
 from sparsefx.schemas.record import Json
@@ -62,6 +63,8 @@ class Text(Tokenized):
 
         def finish(fitted: Mapping[Scope, TermStatistics]) -> WordsLayout:
             terms: Any = fitted["train"].terms if fitted else given_vocabulary(self.tokens)
+            if fitted and context.earlier:
+                terms = extended(context.earlier.terms, fitted["train"], self.tokens.max_features)
             context.write_vocabulary(terms.to_numpy(zero_copy_only=False))
             return layout(len(terms))
 
@@ -69,9 +72,8 @@ class Text(Tokenized):
         tokenizer.warn_of_options()
         if self.tokens.hash_buckets:
             return layout(self.tokens.hash_buckets)
-        return VocabularyFit(
-            tokenizer.count, {} if self.tokens.vocabulary else {"train": self.tokens}, finish
-        )
+        wanted: dict[Scope, CountOptions] = {} if self.tokens.vocabulary else {"train": self.tokens}
+        return VocabularyFit(tokenizer.count, wanted, finish, may_be_empty=context.earlier is not None)
 
     @classmethod
     def fitted_type(cls, layout: Json) -> "type[FittedText]":
@@ -101,7 +103,16 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
         return matrix, statistics
 
     def profile(self, found: TermsStatistics, reference: TermsStatistics, is_train: bool) -> TermsProfile:
-        return found.terms_profile(reference, self._terms)
+        return found.terms_profile(reference, self._terms, fragile=self._fragile(found) if is_train else None)
+
+    def _fragile(self, train: TermsStatistics) -> np.ndarray:
+        """Which of the terms that `train` has would lose their columns with one row fewer."""
+        options, found = self.feature.tokens, train.frequencies
+        if options.vocabulary or options.hash_buckets:
+            return np.zeros(len(found.rows), bool)
+        least = options.min_df * (1 if isinstance(options.min_df, int) else train.lengths.sum())
+        is_full = options.max_features == self.layout.width and len(found.rows) > 0
+        return (found.rows == max(math.ceil(least), 1)) | (is_full and found.totals == found.totals.min())
 
     def transform(self) -> Transform[TermsStatistics]:
         return weighting(self.feature.weights, self.layout.width, self.context.where)

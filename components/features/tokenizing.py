@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -42,13 +42,18 @@ class TermsStatistics(MatrixStatistics):
     unknown_tokens: int
 
     def terms_profile(
-        self, reference: MatrixStatistics, terms: pa.Array | None, coverage: Coverage | None = None
+        self,
+        reference: MatrixStatistics,
+        terms: pa.Array | None,
+        coverage: Coverage | None = None,
+        fragile: np.ndarray | None = None,
     ) -> TermsProfile:
         return TermsProfile(
             **vars(self.profile(reference, terms)),
             tokens=int(self.tokens),
             unknown_tokens=int(self.unknown_tokens),
             coverage=coverage,
+            fragile_tokens=None if fragile is None else int(self.frequencies.totals[fragile].sum()),
         )
 
 
@@ -92,6 +97,17 @@ class Tokenized(Feature):
 
     def transform_keys(self) -> set[str]:
         return {"weights", "serve_from"}
+
+    def id_options(self) -> dict[str, Any]:
+        options = {
+            key: getattr(self.tokens, key, None) for key in (*TokenOptions.model_fields, "hash_buckets")
+        }
+        # A term with a column of its own means the same beside other terms. An n-gram spans stop words.
+        if not options["hash_buckets"]:
+            del options["ngram_range"]
+            if self.tokens.ngram_range[1] == 1:
+                del options["stop_words"]
+        return options
 
     def paths(self) -> list[str]:
         return super().paths() + ([self.index] if isinstance(self.index, str) else [])

@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
 from sparsefx.components.columns.column import Column
-from sparsefx.schemas.layouts import Spelling
+from sparsefx.schemas.layouts import CategoryLayout, Spelling
 from sparsefx.schemas.profiles import ValuesProfile
-from sparsefx.schemas.record import record
+from sparsefx.schemas.record import from_json, record
 
 from .base import Scan
-from .spellings import are_numerals
+from .context import Context
+from .spellings import are_numerals, one_spelling_each
 from .statistics import Frequencies
 
 INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
@@ -60,8 +61,24 @@ def profile_values(
         values=list(zip(spell(top), found.rows_of(top).tolist(), strict=True)),
         distinct=len(found.columns),
         unseen=int(found.rows[~np.isin(found.columns, reference.columns)].sum()),
+        singles=int((found.rows == 1).sum()),
     )
 
 
 def in_order(values: Iterable[str], spelling: Spelling) -> list[str]:
     return sorted(values, key=int if spelling.integers else None)
+
+
+def known_values(context: Context) -> list[str]:
+    """Those that have an id in the result that a run extends."""
+    if not context.earlier:
+        return []
+    unseen_at = from_json(CategoryLayout, context.earlier.layout).unseen_at
+    return [value for id, value in enumerate(context.earlier.terms) if value and id != unseen_at]
+
+
+def new_values(values: list[str], known: list[str], where: str) -> list[str]:
+    """Those that are not `known`, in any spelling, and each in one spelling."""
+    taken = set(known)
+    both = known + [value for value in values if value not in taken]
+    return [value for value in one_spelling_each(both, where) if value not in taken]

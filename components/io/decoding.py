@@ -13,6 +13,7 @@ from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, warn
 
 from . import streams
+from .spans import Span
 
 UNDECODED = "\ufffd\uffff"
 """What stands for bytes that are not valid in their encoding."""
@@ -26,7 +27,7 @@ _LF = b"\n"
 _FIX = "save it as UTF-8, or for an input set `read: {encoding: …}`."
 
 
-def _is_utf8(block: bytes) -> bool:
+def is_utf8(block: bytes) -> bool:
     """Such a block is as it should be, which Arrow sees ten times as fast as it is decoded."""
     try:
         return bool(pa.array([block], pa.large_binary()).cast(pa.large_string()))
@@ -45,6 +46,8 @@ class Text:
     guessed: bool = False
     found: str | None = None
     """The encoding that it was read in, once it has been."""
+    span: Span | None = None
+    """The whole lines that `blocks` and `lines` give, of a file that is UTF-8 and not compressed."""
 
     def _detect(self, block: bytes) -> None:
         if (not block.isascii() or b"\0" in block[:64]) and (sample := _SAMPLE.search(block)):
@@ -55,18 +58,20 @@ class Text:
             if not self.encoding or (found in _MARKED and not sample.start()):
                 self.encoding, self.guessed = found, found == "cp1252"
 
-    def _decoded(self, size: int) -> Iterator[tuple[bytes, bool]]:
+    def _decoded(self, size: int, span: Span | None = None) -> Iterator[tuple[bytes, bool]]:
         """Each block, and whether it is the last."""
         decoder, line, first, last = None, 1, True, False
         with self.open(self.path) as file:
+            if span:
+                file.seek(span.start)
             while not last:
-                block = file.read(size)
+                block = file.read(min(size, span.stop - file.tell()) if span else size)
                 last = len(block) < size
                 if first or not self.encoding:
                     self._detect(block if last else block + file.peek(4)[:4])  # type: ignore[attr-defined]
                 if self.encoding:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)("sparsefx.mark")
-                    if self.encoding != "utf-8" or decoder.getstate()[0] or not _is_utf8(block):
+                    if self.encoding != "utf-8" or decoder.getstate()[0] or not is_utf8(block):
                         block = decoder.decode(block, last).encode(errors="replace")
                         if not self.lenient and (at := block.find(UNDECODED.encode())) >= 0:
                             where = f"{self.path}, line {line + block.count(_LF, 0, at)}"
@@ -95,13 +100,13 @@ class Text:
     def blocks(self) -> Iterator[bytes]:
         """The text, cut between any characters, and ending with LF."""
         end = b"\n"
-        for block, last in self._decoded(streams.BATCH_BYTES):
+        for block, last in self._decoded(streams.BATCH_BYTES, self.span):
             end = block[-1:] or end
             yield block + b"\n" if last and end != b"\n" else block
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Blocks of whole lines, joined by LF whatever ended them, each with the number of its first line."""
-        line, rest, after_cr = 1, b"", False
+        line, rest, after_cr = 1 + (self.span.before if self.span else 0), b"", False
         for block in self.blocks():
             block, after_cr = block.removeprefix(b"\n") if after_cr else block, block.endswith(b"\r")
             if b"\r" in block:

@@ -161,7 +161,9 @@ def exists(path: str) -> bool:
 
 
 def is_dir(path: str) -> bool:
-    return bool((found := store_of(path).info(path)) and found.is_dir) if is_url(path) else os.path.isdir(path)
+    return (
+        bool((found := store_of(path).info(path)) and found.is_dir) if is_url(path) else os.path.isdir(path)
+    )
 
 
 def is_same(one: str, other: str) -> bool:
@@ -222,7 +224,9 @@ def _matches(names: list[str], parts: list[str]) -> bool:
     if not names or not parts:
         return not names and not parts
     if parts[0] == "**":
-        deeper = not names[0].startswith(".") and (_matches(names[1:], parts) or (len(names), len(parts)) == (1, 1))
+        deeper = not names[0].startswith(".") and (
+            _matches(names[1:], parts) or (len(names), len(parts)) == (1, 1)
+        )
         return deeper or _matches(names, parts[1:])
     is_seen = parts[0].startswith(".") or not names[0].startswith(".")
     return is_seen and fnmatch.fnmatchcase(names[0], parts[0]) and _matches(names[1:], parts[1:])

@@ -70,7 +70,7 @@ def refuse_secrets(url: str) -> None:
     if _WITH_SECRET.match(url):
         raise StoreError(
             f"A URL that starts with {url.partition(':')[0]}:// holds keys, a port or settings.\n"
-            "  Put those in the environment, as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+            "  Put those in variables, such as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )
 
 
@@ -111,7 +111,10 @@ class _Arrow:
             self._system, self._start = pyarrow.fs.FileSystem.from_uri(root)
             self._has_folders = self._system.type_name == "hdfs"
             try:
-                if not self._has_folders and self._system.get_file_info(self._start).type == self._types.NotFound:
+                if (
+                    not self._has_folders
+                    and self._system.get_file_info(self._start).type == self._types.NotFound
+                ):
                     raise OSError("NO_SUCH_BUCKET")
             except OSError as error:
                 # Keys may be good for a folder, and not for its whole bucket.

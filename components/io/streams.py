@@ -79,7 +79,9 @@ def open_seekable(path: str) -> Iterator[Any]:
             stack.enter_context(stores.naming_outage(path, any_error=False))
             yield stack.enter_context(stores.store_of(path).open(path))
         else:
-            yield stack.enter_context(files.open_read(path) if files.is_url(path) else pa.OSFile(os.fsencode(path)))
+            yield stack.enter_context(
+                files.open_read(path) if files.is_url(path) else pa.OSFile(os.fsencode(path))
+            )
 
 
 def is_packed(path: str) -> bool:

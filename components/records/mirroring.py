@@ -45,12 +45,16 @@ def commit(out: str, sources: Mapping[str, str], manifest: Manifest, old: list[s
 
     def keep(path: str) -> str | None:
         stamp = files.stamp(path)
-        if sources[names[path]] != path and (stamp is None or stamp != state.kept.get(path.rpartition("/")[2], stamp)):
+        if sources[names[path]] != path and (
+            stamp is None or stamp != state.kept.get(path.rpartition("/")[2], stamp)
+        ):
             files.link(sources[names[path]], path)
             return files.stamp(path)
         return stamp
 
-    kept = dict(zip((kept_name(manifest, name) for name in sources), files.for_each(keep, names), strict=True))
+    kept = dict(
+        zip((kept_name(manifest, name) for name in sources), files.for_each(keep, names), strict=True)
+    )
     listed = dict.fromkeys({*old, *sources} - {MANIFEST}, "") | state.listed
     check_held(files.join(out, LEASES))
     files.write_json(files.join(out, _STATE), _State(is_pending=True, listed=listed, kept=kept))
@@ -65,7 +69,9 @@ def mirror(out: str) -> None:
     output = Output.open(out)
     names = {files.join(out, name): name for name in state.listed}
     # A result that an earlier release wrote has its files under their names alone.
-    sources = {path: output.path_of(name) for path, name in names.items() if name in output.manifest.checksums}
+    sources = {
+        path: output.path_of(name) for path, name in names.items() if name in output.manifest.checksums
+    }
 
     def identity(path: str) -> str:
         return f"{kept_name(output.manifest, names[path])} {files.stamp(path)}"

@@ -25,6 +25,10 @@ T = TypeVar("T")
 _ATTEMPTS = 10
 
 
+class NoOutput(SparsefxValueError):
+    """A folder holds no result."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Output:
     """One result in an output folder."""
@@ -47,7 +51,7 @@ class Output:
                     data = files.read_bytes(files.join(root, MANIFEST))
                     return cls(name, root, parse_manifest(data, files.join(name, MANIFEST)), data)
         cause = f"has no {MANIFEST}" if files.exists(folder) else "does not exist"
-        raise SparsefxValueError(f"{name} {cause}.\n  Name the folder that `sparsefx run` wrote.")
+        raise NoOutput(f"{name} {cause}.\n  Name the folder that `sparsefx run` wrote.")
 
     @functools.cached_property
     def _kept(self) -> set[str]:

@@ -116,7 +116,9 @@ def _drop_old_shards(kept: str, current: list[str]) -> None:
     results = files.read_json(path) if files.exists(path := f"{kept}.json") else []
     results = [*(names for names in results if shards(names) != shards(current)), current][-KEPT_RESULTS:]
     files.write_json(path, results)
-    files.for_each(files.remove, (files.join(kept, own) for own in set(files.list_dir(kept)).difference(*results)))
+    files.for_each(
+        files.remove, (files.join(kept, own) for own in set(files.list_dir(kept)).difference(*results))
+    )
 
 
 def _twin_of(out: str) -> str:

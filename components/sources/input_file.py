@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from sparsefx.components.columns.arrays import to_numpy
 from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.io.decoding import Text
+from sparsefx.components.io.spans import Span
 from sparsefx.schemas.errors import quote
 
 from .options import ReadOptions
@@ -49,10 +50,12 @@ def sift(batch: Batch, check: Callable[[Batch], object], reject: Callable[[BadRo
 
 
 class InputFile:
-    def __init__(self, path: str, options: ReadOptions, wanted: Sequence[str] = ()) -> None:
-        self.path, self.options, self.wanted = path, options, wanted
+    def __init__(
+        self, path: str, options: ReadOptions, wanted: Sequence[str] = (), span: Span | None = None
+    ) -> None:
+        self.path, self.options, self.wanted, self.span = path, options, wanted, span
         self.skips = options.bad_rows == "skip"
-        self.text = Text(path, options.encoding, lenient=self.skips)
+        self.text = Text(path, "utf-8" if span else options.encoding, lenient=self.skips, span=span)
         self.working_folder: str | None = None
         """Set by the reader of a file that holds data from memory."""
         self.found: dict[str, Any] = {}

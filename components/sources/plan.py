@@ -14,6 +14,7 @@ from sparsefx.components.columns.arrays import is_text, to_numpy
 from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.io.decoding import UNDECODED
 from sparsefx.components.io.paths import TABLE, Source
+from sparsefx.components.io.spans import Span
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, naming_damage, refuse_long
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
 from sparsefx.schemas.reading import LISTED_SKIPS, FileReading, Reading, SkippedRow
@@ -26,7 +27,7 @@ from .options import ReadOptions
 
 
 @dataclasses.dataclass(frozen=True)
-class _File:
+class PlannedFile:
     path: str
     source: str
     """What a message calls it."""
@@ -36,6 +37,7 @@ class _File:
     """Its own columns. Of a planned file, those to read."""
     columns: dict[str, str] = dataclasses.field(default_factory=dict)
     """Each name that was asked for, with the name that the file or its partition has for that column."""
+    span: Span | None = None
 
     @property
     def all_names(self) -> list[str]:
@@ -46,11 +48,11 @@ class _File:
 class Part:
     """Consecutive rows of a source: runs of files that are read side by side."""
 
-    runs: tuple[tuple[_File, ...], ...]
+    runs: tuple[tuple[PlannedFile, ...], ...]
     options: ReadOptions
 
 
-def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) -> Iterator[_File]:
+def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) -> Iterator[PlannedFile]:
     for given in paths:
         with naming_damage(given):
             inside = [path for path in shards(given, read) if not is_empty_part(path)]
@@ -61,7 +63,7 @@ def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) 
             if file.rejected and not names:
                 raise next(iter(file.rejected.values()))
             source = path if file.working_folder is None else f"data in memory ({quote(', '.join(names))})"
-            yield _File(path, source, found, file.wanted, names)
+            yield PlannedFile(path, source, found, file.wanted, names)
 
 
 def column_names(source: Source, read: ReadOptions) -> list[str]:
@@ -88,7 +90,7 @@ def _match(source: str, wanted: str, names: Sequence[str]) -> str | None:
     return found[0] if found else None
 
 
-def _planned(file: _File, columns: dict[str, str | None], required: Sequence[str]) -> _File:
+def _planned(file: PlannedFile, columns: dict[str, str | None], required: Sequence[str]) -> PlannedFile:
     # A shard of JSON Lines or TFRecords with no rows has no names either.
     if file.names and (absent := [wanted for wanted in required if not columns[wanted]]):
         hint = suggest(absent[0], file.all_names)
@@ -106,13 +108,13 @@ def _planned(file: _File, columns: dict[str, str | None], required: Sequence[str
 
 def _plan_tables(
     paths: list[str], read: ReadOptions, columns: Sequence[str], optional: Sequence[str]
-) -> Iterator[_File]:
+) -> Iterator[PlannedFile]:
     for file in _files(paths, read, columns):
         names = file.all_names
         yield _planned(file, {n: _match(file.source, n, names) for n in [*columns, *optional]}, columns)
 
 
-def _plan_column(paths: list[str], read: ReadOptions, key: str, wanted: str) -> Iterator[_File]:
+def _plan_column(paths: list[str], read: ReadOptions, key: str, wanted: str) -> Iterator[PlannedFile]:
     for file in _files(paths, read):
         only = file.names[0] if len(file.names) == 1 else _match(file.source, MATRIX, file.names)
         yield _planned(file, {wanted: _match(file.source, key, file.all_names) or only}, [wanted])
@@ -185,10 +187,10 @@ class PartReader:
         self._count += len(bad)
         return {name: column.take(rows) for name, column in batch.items()} if bad else batch
 
-    def _run(self, run: Sequence[_File]) -> Iterator[Batch]:
+    def _run(self, run: Sequence[PlannedFile]) -> Iterator[Batch]:
         done = 0
         for planned in (file for file in run if file.columns):
-            file, start = InputFile(planned.path, self._part.options, planned.wanted), done
+            file, start = InputFile(planned.path, self._part.options, planned.wanted, planned.span), done
             with naming_damage(file.path):
                 for own in FORMATS[planned.format].load().batches(file, planned.names):
                     batch = _as_asked(own, planned, file)
@@ -205,12 +207,12 @@ class PartReader:
             self._files.append(FileReading(path=path, format=planned.format, rows=done - start, **found))
 
 
-def _describe(run: Sequence[_File]) -> str:
+def _describe(run: Sequence[PlannedFile]) -> str:
     first = run[0].source if run else "an empty part"
     return first + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
 
 
-def _as_asked(own: Batch, planned: _File, file: InputFile) -> Batch:
+def _as_asked(own: Batch, planned: PlannedFile, file: InputFile) -> Batch:
     batch, first, options = {}, own[planned.names[0]], file.options
     for asked, name in planned.columns.items():
         if name not in planned.names:

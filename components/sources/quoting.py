@@ -110,7 +110,8 @@ class Splitter:
         self._file, self._width, self._misfits, options = file, dialect.width, misfits, file.options
         mark = None if options.quote == "none" else options.quote or '"'
         self.quoting = Quoting(dialect.delimiter, mark, options.escape)
-        self._finds_escape = not options.quote and not options.escape
+        # A file is divided only where its quotes leave nothing to find out.
+        self._finds_escape = not options.quote and not options.escape and not (file.span and file.span.start)
         self._finds_quote = self._finds_escape and not dialect.quoted
         self._doubt: int | None = None
         self._escape_unsure = False

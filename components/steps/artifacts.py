@@ -10,6 +10,12 @@ FITTED = "fitted"
 TRAIN_STATISTICS = "statistics.npz"
 """In ExampleGen's examples: what Transform makes its constants of."""
 
+REFERENCE = "profile/train.npz"
+"""In `FITTED` and in the output folder: how often `train` has each id, which new data is compared with."""
+
+FITS = "fits.json"
+"""Beside the vocabularies: the options and layouts that a run needs to extend them."""
+
 GROUPS = "groups"
 """The working files beside the shards, with the input columns that group their rows."""
 
@@ -17,7 +23,8 @@ _WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, TRAIN_STATISTIC
 
 STOCK_EXAMPLES = Artifact("source", "Examples")
 EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": "", "columns/": "columns/"})
-VOCABULARY = Artifact("vocabulary", "Vocabulary")
+VOCABULARY = Artifact("vocabulary", "Vocabulary", {FITS: None})
+EXTENDED = Artifact("extends", "Vocabulary")
 RAW_SCHEMA = Artifact("schema", "Schema")
 TRANSFORM_GRAPH = Artifact("transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None})
 TRANSFORMED_EXAMPLES = Artifact("transformed_examples", "Examples", _WORKING_FILES)

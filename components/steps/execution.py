@@ -53,13 +53,16 @@ def execute(
             raise
     _refuse_changed(step, stamps)
     checksums = {artifact.name: _checksums(artifact, outputs[artifact]) for artifact in step.outputs}
-    paths = [*(read or ()), *(files.join(outputs[a], path) for a in step.outputs for path in checksums[a.name])]
+    paths = [
+        *(read or ()),
+        *(files.join(outputs[a], path) for a in step.outputs for path in checksums[a.name]),
+    ]
     tags = zip(paths, files.for_each(files.tag, paths), strict=True)
     entry = CacheEntry(
         step=step.name,
         checksums=checksums,
         tags={path: tag for path, tag in tags if tag} or None,
-        bases=(base, step.base(outputs)) if (base := step.base()) else (),
+        bases=tuple(filter(None, (step.base(), step.base(outputs)))),
         read=dict(read or {}),
         warnings=warned,
         seconds=round(time.monotonic() - started, 3),

@@ -34,12 +34,12 @@ Survivors = tuple[int, TermStatistics]
 class FitVocabulary(beam.PTransform):
     """From `TermCounts` to the sorted `TermStatistics` that pruning leaves. `where` starts an error."""
 
-    def __init__(self, options: CountOptions, where: str) -> None:
+    def __init__(self, options: CountOptions, where: str, may_be_empty: bool = False) -> None:
         super().__init__()
         # Only these matter here, and the rest can hold functions that do not pickle.
         names = ("min_df", "max_df", "max_features", "binary")
         self._options = CountOptions(**{name: getattr(options, name) for name in names})
-        self._where = where
+        self._where, self._may_be_empty = where, may_be_empty
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
         return (
@@ -48,7 +48,7 @@ class FitVocabulary(beam.PTransform):
             | "Group" >> beam.GroupByKey()
             | "Prune" >> beam.Map(_prune_bucket, self._options, self._where)
             | "Gather" >> beam.CombineGlobally(_Gather(self._options, self._where))
-            | "Sort" >> beam.Map(_sort, self._options, self._where)
+            | "Sort" >> beam.Map(_sort, self._options, self._where, self._may_be_empty)
         )
 
 
@@ -125,9 +125,9 @@ class _Gather(beam.CombineFn):
         return accumulator
 
 
-def _sort(survivors: Survivors, options: CountOptions, where: str) -> TermStatistics:
+def _sort(survivors: Survivors, options: CountOptions, where: str, may_be_empty: bool) -> TermStatistics:
     found, statistics = survivors
-    if not len(statistics.terms):
+    if not len(statistics.terms) and not may_be_empty:
         raise refuse_empty(found, statistics.rows, options, where)
     return statistics.take(arrays.sort_order(statistics.terms))
 
@@ -162,5 +162,8 @@ class DistinctTerms(beam.CombineFn):
         return merge(parts)[0]
 
 
-def sorted_terms(statistics: TermStatistics, options: CountOptions, where: str) -> TermStatistics:
-    return _sort((len(statistics.terms), statistics.take(prune(statistics, options, where))), options, where)
+def sorted_terms(
+    statistics: TermStatistics, options: CountOptions, where: str, may_be_empty: bool
+) -> TermStatistics:
+    kept = statistics.take(prune(statistics, options, where))
+    return _sort((len(statistics.terms), kept), options, where, may_be_empty)

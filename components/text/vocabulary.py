@@ -71,6 +71,15 @@ def prune(statistics: TermStatistics, options: CountOptions, where: str) -> np.n
     return kept
 
 
+def extended(earlier: list[str], found: TermStatistics, most: int | None) -> pa.LargeStringArray:
+    """The earlier terms, and then the commonest of the new ones that there is room for, in their order."""
+    known = arrays.from_strings(earlier)
+    new = np.flatnonzero(~np.asarray(pc.is_in(found.terms, known)))
+    room = min(most or limits.VOCABULARY_TERMS, limits.VOCABULARY_TERMS) - len(known)
+    chosen = np.sort(new[np.argsort(-found.tf[new], kind="stable")[: max(room, 0)]])
+    return pa.concat_arrays([known, found.terms.take(chosen)])
+
+
 def refuse_empty(found: int, rows: int, options: CountOptions, where: str) -> SparsefxValueError:
     """The error for a vocabulary of which nothing is left, out of `found` terms."""
     least, most = _row_bounds(rows, options)

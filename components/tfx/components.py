@@ -62,7 +62,8 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
 
     def __init__(self, config: ConfigLike, **channels: Any) -> None:
         given = {name: channel for name, channel in channels.items() if channel is not None}
-        parsed = load_config(config, needs_input=not given)
+        has_rows = bool(given.keys() - {artifacts.EXTENDED.name})
+        parsed = load_config(config, needs_input=not has_rows)
         refuse_callables(parsed.callables(), "a TFX component")
         if (step := self.STEP.of(parsed)) is None:
             section = next(key for key, field in self.STEP.model_fields.items() if field.is_required())
@@ -72,7 +73,7 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
         if missing := {artifact.name for artifact in step.inputs} - set(given):
             raise SparsefxTypeError(f"{type(self).__name__} needs the channel `{min(missing)}`.")
         # Where a channel brings the rows, the config's `input` must not enter the cache key.
-        settings = {key: value for key, value in step.to_dict().items() if key != "input" or not given}
+        settings = {key: value for key, value in step.to_dict().items() if key != "input" or not has_rows}
         outputs = {a.name: types.Channel(type=artifact_type(a)) for a in step.outputs}
         super().__init__(
             spec=self.SPEC_CLASS(step=step.name, settings=json.dumps(settings), **given, **outputs)
@@ -92,12 +93,15 @@ def component_of(step: str) -> Any:
     return _COMPONENTS.get(step) or new_class(step, (_StepComponent,), {"step": step})
 
 
-class SparseExampleGen(_StepComponent, step="ExampleGen", optional=(artifacts.STOCK_EXAMPLES,)):
+class SparseExampleGen(
+    _StepComponent, step="ExampleGen", optional=(artifacts.STOCK_EXAMPLES, artifacts.EXTENDED)
+):
     """Gives `examples` and `vocabulary`.
 
     Args:
         config: The path of a YAML config, or the same as a dict. Every component takes the same one.
         examples: A stock ExampleGen's channel, in place of `input` in the config.
+        extends: An earlier run's `vocabulary`, as a Resolver finds it. It may be empty, as on the first day.
 
     Example:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
@@ -105,8 +109,8 @@ class SparseExampleGen(_StepComponent, step="ExampleGen", optional=(artifacts.ST
         ['examples', 'vocabulary']
     """
 
-    def __init__(self, *, config: ConfigLike, examples: Any = None) -> None:
-        super().__init__(config, source=examples)
+    def __init__(self, *, config: ConfigLike, examples: Any = None, extends: Any = None) -> None:
+        super().__init__(config, source=examples, extends=extends)
 
 
 class SpecGen(_StepComponent, step="SpecGen", optional=(artifacts.VOCABULARY,)):

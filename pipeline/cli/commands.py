@@ -24,6 +24,10 @@ def cli(debug: bool) -> None:
     """Turn text, tables and scipy matrices into tf.data datasets of sparse and dense tensors."""
 
 
+class _Worrying(str):
+    """A result after which a scheduler is to stop."""
+
+
 def _command(function: Callable[..., str | None]) -> Any:
     """A command that prints what it returns. A user's mistake exits with 2, and anything else with 1."""
 
@@ -42,6 +46,8 @@ def _command(function: Callable[..., str | None]) -> Any:
             sys.exit(2 if isinstance(error, SparsefxError) else 1)
         if result is not None:
             click.echo(result)
+        if isinstance(result, _Worrying):
+            sys.exit(3)
 
     return cli.command()(_debug(guarded))
 
@@ -116,11 +122,13 @@ def init(data: tuple[str, ...], label: str | None, config: str, header: bool | N
 @click.option("--split", metavar="NAME", help="Show this split alone.")
 @click.option("--rows", type=click.IntRange(0), default=0, metavar="N", help="Show the first N rows too.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-def inspect(folder: str, split: str | None, rows: int, as_json: bool) -> str:
+@click.option("--check", is_flag=True, help="Exit with 3 if there is anything to worry about.")
+def inspect(folder: str, split: str | None, rows: int, as_json: bool, check: bool) -> str:
     """Show the splits, specs, sparsity and label balance of the output in DIR."""
     from .inspect import inspect_folder
 
-    return inspect_folder(folder, split, rows, as_json)
+    text, is_worrying = inspect_folder(folder, split, rows, as_json)
+    return _Worrying(text) if check and is_worrying else text
 
 
 @_command
@@ -128,13 +136,14 @@ def inspect(folder: str, split: str | None, rows: int, as_json: bool) -> str:
 @click.argument("data", nargs=-1, required=True)
 @click.option("--out", required=True, metavar="DIR2", help="The folder for the result.")
 @click.option("--split", default="apply", metavar="NAME", show_default=True, help="The name of its split.")
-def apply(fitted: str, data: tuple[str, ...], out: str, split: str) -> str:
+@click.option("--append", is_flag=True, help="Keep the other splits of DIR2.")
+def apply(fitted: str, data: tuple[str, ...], out: str, split: str, append: bool) -> str:
     """Put new DATA through the pipeline that was fitted in DIR."""
     from sparsefx.pipeline.applying import apply as apply_pipeline
 
     from .summary import summarize
 
-    apply_pipeline(fitted, list(data), out, split=split)
+    apply_pipeline(fitted, list(data), out, split=split, append=append)
     return summarize(out)
 
 

@@ -27,6 +27,8 @@ _JSON_KEYS = (
     "weight",
     "kept",
     "profile",
+    "fitted",
+    "added",
     "episodes",
     "means",
     "serving",
@@ -34,8 +36,13 @@ _JSON_KEYS = (
 )
 
 
-def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: bool = False) -> str:
-    """Without `split` it covers all splits, and takes the `rows` from the first."""
+def inspect_folder(
+    out: str, split: str | None = None, rows: int = 0, as_json: bool = False
+) -> tuple[str, bool]:
+    """The text, and whether there is anything to worry about.
+
+    Without `split` it covers all splits, and takes the `rows` from the first.
+    """
     manifest = read_manifest(out)
     if split is not None and split not in manifest.splits:
         raise SparsefxValueError(f"{out} has no split {quote(split)}. {suggest(split, manifest.splits)}")
@@ -53,7 +60,9 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
             "splits": {name: stored["splits"][name] for name in splits},
             "concerns": [anomaly._asdict() for anomaly in anomalies],
         }
-        return json.dumps(described | ({"stage": stage, "rows": first} if rows else {}), indent=1)
+        return json.dumps(described | ({"stage": stage, "rows": first} if rows else {}), indent=1), bool(
+            anomalies
+        )
 
     parts = list(_parts(manifest, splits, anomalies))
     for i, row in enumerate(first):
@@ -66,7 +75,7 @@ def inspect_folder(out: str, split: str | None = None, rows: int = 0, as_json: b
         for part in parts:
             console.print(part)
             console.line()
-    return "\n".join(line.rstrip() for line in captured.get().rstrip().split("\n"))
+    return "\n".join(line.rstrip() for line in captured.get().rstrip().split("\n")), bool(anomalies)
 
 
 def _parts(manifest: Manifest, splits: Sequence[str], anomalies: list[Anomaly]) -> Iterator[RenderableType]:
@@ -74,6 +83,7 @@ def _parts(manifest: Manifest, splits: Sequence[str], anomalies: list[Anomaly]) 
     yield _table(tables.spec_table(manifest), numbers=False)
     if manifest.reading:
         yield _table(tables.file_table(manifest.reading), numbers=False)
+    splits = tables.compared(manifest, splits)
     for feature in tables.profiled(manifest):
         facts = tables.fact_table(feature, splits)
         shares = tables.shares(feature, splits) if feature.is_label else []

@@ -27,6 +27,9 @@ def _lines(manifest: Manifest) -> Iterator[str]:
     for role, entries in (("feature", manifest.features), ("label", manifest.labels)):
         for name, entry in entries.items():
             yield f"{role} {name}: {entry}" + (raw[name].layout.remark() if name in raw else "")
+    if manifest.added is not None:
+        gains = ", ".join(f"{name} {count:,}" for name, count in manifest.added.items() if count)
+        yield f"kept all earlier ids, and added: {gains or 'none'}"
     if manifest.weight:
         yield f"weight: {manifest.weight}"
     if manifest.kept:

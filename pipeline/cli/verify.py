@@ -31,10 +31,10 @@ def _check(output: Output) -> int:
     for stage in {path.partition("/")[0] for path in listed if "/Split-" in path and is_mirrored}:
         # Stock readers take every file in a split's folder, so a stray one adds rows for them.
         inside = files.walk(folder) if files.is_dir(folder := files.join(output.root, stage)) else ()
-        shards = (
+        present = (
             f"{stage}/{p}" for p in inside if p.startswith("Split-") and os.path.basename(p) != ".DS_Store"
         )
-        found |= {path: "is not in the manifest" for path in shards if path not in listed}
+        found |= {path: "is not in the manifest" for path in present if path not in listed}
     for split, entry in manifest.splits.items():
         for shards in entry.shards.values():
             if sum(s.rows for s in shards) != entry.rows or any(s.path not in listed for s in shards):

@@ -4,10 +4,11 @@ A count, such as that of empty rows, is exact. A difference between splits is an
 reported only if it is both large and beyond what two samples of one population would show.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from sparsefx.components.features.stored import StoredFeature, stored_features
+from sparsefx.schemas.drift import has_risen
 from sparsefx.schemas.errors import quote
 from sparsefx.schemas.figures import of_rows, percent
 from sparsefx.schemas.manifest import Manifest
@@ -26,8 +27,17 @@ def find_anomalies(manifest: Manifest, splits: Collection[str] | None = None) ->
     found = [anomaly for anomaly in _leaks(manifest) if anomaly.split in splits]
     for feature in stored_features(manifest).values():
         found += feature_anomalies(feature, splits)
+    # Where splits were appended, the manifest's own warnings are those of the last.
+    warned: list[tuple[str | None, Sequence[str]]] = (
+        [(None, manifest.warnings)]
+        if any(not manifest.splits[own].schemas for own in splits) or not splits
+        else []
+    )
+    warned += [(split, manifest.splits[split].warnings) for split in splits]
     return found + [
-        Anomaly("warning", " ".join(map(str.strip, text.split("\n")))) for text in manifest.warnings
+        Anomaly("warning", " ".join(map(str.strip, text.split("\n"))), split)
+        for split, texts in warned
+        for text in texts
     ]
 
 
@@ -49,9 +59,17 @@ def feature_anomalies(feature: StoredFeature, splits: Collection[str] | None = N
 
 def _findings(feature: StoredFeature, split: str) -> Iterator[Finding]:
     profile, sample, train = feature.profiles[split], feature.sample(split), None
-    if not sample.is_train and "train" in feature.profiles:
-        train = Reference(feature.profiles["train"], feature.rows["train"])
-    yield from profile.anomalies(sample, train)
+    usual: dict[str, float | None] = {}
+    if not sample.is_train and (name := feature.reference) in feature.profiles:
+        train = Reference(feature.profiles[name], feature.rows[name])
+        if sample.is_new:
+            usual = {own.topic: own.share for own in train.profile.anomalies(feature.sample(name), None)}
+    for finding in profile.anomalies(sample, train):
+        share, before = finding.share, usual.get(finding.topic)
+        if share is None or before is None or train is None:
+            yield from [finding] * (share is None or share >= finding.least)
+        elif has_risen(share, sample.rows, before, train.rows, finding.least):
+            yield finding._replace(text=f"{finding.text} In train, {percent(before)} were.", share=None)
     if train and (drift := next(profile.drifts(sample, train), None)):
         yield Finding("drift", drift)
 

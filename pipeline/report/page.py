@@ -37,15 +37,17 @@ def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
     )
     environment.filters["percent"] = percent
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    splits, reading = list(manifest.splits), manifest.reading
+    splits, reading = tables.compared(manifest, list(manifest.splits)), manifest.reading
     return template.render(
         version=manifest.sparsefx_version,
         rows=sum(entry.rows for entry in manifest.splits.values()),
         splits=splits,
+        all_splits=list(manifest.splits),
+        has_reference=bool(manifest.fitted),
         colours=COLOURS,
         shown=BARS,
         anomalies=find_anomalies(manifest),
-        split_table=tables.split_table(manifest, splits),
+        split_table=tables.split_table(manifest, list(manifest.splits)),
         spec_table=tables.spec_table(manifest),
         means=manifest.means,
         reading=reading,
@@ -73,17 +75,17 @@ def _field(manifest: Manifest, feature: StoredFeature, splits: list[str], plotte
         "name": feature.name,
         "kind": feature.kind if feature.name in manifest.features else feature.role,
         "facts": tables.fact_table(feature, splits),
-        "plot": _plot(feature) if plotted else None,
+        "plot": _plot(feature, splits) if plotted else None,
         "shares": shares,
-        "shares_of": feature.profiles[splits[0]].items_are,
+        "shares_of": next(iter(feature.profiles.values())).items_are,
         "longest": max((share for _, own in shares for share in own), default=0) or 1,
         "without_vector": feature.coverage and feature.coverage.commonest_missing,
     }
 
 
-def _plot(feature: StoredFeature) -> Plot | None:
+def _plot(feature: StoredFeature, splits: list[str]) -> Plot | None:
     """The splits' histograms, one over the other."""
-    found = [profile.plot(feature.layout) for profile in feature.profiles.values()]
+    found = [own.plot(feature.layout) if (own := feature.profiles.get(split)) else None for split in splits]
     longest = max(filter(None, found), key=lambda own: len(own.counts), default=None)
     counts = [own.counts if own else [] for own in found]
     return longest and histogram(longest.caption, counts, longest.edges.__getitem__)

@@ -5,12 +5,13 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sparsefx.components.features.stored import StoredFeature, stored_features
+from sparsefx.components.features.stored import FITTED, StoredFeature, stored_features
 from sparsefx.schemas.figures import percent
 from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.profiles import Profile
 from sparsefx.schemas.reading import FileReading, Reading
 
-FILES_SHOWN = 12
+FILES_SHOWN, APPLIED_SHOWN = 12, 5
 _DELIMITERS = {",": "comma", "\t": "tab", ";": "semicolon", " ": "space"}
 
 
@@ -23,13 +24,13 @@ def split_table(manifest: Manifest, splits: Sequence[str]) -> Table:
     entries = {split: manifest.splits[split] for split in splits}
     episodes = manifest.episodes.splits if manifest.episodes else {}
     total = sum(entry.rows for entry in manifest.splits.values())
-    compared = manifest.profile and "train" in manifest.splits
+    has_train = manifest.profile and "train" in manifest.splits and not manifest.applied
     columns = {
         "split": list(splits),
         "rows": [f"{entry.rows:,}" for entry in entries.values()],
         "share": [percent(entry.rows, total) for entry in entries.values()],
         "also in train": [
-            f"{e.rows_also_in_train:,}" if compared and s != "train" else "" for s, e in entries.items()
+            f"{e.rows_also_in_train:,}" if has_train and s != "train" else "" for s, e in entries.items()
         ],
         "episodes": [f"{episodes[split].rows:,}" if split in episodes else "" for split in splits],
         "tasks": [f"{episodes[split].tasks:,}" if split in episodes else "" for split in splits],
@@ -84,6 +85,11 @@ def spec_table(manifest: Manifest) -> Table:
     return Table(["name", "kind", "a batch"], rows + [(name, "kept", "") for name in manifest.kept or ()])
 
 
+def compared(manifest: Manifest, splits: Sequence[str]) -> list[str]:
+    """The splits that stand side by side. Of new data, they are the latest, after the fitted `train`."""
+    return [FITTED, *splits[-APPLIED_SHOWN:]] if manifest.fitted else list(splits)
+
+
 def profiled(manifest: Manifest) -> list[StoredFeature]:
     """The features that have figures, with the labels first."""
     shown = [f for f in stored_features(manifest).values() if fact_table(f, list(f.profiles)).rows]
@@ -92,14 +98,16 @@ def profiled(manifest: Manifest) -> list[StoredFeature]:
 
 def fact_table(feature: StoredFeature, splits: Sequence[str]) -> Table:
     """What the profile says of one feature before Transform, with a column for each split."""
-    facts = [feature.profiles[split].facts(feature.sample(split)) for split in splits]
+    facts = [
+        own.facts(feature.sample(split)) if (own := feature.profiles.get(split)) else {} for split in splits
+    ]
     keys = dict.fromkeys(key for found in facts for key in found)
     return Table(["", *splits], [[key, *(found.get(key, "–") for found in facts)] for key in keys])
 
 
 def shares(feature: StoredFeature, splits: Sequence[str]) -> list[tuple[str, list[float]]]:
     """The commonest values or terms, each with the share of every split's rows that have it."""
-    counts = {split: dict(feature.profiles[split].items()) for split in splits}
+    counts = {split: dict(feature.profiles.get(split, Profile()).items()) for split in splits}
     return [
         (
             item if isinstance(item, str) else f"column {item}",

@@ -1,20 +1,15 @@
-"""The whole pipeline on Apache Flink, with workers that share only a file system with the driver."""
+"""The whole pipeline on Apache Flink, with workers that share only a store and a folder with the driver."""
 
-import contextlib
 import json
-import os
-import socket
-import subprocess
 import sys
-import time
 
-import psutil
 import pytest
 
 from sparsefx.components import load_means
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
+from tests.end_to_end.servers import free_port, serving
 from tests.support import assert_close, read_all, read_examples, unpacked, write_csv
 
 pytestmark = pytest.mark.flink
@@ -28,35 +23,9 @@ server.wait_for_termination()
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-@contextlib.contextmanager
-def serving(arguments, port, folder):
-    folder.mkdir(exist_ok=True)
-    with open(folder / "log", "w") as log:
-        environment = os.environ | {"TMPDIR": str(folder)}
-        process = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=log, stderr=log)
-    try:
-        deadline = time.monotonic() + 120
-        while True:
-            assert process.poll() is None and time.monotonic() < deadline, (folder / "log").read_text()
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                break
-            time.sleep(0.5)
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
 @pytest.fixture(scope="module")
-def beam_args(tmp_path_factory):
+def beam_args(s3, tmp_path_factory):
     folder, jobs, workers = tmp_path_factory.mktemp("flink"), free_port(), free_port()
-    up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
-    assert up == {"lo"}, "Beam's Java services listen on every interface: run `make test-flink`"
     java = ["java", "-cp", f"{ROOT}/.tools/flink/*", "org.apache.beam.runners.flink.FlinkJobServerDriver"]
     java += ["--job-host=127.0.0.1", f"--job-port={jobs}", "--artifact-port=0", "--expansion-port=0"]
     java += ["--flink-master=[local]", f"--artifacts-dir={folder}/artifacts"]
@@ -71,8 +40,16 @@ def beam_args(tmp_path_factory):
         ]
 
 
-def test_flink_gives_the_local_result(project, out, beam_args, tmp_path):
-    on_flink = project.run(tmp_path / "out", beam_args=beam_args)
+def test_flink_gives_the_local_result(project, out, s3, beam_args, tmp_path):
+    s3.upload(project.folder, "flink")
+    config = json.dumps(project.config | {"preprocessing_fn": f"{project.folder}/extend.py:extend"})
+    s3.put("flink/pipeline.yaml", config.encode())
+    run(
+        "s3://data/flink/pipeline.yaml",
+        "s3://data/flink/out",
+        beam_args=[*beam_args, f"--temp_location={tmp_path}"],
+    )
+    on_flink = s3.download("flink/out", tmp_path / "out")
     ours, theirs = (
         json.loads((folder / "manifest.json").read_text())["checksums"] for folder in (out, on_flink)
     )

@@ -19,7 +19,13 @@ from sparsefx.schemas.profiles import (
 NUMBERS = NumbersProfile(missing=0, inexact=0)
 VALUES = CategoryProfile(values=[], distinct=0, unseen=0, empty_rows=0)
 TERMS = TermsProfile(
-    nonzeros=0, empty_rows=0, nonzeros_histogram=[], commonest=[], tokens=0, unknown_tokens=0
+    nonzeros=0,
+    empty_rows=0,
+    nonzeros_histogram=[],
+    commonest=[],
+    tokens=0,
+    unknown_tokens=0,
+    fragile_tokens=0,
 )
 
 
@@ -151,6 +157,10 @@ def test_unknown_terms_are_judged_beside_train():
     assert topics(rates(train=0, eval=0.15), (40, 10)) == []
     assert topics(rates(train=0.6)) == topics(rates(apply=0.15)) == ["unknown terms"]
     assert topics({"train": TERMS}) == []
+    held_out = like(
+        TERMS, train={"tokens": 1000, "fragile_tokens": 550}, eval={"tokens": 1000, "unknown_tokens": 600}
+    )
+    assert topics(held_out) == []
 
 
 def test_warnings_are_passed_on_and_low_coverage_names_words():

@@ -37,23 +37,23 @@ def test_rows_have_terms_with_their_weights(hostile):
         texts = [row["a text"] for row in csv.DictReader(file)]
     oracle = TfidfVectorizer(token_pattern=r"\S+").fit(texts)
     weights = zip(oracle.get_feature_names_out(), oracle.transform(texts[1:2]).toarray()[0], strict=True)
-    empty, row = json.loads(inspect_folder(str(hostile / "out"), rows=2, as_json=True))["rows"]
+    empty, row = json.loads(inspect_folder(str(hostile / "out"), rows=2, as_json=True)[0])["rows"]
     assert row["a_text"] == pytest.approx({term: w for term, w in weights if w}, abs=1e-6)
     assert (empty["a_text"], empty["渠道"], row[LABEL]) == ({}, IMAGE, TERMINAL)
-    shown = inspect_folder(str(hostile / "out"), "eval", rows=2)
+    shown = inspect_folder(str(hostile / "out"), "eval", rows=2)[0]
     assert "word1=0." in shown and "<unknown>" in shown and "\x1b[2J" not in shown
 
 
 def test_an_applied_folder_shows_its_unknown_label(hostile):
     assert (
-        json.loads(inspect_folder(str(hostile / "applied"), rows=2, as_json=True))["rows"][1][LABEL]
+        json.loads(inspect_folder(str(hostile / "applied"), rows=2, as_json=True)[0])["rows"][1][LABEL]
         == "<unknown>"
     )
-    assert "apply" in inspect_folder(str(hostile / "applied"))
+    assert "apply" in inspect_folder(str(hostile / "applied"))[0]
 
 
 def test_one_split_has_its_own_concerns(hostile):
-    printed = json.loads(inspect_folder(str(hostile / "out"), "train", as_json=True))
+    printed = json.loads(inspect_folder(str(hostile / "out"), "train", as_json=True)[0])
     assert list(printed["splits"]) == ["train"]
     assert {concern["topic"] for concern in printed["concerns"]} == {"empty rows", "warning"}
 
@@ -69,6 +69,6 @@ def test_a_folder_of_write_examples(tmp_path):
 
     matrix = scipy.sparse.csr_array(np.array([[0, 2.5, 0], [0, 0, 0]]))
     write_examples({"x": matrix, "v": np.array([[1, 2], [3, 4]]), "s": ["a", "b"]}, tmp_path / "out")
-    assert "sparse float32 [batch, 3]" in inspect_folder(str(tmp_path / "out"), rows=1)
-    rows = json.loads(inspect_folder(str(tmp_path / "out"), rows=9, as_json=True))["rows"]
+    assert "sparse float32 [batch, 3]" in inspect_folder(str(tmp_path / "out"), rows=1)[0]
+    rows = json.loads(inspect_folder(str(tmp_path / "out"), rows=9, as_json=True)[0])["rows"]
     assert rows == [{"x": {"1": 2.5}, "v": [1, 2], "s": "a"}, {"x": {}, "v": [3, 4], "s": "b"}]

@@ -157,7 +157,7 @@ def test_run_and_apply_show_how_they_read_and_what_they_skipped(tmp_path, write)
     ]
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert "semicolon" in page and "is empty, and it is the label" in page
-    assert "semicolon" in inspect_folder(str(tmp_path / "out"))
+    assert "semicolon" in inspect_folder(str(tmp_path / "out"))[0]
 
     new = write("new.tsv", "n\n7\nx\n")
     with pytest.warns(UserWarning, match="skipped 1 bad row.*new.tsv, line 3"):

@@ -52,7 +52,7 @@ def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Ba
         )
         return {f.name: make(f.name, rows[f.name], untyped=f.metadata == UNTYPED) for f in rows.schema}
 
-    done = 0
+    done = file.span.before if file.span else 0
     for whole in filter(len, stream):
         whole.validate()
         sizes = np.zeros(len(whole), np.int64)

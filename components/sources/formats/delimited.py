@@ -45,10 +45,11 @@ class Table:
         self.delimiter, self.width = self.dialect.delimiter, self.dialect.width
         self.splitter = Splitter(file, self.dialect, self._misfits)
         self.notes: dict[str, tuple[int, int]] = {}
+        self.decimal = file.options.decimal_mark or (file.span.decimal if file.span else None)
 
     def batches(self) -> Iterator[Batch]:
         path, options = self.file.path, self.file.options
-        decimal, last, last_text, gaps = options.decimal_mark, 0, b"", np.zeros(0, np.int64)
+        last, last_text, gaps = 0, b"", np.zeros(0, np.int64)
         for rows, lines in self._rows():
             blank, repeated = self._not_data(rows)
             columns, kept = self._cells(rows, lines, ~blank & ~repeated)
@@ -63,9 +64,10 @@ class Table:
                 self._note(_BLANK, gaps[gaps < last])
                 gaps = gaps[gaps > last][:1000]
             columns = [pc.utf8_ltrim(values, " ") for values in columns] if self.dialect.spaced else columns
-            decimal = decimal or decimal_mark(columns, self.delimiter)
-            details = path, lines[kept], self.unit, True, decimal or ".", options.thousands
+            self.decimal = self.decimal or decimal_mark(columns, self.delimiter)
+            details = path, lines[kept], self.unit, True, self.decimal or ".", options.thousands
             yield {n: Column(n, values, *details) for n, values in zip(self.names, columns, strict=True)}
+        last_text *= not self.file.span or self.file.span.is_last
         if re.fullmatch(rb'(?i)[ "]*(grand )?totals?:?["\s]*', last_text.split(self.delimiter.encode())[0]):
             self._note(_TOTAL, np.array([last]))
         for note, (count, first) in self.notes.items():
@@ -81,6 +83,8 @@ class Table:
     def _rows(self) -> Iterator[tuple[Rows, np.ndarray]]:
         """Whole rows, with the line on which each begins."""
         line, rest, skip = len(self.dialect.above) + 1, b"", len("".join(self.dialect.above).encode())
+        if (span := self.file.span) and span.start:
+            line, skip = span.before + 1, 0
         for block in itertools.chain(self.file.text.blocks(), [None]):
             text, skip = rest + (block or b"")[skip:], max(skip - len(block or b""), 0)
             # A last CR may be half of a CRLF.

@@ -1,15 +1,19 @@
 """Parquet, with list columns and Spark ML's vectors."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparsefx.components.columns.arrays import plain, to_numpy
 from sparsefx.components.columns.column import Batch
+from sparsefx.components.io import spans as io_spans
+from sparsefx.components.io.spans import Span
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_seekable
 from sparsefx.components.sources.input_file import InputFile
 
@@ -21,31 +25,50 @@ def names(file: InputFile) -> list[str]:
         return [name for name in pq.read_schema(opened).names if not name.startswith("__index_level_")]
 
 
+def spans(file: InputFile) -> list[Span]:
+    """Runs of whole row groups."""
+    with open_seekable(file.path) as opened:
+        metadata = pq.read_metadata(opened)
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
+    sizes, rows = (
+        np.cumsum([0, *(getattr(g, key) for g in groups)]) for key in ("total_byte_size", "num_rows")
+    )
+    starts = np.unique(sizes[:-1] // io_spans.SPAN_BYTES, return_index=True)[1].tolist()
+    ends = itertools.pairwise([*starts, len(groups)])
+    return [Span(start, stop, int(rows[start]), stop == len(groups)) for start, stop in ends]
+
+
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
     with open_seekable(file.path) as opened:
         reader = functools.partial(
             pq.ParquetFile, opened, buffer_size=1 << 20, page_checksum_verification=True
         )
         table = reader(coerce_int96_timestamp_unit="us")
-        stored = [table.metadata.row_group(n).total_byte_size for n in range(table.num_row_groups)]
-        check_unpacked_size(file.path, max(stored, default=0))
-        step = max(LARGEST_BATCH // _longest_row(opened, table, names), 1)
-        trial = next(table.iter_batches(min(step, 16), columns=names, use_threads=False), None)
-        row_bytes = max(
-            sum(stored) // max(table.metadata.num_rows, 1), trial.nbytes // len(trial) if trial else 1, 1
+        groups = range(file.span.start, file.span.stop) if file.span else range(table.num_row_groups)
+        stored = [table.metadata.row_group(n).total_byte_size for n in groups]
+        rows = (
+            sum(table.metadata.row_group(n).num_rows for n in groups)
+            if file.span
+            else table.metadata.num_rows
         )
+        check_unpacked_size(file.path, max(stored, default=0))
+        step = max(LARGEST_BATCH // _longest_row(opened, table, names, groups), 1)
+        trial = next(table.iter_batches(min(step, 16), list(groups), columns=names, use_threads=False), None)
+        row_bytes = max(sum(stored) // max(rows, 1), trial.nbytes // len(trial) if trial else 1, 1)
         size = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
-        stream = table.iter_batches(min(step, size), columns=names, use_threads=False)
+        stream = table.iter_batches(min(step, size), list(groups), columns=names, use_threads=False)
         if old := [
             leaf.path for leaf in table.schema if leaf.path in names and leaf.physical_type == "INT96"
         ]:
             stream = map(
-                _exact_times, stream, reader().iter_batches(min(step, size), columns=old, use_threads=False)
+                _exact_times,
+                stream,
+                reader().iter_batches(min(step, size), list(groups), columns=old, use_threads=False),
             )
-        yield from batches_of(file, _joined(stream, size, table.metadata.num_rows))
+        yield from batches_of(file, _joined(stream, size, rows))
 
 
-def _longest_row(opened: Any, table: pq.ParquetFile, names: Sequence[str]) -> int:
+def _longest_row(opened: Any, table: pq.ParquetFile, names: Sequence[str], groups: range) -> int:
     """The most bytes that a row can take from dictionaries, of which the stored size says nothing."""
     texts = {
         leaf.path: n
@@ -56,7 +79,7 @@ def _longest_row(opened: Any, table: pq.ParquetFile, names: Sequence[str]) -> in
         pq.ParquetFile(opened, metadata=table.metadata, read_dictionary=list(texts), buffer_size=1 << 20),
         1,
     )
-    for index in range(table.num_row_groups):
+    for index in groups:
         chunks = {name: table.metadata.row_group(index).column(n) for name, n in texts.items()}
         some = [
             n

@@ -37,6 +37,7 @@ class RawContents(EncodedContents):
     options: dict[str, Json]
     """Each feature's, as far as ExampleGen reads them."""
     labels: list[str]
+    added: dict[str, int] | None = None
 
     def specs(self) -> dict[str, "ExtendedTensorSpec"]:
         specs = {name: from_json(Layout, layout).form.spec(name) for name, layout in self.layouts.items()}

@@ -11,14 +11,14 @@ from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.kept import kept_table
 from sparsefx.components.columns.staging import load_batch, save_batch
 from sparsefx.components.features.base import AnyFitted
-from sparsefx.components.features.statistics import save_statistics
+from sparsefx.components.features.statistics import counts_columns, save_statistics
 from sparsefx.components.io import files
 from sparsefx.components.records.columns import write_columns
 from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.records.shards import Shard, list_splits, shard_path, sidecar_path, write_shard
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
-from sparsefx.components.steps.artifacts import GROUPS, TRAIN_STATISTICS
+from sparsefx.components.steps.artifacts import FITTED, GROUPS, REFERENCE, TRAIN_STATISTICS
 from sparsefx.schemas.manifest import WEIGHT
 from sparsefx.schemas.record import Json, to_json
 
@@ -39,6 +39,11 @@ class Encoding:
     folder: str
     new_data: bool = False
     """Whether the features were fitted on other data, so that no split is their `train`."""
+    reference: ByFeature = dataclasses.field(default_factory=dict)
+    """For new data, the statistics of the fitted `train` that a profile needs."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"reference": {}}
 
     def run(self, pieces: list[Piece], runner: Runner) -> EncodedContents:
         numbers: dict[str, int] = collections.Counter()
@@ -66,6 +71,8 @@ class Encoding:
         totals = {split: statistics_at(files.join(results, split), self.features) for split in splits}
         if not self.new_data:
             files.link(files.join(results, "train"), files.join(self.folder, TRAIN_STATISTICS))
+            counted = {name: own for name, own in totals["train"].items() if counts_columns(own)}
+            save_statistics(files.join(self.folder, FITTED, REFERENCE), counted)
         return EncodedContents(
             splits=splits,
             profile={f.name: self._profiles(f, totals) for f in self.features},
@@ -92,10 +99,9 @@ class Encoding:
 
     def _profiles(self, feature: AnyFitted, totals: Mapping[str, ByFeature]) -> dict[str, Json]:
         found = {split: total[feature.name] for split, total in totals.items()}
+        train = self.reference.get(feature.name) if self.new_data else found["train"]
         return {
-            split: to_json(
-                feature.profile(own, own if self.new_data else found["train"], self._is_train(split))
-            )
+            split: to_json(feature.profile(own, train or own, self._is_train(split)))
             for split, own in found.items()
         }
 

@@ -4,6 +4,7 @@ Files are parsed once, here. Every later pass can then take any piece on any wor
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
+from sparsefx.components.sources.dividing import Survey, divided, joined, survey
 from sparsefx.components.sources.plan import Part, PartReader
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.reading import Reading
@@ -50,18 +52,18 @@ def scans_of(pieces: Sequence[Piece], name: str, feature: Feature) -> list[Any]:
 
 def stage(given: Input, features: Sequence[tuple[Feature, Context]], runner: Runner) -> Staged:
     """Reads the input into pieces that keep the order of the rows, and has each feature scan them."""
-    jobs = [(files.join(runner.scratch, "pieces", str(i)), *part) for i, part in enumerate(given.parts)]
     progress.listener().phase_started("reading", None)
+    splits, wholes = [split for split, _ in given.parts], [part for _, part in given.parts]
+    groups = divided(wholes, lambda ranges: runner.map("Survey", ranges, survey, Survey))
+    parts = [(split, part) for split, group in zip(splits, groups, strict=True) for part in group]
+    jobs = [(files.join(runner.scratch, "pieces", str(i)), *part) for i, part in enumerate(parts)]
     staged = runner.map("Read", jobs, functools.partial(_stage, features), Staged)
-    pieces, reading = (
-        [piece for own in staged for piece in own.pieces],
-        Reading.of([own.reading for own in staged]),
-    )
+    pieces, waiting = [piece for own in staged for piece in own.pieces], (own.reading for own in staged)
+    readings = [joined(list(itertools.islice(waiting, len(group)))) for group in groups]
+    reading = Reading.of(readings)
     if empty := given.sources.keys() - {piece.split for piece in pieces}:
         where = next(iter(source_files(given.sources[min(empty)])), "its source")
-        lost = Reading.of(
-            [own.reading for job, own in zip(jobs, staged, strict=True) if job[1] == min(empty)]
-        )
+        lost = Reading.of([own for split, own in zip(splits, readings, strict=True) if split == min(empty)])
         where = "data in memory" if lost.files and not lost.files[0].path else where
         fix = f"It {lost.warning()}" if lost.skipped else "Name a file with data."
         raise SparsefxValueError(f"split {quote(min(empty))} is empty: {where} has no rows.\n  {fix}")

@@ -16,8 +16,9 @@ from sparsefx.components.features.base import VocabularyFit, fitted_features
 from sparsefx.components.features.context import Context
 from sparsefx.components.features.order import OrderFit
 from sparsefx.components.io import files
+from sparsefx.components.records.output import NoOutput, Output
 from sparsefx.components.records.shards import CONTENTS, read_contents
-from sparsefx.components.steps.artifacts import EXAMPLES, FITTED, STOCK_EXAMPLES, VOCABULARY
+from sparsefx.components.steps.artifacts import EXAMPLES, EXTENDED, FITTED, STOCK_EXAMPLES, VOCABULARY
 from sparsefx.components.steps.step import Folders, Step
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import Layout
@@ -25,6 +26,7 @@ from sparsefx.schemas.manifest import Checksum, Manifest
 from sparsefx.schemas.record import to_json
 
 from .contents import RawContents
+from .extending import Base, count_added, write_fits
 from .input import Input, stock_input
 from .keeping import Kept
 from .splitting import Divider, divider_of
@@ -85,7 +87,28 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
     def paths(self) -> list[str]:
         return self._files.paths() + [path for feature in self.features.values() for path in feature.paths()]
 
+    @functools.cached_property
+    def _base(self) -> Base | None:
+        if self.extends is None:
+            return None
+        is_own = self.output is not None and (
+            self.extends == self.output or files.is_same(self.extends, self.output)
+        )
+        try:
+            return Base.of_output(Output.open(self.extends))
+        except NoOutput as error:
+            if is_own:
+                return None
+            raise SparsefxValueError(f"extends: {error}") from None
+
+    def base(self, outputs: Folders | None = None) -> str | None:
+        if outputs and self.extends:
+            return Base.of_artifact(outputs[VOCABULARY]).digest
+        return self.extends and (self._base.digest if self._base else "nothing")
+
     def check(self) -> None:
+        if self._base:
+            self._base.extended(self.fields, self.labels)
         # Planning reads the head of each file, and a run with nothing to do must download none.
         if not any(map(files.is_url, self.files)):
             _ = self._input.parts
@@ -104,6 +127,10 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         _refuse_shared_files(features, files.join(runner.scratch, "features"))
         _refuse_shared_files(self.splits, files.join(runner.scratch, "splits"))
         contexts = {name: Context(name, files.join(folder, FITTED)) for name in features}
+        base = Base.of_artifact(inputs[EXTENDED]) if EXTENDED in inputs else self._base
+        if base:
+            for name in base.extended(features, labels):
+                contexts[name].earlier = base.earlier(name)
         for name, feature in features.items():
             for key, path in feature.assets().items():
                 files.write_bytes(contexts[name].asset_path(key, path), files.read_bytes(path))
@@ -119,13 +146,15 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         layouts = to_json(_finish_layouts(inferred, pieces, runner))
 
         fitted = list(fitted_features(features, layouts, files.join(folder, FITTED)).values())
+        added = count_added(base, [own for own in fitted if contexts[own.name].earlier]) if base else None
         groups = [column for column in self.group_columns if column in given.columns]
         encoded = Encoding(fitted, labels, groups, types, folder).run(pieces, runner)
         encoded = dataclasses.replace(encoded, reading=staged.reading)
         options = {name: storable(feature) for name, feature in features.items()}
-        contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=labels)
+        contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=labels, added=added)
         files.write_json(files.join(folder, CONTENTS), contents)
         files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs[VOCABULARY])
+        write_fits(contents, outputs[VOCABULARY])
         return {
             path: own for found in scans.values() for scan in found for path, own in scan.files_read().items()
         }
@@ -140,6 +169,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
             profile=raw.profile,
             reading=raw.reading,
             kept=raw.kept,
+            added=raw.added,
         )
 
 
@@ -173,6 +203,10 @@ def _refuse_shared_files(names: Iterable[str], scratch: str) -> None:
 def open_examples(folder: str, config: FeatureConfig, runner: "Runner") -> tuple[str, RawContents]:
     """ExampleGen's folder and its contents. The Examples of a stock component go through ExampleGen first."""
     if not files.exists(files.join(folder, CONTENTS)):
+        if config.extends:
+            raise SparsefxValueError(
+                "`extends` needs SparseExampleGen.\n  Give it the stock Examples, and pass on what it gives."
+            )
         outputs = {artifact: files.join(runner.scratch, artifact.name) for artifact in ExampleGen.outputs}
         ExampleGen.raw_part(config, [], has_function=True).run({STOCK_EXAMPLES: folder}, outputs, runner)
         folder = outputs[EXAMPLES]

@@ -34,6 +34,7 @@ class _Wanted(NamedTuple):
     scope: Scope
     options: CountOptions
     path: str
+    may_be_empty: bool
 
     @property
     def where(self) -> str:
@@ -44,7 +45,7 @@ def fit_vocabularies(
     fits: Mapping[str, VocabularyFit], pieces: list[Piece], runner: Runner
 ) -> dict[str, Layout]:
     wanted = [
-        _Wanted(name, scope, options, files.join(runner.scratch, "terms", f"{i}-{scope}"))
+        _Wanted(name, scope, options, files.join(runner.scratch, "terms", f"{i}-{scope}"), fit.may_be_empty)
         for i, (name, fit) in enumerate(fits.items())
         for scope, options in fit.vocabularies.items()
     ]
@@ -67,7 +68,7 @@ def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
             _ = (
                 counts
                 | f"Select{i}" >> beam.FlatMap(_select, one)
-                | f"Fit{i}" >> FitVocabulary(one.options, one.where)
+                | f"Fit{i}" >> FitVocabulary(one.options, one.where, one.may_be_empty)
                 | f"Save{i}" >> beam.Map(_save_fitted, one.path)
             )
     if whole := [one for one in wanted if not prunes(one.options)]:
@@ -109,7 +110,7 @@ def _statistics(counted: Any, wanted: Any) -> list[tuple[int, Any]]:
 
 def _save_whole(keyed: Any, wanted: Any) -> None:
     one = wanted[keyed[0]]
-    _save_fitted(sorted_terms(keyed[1], one.options, one.where), one.path)
+    _save_fitted(sorted_terms(keyed[1], one.options, one.where, one.may_be_empty), one.path)
 
 
 def _save_fitted(found: TermStatistics, path: str) -> None:

@@ -122,8 +122,8 @@ def _shared_folder(runner: Runner) -> Iterator[str]:
     root = runner.temp_location if is_arrows(runner.scratch) else runner.scratch
     if root is None or is_arrows(root):
         raise SparsefxValueError(
-            "preprocessing_fn: tf.Transform's analyzers pass files between workers, and TensorFlow cannot open "
-            "the output's store.\n  Give Beam a `--temp_location` that all workers have mounted, or one on gs://."
+            "preprocessing_fn: tf.Transform's analyzers pass files between workers, and TensorFlow cannot "
+            "open the output's store.\n  Give Beam a `--temp_location` that all workers have mounted."
         )
     try:
         with writable(folder := files.join(root, f"tft-{uuid.uuid4().hex}")) as plain:

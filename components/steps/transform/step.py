@@ -87,7 +87,10 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         plan = Plan(fields, [*self.features], labels, self.preprocessing_fn is not None)
         progress.listener().phase_started("analyzing", None)
         # This also keeps other threads' analyses out, which tf.Transform traces through the same globals.
-        with user_imports.loaded(self.preprocessing_fn) as (function, imported), writable(graph_folder) as plain:
+        with (
+            user_imports.loaded(self.preprocessing_fn) as (function, imported),
+            writable(graph_folder) as plain,
+        ):
             analysis = Analysis([*fields.values()], plan.roles, source, train)
             write_function_vocabularies(plain, analysis.run(function, raw.specs(), plain, runner))
         application = Application(graph := Graph(graph_folder), analysis.fields, source)
@@ -106,7 +109,9 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             if export:
                 export.result()
         if function:
-            runner.map("CheckBatches", [train], functools.partial(warn_of_batch_dependence, application), type(None))
+            runner.map(
+                "CheckBatches", [train], functools.partial(warn_of_batch_dependence, application), type(None)
+            )
 
         ids = outputs.own_ids | check.ids(seen, specs) | inferred_ids(graph_folder)
         stored = keyed(

@@ -1,0 +1,158 @@
+"""Divides one big file among workers, where that gives the rows that one reader would.
+
+A Parquet file lists its row groups. A text is first surveyed, in ranges of bytes that workers take at once:
+only all the quotes before a line break tell whether it ends a row, and only all the lines its number.
+"""
+
+import codecs
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sparsefx.components.io import files, spans
+from sparsefx.components.io.decoding import is_utf8
+from sparsefx.components.io.spans import Span
+from sparsefx.components.io.streams import is_packed, naming_damage
+from sparsefx.schemas.errors import collecting_warnings
+from sparsefx.schemas.reading import Reading
+from sparsefx.schemas.record import record
+
+from .formats import delimited, parquet
+from .input_file import InputFile
+from .plan import Part, PlannedFile
+
+_TABLES, _TEXTS = ("csv", "tsv"), ("csv", "tsv", "jsonl")
+_MARGIN = 4
+"""The bytes that are read on both sides of a range, for its first and last character."""
+_CONTINUING = bytes(range(0x80, 0xC0))
+"""The bytes of UTF-8 that start no character."""
+
+Range = tuple[Part, int]
+"""A part of one file, and the byte at which the range starts."""
+
+
+@record
+class Survey:
+    """What a range holds. Each pair is for an even and for an odd number of quotes before it."""
+
+    lines: int
+    quotes: int
+    is_plain: bool
+    """Whether it is UTF-8 whose lines all end in LF."""
+    is_sound: tuple[bool, bool]
+    """Whether each quote opens or closes a cell, or is doubled."""
+    cuts: tuple[tuple[int, int] | None, tuple[int, int] | None]
+    """The byte after its first line break outside quotes, and its lines before that byte."""
+    has_decimal_commas: bool = False
+    """Whether it may have."""
+    decimal: str | None = None
+
+
+def divided(parts: Sequence[Part], survey_all: Callable[[list[Range]], list[Survey]]) -> list[list[Part]]:
+    """For each part, those that give its rows in order. `survey_all` maps `survey` over ranges."""
+    alone = {i: file for i, part in enumerate(parts) if (file := _only_file(part))}
+    sizes = dict(zip(alone, files.for_each(files.size, (file.path for file in alone.values())), strict=True))
+    found, ranges = {}, {}
+    for i, file in alone.items():
+        with naming_damage(file.path):
+            if file.format == "parquet" and sizes[i] > spans.SPAN_BYTES // 8 and not is_packed(file.path):
+                found[i] = parquet.spans(InputFile(file.path, parts[i].options))
+            elif sizes[i] > 2 * spans.SPAN_BYTES and _may_be_cut(parts[i], file):
+                ranges[i] = [(parts[i], start) for start in range(0, sizes[i], spans.SPAN_BYTES)]
+    surveys = iter(survey_all([own for group in ranges.values() for own in group]) if ranges else ())
+    found |= {i: _cut(list(itertools.islice(surveys, len(own))), sizes[i]) for i, own in ranges.items()}
+    return [
+        [Part(((dataclasses.replace(alone[i], span=span),),), part.options) for span in found[i]]
+        if len(found.get(i, ())) > 1
+        else [part]
+        for i, part in enumerate(parts)
+    ]
+
+
+def joined(readings: Sequence[Reading]) -> Reading:
+    """Those of the parts that one was divided into."""
+    whole = Reading.of(readings)
+    if len(readings) == 1:
+        return whole
+    file = dataclasses.replace(whole.files[0], rows=sum(own.rows for own in whole.files))
+    return dataclasses.replace(whole, files=(file,))
+
+
+def _only_file(part: Part) -> PlannedFile | None:
+    found = [file for run in part.runs for file in run]
+    return (
+        found[0] if len(found) == 1 and found[0].columns and found[0].format in (*_TEXTS, "parquet") else None
+    )
+
+
+def _may_be_cut(part: Part, file: PlannedFile) -> bool:
+    read = part.options
+    is_usual = not read.escape and read.quote in (None, '"', "none")
+    in_utf8 = codecs.lookup(read.encoding or "utf-8").name == "utf-8"
+    return file.format in _TEXTS and is_usual and in_utf8 and not is_packed(file.path)
+
+
+def survey(job: Range) -> Survey:
+    part, start = job
+    planned, options = part.runs[0][0], part.options
+    with naming_damage(planned.path), collecting_warnings():
+        table = (
+            delimited.Table(InputFile(planned.path, options), planned.names, "line")
+            if planned.format in _TABLES
+            else None
+        )
+        if table and not start:
+            next(table.batches(), None)
+        with files.open_read(planned.path) as file:
+            file.seek(max(start - _MARGIN, 0))
+            lead = b"\n" * _MARGIN if not start else file.read(_MARGIN)
+            text, trail = file.read(spans.SPAN_BYTES), file.read(_MARGIN)
+    codes = np.frombuffer(lead + text + trail + b"\n", np.uint8)
+    inside = codes[_MARGIN : _MARGIN + len(text)]
+    breaks, returns, quotes = (np.flatnonzero(inside == ord(mark)) + _MARGIN for mark in '\n\r"')
+    edge = np.zeros(256, bool)
+    edge[list(b'"\r\n' + (table.delimiter.encode() if table else b""))] = True
+    if not table or options.quote == "none":
+        quotes = quotes[:0]
+    elif not start:
+        # The rows start below the header, and a byte order mark stands before its first quote.
+        above = len("".join(table.dialect.above).encode()) + 3 * text.startswith(codecs.BOM_UTF8)
+        quotes = quotes[quotes >= above + _MARGIN]
+    # Where tabs divide the cells, a quote is as likely text, and only one reader can weigh that.
+    is_weighed = bool(table and table.delimiter == "\t" and not options.quote and not table.dialect.quoted)
+
+    def is_sound(odd: int) -> bool:
+        fit = edge[codes[quotes[odd::2] - 1]].all() and edge[codes[quotes[1 - odd :: 2] + 1]].all()
+        return bool(fit) and not (is_weighed and len(quotes))
+
+    def cut(odd: int) -> tuple[int, int] | None:
+        outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == odd)
+        return (start + int(breaks[outside[0]]) - _MARGIN + 1, int(outside[0]) + 1) if len(outside) else None
+
+    characters = text.lstrip(_CONTINUING) if start else text
+    characters += trail[: len(trail) - len(trail.lstrip(_CONTINUING))]
+    return Survey(
+        lines=len(breaks),
+        quotes=len(quotes),
+        is_plain=is_utf8(characters) and b"\0" not in text and bool((codes[returns + 1] == ord("\n")).all()),
+        is_sound=(is_sound(0), is_sound(1)),
+        cuts=(cut(0), cut(1)),
+        has_decimal_commas=bool(table and table.delimiter != "," and re.search(rb",\d", lead[-1:] + text)),
+        decimal=table.decimal if table else None,
+    )
+
+
+def _cut(surveys: list[Survey], size: int) -> list[Span]:
+    decimal, starts, quotes, lines = surveys[0].decimal, [(0, 0)], 0, 0
+    for number, own in enumerate(surveys):
+        # Without a decimal mark from the first rows, later ones would decide it for the rest.
+        if not own.is_plain or not own.is_sound[quotes % 2] or (own.has_decimal_commas and not decimal):
+            return []
+        if number and (cut := own.cuts[quotes % 2]) and cut[0] < size:
+            starts.append((cut[0], lines + cut[1]))
+        quotes, lines = quotes + own.quotes, lines + own.lines
+    ends = itertools.pairwise([*starts, (size, 0)] if quotes % 2 == 0 else [])
+    return [Span(start, stop, before, stop == size, decimal) for (start, before), (stop, _) in ends]
