@@ -145,6 +145,9 @@ class MatrixProfile(Profile[Layout]):
 
     def drifts(self, sample: Sample[Layout], train: Reference[Self]) -> Iterator[str]:
         yield from super().drifts(sample, train)
+        yield from self.length_drifts(sample, train)
+
+    def length_drifts(self, sample: Sample[Layout], train: Reference[Self]) -> Iterator[str]:
         ours, theirs = (profile.plot(sample.layout).counts for profile in (self, train.profile))
         if gap := drift.distance(ours, sample.rows, theirs, train.rows):
             yield (
@@ -161,6 +164,8 @@ class TermsProfile(MatrixProfile):
     """For an embedding, in the split that it was fitted on."""
     fragile_tokens: int | None = None
     """In `train`: the tokens that would be unknown if their own row had been held out."""
+    terms_histogram: list[int] | None = None
+    """The rows by their distinct terms, known or not, in the bins of `nonzeros_histogram`."""
 
     items_are: ClassVar[str] = "terms"
     why_empty: ClassVar[str] = " Their text is blank, or has no term of the vocabulary."
@@ -175,6 +180,18 @@ class TermsProfile(MatrixProfile):
 
     def vector_coverage(self) -> Coverage | None:
         return self.coverage
+
+    def length_drifts(self, sample: Sample[Layout], train: Reference[Self]) -> Iterator[str]:
+        """Held-out rows have fewer non-zeros than those that the vocabulary came from, but as many terms."""
+        fitted = train.profile
+        if self.terms_histogram is None or fitted.terms_histogram is None:  # An earlier release's.
+            if abs(self.unknown_share - fitted.unknown_share) < 0.01:
+                yield from super().length_drifts(sample, train)
+        elif gap := drift.distance(self.terms_histogram, sample.rows, fitted.terms_histogram, train.rows):
+            yield (
+                f"its terms a row are {percent(gap)} apart from train's, with a mean of "
+                f"{self.tokens / sample.rows:.1f} tokens against {fitted.tokens / train.rows:.1f}."
+            )
 
     def anomalies(self, sample: Sample[Layout], train: Reference[Self] | None) -> Iterator[Finding]:
         yield from super().anomalies(sample, train)

@@ -26,7 +26,7 @@ from sparsefx.schemas.record import record
 
 from .base import Feature, Scan, Serving, Tensor, Tensors
 from .context import Context
-from .weighting import MatrixStatistics
+from .weighting import MatrixStatistics, count_lengths
 from .word_index import WordIndex, make_index, read_index
 
 
@@ -40,6 +40,8 @@ class WordsScan(Scan):
 class TermsStatistics(MatrixStatistics):
     tokens: int
     unknown_tokens: int
+    terms_a_row: np.ndarray
+    """As `lengths`, with the unknown terms."""
 
     def terms_profile(
         self,
@@ -52,15 +54,17 @@ class TermsStatistics(MatrixStatistics):
             **vars(self.profile(reference, terms)),
             tokens=int(self.tokens),
             unknown_tokens=int(self.unknown_tokens),
+            terms_histogram=np.trim_zeros(self.terms_a_row, "b").tolist(),
             coverage=coverage,
             fragile_tokens=None if fragile is None else int(self.frequencies.totals[fragile].sum()),
         )
 
 
-def count_tokens(counts: TermCounts, known: np.ndarray) -> tuple[int, int]:
-    """All tokens, and the unknown ones. `known` says which of the batch's terms have a column."""
+def count_tokens(counts: TermCounts, known: np.ndarray) -> tuple[int, int, np.ndarray]:
+    """The fields that `TermsStatistics` adds. `known` says which of the batch's terms have a column."""
     matrix = counts.matrix
-    return matrix.data.sum(), 0 if known.all() else matrix.data[~known[matrix.indices]].sum()
+    unknown = 0 if known.all() else matrix.data[~known[matrix.indices]].sum()
+    return matrix.data.sum(), unknown, count_lengths(np.diff(matrix.indptr))
 
 
 class Tokenized(Feature):

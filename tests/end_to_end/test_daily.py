@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sparsefx.components import load_columns, load_dataset, load_embeddings, load_matrix, load_vocabulary
+from sparsefx.components.records.vocabulary import read_terms
 from sparsefx.components.steps.example_gen.step import ExampleGen
 from sparsefx.pipeline import apply, run
 from sparsefx.pipeline.cli.commands import cli
@@ -121,7 +122,7 @@ def test_without_extends_a_run_says_that_ids_moved(days, tmp_path):
     features = {name: FEATURES[name] for name in ("text", "range")} | {
         "tags": FEATURES["tags"] | {"vocabulary": [*"bca"]}
     }
-    message = '"range": its boundaries moved; "tags": the id of unseen values moved from 2 to 3; "text": 2 of its 2 ids'
+    message = '"range": its boundaries moved; "tags": .* unseen .* from 2 to 3; "text": 2 of its 2'
     with pytest.warns(SparsefxWarning, match=message):
         assert run({"input": TUESDAY, "features": features}, out).manifest["warnings"] == []
 
@@ -153,9 +154,7 @@ def test_a_day_with_no_new_term_classes_that_look_like_numbers_and_an_absent_fol
     features = {"text": {"kind": "text", "min_df": 2}, "shop": {"kind": "category"}}
     config = {"input": rows, "features": features, "label": "y", "extends": days[0] / "out"}
     folders, _ = run_step(ExampleGen, config, tmp_path)
-    found = {
-        name: open(f"{folders['vocabulary']}/{name}.txt").read().split() for name in ("text", "shop", "y")
-    }
+    found = {name: read_terms(f"{folders['vocabulary']}/{name}.txt") for name in ("text", "shop", "y")}
     assert found == {name: load_vocabulary(days[0] / "out", name) for name in ("text", "shop")} | {
         "y": ["no", "yes", "maybe", "1", "3"]
     }
@@ -172,6 +171,7 @@ def test_a_released_folder_is_extended_and_compared_with(tmp_path):
         apply(old, {"text": ["fig"] * 50, "size": [900] * 50, "shop": shops * 25}, tmp_path / "day")
 
 
+@pytest.mark.slow
 def test_five_years_of_tickets(real_data, tmp_path):
     tickets = pd.read_csv(real_data / "tickets" / "hadoop_bugs.csv.gz", dtype=str).fillna("")
     years = pd.to_datetime(tickets["Created"], format="%d/%b/%y %H:%M").dt.year

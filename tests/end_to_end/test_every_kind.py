@@ -166,6 +166,7 @@ def test_means_are_weighted_averages(project, out):
     assert_close(matrix, expected)
 
 
+@pytest.mark.slow
 def test_tfx_leaves_the_same_output_and_records_lineage(project, out, tmp_path):
     from ml_metadata import metadata_store
     from tfx.orchestration.metadata import sqlite_metadata_connection_config
@@ -258,6 +259,7 @@ def test_a_damaged_shard_is_an_error_and_never_a_shorter_dataset(out, tmp_path, 
     assert verified.returncode == 2 and shard.name in verified.stderr
 
 
+@pytest.mark.slow
 def test_reading_imports_neither_beam_nor_tf_transform(out):
     code = f"""
 del sys.modules["sparsefx"]

@@ -90,7 +90,7 @@ def as_json(cell):
 
 @pytest.mark.parametrize(
     "fitted",
-    [form if form in ("csv", "frame") else pytest.param(form, marks=pytest.mark.slow) for form in FORMS],
+    [form if form == "csv" else pytest.param(form, marks=pytest.mark.slow) for form in FORMS],
 )
 def test_a_table_gives_the_same_features_in_every_form(tmp_path, fitted):
     table = random_table(FORMS.index(fitted), tmp_path)

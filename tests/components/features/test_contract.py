@@ -80,8 +80,8 @@ def as_request(source, inputs):
     }
 
 
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
+@pytest.fixture(scope="module", params=[(ROWS, 5), pytest.param((ROWS, 5, 1), marks=pytest.mark.slow)])
+def results(request, tmp_path_factory):
     """The features of `eval`, by the way that they came; and the manifest of the run in one piece."""
     folder, sources, found = (
         tmp_path_factory.mktemp("kinds"),
@@ -92,7 +92,7 @@ def results(tmp_path_factory):
     features = {f"{k}{i}": {"kind": k, **own} for k, cases in FEATURES.items() for i, own in enumerate(cases)}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for rows in (ROWS, 5, 1):
+        for rows in request.param:
             patch.setattr(pieces, "PIECE_BYTES", rows * 270_000)
             manifest = read_manifest(str(run({"input": sources, "features": features}, f"{rows}").out))
             assert len(manifest.splits["train"].shards["raw"]) == -(-ROWS // rows)

@@ -75,8 +75,9 @@ def test_known_hash_columns():
     assert found.indices.numpy().tolist() == [[0, 11], [0, 13]] and found.values.numpy().tolist() == [2, 1]
 
 
-def test_random_texts_and_settings_match_scikit_learn():
-    for seed in range(100):
+@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 100), marks=pytest.mark.slow)])
+def test_random_texts_and_settings_match_scikit_learn(seeds):
+    for seed in seeds:
         rng = random.Random(seed)
         texts, settings = samples.random_texts(rng, rng.choice([1, 20])), samples.random_settings(rng)
         assert_same_terms(texts, settings)
