@@ -80,7 +80,7 @@ def random_transformer(seed):
         ("two", encoder(), ["shop", "size"]),
         ("filled", make_pipeline(filling, encoder()), ["shop", "side"]),
         ("amounts", make_pipeline(SimpleImputer(), scaler(), scaler()), ["fare", "void", "time"]),
-        ("late", make_pipeline(StandardScaler(), imputer()), ["size"]),
+        ("late", make_pipeline(StandardScaler(), imputer()), ["fare"]),
         ("bins", make_pipeline(SimpleImputer(strategy="median"), maker.bins()), ["fare", "gain"]),
     ]
     maker.shuffle(parts)
