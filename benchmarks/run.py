@@ -17,7 +17,7 @@ from .workload import WORDNET, Workload
 
 TOPICS = (
     *("end_to_end", "tables", "scaling", "growth", "startup", "vectorize", "records"),
-    *("loading", "memory", "serving", "export", "embeddings", "means"),
+    *("loading", "memory", "serving", "export", "embeddings", "means", "drift"),
 )
 
 

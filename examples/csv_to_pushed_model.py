@@ -36,14 +36,10 @@ def run_fn(args):
 def create_pipeline(data, work):
     from tfx import v1 as tfx
 
-    import sparsefx.pipeline
+    from sparsefx.pipeline import create_components
 
-    out = os.path.join(work, "out")
-    # Left to choose, stock components would first try to download Beam's Prism runner.
-    pipeline = sparsefx.pipeline.create_pipeline(
-        CONFIG | {"input": data}, os.path.join(work, "artifacts"), out=out, beam_args=["--runner=FnApiRunner"]
-    )
-    example_gen, spec_gen, transform, publisher = pipeline.components
+    ours = create_components(CONFIG | {"input": data}, out=(out := os.path.join(work, "out")))
+    example_gen, spec_gen, transform, publisher = ours
     schema = spec_gen.outputs["schema"]
     statistics = tfx.components.StatisticsGen(examples=example_gen.outputs["examples"], schema=schema)
     validator = tfx.components.ExampleValidator(statistics=statistics.outputs["statistics"], schema=schema)
@@ -57,8 +53,14 @@ def create_pipeline(data, work):
     trainer.add_upstream_node(publisher)
     destination = tfx.proto.PushDestination(filesystem={"base_directory": os.path.join(work, "pushed")})
     pusher = tfx.components.Pusher(model=trainer.outputs["model"], push_destination=destination)
-    pipeline.components = [*pipeline.components, statistics, validator, trainer, pusher]
-    return pipeline
+    return tfx.dsl.Pipeline(
+        "csv_to_pushed_model",
+        os.path.join(work, "artifacts"),
+        tfx.orchestration.metadata.sqlite_metadata_connection_config(os.path.join(work, "metadata.sqlite")),
+        components=[*ours, statistics, validator, trainer, pusher],
+        # Left to choose, stock components would first try to download Beam's Prism runner.
+        beam_pipeline_args=["--runner=FnApiRunner"],
+    )
 
 
 def main(data, work):

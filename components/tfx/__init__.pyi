@@ -3,3 +3,4 @@ from .components import MeanGen as MeanGen
 from .components import SparseExampleGen as SparseExampleGen
 from .components import SparseTransform as SparseTransform
 from .components import SpecGen as SpecGen
+from .components import Vocabulary as Vocabulary

@@ -24,7 +24,12 @@ with keeping_keras():
 
 
 class Vocabulary(types.Artifact):
-    """A folder with `<name>.txt` for each feature or label that has terms."""
+    """A folder with `<name>.txt` for each feature or label that has terms.
+
+    Example:
+        >>> from tfx.types import Channel
+        >>> earlier = Channel(type=Vocabulary)  # For a Resolver, whose output goes to `extends`.
+    """
 
     TYPE_NAME = "sparsefx.Vocabulary"
 

@@ -18,6 +18,53 @@ from sparsefx.schemas.errors import SparsefxValueError
 from .cleanup import remove_old_results
 
 
+def create_components(
+    config: ConfigLike,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    examples: Any = None,
+    extends: Any = None,
+) -> list[Any]:
+    """The TFX components that a config asks for, wired and in order, for a Pipeline of your own.
+
+    Args:
+        config: The path of a YAML config, or the same as a dict.
+        out: An output folder for a last node to publish.
+        examples: A channel of stock Examples, in place of `input` in the config.
+        extends: A channel with an earlier run's `vocabulary`, whose ids then keep their meaning.
+
+    Example:
+        >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
+        >>> [node.id for node in create_components(config, out="published")]
+        ['SparseExampleGen', 'SpecGen', 'SparseTransform', 'Publisher']
+    """
+    parsed, folder = (
+        load_config(config, needs_input=examples is None),
+        None if out is None else files.absolute(out),
+    )
+    refuse_callables(parsed.callables(), "a TFX pipeline")
+    if folder:
+        check_ours(folder)
+    require_tfx()
+    with keeping_keras():
+        from sparsefx.components.tfx.components import component_of
+
+        from .tfx_publisher import Publisher
+
+    nodes: list[Any] = []
+    channels: dict[str, Any] = {}
+    for step in steps_of(parsed):
+        inputs = (
+            {a.name: channels[a.name] for a in step.inputs}
+            if nodes
+            else {"examples": examples, "extends": extends}
+        )
+        nodes.append(component_of(step.name)(config=parsed, **inputs))
+        nodes[-1].publish_to(folder)
+        channels.update(nodes[-1].outputs)
+    return [*nodes, Publisher(parsed, folder, channels)] if folder else nodes
+
+
 def create_pipeline(
     config: ConfigLike,
     pipeline_root: str | os.PathLike[str],
@@ -45,29 +92,11 @@ def create_pipeline(
         ['SparseExampleGen', 'SpecGen', 'SparseTransform']
     """
     root = files.absolute(pipeline_root)
-    parsed = load_config(config, files.join(root, INPUTS))
-    refuse_callables(parsed.callables(), "a TFX pipeline")
     is_local(beam_args)
-    if out is not None:
-        check_ours(files.absolute(out))
-    require_tfx()
+    nodes = create_components(load_config(config, files.join(root, INPUTS)), out=out)
     with keeping_keras():
         from tfx.orchestration import metadata, pipeline
 
-        from sparsefx.components.tfx.components import component_of
-
-        from .tfx_publisher import Publisher
-
-    nodes = []
-    channels: dict[str, Any] = {}
-    for step in steps_of(parsed):
-        nodes.append(
-            component_of(step.name)(config=parsed, **{a.name: channels[a.name] for a in step.inputs})
-        )
-        nodes[-1].publish_to(None if out is None else files.absolute(out))
-        channels.update(nodes[-1].outputs)
-    if out is not None:
-        nodes.append(Publisher(parsed, files.absolute(out), channels))
     if metadata_path is None and not files.is_url(root):
         metadata_path = files.join(root, "metadata.sqlite")
     connection = metadata_path and metadata.sqlite_metadata_connection_config(files.absolute(metadata_path))

@@ -105,6 +105,20 @@ def test_the_example_goes_from_a_csv_to_a_pushed_model(tmp_path):
 
 
 @pytest.mark.slow
+def test_three_days_keep_their_ids_through_trainer_evaluator_and_pusher(tmp_path):
+    done = subprocess.run(
+        [sys.executable, ROOT / "examples/three_days.py", tmp_path], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert [line for line in done.stdout.splitlines() if line.startswith("day ")] == [
+        "day 0: 1 pushed; terms: in login outage search typo",
+        "day 1: 2 pushed; terms: in login outage search typo colour crash",
+        "day 2: 3 pushed; terms: in login outage search typo colour crash breach wording",
+    ]
+    assert sum(len(read_examples(tmp_path / "out" / "examples", split)) for split in ("train", "eval")) == 600
+
+
+@pytest.mark.slow
 def test_a_pipeline_runs_under_beam_dag_runner(tfx, tmp_path, monkeypatch):
     from apache_beam.runners.direct.direct_runner import SwitchingDirectRunner
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner

@@ -49,3 +49,9 @@ def test_8_bits_send_a_quarter_of_the_bytes_at_the_same_accuracy(printed):
 def test_maml_adapts_to_unseen_intents(printed):
     untrained, before, after = map(float, re.findall(r"accuracy ([\d.]+)", printed("maml.py")))
     assert before < 0.3 and after > 0.7 and after > untrained
+
+
+@pytest.mark.slow
+def test_yesterdays_weights_still_know_their_classes_and_learn_the_new_ones(printed):
+    kept, further = map(float, re.findall(r"accuracy ([\d.]+)", printed("train_further.py")))
+    assert 0.6 < kept < 0.8 < further

@@ -1,0 +1,115 @@
+"""A TFX pipeline that runs each day on the last two days' rows, with ids that last.
+
+    python examples/three_days.py WORK_FOLDER
+
+It makes up a span of rows for each of three days. Stock components read them, train, evaluate and push. This
+file is also the Trainer's module.
+"""
+
+import os
+import random
+import sys
+from pathlib import Path
+
+CONFIG = {"features": {"text": {"kind": "text", "weighting": "tfidf"}}, "label": "urgent"}
+DAYS = [("outage", "typo"), ("crash", "colour"), ("breach", "wording")]
+"""Each day's word for an urgent ticket, and for another."""
+
+
+def write_day(folder, day):
+    draw, path = random.Random(day), Path(folder, f"day-{day}", "rows.csv")
+    labels = draw.choices([0, 1], k=300)
+    rows = [f"{n},{DAYS[day][1 - y]} in {draw.choice(['login', 'search'])},{y}" for n, y in enumerate(labels)]
+    path.parent.mkdir(parents=True)
+    path.write_text("\n".join(["id,text,urgent", *rows]))
+
+
+def run_fn(args):
+    import keras
+
+    from sparsefx.components import FeatureEncoder, load_dataset
+    from sparsefx.pipeline import export_model
+    from sparsefx.schemas import load_specs
+
+    out = args.custom_config["out"]
+    model = keras.Sequential([FeatureEncoder(load_specs(out)), keras.layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.Adam(0.03), "binary_crossentropy")
+    model.fit(load_dataset(out, batch_size=32, shuffle=True), epochs=3, shuffle=False, verbose=0)
+    export_model(model, args.serving_model_dir, features=out)
+
+
+def evaluation():
+    """The exported model takes the stock ExampleGen's records as they are."""
+    import tensorflow_model_analysis as tfma
+
+    model = tfma.ModelSpec(
+        model_type=tfma.TF_GENERIC,
+        signature_name="serving_examples",
+        label_key="urgent",
+        prediction_key="scores",
+    )
+    least = tfma.MetricThreshold(value_threshold=tfma.GenericValueThreshold(lower_bound={"value": 0.9}))
+    metrics = tfma.MetricsSpec(metrics=[tfma.MetricConfig(class_name="BinaryAccuracy", threshold=least)])
+    return tfma.EvalConfig(model_specs=[model], metrics_specs=[metrics], slicing_specs=[tfma.SlicingSpec()])
+
+
+def create_pipeline(work):
+    from tfx import v1 as tfx
+
+    from sparsefx.components.tfx import Vocabulary
+    from sparsefx.pipeline import create_components
+
+    spans = tfx.proto.Input(splits=[tfx.proto.Input.Split(name="all", pattern="day-{SPAN}/*")])
+    today = tfx.components.CsvExampleGen(os.path.join(work, "data"), spans)
+    window = tfx.dsl.Resolver(
+        tfx.dsl.experimental.SpanRangeStrategy,
+        {"range_config": tfx.proto.RangeConfig(rolling_range=tfx.proto.RollingRange(num_spans=2))},
+        examples=today.outputs["examples"],
+    ).with_id("window")
+    # On the first day it logs that it found nothing, and the run goes on.
+    earlier = tfx.dsl.Resolver(
+        tfx.dsl.experimental.LatestArtifactStrategy, vocabulary=tfx.dsl.Channel(type=Vocabulary)
+    ).with_id("earlier")
+    out = os.path.join(work, "out")
+    ours = create_components(
+        CONFIG, out=out, examples=window.outputs["examples"], extends=earlier.outputs["vocabulary"]
+    )
+    *_, transform, publisher = ours
+    trainer = tfx.components.Trainer(
+        run_fn="three_days.run_fn",
+        examples=transform.outputs["transformed_examples"],
+        transform_graph=transform.outputs["transform_graph"],
+        custom_config={"out": out},
+    )
+    trainer.add_upstream_node(publisher)
+    model = trainer.outputs["model"]
+    evaluator = tfx.components.Evaluator(today.outputs["examples"], model, eval_config=evaluation())
+    destination = tfx.proto.PushDestination(filesystem={"base_directory": os.path.join(work, "pushed")})
+    pusher = tfx.components.Pusher(model, evaluator.outputs["blessing"], push_destination=destination)
+    return tfx.dsl.Pipeline(
+        "three_days",
+        os.path.join(work, "artifacts"),
+        tfx.orchestration.metadata.sqlite_metadata_connection_config(os.path.join(work, "metadata.sqlite")),
+        components=[today, window, earlier, *ours, trainer, evaluator, pusher],
+        # Left to choose, stock components would first try to download Beam's Prism runner.
+        beam_pipeline_args=["--runner=FnApiRunner"],
+    )
+
+
+def main(work):
+    from tfx import v1 as tfx
+
+    from sparsefx.components import load_vocabulary
+
+    for day in range(len(DAYS)):
+        write_day(os.path.join(work, "data"), day)
+        tfx.orchestration.LocalDagRunner().run(create_pipeline(work))
+        terms, pushed = (
+            load_vocabulary(os.path.join(work, "out"), "text"),
+            os.listdir(os.path.join(work, "pushed")),
+        )
+        print(f"day {day}: {len(pushed)} pushed; terms: {' '.join(terms)}")
+
+
+if __name__ == "__main__":
+    main(os.path.abspath(sys.argv[1]))
