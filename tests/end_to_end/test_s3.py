@@ -112,7 +112,7 @@ def test_training_exporting_applying_and_predicting(s3, monkeypatch):
         == rows["y"].tolist()
     )
     for day in ("mon", "tue"):
-        apply(out, "s3://data/train/*.parquet", "s3://data/train/days", split=day, append=True)
+        apply(out, "s3://data/train/r*.parquet", "s3://data/train/days", split=day, append=True)
     assert read_all("s3://data/train/days", "mon")["id"].tolist() == list(range(300))
     assert "is whole" in verify("s3://data/train/days")
 
