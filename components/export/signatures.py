@@ -166,12 +166,20 @@ def _as_padded(features: Tensors) -> dict[str, tf.Tensor]:
         if not isinstance(tensor, tf.SparseTensor):
             flat[name] = tensor
             continue
-        rows, columns = tensor.indices[:, 0], tensor.indices[:, 1:]
-        for part, values, padding in (
-            ("indices", columns[:, 0] if columns.shape[1] == 1 else columns, -1),
-            ("values", tensor.values, None),
-        ):
-            ragged = tf.RaggedTensor.from_value_rowids(values, rows, tensor.dense_shape[0], validate=False)
-            shape = tf.maximum(ragged.bounding_shape(), [0, *[1] * values.shape.rank])
-            flat[f"{name}/{part}"] = tf.ensure_shape(ragged.to_tensor(padding, shape=shape), ragged.shape)
+        flat[f"{name}/indices"], flat[f"{name}/values"] = _padded(
+            tensor.indices, tensor.values, tensor.dense_shape
+        )
     return flat
+
+
+@tf.function(autograph=False)
+def _padded(indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A function of its own is traced once, however many features there are."""
+    rows, columns = indices[:, 0], indices[:, 1] if indices.shape[1] == 2 else indices[:, 1:]
+    places = tf.range(tf.size(rows, tf.int64)) - tf.searchsorted(rows, rows, out_type=tf.int64)
+    at, size = tf.stack([rows, places], 1), [shape[0], tf.maximum(tf.reduce_max(places), 0) + 1]
+    no_index = tf.fill([*size, *columns.shape[1:]], tf.constant(-1, tf.int64))
+    no_value = tf.zeros(size, values.dtype)
+    return tf.tensor_scatter_nd_update(no_index, at, columns), tf.tensor_scatter_nd_update(
+        no_value, at, values
+    )

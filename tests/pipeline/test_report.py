@@ -73,9 +73,9 @@ def test_concerns_stand_first_and_the_steps_are_listed(hostile):
     assert page.count("<svg") == 2
 
 
-def test_an_applied_folder_has_no_train(hostile):
+def test_an_applied_folder_stands_beside_the_fitted_train(hostile):
     page = (hostile / "applied" / "report.html").read_text()
-    assert "120 rows in apply" in page and "were not looked for" in page
+    assert "120 rows in apply" in page and "(fitted)" in page and "were not looked for" not in page
     assert str(escape(SCRIPT)) in page
 
 
