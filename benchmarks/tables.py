@@ -13,7 +13,7 @@ import scipy.sparse
 from sparsefx.components import load_matrix
 
 from .peers.table_scripts import BINS, EVAL_FROM, LEAST, PARTS
-from .timing import Cost, compare, in_turns, repeats, row, run
+from .timing import Cost, compare, in_turns, row, run
 from .workload import QUICK_ROWS, run_command
 
 KINDS = {
@@ -39,11 +39,11 @@ def measure(quick: bool) -> Iterator[dict]:
             for name in ("column_transformer", "feature_space")
         )
         longer, wider = _job(Path(scratch, "longer"), 2 * rows, 20), _job(Path(scratch, "wider"), rows, 40)
-        base, peer, *grown = in_turns(repeats(quick), ours, transformer, longer, wider)
+        base, peer, *grown = in_turns(1, ours, transformer, longer, wider)
         _check_agreement(folder)
-        what = f"a table of {rows:,} rows and 20 columns"
+        what = f"a table of {rows:,} rows and 20 columns, one run"
         yield from compare(what, "pandas, ColumnTransformer and `save_npz`", base, peer, None)
-        yield from compare(what, "pandas, FeatureSpace and `Dataset.save`, one run", base, space(), None)
+        yield from compare(what, "pandas, FeatureSpace and `Dataset.save`", base, space(), None)
         for more, cost in zip(("rows", "columns"), grown, strict=True):
             yield row(f"that table with twice the {more}", "twice its own time", cost[0], 2 * base[0], 0.9)
             yield row(

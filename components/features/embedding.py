@@ -163,7 +163,9 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
         matrix = move_columns(counts.matrix, rows, self.layout.width, binary=False)
         missed = project(counts, self._missing, CountOptions())
         statistics = EmbeddingStatistics(
-            *measure(matrix), *count_tokens(counts, rows >= 0), Frequencies.of(missed.indices, missed.data)
+            *measure(matrix),
+            **count_tokens(counts, rows >= 0),
+            without_vector=Frequencies.of(missed.indices, missed.data),
         )
         return self._padded(batch) if self.feature.max_length else matrix.astype(np.float32), statistics
 

@@ -98,7 +98,7 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
         counts, terms = counts or self._tokenizer.count(batch), self._terms
         matrix = project(counts, terms, self.feature.tokens)
         known = np.ones(0, bool) if terms is None else np.asarray(pc.is_in(counts.terms, terms))
-        statistics = TermsStatistics(*measure(matrix), *count_tokens(counts, known))
+        statistics = TermsStatistics(*measure(matrix), **count_tokens(counts, known))
         matrix.data = matrix.data.astype(np.float32)
         return matrix, statistics
 

@@ -60,11 +60,15 @@ class TermsStatistics(MatrixStatistics):
         )
 
 
-def count_tokens(counts: TermCounts, known: np.ndarray) -> tuple[int, int, np.ndarray]:
+def count_tokens(counts: TermCounts, known: np.ndarray) -> dict[str, Any]:
     """The fields that `TermsStatistics` adds. `known` says which of the batch's terms have a column."""
     matrix = counts.matrix
     unknown = 0 if known.all() else matrix.data[~known[matrix.indices]].sum()
-    return matrix.data.sum(), unknown, count_lengths(np.diff(matrix.indptr))
+    return {
+        "tokens": matrix.data.sum(),
+        "unknown_tokens": unknown,
+        "terms_a_row": count_lengths(np.diff(matrix.indptr)),
+    }
 
 
 class Tokenized(Feature):

@@ -35,6 +35,7 @@ def expand(pattern: str) -> list[str]:
     folder, is_root = os.path.dirname(pattern), re.compile(r"(\w+://[^/]*|/*)").fullmatch
     while not is_root(folder) and not files.exists(folder):
         folder = os.path.dirname(folder)
+    folder = folder or pattern[: pattern.find("://") + 3] * files.is_url(pattern)
     matches = files.glob(folder, rest := pattern[len(folder) :].lstrip("/"))
     # `**` matches a folder and its files too, which must not be read twice.
     passed = {os.path.dirname(path.rstrip("/")) for path in matches if not path.endswith("/")}

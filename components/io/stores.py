@@ -16,7 +16,7 @@ _WITH_SECRET = re.compile(r"(s3|gcs)://[^/]*:|(s3|gcs|hdfs)://.*\?\w+=")
 _TAGS = ("ETag", "md5Hash", "crc32c")
 _CAUSES = {
     r"NO_SUCH_BUCKET": ("its bucket does not exist", "Check its name, or create it."),
-    r"ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE|PERMISSION_DENIED|UNAUTHENTICATED|Token": (
+    r"ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE|PERMISSION_DENIED|UNAUTHENTICATED|(Expired|Invalid)Token": (
         "the store refuses the keys",
         "Check the keys in the environment, and what they may do with this bucket.",
     ),
@@ -200,25 +200,26 @@ class _GFile:
         return self._gfile.GFile(url, "rb")
 
     def write(self, url: str, data: Any) -> None:
-        self.make_dirs(os.path.dirname(url))
+        self.make_dirs(url[: url.rindex("/") + 1])
         with self._gfile.GFile(partial := _partial(url), "wb") as file:
             file.write(bytes(data))
         self._gfile.rename(partial, url, overwrite=True)
 
     def copy(self, source: str, target: str) -> None:
-        self.make_dirs(os.path.dirname(target))
+        self.make_dirs(target[: target.rindex("/") + 1])
         self._gfile.copy(source, target, overwrite=True)
 
     def remove(self, url: str, is_dir: bool) -> None:
         (self._gfile.rmtree if is_dir else self._gfile.remove)(url)
 
     def make_dirs(self, url: str) -> None:
-        self._gfile.makedirs(url)
+        if not url.endswith("://"):
+            self._gfile.makedirs(url.rstrip("/"))
 
 
 _GFILE = _GFile()
 
 
 def _partial(url: str) -> str:
-    folder, name = os.path.split(url)
+    folder, _, name = url.rpartition("/")
     return f"{folder}/.{name}.{uuid.uuid4().hex}.partial"

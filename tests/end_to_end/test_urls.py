@@ -3,6 +3,8 @@
 import tensorflow as tf
 
 from sparsefx.components import load_vocabulary
+from sparsefx.components.io import files
+from sparsefx.components.io.paths import expand
 from sparsefx.pipeline import run
 from sparsefx.pipeline.cli.verify import verify
 from tests.support import assert_close, read_all
@@ -22,3 +24,9 @@ def test_a_whole_run_goes_through_gfile(tmp_path, monkeypatch):
     assert load_vocabulary(out, "t") == ["fig", "kiwi"]
     assert_close(read_all(out)["t"], [[0.94216, 0.33518], [0, 1]], 1e-5)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pattern_can_start_at_the_root():
+    for name in ("root-1.csv", "root-2.csv"):
+        files.write_bytes(f"ram://{name}", b"t")
+    assert expand("ram://root-*.csv") == ["ram://root-1.csv", "ram://root-2.csv"]
