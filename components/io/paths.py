@@ -32,10 +32,12 @@ def expand(pattern: str) -> list[str]:
     if files.exists(pattern):
         return [ordinary(pattern)]
     # A folder such as "data [2024]" is meant as it is written, even where a glob follows it.
-    folder, is_root = os.path.dirname(pattern), re.compile(r"(\w+://[^/]*|/*)").fullmatch
-    while not is_root(folder) and not files.exists(folder):
-        folder = os.path.dirname(folder)
-    folder = folder or pattern[: pattern.find("://") + 3] * files.is_url(pattern)
+    scheme = pattern[: pattern.find("://") + 3] * files.is_url(pattern)
+    inner = os.path.dirname(pattern.removeprefix(scheme))
+    # A bucket is there or an error, and cannot be a pattern.
+    while "/" in inner.lstrip("/") and not files.exists(scheme + inner):
+        inner = os.path.dirname(inner)
+    folder = scheme + (inner if scheme or files.exists(inner) else os.path.dirname(inner))
     matches = files.glob(folder, rest := pattern[len(folder) :].lstrip("/"))
     # `**` matches a folder and its files too, which must not be read twice.
     passed = {os.path.dirname(path.rstrip("/")) for path in matches if not path.endswith("/")}

@@ -13,9 +13,6 @@ TRAIN_STATISTICS = "statistics.npz"
 REFERENCE = "profile/train.npz"
 """In `FITTED` and in the output folder: how often `train` has each id, which new data is compared with."""
 
-FITS = "fits.json"
-"""Beside the vocabularies: the options and layouts that a run needs to extend them."""
-
 GROUPS = "groups"
 """The working files beside the shards, with the input columns that group their rows."""
 
@@ -23,7 +20,7 @@ _WORKING_FILES: dict[str, str | None] = dict.fromkeys([CONTENTS, TRAIN_STATISTIC
 
 STOCK_EXAMPLES = Artifact("source", "Examples")
 EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": "", "columns/": "columns/"})
-VOCABULARY = Artifact("vocabulary", "Vocabulary", {FITS: None})
+VOCABULARY = Artifact("vocabulary", "Vocabulary")
 EXTENDED = Artifact("extends", "Vocabulary")
 RAW_SCHEMA = Artifact("schema", "Schema")
 TRANSFORM_GRAPH = Artifact("transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None})

@@ -12,7 +12,6 @@ from sparsefx.components.features.context import Earlier, refuse_change
 from sparsefx.components.io import files
 from sparsefx.components.records.output import Output
 from sparsefx.components.records.vocabulary import parse_terms
-from sparsefx.components.steps.artifacts import FITS
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote
 from sparsefx.schemas.record import Json, from_json, record
 
@@ -58,7 +57,7 @@ class Base:
 
     @classmethod
     def of_artifact(cls, folder: str) -> Self:
-        if not files.exists(path := files.join(folder, FITS)):
+        if not files.exists(path := _fits_path(folder)):
             raise SparsefxValueError(
                 f"extends: {folder} is no vocabulary of this release's SparseExampleGen.\n"
                 "  Name that run's output folder under `extends` in the config, this once."
@@ -104,6 +103,11 @@ class Base:
             yield moved
 
 
+def _fits_path(vocabulary: str) -> str:
+    """Beside the artifact, in which users' programs expect vocabularies alone."""
+    return f"{vocabulary.rstrip('/')}.json"
+
+
 def moved_terms(before: Sequence[str], now: Sequence[str]) -> str | None:
     moved = sum(one != other for one, other in zip(before, now, strict=False)) + len(before[len(now) :])
     return f"{moved:,} of its {len(before):,} ids stand for something else, or are gone" if moved else None
@@ -144,4 +148,4 @@ def write_fits(contents: RawContents, folder: str) -> None:
         )
         for name, layout in contents.layouts.items()
     }
-    files.write_json(files.join(folder, FITS), fits)
+    files.write_json(_fits_path(folder), fits)

@@ -214,7 +214,7 @@ def random_table(rng, delimiter, style):
     return [[f"c{n}" for n in range(width)], *table]
 
 
-@pytest.mark.parametrize("seeds", [range(25), pytest.param(range(25, 300), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 300), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("delimiter", ",\t;|")
 def test_random_tables_come_back_or_a_key_is_named(write, monkeypatch, delimiter, style, seeds):
