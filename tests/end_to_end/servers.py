@@ -73,7 +73,8 @@ class S3:
     """SeaweedFS, with the bucket `data`."""
 
     def __init__(self, folder):
-        self.folder, self.stack, self.port = folder, contextlib.ExitStack(), 8333
+        # It also has Unix sockets in /tmp, named for its ports, which two networks would share.
+        self.folder, self.stack, self.port = folder, contextlib.ExitStack(), 10_000 + 4 * (os.getpid() % 2000)
         user = {
             "name": "tests",
             "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
@@ -91,6 +92,8 @@ class S3:
             "-s3",
         ]
         command += ["-s3.config=users.json", "-master.volumeSizeLimitMB=256", "-volume.max=64"]
+        parts = ("s3", "master", "volume", "filer")
+        command += [f"-{part}.port={self.port + i}" for i, part in enumerate(parts)]
         self.stack.enter_context(serving(command, self.port, self.folder))
         self.files = pyarrow.fs.S3FileSystem(
             endpoint_override=f"http://127.0.0.1:{self.port}", allow_bucket_creation=True
