@@ -6,7 +6,7 @@ These records are the stored format. A new field needs a default, so that older 
 import sparsefx
 
 from .layouts import Form
-from .profiles import Coverage
+from .profiles.base import Coverage
 from .reading import Reading
 from .record import Json, record
 

@@ -21,7 +21,7 @@ from sparsefx.components.text.options import CountOptions
 from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.layouts import Form, Layout
 from sparsefx.schemas.manifest import Checksum
-from sparsefx.schemas.profiles import Profile
+from sparsefx.schemas.profiles.base import Profile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .context import Context

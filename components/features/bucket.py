@@ -14,7 +14,7 @@ from sparsefx.components.columns.column import Batch
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.figures import number
 from sparsefx.schemas.layouts import BucketLayout
-from sparsefx.schemas.profiles import BucketsProfile
+from sparsefx.schemas.profiles.numbers import BucketsProfile
 from sparsefx.schemas.record import Json, from_json
 
 from .base import Serving, Tensor

@@ -12,7 +12,7 @@ from sparsefx.components.columns.column import Batch
 from sparsefx.components.text.counting import TermCounts, hash_columns, move_columns
 from sparsefx.schemas.errors import quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, Form
-from sparsefx.schemas.profiles import CategoryProfile, HashedCategoryProfile
+from sparsefx.schemas.profiles.values import CategoryProfile, HashedCategoryProfile
 
 from .base import Serving, Tensor, Transform
 from .given_ids import GivenIds

@@ -11,7 +11,7 @@ from sparsefx.components.columns.column import Batch
 from sparsefx.components.columns.hashing import SPLITMIX_ROUNDS, SPLITMIX_STEP, splitmix64
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import Layout
-from sparsefx.schemas.profiles import HashedProfile
+from sparsefx.schemas.profiles.values import HashedProfile
 from sparsefx.schemas.record import Json
 
 from .base import Feature, Serving, Tensor, Tensors

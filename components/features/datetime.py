@@ -13,7 +13,7 @@ from sparsefx.components.columns.time_formats import UNITS, check_format, why_no
 from sparsefx.components.columns.times import as_times
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Form, Layout, TimeLayout
-from sparsefx.schemas.profiles import TimesProfile
+from sparsefx.schemas.profiles.numbers import TimesProfile
 from sparsefx.schemas.record import Json, record
 
 from .base import Fitted, Scan, Serving, Tensor, Tensors, Transform

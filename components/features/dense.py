@@ -15,7 +15,7 @@ from sparsefx.components.columns.times import are_dates
 from sparsefx.components.records.values import count_inexact, storable
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import DenseLayout, Layout
-from sparsefx.schemas.profiles import NumbersProfile
+from sparsefx.schemas.profiles.numbers import NumbersProfile
 from sparsefx.schemas.record import Json, record
 
 from .base import Fitted, Scan, Serving, Tensor, Tensors, Transform

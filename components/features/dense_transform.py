@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsefx.schemas.errors import warn
 from sparsefx.schemas.layouts import DenseLayout
-from sparsefx.schemas.profiles import NumbersProfile
+from sparsefx.schemas.profiles.numbers import NumbersProfile
 
 from .base import Tensor, Tensors, Transform
 from .context import Context

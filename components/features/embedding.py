@@ -23,7 +23,8 @@ from sparsefx.components.text.options import CountOptions
 from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import EmbeddingLayout, IdColumn
-from sparsefx.schemas.profiles import Coverage, TermsProfile
+from sparsefx.schemas.profiles.base import Coverage
+from sparsefx.schemas.profiles.matrices import TermsProfile
 from sparsefx.schemas.record import Json
 
 from .base import Fitted, Scope, Serving, Tensor, Tensors, Transform, VocabularyFit

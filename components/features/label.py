@@ -17,7 +17,7 @@ from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import CategoryLayout, DenseLayout, Layout, Spelling
-from sparsefx.schemas.profiles import NumberedClassesProfile
+from sparsefx.schemas.profiles.values import NumberedClassesProfile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .base import AnyFitted, Feature, Fitted, Scan, Scope, Tensor, VocabularyFit

@@ -15,7 +15,7 @@ from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.numerals import matches
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import RawLayout
-from sparsefx.schemas.profiles import RawNumbersProfile, TextsProfile
+from sparsefx.schemas.profiles.numbers import RawNumbersProfile, TextsProfile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .base import Feature, Fitted, S, Scan, Serving, Tensor, Tensors, Transform

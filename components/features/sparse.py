@@ -15,7 +15,7 @@ from sparsefx.components.records.values import count_inexact, storable
 from sparsefx.components.text.options import WeightOptions
 from sparsefx.schemas.errors import SparsefxValueError, warn
 from sparsefx.schemas.layouts import SparseLayout
-from sparsefx.schemas.profiles import MatrixProfile
+from sparsefx.schemas.profiles.matrices import MatrixProfile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .base import Feature, Fitted, Scan, Transform

@@ -5,7 +5,7 @@ from typing import Any
 
 from sparsefx.schemas.layouts import Layout
 from sparsefx.schemas.manifest import WEIGHT, Manifest
-from sparsefx.schemas.profiles import Coverage, Profile, Sample
+from sparsefx.schemas.profiles.base import Coverage, Profile, Sample
 from sparsefx.schemas.record import from_json
 
 from . import KINDS, Feature

@@ -14,7 +14,7 @@ from sparsefx.components.text.counting import TermCounts, project
 from sparsefx.components.text.options import CountOptions, check_given_idf
 from sparsefx.components.text.vocabulary import TermStatistics, extended, given_vocabulary
 from sparsefx.schemas.layouts import WordsLayout
-from sparsefx.schemas.profiles import TermsProfile
+from sparsefx.schemas.profiles.matrices import TermsProfile
 from sparsefx.schemas.record import Json
 
 from .base import Fitted, Scope, Serving, Transform, VocabularyFit

@@ -21,7 +21,8 @@ from sparsefx.components.text.support import why_not_in_graph, why_slow
 from sparsefx.components.text.vocabulary import check_stop_words
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Form, IdColumn, WordsLayout
-from sparsefx.schemas.profiles import Coverage, TermsProfile
+from sparsefx.schemas.profiles.base import Coverage
+from sparsefx.schemas.profiles.matrices import TermsProfile
 from sparsefx.schemas.record import record
 
 from .base import Feature, Scan, Serving, Tensor, Tensors

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
 from sparsefx.components.columns.column import Column
 from sparsefx.schemas.layouts import CategoryLayout, Spelling
-from sparsefx.schemas.profiles import ValuesProfile
+from sparsefx.schemas.profiles.values import ValuesProfile
 from sparsefx.schemas.record import from_json, record
 
 from .base import Scan

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sparsefx.components.records.values import Refuse
 from sparsefx.components.text.options import WeightOptions
 from sparsefx.components.text.weighting import check_idf_width, given_idf, inverse_frequencies, needs_idf
-from sparsefx.schemas.profiles import MatrixProfile
+from sparsefx.schemas.profiles.matrices import MatrixProfile
 
 from .base import Tensor, Tensors, Transform
 from .statistics import Frequencies, Statistics

@@ -23,7 +23,7 @@ from sparsefx.components.sources.detection import detect
 from sparsefx.components.sources.formats import FORMATS
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
-from sparsefx.schemas.profiles import are_misnumbered
+from sparsefx.schemas.profiles.values import are_misnumbered
 
 from .choices import choose
 from .header import find_header

@@ -12,7 +12,7 @@ from sparsefx.schemas.drift import has_risen
 from sparsefx.schemas.errors import quote
 from sparsefx.schemas.figures import of_rows, percent
 from sparsefx.schemas.manifest import Manifest
-from sparsefx.schemas.profiles import Finding, Reference
+from sparsefx.schemas.profiles.base import Finding, Reference
 
 
 class Anomaly(NamedTuple):

@@ -11,7 +11,7 @@ from sparsefx.components.features.stored import StoredFeature
 from sparsefx.schemas.errors import printable
 from sparsefx.schemas.figures import percent
 from sparsefx.schemas.manifest import Manifest
-from sparsefx.schemas.profiles import BARS
+from sparsefx.schemas.profiles.base import BARS
 
 from . import tables
 from .anomalies import find_anomalies

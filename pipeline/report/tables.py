@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sparsefx.components.features.stored import FITTED, StoredFeature, stored_features
 from sparsefx.schemas.figures import percent
 from sparsefx.schemas.manifest import Manifest
-from sparsefx.schemas.profiles import Profile
+from sparsefx.schemas.profiles.base import Profile
 from sparsefx.schemas.reading import FileReading, Reading
 
 FILES_SHOWN, APPLIED_SHOWN = 12, 5

@@ -8,13 +8,10 @@ from sparsefx.pipeline.report.anomalies import feature_anomalies, find_anomalies
 from sparsefx.schemas.figures import percent
 from sparsefx.schemas.layouts import DenseLayout, Layout
 from sparsefx.schemas.manifest import Manifest, SplitEntry
-from sparsefx.schemas.profiles import (
-    CategoryProfile,
-    Coverage,
-    NumberedClassesProfile,
-    NumbersProfile,
-    TermsProfile,
-)
+from sparsefx.schemas.profiles.base import Coverage
+from sparsefx.schemas.profiles.matrices import TermsProfile
+from sparsefx.schemas.profiles.numbers import NumbersProfile
+from sparsefx.schemas.profiles.values import CategoryProfile, NumberedClassesProfile
 
 NUMBERS = NumbersProfile(missing=0, inexact=0)
 VALUES = CategoryProfile(values=[], distinct=0, unseen=0, empty_rows=0)

@@ -1,0 +1,1 @@
+"""The figures of a feature in a split, and what the report shows and finds in them."""
