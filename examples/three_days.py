@@ -64,8 +64,10 @@ def create_pipeline(work):
     window = tfx.dsl.Resolver(
         tfx.dsl.experimental.SpanRangeStrategy,
         {"range_config": tfx.proto.RangeConfig(rolling_range=tfx.proto.RollingRange(num_spans=2))},
-        examples=today.outputs["examples"],
+        # The node's own output channel would hold today's span alone.
+        examples=tfx.dsl.Channel(tfx.types.standard_artifacts.Examples, producer_component_id=today.id),
     ).with_id("window")
+    window.add_upstream_node(today)
     # On the first day it logs that it found nothing, and the run goes on.
     earlier = tfx.dsl.Resolver(
         tfx.dsl.experimental.LatestArtifactStrategy, vocabulary=tfx.dsl.Channel(type=Vocabulary)
