@@ -189,7 +189,10 @@ class _GFile:
     def names(self, url: str, recursive: bool) -> list[str]:
         found = []
         for name in self._gfile.listdir(url) if self._gfile.exists(url) else ():
-            inner = f"{url.rstrip('/')}/{(name := name.rstrip('/'))}"
+            inner = os.path.join(url, name := name.rstrip("/"))
+            # ram:// lists `a.json` as `.json` in the folder `a`.
+            if url.startswith("ram://") and not self._gfile.exists(inner):
+                continue
             is_walked = recursive and self._gfile.isdir(inner)
             found += [f"{name}/{own}" for own in self.names(inner, True)] if is_walked else [name]
         return found

@@ -38,7 +38,7 @@ def execute(
     started, first = time.monotonic(), outputs[step.outputs[0]].rstrip("/")
     stamps, environment = _stamps(step.files), dict(os.environ)
     progress.listener().step_started(step.name)
-    for path in (cache.entry_path(first), *outputs.values()):
+    for path in (*map(cache.entry_path, outputs.values()), *outputs.values()):
         files.remove(path)
     for folder in outputs.values():
         files.make_dirs(folder)

@@ -7,6 +7,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.paths import expand
 from sparsefx.pipeline import run
 from sparsefx.pipeline.cli.verify import verify
+from tests.pipeline.test_cache import ALL, steps_run
 from tests.support import assert_close, read_all
 
 
@@ -20,6 +21,7 @@ def test_a_whole_run_goes_through_gfile(tmp_path, monkeypatch):
 
     out = run(config, "ram://out").out
 
+    assert steps_run(config, out) == [] and steps_run(config, out, cache=False) == ALL
     verify(out)
     assert load_vocabulary(out, "t") == ["fig", "kiwi"]
     assert_close(read_all(out)["t"], [[0.94216, 0.33518], [0, 1]], 1e-5)
