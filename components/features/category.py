@@ -102,7 +102,7 @@ class Category(IdFeature):
         return isinstance(self.vocabulary, dict)
 
     def id_options(self) -> dict[str, Any]:
-        shared = {"vocabulary": self.vocabulary} if self.has_mapping else {}
+        shared = {"vocabulary": self.vocabulary if self.has_mapping else None}
         return {key: getattr(self, key) for key in ("hash_buckets", "separator", "empty", "unseen")} | shared
 
     def paths(self) -> list[str]:

@@ -139,6 +139,7 @@ def test_without_extends_a_run_says_that_ids_moved(days, tmp_path):
         ),
         ("shop", {"kind": "text"}, '`kind` was "category", and is "text"'),
         ("shop", {"vocabulary": ["desk", "web", "app"]}, "unseen values moved from 2 to 3"),
+        ("shop", {"vocabulary": {"desk": 0, "web": 1, "app": 1}}, "`vocabulary` was null"),
         ("shop", {"column": "lists"}, "its cells were no lists"),
         ("range", {"bins": 3}, "`bins` was 2, and is 3"),
     ],
