@@ -11,7 +11,8 @@ import scipy.sparse
 from sparsefx.components.text import arrays, weighting, wordlists
 from sparsefx.components.text.batches import text_batches
 from sparsefx.components.text.counting import TermCounts, count_terms, project
-from sparsefx.components.text.fitting import FitVocabulary
+from sparsefx.components.text.fitting import FitVocabularies, Pruning
+from sparsefx.components.text.index import TermIndex
 from sparsefx.components.text.options import TextOptions
 from sparsefx.components.text.support import why_slow
 from sparsefx.components.text.vocabulary import check_stop_words, given_vocabulary
@@ -46,8 +47,9 @@ class Vectorize(beam.PTransform):
             warn(f"Vectorize: {reason}, so texts take the slower exact path.", stacklevel=2)
         check_stop_words(options, "Vectorize")
         # Files are read here, since workers may not see them.
-        self._terms = given_vocabulary(options)
-        width = options.hash_buckets or len(self._terms or ())
+        given = given_vocabulary(options)
+        self._terms = None if given is None else TermIndex.of(given)
+        width = options.hash_buckets or len(given or ())
         self._idf = weighting.given_idf(options, width)
         if weighting.needs_idf(options):
             weighting.check_idf_width(width, "Vectorize")
@@ -65,8 +67,14 @@ class Vectorize(beam.PTransform):
             )
         batches = texts | "Count" >> beam.Map(_count, options)
         if fits_terms:
+            # A batch of no rows gives the fit something to refuse, where the input has no batch at all.
+            nothing = texts.pipeline | "NoRows" >> beam.Create([[]], reshuffle=False)
             terms = (
-                batches | "Fit" >> FitVocabulary(options, "Vectorize") | beam.Map(lambda found: found.terms)
+                (batches, nothing | "CountNoRows" >> beam.Map(_count, options))
+                | beam.Flatten()
+                | beam.Map(lambda counts: (0, counts))
+                | "Fit" >> FitVocabularies([Pruning.of(options, "Vectorize")])
+                | beam.MapTuple(lambda _, found: TermIndex.of(found.terms))
             )
         else:
             terms = texts.pipeline | "Given" >> beam.Create([self._terms], reshuffle=False)
@@ -91,7 +99,7 @@ def _weigh(counts: scipy.sparse.csr_array, statistics: Any, options: TextOptions
 
 
 def _as_list(terms: Any) -> list[str]:
-    return [] if terms is None else arrays.to_strings(terms)
+    return [] if terms is None else arrays.to_strings(terms.terms)
 
 
 class _Statistics(beam.CombineFn):

@@ -1,13 +1,14 @@
-"""Cutting batches, and joining streams of them whose rows match by position."""
+"""Cutting and merging batches, and joining streams of them whose rows match by position."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .column import Batch
+from .column import Batch, Column
 
 
 def count_rows(batch: Batch) -> int:
@@ -26,6 +27,43 @@ def cut(batch: Batch, start: int, stop: int) -> Batch:
         )
         for name, column in batch.items()
     }
+
+
+def merged(batches: Iterable[Batch], most_rows: int, most_bytes: int) -> Iterator[Batch]:
+    """The same rows, with neighbours from different files in one batch where they are small and alike."""
+    held: list[Batch] = []
+    rows = size = 0
+    for batch in batches:
+        own_rows, own_size = count_rows(batch), sum(column.values.nbytes for column in batch.values())
+        fits = rows + own_rows <= most_rows and size + own_size <= most_bytes
+        if held and not (fits and all(_can_follow(held[-1][name], batch[name]) for name in batch)):
+            yield _joined(held)
+            held, rows, size = [], 0, 0
+        held.append(batch)
+        rows, size = rows + own_rows, size + own_size
+    if held:
+        yield _joined(held)
+
+
+def _can_follow(one: Column, other: Column) -> bool:
+    """A matrix that states no width is judged file by file, by its highest and lowest index."""
+    own = dict.fromkeys(("values", "path", "positions"))
+    is_alike = one.values.type == other.values.type and not (one.is_sparse and one.width is None)
+    is_next_file = one.path != other.path and not one.working_folder
+    return is_alike and is_next_file and vars(one) | own == vars(other) | own
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    def join(columns: list[Column]) -> Column:
+        added = np.cumsum([0, *(column.positions[-1] for column in columns[:-1])]).tolist()
+        return dataclasses.replace(
+            columns[0],
+            values=pa.concat_arrays([column.values for column in columns]),
+            positions=np.concatenate([own.positions + n for own, n in zip(columns, added, strict=True)]),
+            later_files=[(n, own.path) for own, n in zip(columns[1:], added[1:], strict=True)],
+        )
+
+    return batches[0] if len(batches) == 1 else {n: join([own[n] for own in batches]) for n in batches[0]}
 
 
 def align(streams: Sequence[tuple[str, Iterator[Batch]]]) -> Iterator[Batch]:

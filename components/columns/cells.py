@@ -52,6 +52,10 @@ def _nulls(count: int) -> pa.Array:
     return pa.nulls(count, pa.large_string())
 
 
+def _has_bytes(text: pa.Array) -> np.ndarray:
+    return to_numpy(pc.binary_length(text), 0) > 0
+
+
 def _is_empty(text: pa.Array) -> np.ndarray:
     return to_numpy(pc.binary_length(pc.utf8_trim_whitespace(text)), 0) == 0
 
@@ -143,7 +147,7 @@ def _scalars(column: Column, lenient: bool, fix: str) -> np.ndarray:
         exact = not pa.types.is_floating(values.type) and not values.null_count
         exact = exact and not (values.type == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
         numbers = to_numpy(values.cast(pa.int64() if exact else pa.float64(), safe=False))
-    elif np.isnan(numbers := parse_numbers(values, column.decimal)).any():
+    elif (np.isnan(numbers := parse_numbers(values, column.decimal)) & _has_bytes(values)).any():
         # A table's true and false are the booleans of a format with types.
         for word, digit in (("true", "1"), ("false", "0")):
             values = pc.replace_substring_regex(values, rf"^\s*(?i:{word})\s*$", digit)

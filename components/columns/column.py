@@ -1,6 +1,8 @@
 """The one form in which data leaves a reader: Arrow values that remember where they came from."""
 
+import bisect
 import dataclasses
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -27,7 +29,7 @@ class BadRow(SparsefxValueError):
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """Consecutive rows of one column of one file.
+    """Consecutive rows of one column of one file, or of several that are alike.
 
     `values` holds large strings, large binaries, numbers or booleans; large lists of them; nested
     fixed-size lists, for rows of an array; or, for rows of a sparse matrix, a struct of the two
@@ -54,6 +56,8 @@ class Column:
     """For a column that came from memory: where a relative path in a cell starts."""
     time_type: str | None = None
     """Arrow's name for the type of a column of dates or times, whose `values` spell them in ISO 8601."""
+    later_files: Sequence[tuple[int, str]] = ()
+    """The files that follow `path`, each with what was added to its rows' `positions` to keep them rising."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -74,7 +78,13 @@ class Column:
         return self.path if self.working_folder is None else "data in memory"
 
     def where(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.positions[row]}"
+        added, path = self.file_of(row)
+        return f"{path if added else self.source}, {self.unit} {self.positions[row] - added}"
+
+    def file_of(self, row: int) -> tuple[int, str]:
+        """As in `later_files`."""
+        before = bisect.bisect_left(self.later_files, self.positions[row], key=lambda file: file[0])
+        return self.later_files[before - 1] if before else (0, self.path)
 
     def fail(self, row: int, problem: str, fix: str) -> NoReturn:
         """Refuses the column at a row. `problem` follows its name, as in `holds "n/a", which is…`."""

@@ -27,6 +27,10 @@ def parse_numbers(text: pa.Array, decimal: str = ".") -> np.ndarray:
                 return to_numpy(text.cast(pa.float64()))
         except pa.ArrowInvalid:
             pass
+    if decimal == "." and (gaps := to_numpy(pc.binary_length(text), 0) == 0).any() and not gaps.all():
+        numbers = np.full(len(text), np.nan)
+        numbers[~gaps] = parse_numbers(text.filter(~gaps))
+        return numbers
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
     if pc.any(pc.starts_with(text, "+")).as_py():
         text = pc.replace_substring_regex(text, r"^\+([0-9.,iI])", r"\1")
@@ -47,14 +51,14 @@ def _grouped(separator: str, decimal: str) -> str:
 
 
 def ungrouped(text: pa.Array, decimal: str, thousands: str | None) -> pa.Array:
-    """The strings without their separator of thousands: the given one, or one that leaves no doubt."""
+    """The strings without their separator of thousands: the given one, or any that leaves no doubt."""
     for mark, separator in _SEPARATORS.items():
         if mark != decimal and thousands in (None, mark):
             fits = matches(text, rf"^\s*{_grouped(separator, decimal)}\s*$")
             # 1,234 may be a fraction, and 1 234 two numbers.
             sure = rf"[{decimal}'’\x{{a0}}\x{{202f}}]|[.,].*[.,]"
             if fits.any() and (thousands or (fits & matches(text, sure)).any()):
-                return pc.if_else(fits, pc.replace_substring_regex(text, separator, ""), text)
+                text = pc.if_else(fits, pc.replace_substring_regex(text, separator, ""), text)
     return text
 
 
@@ -62,7 +66,10 @@ def decimal_mark(columns: Sequence[pa.Array], delimiter: str) -> str | None:
     """The mark that these cells use, if they show one. Where they mix both, the others are refused later."""
     # Beside commas, only the first rows can show that the mark is a comma too.
     columns = [cells[:200] for cells in columns] if delimiter == "," else columns
-    marked = [cells.filter(matches(cells, r"^[^a-z]*[.,]\d")) for cells in columns]
+    cells = pa.concat_arrays(
+        [pa.array([], pa.large_string()), *(own.cast(pa.large_string()) for own in columns)]
+    )
+    marked = cells.filter(matches(cells, r"^[^a-z]*[.,]\d"))
     # Beside tabs, 1,234 is as likely a thousand; beside semicolons it is not.
     comma = r"\d+,\d+" if delimiter == ";" else r"\d+,(\d\d?|\d{4,})|0,\d+"
     for mark, number in (
@@ -71,6 +78,6 @@ def decimal_mark(columns: Sequence[pa.Array], delimiter: str) -> str | None:
         (".", r"\d+\.\d+" if delimiter != "," else ".*"),
         (",", comma),
     ):
-        if any(matches(cells, rf"^\s*[+-]?({number})([eE][+-]?\d+)?\s*$").any() for cells in marked):
+        if len(marked) and matches(marked, rf"^\s*[+-]?({number})([eE][+-]?\d+)?\s*$").any():
             return mark
     return "." if delimiter == "," else None

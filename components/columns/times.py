@@ -18,6 +18,7 @@ from .numerals import matches, parse_numbers
 from .time_formats import NAMES, NO_TIME, UNITS, pattern_of, why_not_in_graph
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_PLAIN_ISO = r"^([1-9]\d{3}-\d\d-\d\d([T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d)?)?$"
 _DATE = (
     r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
     r"|.{0,15}(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]+\d\d?.{0,20}\d)(\D.{0,30})?$"
@@ -62,6 +63,11 @@ def parse_times(texts: pa.Array, format: str | None, decimal: str = ".") -> Time
         return _from_numbers(parse_numbers(texts, decimal).astype(np.float64), format)
     if format is not None and why_not_in_graph(format):
         return _by_strptime(texts, format)
+    if format is None and matches(texts, _PLAIN_ISO).all():
+        # Arrow parses these ten times as fast. Where a day does not exist, the long way finds which.
+        with contextlib.suppress(pa.ArrowInvalid):
+            times = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.timestamp("us"))
+            return Times(to_numpy(times.cast(pa.int64()), 0), to_numpy(times.is_valid()))
     found = pc.extract_regex(texts, pattern_of(format))
     fields = {
         own.name: _field(own.name, cells) for own, cells in zip(found.type, found.flatten(), strict=True)

@@ -1,74 +1,131 @@
-"""A Python generator as tf.data. Sparse items cross into TensorFlow as their three plain arrays."""
+"""A Python generator as tf.data."""
 
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from sparsefx.components.columns.entries import Entries, entries_of, holds_sparse, is_one_row, is_sparse
-from sparsefx.schemas.containers import plain
+from sparsefx.components.columns.entries import entries_of, holds_sparse, is_one_row, is_sparse
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote, warn
 from sparsefx.schemas.spec import ExtendedTensorSpec, as_dtype
 from sparsefx.schemas.walker import Path
 
-from .casting import cast
+from .crossing import Leaf, assembled, crossing_spec, held
 from .nests import DATA, as_tensor, name_path
+from .records import Reading
 
 
 @tf.autograph.experimental.do_not_convert
 def from_generator(
     generator: Callable[..., Any] | Iterable[Any],
-    *,
-    output_signature: Any = None,
+    output_types: Any = None,
+    output_shapes: Any = None,
     args: Sequence[Any] | None = None,
+    output_signature: Any = None,
+    name: str | None = None,
+    *,
+    batch_size: int | None = None,
 ) -> tf.data.Dataset:
     """`tf.data.Dataset.from_generator` whose items and arguments may be scipy matrices.
 
     Args:
         generator: A function that returns an iterable, and is called for each epoch; or an iterable.
+        output_types: As in TensorFlow, tuples and dicts of dtypes. A `tf.SparseTensorSpec` may be among them.
+        output_shapes: As in TensorFlow, the shapes that go with those.
+        args: A tuple of the function's arguments. Tensors arrive as NumPy arrays, and all else as it is.
         output_signature: Tuples and dicts of specs or bare dtypes. What it leaves open is taken from
             the first item, which is not lost.
-        args: A tuple of the function's arguments. Tensors arrive as NumPy arrays, and all else as it is.
+        name: The name of the tf.data operation.
+        batch_size: Gives the batches of `.batch(batch_size)`, many times as fast.
 
     Example:
         >>> import scipy.sparse
         >>> def rows(matrix):
         ...     yield from matrix
-        >>> dataset = from_generator(rows, args=(scipy.sparse.eye(3, 50, format="csr"),))
-        >>> [batch.shape.as_list() for batch in dataset.batch(2)]
+        >>> dataset = from_generator(rows, args=(scipy.sparse.eye(3, 50, format="csr"),), batch_size=2)
+        >>> [batch.shape.as_list() for batch in dataset]
         [[2, 50], [1, 50]]
     """
+    Reading(batch_size, False, None)
+    if output_signature is not None and not (output_types is None and output_shapes is None):
+        raise SparsefxTypeError("`output_signature` takes the place of `output_types` and `output_shapes`.")
+    if output_types is not None:
+        return _from_types(generator, output_types, output_shapes, args, name, batch_size)
+    if output_shapes is not None:
+        raise SparsefxTypeError("`output_shapes` needs `output_types`.")
     source = _Source(generator, args)
     if isinstance(output_signature, list):
         output_signature = tuple(output_signature)
     signature = DATA.map(_read_signature, output_signature)
     if any(not isinstance(leaf, tf.TypeSpec) for _, leaf in DATA.leaves(signature)):
         signature = _infer(source.peek(), signature)
+    return _dataset(source, signature, name, batch_size)
+
+
+def _from_types(
+    generator: Any, types: Any, shapes: Any, args: Any, name: str | None, batch_size: int | None
+) -> tf.data.Dataset:
+    """TensorFlow's older arguments. Where nothing is sparse, the call is TensorFlow's own."""
+    specs = [leaf for _, leaf in DATA.leaves(types) if isinstance(leaf, tf.TypeSpec | ExtendedTensorSpec)]
+    given = args if isinstance(args, tuple | list) else ()
+    if not specs and not any(map(holds_sparse, given)):
+        dataset = tf.data.Dataset.from_generator(generator, types, shapes, args, name=name)
+        return dataset.batch(batch_size) if batch_size else dataset
+    paths = [path for path, _ in DATA.leaves(types)]
+    by_path = {} if shapes is None else dict(zip(paths, _parts(shapes, types, "output_shapes"), strict=True))
+
+    def spec(path: Path, leaf: Any) -> tf.TypeSpec:
+        leaf, shape = _read_signature(path, leaf), by_path.get(path)
+        if isinstance(leaf, tf.SparseTensorSpec) and leaf.shape.rank is None:
+            return tf.SparseTensorSpec(shape, leaf.dtype)
+        return leaf if isinstance(leaf, tf.TypeSpec) else tf.TensorSpec(shape, leaf)
+
+    return _dataset(_Source(generator, args), DATA.map(spec, types), name, batch_size)
+
+
+def _dataset(source: "_Source", signature: Any, name: str | None, batch_size: int | None) -> tf.data.Dataset:
     specs = dict(DATA.leaves(signature))
+    if batch_size and not all(isinstance(s, tf.TensorSpec | tf.SparseTensorSpec) for s in specs.values()):
+        return _dataset(source, signature, name, None).batch(batch_size)
+    if batch_size:
+        final = {p: type(s)(tf.TensorShape([None]).concatenate(s.shape), s.dtype) for p, s in specs.items()}
+    else:
+        final = specs
 
     def numbered(traced: tuple[Any, ...]) -> Iterator[tuple[int, Any]]:
         yield from enumerate(source.start(traced))
 
     def items(*traced: Any) -> Iterator[tuple[Any, ...]]:
-        leaves = [_Leaf(path, spec) for path, spec in specs.items()]
+        leaves, waiting = [Leaf(path, spec) for path, spec in specs.items()], numbered(traced)
 
-        def arrays(number: int, item: Any) -> tuple[Any, ...]:
-            parts = _parts(item, signature, number)
+        def one(number: int, item: Any) -> tuple[Any, ...]:
+            parts = _parts(item, signature, f"item {number}")
             return tuple(leaf.arrays(part, number) for leaf, part in zip(leaves, parts, strict=True))
 
+        def several(batch: list[tuple[int, list[Any]]]) -> tuple[Any, ...]:
+            numbers, rows = zip(*batch, strict=True)
+            columns = zip(*rows, strict=True)
+            return tuple(leaf.batch(own, numbers[0]) for leaf, own in zip(leaves, columns, strict=True))
+
         # A generator would end at the first item that does not fit, where `ignore_errors` goes on.
-        return itertools.starmap(arrays, numbered(traced))
+        if not batch_size:
+            return itertools.starmap(one, waiting)
+        parted = itertools.starmap(
+            lambda n, item: (n, [*map(held, _parts(item, signature, f"item {n}"))]), waiting
+        )
+        return map(several, iter(lambda: list(itertools.islice(parted, batch_size)), []))
 
     @tf.autograph.experimental.do_not_convert
     def assemble(*crossed: Any) -> Any:
-        tensors = {path: _assemble(specs[path], parts) for path, parts in zip(specs, crossed, strict=True)}
+        tensors = {path: assembled(final[path], parts) for path, parts in zip(specs, crossed, strict=True)}
         return DATA.map(lambda path, _: tensors[path], signature)
 
-    crossing = tuple(map(_crossing_spec, specs.values()))
-    return tf.data.Dataset.from_generator(items, output_signature=crossing, args=source.traced).map(assemble)
+    crossing = tuple(map(crossing_spec, final.values()))
+    crossed = tf.data.Dataset.from_generator(items, output_signature=crossing, args=source.traced, name=name)
+    return crossed.map(assemble, name=name)
 
 
 class _Source:
@@ -124,7 +181,7 @@ def _read_signature(path: Path, leaf: Any) -> Any:
 def _infer(item: Any, signature: Any) -> Any:
     """`signature`, with a spec wherever it has None or a bare dtype."""
     signature = DATA.map(lambda *_: None, item) if signature is None else signature
-    parts = dict(zip(dict(DATA.leaves(signature)), _parts(item, signature, 0), strict=True))
+    parts = dict(zip(dict(DATA.leaves(signature)), _parts(item, signature, "item 0"), strict=True))
     heights = {x.shape[0] for x in parts.values() if _is_chunk(x)}
 
     def complete(path: Path, dtype: Any) -> Any:
@@ -158,7 +215,7 @@ def _first_value(value: Any) -> Any:
     return value.flat_values if isinstance(value, tf.RaggedTensor) else value
 
 
-def _parts(item: Any, signature: Any, number: int) -> list[Any]:
+def _parts(item: Any, signature: Any, what: str) -> list[Any]:
     """What an item has at each leaf of the signature."""
 
     def match(path: Path, node: Any, given: Any) -> Iterable[Any]:
@@ -167,92 +224,9 @@ def _parts(item: Any, signature: Any, number: int) -> list[Any]:
         if isinstance(node, tuple) and isinstance(given, tuple | list) and len(given) == len(node):
             return given
         raise SparsefxValueError(
-            f"{name_path(path, f'item {number}')} is a {type(given).__name__} that does not have just the "
+            f"{name_path(path, what)} is a {type(given).__name__} that does not have just the "
             f"parts {quote(list(DATA.children(node) or ()), 200)}.\n"
             "  Yield the same structure every time, as the signature has it."
         )
 
     return DATA.align(signature, item, match)
-
-
-class _Leaf:
-    """One leaf of the signature, over one pass."""
-
-    def __init__(self, path: Path, spec: tf.TypeSpec) -> None:
-        self._path, self._spec = path, spec
-        self._shape: Any = getattr(spec, "shape", None)
-
-    def arrays(self, value: Any, number: int) -> Any:
-        """Copies, since a generator may write to its arrays again while TensorFlow holds them."""
-        what, spec = name_path(self._path, f"item {number}"), self._spec
-        sparse = holds_sparse(value)
-        if isinstance(spec, tf.SparseTensorSpec):
-            found = entries_of(value, what) if sparse else Entries.of_dense(_as_array(value, what))
-            if number == 0 and self._shape.rank is None and is_one_row(value):
-                self._shape = tf.TensorShape([None])
-            if is_one_row(value) and self._shape.rank == 1:
-                found = found.only_row()
-            self._check_shape(found.shape, what, "SparseTensorSpec")
-            return found.axes.T.copy(), self._cast(found.values, what), np.array(found.shape, np.int64)
-        if sparse:
-            raise SparsefxTypeError(
-                f"{what} is sparse, and its spec is not.\n  Give it a tf.SparseTensorSpec in the signature."
-            )
-        if isinstance(spec, tf.RaggedTensorSpec) and isinstance(value, list):
-            value = tf.ragged.constant(value, spec.dtype, spec.ragged_rank)
-        if not isinstance(spec, tf.TensorSpec):
-            return value
-        array = _as_array(value, what, strings=spec.dtype == tf.string)
-        self._check_shape(array.shape, what, "TensorSpec")
-        return self._cast(array, what)
-
-    def _check_shape(self, shape: tuple[int, ...], what: str, kind: str) -> None:
-        if self._shape.is_compatible_with(shape):
-            return
-        wanted = self._shape.as_list()
-        if len(wanted) == len(shape):
-            loose = [size if size == other else None for size, other in zip(wanted, shape, strict=True)]
-        else:
-            loose = [None, *shape[1:]] if shape else []
-        raise SparsefxValueError(
-            f"{what} has the shape {list(shape)}, where {wanted} was expected.\n"
-            f"  To allow it, give it tf.{kind}({loose}, tf.{self._spec.dtype.name}) in `output_signature`."
-        )
-
-    def _cast(self, values: np.ndarray, what: str) -> np.ndarray:
-        def refuse(at: int) -> NoReturn:
-            raise SparsefxValueError(
-                f"{what} holds {values.flat[at]}, which does not fit {self._spec.dtype.name}.\n"
-                "  Give it a wider dtype in `output_signature`."
-            )
-
-        return cast(values, self._spec.dtype, name_path(self._path, "item"), refuse).copy()
-
-
-def _as_array(value: Any, what: str, strings: bool = False) -> np.ndarray:
-    try:
-        # NumPy's own string types drop trailing NUL bytes.
-        return np.asarray(plain(value), object if strings else None)
-    except ValueError:
-        raise SparsefxValueError(
-            f"{what} has rows of different lengths.\n  Give it a tf.RaggedTensorSpec in `output_signature`."
-        ) from None
-
-
-def _crossing_spec(spec: tf.TypeSpec) -> Any:
-    if not isinstance(spec, tf.SparseTensorSpec):
-        return spec
-    rank = spec.shape.rank
-    return (
-        tf.TensorSpec([None, rank], tf.int64),
-        tf.TensorSpec([None], spec.dtype),
-        tf.TensorSpec([rank], tf.int64),
-    )
-
-
-def _assemble(spec: tf.TypeSpec, parts: Any) -> Any:
-    if not isinstance(spec, tf.SparseTensorSpec):
-        return parts
-    tensor = tf.SparseTensor(*parts)
-    tensor.set_shape(spec.shape)
-    return tensor

@@ -48,8 +48,8 @@ class ExportedModel:
 
     def answer(self, rows: NewRows, kept: Collection[str] = ()) -> Iterator[tuple[Batch, Tensors]]:
         """Each batch, which also has the columns `kept`, with the model's outputs."""
-        most = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes() + 1))
         for whole in rows.batches([*self.feed.columns(), *kept], self.feed.check):
+            most = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes(whole) + 1))
             count, size = count_rows(whole), sum(column.values.nbytes for column in whole.values())
             step = max(min(most, count * CALL_BYTES // (size + 1)), 1)
             for start in range(0, count, step):

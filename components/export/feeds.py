@@ -26,8 +26,8 @@ class Feed(Protocol):
 
     def columns(self) -> list[str]: ...
 
-    def row_bytes(self) -> int:
-        """What a row can take in memory beyond its cells."""
+    def row_bytes(self, batch: Batch) -> int:
+        """What its average row can take in memory beyond its cells."""
 
     def check(self, batch: Batch) -> object:
         """Raises `BadRow` for a row that `bad_rows: skip` leaves out."""
@@ -45,8 +45,8 @@ class FeatureFeed:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for own in self.features for column in own.feature.columns()))
 
-    def row_bytes(self) -> int:
-        return sum(own.feature.row_bytes() for own in self.features)
+    def row_bytes(self, batch: Batch) -> int:
+        return int(sum(np.mean(own.feature.row_bytes(batch)) for own in self.features))
 
     def check(self, batch: Batch) -> None:
         for own in self.features:
@@ -74,7 +74,7 @@ class ColumnFeed:
     def columns(self) -> list[str]:
         return list(self.forms)
 
-    def row_bytes(self) -> int:
+    def row_bytes(self, batch: Batch) -> int:
         return sum(8 * (form.shape[0] or 0) for form in self.forms.values() if form.shape and not form.sparse)
 
     def check(self, batch: Batch) -> object:

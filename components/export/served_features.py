@@ -58,4 +58,5 @@ def _finished(tensor: Any, spec: ExtendedTensorSpec) -> Any:
         values = tf.debugging.check_numerics(values, f"feature {spec.name} is not finite")
     if spec.is_sparse:
         return tf.SparseTensor(tensor.indices, values, [tensor.dense_shape[0], *spec.shape])
-    return tf.ensure_shape(values, [None, *spec.shape])
+    shape = tf.TensorShape([None, *spec.shape])
+    return values if values.shape.is_subtype_of(shape) else tf.ensure_shape(values, shape)

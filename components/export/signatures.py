@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from sparsefx.components.features.base import Tensors
 from sparsefx.components.features.scaling import ABSENT
+from sparsefx.components.runtime import private_apis
+from sparsefx.components.runtime.graph_tables import keeping_tables
 from sparsefx.components.runtime.isolation import writable
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.list_names import sparse_list_names
@@ -38,11 +40,20 @@ def _arguments(column: str, form: Form, taken: set[str]) -> list[str]:
 
 def traced(compute: Callable[[Tensors], Tensors], forms: Mapping[str, Form]) -> Any:
     """`compute` as a function that can be saved. It takes a dict of batches in these forms."""
+    tables = tf.Module()
+
+    def keep(make: Callable[[], tf.Module], name: str) -> tf.Module:
+        if not hasattr(tables, name):
+            setattr(tables, name, make())
+        return getattr(tables, name)
 
     @tf.function(input_signature=[{name: batched(form) for name, form in forms.items()}], autograph=False)
     def function(columns: dict[str, Any]) -> Tensors:
-        return compute({c: _canonical(t, c, forms[c]) if forms[c].sparse else t for c, t in columns.items()})
+        given = {c: _canonical(t, c, forms[c]) if forms[c].sparse else t for c, t in columns.items()}
+        with keeping_tables(keep):
+            return compute(given)
 
+    function.tables = tables
     return function
 
 
@@ -60,15 +71,17 @@ def signatures(
     """
     flatten = _as_padded if padded else _as_parts
 
+    def answer(columns: Tensors) -> dict[str, tf.Tensor]:
+        with private_apis.opaque_calls():
+            return flatten(function(columns))
+
     @tf.function(input_signature=[{c: _plain(form) for c, form in inputs.items()}], autograph=False)
     def from_tensors(given: dict[str, list[tf.Tensor]]) -> dict[str, tf.Tensor]:
-        return flatten(
-            function({c: _unpadded(f, *given[c]) if f.sparse else given[c][0] for c, f in inputs.items()})
-        )
+        return answer({c: _unpadded(f, *given[c]) if f.sparse else given[c][0] for c, f in inputs.items()})
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = flatten(function(_parsed(examples, inputs, required)))
+        outputs = answer(_parsed(examples, inputs, required))
         # RunInference fails on an output that has a bare string for each row.
         bare = [
             name for name, own in outputs.items() if padded and own.dtype == tf.string and own.shape.rank == 1
@@ -83,6 +96,7 @@ def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:
     module = tf.Module()
     for name, value in attributes.items():
         setattr(module, name, value)
+    module.tables = [own.tables for own in attributes.values() if hasattr(own, "tables")]
     with writable(folder) as plain:
         tf.saved_model.save(
             module, plain, named, tf.saved_model.SaveOptions(experimental_custom_gradients=False)

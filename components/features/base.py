@@ -156,8 +156,8 @@ class Feature(FlatOptions):
 
     # Fitting
 
-    def row_bytes(self) -> int:
-        """What a row can take in memory beyond its cells. It bounds the rows of a shard."""
+    def row_bytes(self, batch: Batch) -> int | np.ndarray:
+        """What each row can take in memory beyond its cells. It bounds the rows of a shard."""
         return 0
 
     def scan(self, batch: Batch, context: Context) -> Scan:

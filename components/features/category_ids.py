@@ -165,7 +165,7 @@ class FittedCategory(FittedIds["Category", CategoryLayout, CategoryStatistics]):
         spelled = self.layout.dtype != "int64"
         if spelled and self.layout.integers:
             strings = tf.strings.regex_replace(strings, *WHOLE_NUMBER)
-        ids = lookup(strings, self._spellings.vocabulary.to_pylist())
+        ids = lookup(strings, self._spellings.index.terms.to_pylist())
         if spelled and len(self._spellings.ids):
             ids = tf.where(ids < 0, self._spellings.find_in_graph(strings), ids)
         if given := self._given:

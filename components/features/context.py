@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -13,6 +14,8 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.record import Json
 
 T = TypeVar("T")
+
+_loading = threading.RLock()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Context:
     def once(self, key: str, load: Callable[[], T]) -> T:
         """What `load` gives, kept for this worker's later batches."""
         if key not in self._loaded:
-            self._loaded[key] = load()
+            with _loading:
+                if key not in self._loaded:
+                    self._loaded[key] = load()
         return self._loaded[key]
 
     @property

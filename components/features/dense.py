@@ -320,12 +320,14 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
     def _encode_in_graph(self, inputs: Tensors) -> Tensor:
         import tensorflow as tf
 
-        parts = []
-        for name in self.feature.columns():
-            part = tf.reshape(inputs[name], [-1, self.layout.columns[name].size])
-            if part.dtype != self.layout.dtype:  # Another feature has the column served as integers.
-                part = floats_in_graph(part, "float32")
-            parts.append(part)
+        # Another feature may have a column served as integers.
+        given = {name: inputs[name] for name in self.feature.columns()}
+        given |= {n: floats_in_graph(x, "float32") for n, x in given.items() if x.dtype != self.layout.dtype}
+        if isinstance(self.feature.column, str):  # It is served in the feature's shape.
+            return given[self.feature.column]
+        parts = [
+            tf.reshape(given[name], [-1, self.layout.columns[name].size]) for name in self.feature.columns()
+        ]
         return tf.reshape(tf.concat(parts, axis=1), [-1, *self.layout.shape])
 
 

@@ -19,6 +19,7 @@ from sparsefx.components.io import files
 from sparsefx.components.options import FilePath
 from sparsefx.components.records.vocabulary import write_terms
 from sparsefx.components.text.counting import TermCounts, move_columns, project
+from sparsefx.components.text.index import TermIndex
 from sparsefx.components.text.options import CountOptions
 from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
@@ -66,8 +67,8 @@ class Embedding(Tokenized):
     def paths(self) -> list[str]:
         return [*super().paths(), file_of(self.vectors)]
 
-    def row_bytes(self) -> int:
-        return 8 * self.max_length if self.max_length else 2048
+    def row_bytes(self, batch: Batch) -> int | np.ndarray:
+        return np.maximum(super().row_bytes(batch), 8 * self.max_length if self.max_length else 2048)
 
     def infer(self, scans: Sequence[WordsScan], context: Context) -> VocabularyFit:
         tokenizer = Tokenizer(self, context, scan := self.words_in(scans, context))
@@ -148,8 +149,8 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
         return Tokenizer(self.feature, self.context, self.layout)
 
     @property
-    def _words(self) -> pa.Array:
-        return self.context.vocabulary[len(RESERVED) :]
+    def _words(self) -> TermIndex:
+        return self.context.once("words", lambda: TermIndex.of(self.context.vocabulary[len(RESERVED) :]))
 
     @property
     def _missing(self) -> pa.Array:
@@ -162,7 +163,9 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
         counts = counts or self._tokenizer.count(batch)
         rows = self._rows_of(counts.terms, -1)
         matrix = move_columns(counts.matrix, rows, self.layout.width, binary=False)
-        missed = project(counts, self._missing, CountOptions())
+        missed = project(
+            counts, self.context.once("missing", lambda: TermIndex.of(self._missing)), CountOptions()
+        )
         statistics = EmbeddingStatistics(
             *measure(matrix),
             **count_tokens(counts, rows >= 0),
@@ -171,8 +174,8 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
         return self._padded(batch) if self.feature.max_length else matrix.astype(np.float32), statistics
 
     def _rows_of(self, terms: pa.Array, otherwise: int) -> np.ndarray:
-        found = pc.index_in(terms, self._words, skip_nulls=True)
-        return pc.add(found, len(RESERVED)).fill_null(otherwise).to_numpy()
+        found = self._words.find(terms)
+        return np.where(found < 0, otherwise, found + len(RESERVED))
 
     def _padded(self, batch: Batch) -> np.ndarray:
         (length,) = self.layout.shape
@@ -253,7 +256,7 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
 
         from sparsefx.components.text import graph
 
-        words, first = self._words.to_pylist(), len(RESERVED)
+        words, first = self._words.terms.to_pylist(), len(RESERVED)
         if not self.feature.max_length:
             counts = self._tokenizer.count_in_graph(cells, words)
             shift = tf.constant([0, first], tf.int64)

@@ -73,7 +73,7 @@ class Image(Feature):
             )
         return shape
 
-    def row_bytes(self) -> int:
+    def row_bytes(self, batch: Batch) -> int:
         return max(4 * self.shape[0] * self.shape[1] * self.shape[2], 1 << 18)
 
     @classmethod
@@ -160,7 +160,7 @@ def _path(column: Column, row: int, cell: Any) -> str | None:
     if not cell or not isinstance(cell, str | bytes):
         column.reject(row, "holds no image.", "Give it the path or the bytes of a JPEG or PNG file.")
     name = os.fsdecode(cell)
-    folder = column.working_folder or os.path.dirname(column.path)
+    folder = column.working_folder or os.path.dirname(column.file_of(row)[1])
     path = (
         files.absolute(name, folder)
         if files.is_url(name) or files.is_url(folder)

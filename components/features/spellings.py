@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns.numerals import matches
+from sparsefx.components.text.index import TermIndex
 from sparsefx.schemas.errors import quote, warn
 
 from .base import Tensor
@@ -69,7 +70,7 @@ def one_spelling_each(terms: Sequence[str], where: str) -> list[str]:
 class Spellings:
     """A vocabulary, with the values that it spells, ascending, and the first id of each."""
 
-    vocabulary: pa.Array
+    index: TermIndex
     values: np.ndarray
     ids: np.ndarray
 
@@ -78,11 +79,11 @@ class Spellings:
         values = _values(vocabulary)
         ids = np.flatnonzero(~np.isnan(values))
         distinct, first = np.unique(values[ids], return_index=True)
-        return cls(vocabulary, distinct, ids[first])
+        return cls(TermIndex.of(vocabulary), distinct, ids[first])
 
     def ids_of(self, terms: pa.Array) -> np.ndarray:
         """The id of each term, or else of its value, or else -1."""
-        ids = pc.index_in(terms, self.vocabulary).fill_null(-1).to_numpy()
+        ids = self.index.find(terms)
         return np.where(ids < 0, self._find(terms), ids) if (ids < 0).any() else ids
 
     def _find(self, terms: pa.Array) -> np.ndarray:
@@ -96,10 +97,14 @@ class Spellings:
         """The id of each term's value, or -1, in TensorFlow ops."""
         import tensorflow as tf
 
+        from sparsefx.components.runtime.graph_tables import graph_table
+
         known = tf.strings.regex_full_match(terms, _VALUE) & (tf.strings.length(terms) <= _LONGEST)
         text = tf.where(known, terms, "0")
         for pattern, replacement in _AS_FLOAT:
             text = tf.strings.regex_replace(text, pattern, replacement)
-        values, table = tf.strings.to_number(text, tf.float64), tf.constant(self.values)
+        values, table = tf.strings.to_number(text, tf.float64), graph_table(self.values)
         at = tf.raw_ops.LowerBound(sorted_inputs=table[None, :-1], values=values[None])[0]
-        return tf.where(known & (tf.gather(table, at) == values), tf.gather(self.ids, at), np.int64(-1))
+        return tf.where(
+            known & (tf.gather(table, at) == values), tf.gather(graph_table(self.ids), at), np.int64(-1)
+        )

@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pydantic
 
 from sparsefx.components.columns.column import Batch
-from sparsefx.components.text.counting import TermCounts, project
+from sparsefx.components.text.counting import TermCounts, columns_of, move_columns
+from sparsefx.components.text.index import TermIndex
 from sparsefx.components.text.options import CountOptions, check_given_idf
 from sparsefx.components.text.vocabulary import TermStatistics, extended, given_vocabulary
 from sparsefx.schemas.layouts import WordsLayout
@@ -95,10 +95,11 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
         return None if self._terms is None else self._terms.to_pylist()
 
     def encode(self, batch: Batch, counts: TermCounts | None) -> tuple[Any, TermsStatistics]:
-        counts, terms = counts or self._tokenizer.count(batch), self._terms
-        matrix = project(counts, terms, self.feature.tokens)
-        known = np.ones(0, bool) if terms is None else np.asarray(pc.is_in(counts.terms, terms))
-        statistics = TermsStatistics(*measure(matrix), **count_tokens(counts, known))
+        counts, terms, options = counts or self._tokenizer.count(batch), self._terms, self.feature.tokens
+        index = None if terms is None else self.context.once("terms", lambda: TermIndex.of(terms))
+        columns, width = columns_of(counts.terms, index, options)
+        matrix = move_columns(counts.matrix, columns, width, options.binary)
+        statistics = TermsStatistics(*measure(matrix), **count_tokens(counts, columns >= 0))
         matrix.data = matrix.data.astype(np.float32)
         return matrix, statistics
 

@@ -30,6 +30,9 @@ from .context import Context
 from .weighting import MatrixStatistics, count_lengths
 from .word_index import WordIndex, make_index, read_index
 
+_TERM_BYTES = 32
+"""What a term costs while its batch is counted, beside its text."""
+
 
 @record
 class WordsScan(Scan):
@@ -124,6 +127,14 @@ class Tokenized(Feature):
     def assets(self) -> dict[str, str]:
         named = {"index": self.index, "stop_words": self.tokens.stop_words_file}
         return {key: path for key, path in named.items() if isinstance(path, str)}
+
+    def row_bytes(self, batch: Batch) -> int | np.ndarray:
+        """Each character, or each word of about six bytes, starts an n-gram of every size."""
+        low, high = self.tokens.ngram_range
+        cells = (batch[name].values for name in self.columns() if is_text(batch[name].values.type))
+        size = sum(to_numpy(pc.binary_length(own), 0).astype(np.int64) for own in cells)
+        tokens = size if self.tokens.analyzer in ("char", "char_wb") else size // 6
+        return tokens * sum(_TERM_BYTES + length for length in range(low, high + 1))
 
     def scan(self, batch: Batch, context: Context) -> WordsScan:
         column = batch[self.columns()[0]]

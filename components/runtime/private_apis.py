@@ -6,6 +6,7 @@ when it is called, so a change there breaks only what needs it.
 
 import base64
 import bz2
+import contextlib
 import functools
 import tempfile
 import threading
@@ -62,6 +63,27 @@ def analyze_in_place(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
 
     with _tracing:
         impl_helper.analyze_in_place(preprocessing_fn, False, None, inputs, folder)
+
+
+def save_transform_fn(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
+    """The same without the second trace, from which tf.Transform infers a schema."""
+    from tensorflow_transform import impl_helper
+
+    with _tracing:
+        impl_helper._trace_and_write_transform_fn(folder, preprocessing_fn, inputs, None, None, None, None)
+
+
+def opaque_calls() -> Any:
+    """A context in which the calls that are traced take their shapes from their functions' own traces.
+
+    TensorFlow would infer them again through all that a function calls, for each wrapper around it.
+    """
+    import tensorflow as tf
+
+    if tf.executing_eagerly():
+        return contextlib.nullcontext()
+    attributes = {"_disable_call_shape_inference": tf.compat.v1.AttrValue(b=True)}
+    return tf.compat.v1.get_default_graph()._attr_scope(attributes)
 
 
 def count_analyzers() -> int:

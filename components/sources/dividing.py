@@ -53,7 +53,7 @@ class Survey:
 
 def divided(parts: Sequence[Part], survey_all: Callable[[list[Range]], list[Survey]]) -> list[list[Part]]:
     """For each part, those that give its rows in order. `survey_all` maps `survey` over ranges."""
-    alone = {i: file for i, part in enumerate(parts) if (file := _only_file(part))}
+    alone = {i: file for i, part in enumerate(parts) if (file := _divisible(part))}
     sizes = dict(zip(alone, files.for_each(files.size, (file.path for file in alone.values())), strict=True))
     found, ranges = {}, {}
     for i, file in alone.items():
@@ -81,11 +81,9 @@ def joined(readings: Sequence[Reading]) -> Reading:
     return dataclasses.replace(whole, files=(file,))
 
 
-def _only_file(part: Part) -> PlannedFile | None:
-    found = [file for run in part.runs for file in run]
-    return (
-        found[0] if len(found) == 1 and found[0].columns and found[0].format in (*_TEXTS, "parquet") else None
-    )
+def _divisible(part: Part) -> PlannedFile | None:
+    file = part.only_file
+    return file if file and file.columns and file.format in (*_TEXTS, "parquet") else None
 
 
 def _may_be_cut(part: Part, file: PlannedFile) -> bool:

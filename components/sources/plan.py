@@ -51,6 +51,11 @@ class Part:
     runs: tuple[tuple[PlannedFile, ...], ...]
     options: ReadOptions
 
+    @property
+    def only_file(self) -> PlannedFile | None:
+        found = [file for run in self.runs for file in run]
+        return found[0] if len(found) == 1 else None
+
 
 def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) -> Iterator[PlannedFile]:
     for given in paths:

@@ -18,6 +18,8 @@ class SpecGen(Step, FeatureConfig):
     name: ClassVar = "SpecGen"
     inputs: ClassVar = (EXAMPLES,)
     outputs: ClassVar = (RAW_SCHEMA,)
+    # An import cannot be broken off. TensorFlow's slowest part comes apart, so an early error need not wait.
+    imports: ClassVar = ("ml_dtypes", "tensorflow")
 
     @classmethod
     def of(cls, config: Config) -> Self:

@@ -5,6 +5,7 @@ A step's module is imported to check a config, so what needs Beam or TensorFlow 
 
 import dataclasses
 import functools
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -45,6 +46,8 @@ class Step(Options):
     name: ClassVar[str]
     inputs: ClassVar[tuple[Artifact, ...]] = ()
     outputs: ClassVar[tuple[Artifact, ...]]
+    imports: ClassVar[tuple[str, ...]] = ()
+    """The modules with TensorFlow that `run` needs. They may be imported while an earlier step works."""
     unkeyed: ClassVar[tuple[str, ...]] = ("output", "extends")
     """The settings that decide only what `check` refuses, or `base`. They are no part of the cache key."""
 
@@ -79,6 +82,13 @@ class Step(Options):
                     f"{path} is not a file.\n  A relative path starts at the config's folder."
                 )
         return paths
+
+    @property
+    def holds_functions(self) -> bool:
+        """Whether a setting is a Python object, such as a tokenizer, and no plain value."""
+        others: list[object] = []
+        json.dumps(self.to_dict(), default=others.append)
+        return bool(others)
 
     def check(self) -> None:
         """Finds, before any step runs, the mistakes that need neither Beam nor TensorFlow."""

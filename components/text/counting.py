@@ -11,6 +11,7 @@ import scipy.sparse
 from sparsefx.components.columns.arrays import offsets_of
 
 from . import arrays, characters, patterns, tokens, wordlists
+from .index import TermIndex
 from .ngrams import ngrams, padded_ngrams
 from .options import CountOptions, TokenOptions
 from .tokens import Tokens
@@ -57,14 +58,21 @@ def _as_lists(found: Tokens) -> pa.LargeListArray:
     return pa.LargeListArray.from_arrays(found.offsets, found.terms.take(found.ids))
 
 
-def project(counts: TermCounts, vocabulary: pa.Array | None, options: CountOptions) -> scipy.sparse.csr_array:
+def project(
+    counts: TermCounts, vocabulary: TermIndex | None, options: CountOptions
+) -> scipy.sparse.csr_array:
     """Sorted int64 counts over the columns of `vocabulary`, or, for None, of `hash_buckets`."""
+    return move_columns(counts.matrix, *columns_of(counts.terms, vocabulary, options), options.binary)
+
+
+def columns_of(
+    terms: pa.LargeStringArray, vocabulary: TermIndex | None, options: CountOptions
+) -> tuple[np.ndarray, int]:
+    """Each term's column, or -1; and the number of columns."""
     if vocabulary is not None:
-        columns = pc.index_in(counts.terms, vocabulary.cast(pa.large_string())).fill_null(-1).to_numpy()
-        return move_columns(counts.matrix, columns, len(vocabulary), options.binary)
+        return vocabulary.find(terms), len(vocabulary.terms)
     assert options.hash_buckets is not None
-    columns = hash_columns(counts.terms, options.hash_buckets)
-    return move_columns(counts.matrix, columns, options.hash_buckets, options.binary)
+    return hash_columns(terms, options.hash_buckets), options.hash_buckets
 
 
 def hash_columns(terms: pa.LargeStringArray, buckets: int) -> np.ndarray:

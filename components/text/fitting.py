@@ -1,13 +1,12 @@
-"""Fitting a vocabulary on Beam.
+"""Fitting vocabularies on Beam. Any number of them share the same stages.
 
 Terms are shuffled in buckets by a hash, and each bucket is added up and pruned by itself. Every part
 carries its number of rows to every bucket, so shares of rows need no pass of their own.
 """
 
-import functools
-import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -19,63 +18,89 @@ from sparsefx.components.columns.arrays import offsets_of
 from sparsefx.components.io import buffers
 
 from . import arrays
-from .counting import TermCounts
 from .options import CountOptions
 from .vocabulary import TermStatistics, merge, prune, refuse_empty, term_statistics
 
 BUCKETS = 64
 HELD_TERMS = 1 << 20
-"""How many terms a worker gathers before it adds them up."""
+"""How many terms a worker gathers before it adds them up, and how many distinct ones before it sends them."""
 
 Survivors = tuple[int, TermStatistics]
-"""How many terms some buckets had, and those that their pruning left."""
+"""How many terms a bucket had, and those that its pruning left."""
 
 
-class FitVocabulary(beam.PTransform):
-    """From `TermCounts` to the sorted `TermStatistics` that pruning leaves. `where` starts an error."""
+class Pruning(NamedTuple):
+    """What decides one vocabulary. `where` starts an error."""
 
-    def __init__(self, options: CountOptions, where: str, may_be_empty: bool = False) -> None:
-        super().__init__()
+    options: CountOptions
+    where: str
+    may_be_empty: bool
+
+    @classmethod
+    def of(cls, options: CountOptions, where: str, may_be_empty: bool = False) -> "Pruning":
         # Only these matter here, and the rest can hold functions that do not pickle.
         names = ("min_df", "max_df", "max_features", "binary")
-        self._options = CountOptions(**{name: getattr(options, name) for name in names})
-        self._where, self._may_be_empty = where, may_be_empty
+        return cls(CountOptions(**{name: getattr(options, name) for name in names}), where, may_be_empty)
+
+
+class FitVocabularies(beam.PTransform):
+    """From `(i, TermCounts)` to `(i, TermStatistics)`: the sorted terms that `prunings[i]` leaves."""
+
+    def __init__(self, prunings: Sequence[Pruning], buckets: int = BUCKETS) -> None:
+        super().__init__()
+        self._prunings, self._buckets = list(prunings), buckets
 
     def expand(self, counts: beam.PCollection) -> beam.PCollection:
+        scatter = beam.ParDo(_Scatter(self._prunings, self._buckets))
         return (
             counts
-            | "Scatter" >> beam.ParDo(_Scatter(self._options)).with_output_types(tuple[int, Any])
-            | "Group" >> beam.GroupByKey()
-            | "Prune" >> beam.Map(_prune_bucket, self._options, self._where)
-            | "Gather" >> beam.CombineGlobally(_Gather(self._options, self._where))
-            | "Sort" >> beam.Map(_sort, self._options, self._where, self._may_be_empty)
+            | "Scatter" >> scatter.with_output_types(tuple[tuple[int, int], Any])
+            | "ByBucket" >> beam.GroupByKey()
+            | "Prune" >> beam.Map(_prune_bucket, self._prunings).with_output_types(tuple[int, Any])
+            | "ByVocabulary" >> beam.GroupByKey()
+            | "Gather" >> beam.Map(_gather, self._prunings)
         )
 
 
+@dataclasses.dataclass
+class _Sum:
+    """Adds up parts so seldom that the cost follows their terms, and so often that few terms repeat."""
+
+    parts: list[TermStatistics] = dataclasses.field(default_factory=list)
+    added: int = 0
+
+    def add(self, part: TermStatistics) -> None:
+        self.parts.append(part)
+        # A part costs memory even if it has no terms.
+        self.added += len(part.terms) + 100
+        if self.added >= max(HELD_TERMS, len(self.parts[0].terms)):
+            self.parts, self.added = [self.total()], 0
+
+    def total(self) -> TermStatistics:
+        return merge(self.parts)[0]
+
+
 class _Scatter(beam.DoFn):
-    def __init__(self, options: CountOptions) -> None:
-        self._options = options
+    def __init__(self, prunings: list[Pruning], buckets: int) -> None:
+        self._prunings, self._buckets = prunings, buckets
 
     def start_bundle(self) -> None:
-        self._parts: list[TermStatistics] = []
-        self._held = 0
+        self._sums: dict[int, _Sum] = {}
 
-    def process(self, counts: TermCounts) -> Iterator[Any]:
-        self._parts.append(term_statistics(counts, self._options))
-        # A part costs memory even if it has no terms.
-        self._held += len(counts.terms) + 100
-        if self._held >= HELD_TERMS:
+    def process(self, keyed: Any) -> Iterator[Any]:
+        i, counts = keyed
+        self._sums.setdefault(i, _Sum()).add(term_statistics(counts, self._prunings[i].options))
+        if sum(len(own.parts[0].terms) + own.added for own in self._sums.values()) >= 2 * HELD_TERMS:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
-        if not self._parts:
-            return
-        statistics, _ = merge(self._parts)
-        self.start_bundle()
-        buckets = bucket_of(statistics.terms)
-        edges = np.cumsum(np.bincount(buckets, minlength=BUCKETS))[:-1]
-        for bucket, positions in enumerate(np.split(np.argsort(buckets, kind="stable"), edges)):
-            yield GlobalWindows.windowed_value((bucket, statistics.take(positions)))
+        while self._sums:
+            i, held = self._sums.popitem()
+            statistics = held.total()
+            buckets = bucket_of(statistics.terms) % np.uint8(self._buckets)
+            edges = np.cumsum(np.bincount(buckets, minlength=self._buckets))[:-1]
+            for bucket, positions in enumerate(np.split(np.argsort(buckets, kind="stable"), edges)):
+                yield GlobalWindows.windowed_value(((i, bucket), statistics.take(positions)))
 
 
 def bucket_of(terms: pa.LargeStringArray) -> np.ndarray:
@@ -87,83 +112,32 @@ def bucket_of(terms: pa.LargeStringArray) -> np.ndarray:
     return ((mixed >> np.uint64(56)) % np.uint64(BUCKETS)).astype(np.uint8)
 
 
-def _prune_bucket(bucket: tuple[int, Iterable[Any]], options: CountOptions, where: str) -> Survivors:
-    held: list[TermStatistics] = []
-    added = 0
-    for part in bucket[1]:
-        held.append(part)
-        added += len(part.terms) + 100
-        if added >= max(HELD_TERMS, len(held[0].terms)):
-            held, added = [merge(held)[0]], 0
-    statistics, _ = merge(held)
-    return len(statistics.terms), statistics.take(prune(statistics, options, where))
+def _prune_bucket(bucket: Any, prunings: Any) -> tuple[int, Survivors]:
+    ((i, _), parts), held = bucket, _Sum()
+    for part in parts:
+        held.add(part)
+    statistics, (options, where, _) = held.total(), prunings[i]
+    return i, (len(statistics.terms), statistics.take(prune(statistics, options, where)))
 
 
-class _Gather(beam.CombineFn):
-    def __init__(self, options: CountOptions, where: str) -> None:
-        self._options, self._where = options, where
-
-    def create_accumulator(self) -> Survivors:
-        return 0, TermStatistics(arrays.from_strings([]), np.zeros(0, np.int64), np.zeros(0, np.int64), 0)
-
-    def add_input(self, accumulator: Survivors, element: Survivors) -> Survivors:
-        return self.merge_accumulators([accumulator, element])
-
-    def merge_accumulators(self, accumulators: Iterable[Survivors]) -> Survivors:
-        found, parts = zip(*accumulators, strict=True)
-        joined = TermStatistics(
-            pa.concat_arrays([part.terms for part in parts]),
-            np.concatenate([part.df for part in parts]),
-            np.concatenate([part.tf for part in parts]),
-            max(part.rows for part in parts),
-        )
-        if len(joined.terms) > min(self._options.max_features or np.inf, limits.VOCABULARY_TERMS):
-            joined = joined.take(prune(joined, self._options, self._where))
-        return sum(found), joined
-
-    def extract_output(self, accumulator: Survivors) -> Survivors:
-        return accumulator
+def _gather(vocabulary: Any, prunings: Any) -> tuple[int, TermStatistics]:
+    i, buckets = vocabulary
+    options, where, may_be_empty = prunings[i]
+    found, parts = 0, list[TermStatistics]()
+    for count, survivors in buckets:
+        found, parts = found + count, [*parts, survivors]
+        if sum(len(part.terms) for part in parts) > min(
+            options.max_features or np.inf, limits.VOCABULARY_TERMS
+        ):
+            joined = _joined(parts)
+            parts = [joined.take(prune(joined, options, where))]
+    kept = _joined(parts)
+    if not len(kept.terms) and not may_be_empty:
+        raise refuse_empty(found, kept.rows, options, where)
+    return i, kept.take(arrays.sort_order(kept.terms))
 
 
-def _sort(survivors: Survivors, options: CountOptions, where: str, may_be_empty: bool) -> TermStatistics:
-    found, statistics = survivors
-    if not len(statistics.terms) and not may_be_empty:
-        raise refuse_empty(found, statistics.rows, options, where)
-    return statistics.take(arrays.sort_order(statistics.terms))
-
-
-def prunes(options: CountOptions) -> bool:
-    keeps_all = type(options.min_df) is int and options.min_df == 1 and repr(options.max_df) == "1.0"
-    return not keeps_all or options.max_features is not None
-
-
-class DistinctTerms(beam.CombineFn):
-    """The union of `TermStatistics`, of which `sorted_terms` makes a vocabulary that nothing prunes.
-
-    All terms end on one worker in any case. One keyed combine then serves any number of features, where
-    each `FitVocabulary` adds stages.
-    """
-
-    def create_accumulator(self) -> list[TermStatistics]:
-        return []
-
-    def add_input(self, parts: list[TermStatistics], part: TermStatistics) -> list[TermStatistics]:
-        parts.append(part)
-        if sum(len(later.terms) + 1000 for later in parts[1:]) < max(HELD_TERMS, len(parts[0].terms)):
-            return parts
-        merged = merge(parts)[0]
-        # Past the limit the fit fails, and holding more would only cost memory.
-        return [merged.take(np.arange(min(len(merged.terms), limits.VOCABULARY_TERMS + 1)))]
-
-    def merge_accumulators(self, accumulators: Iterable[list[TermStatistics]]) -> list[TermStatistics]:
-        return functools.reduce(self.add_input, itertools.chain.from_iterable(accumulators), [])
-
-    def extract_output(self, parts: list[TermStatistics]) -> TermStatistics:
-        return merge(parts)[0]
-
-
-def sorted_terms(
-    statistics: TermStatistics, options: CountOptions, where: str, may_be_empty: bool
-) -> TermStatistics:
-    kept = statistics.take(prune(statistics, options, where))
-    return _sort((len(statistics.terms), kept), options, where, may_be_empty)
+def _joined(parts: Iterable[TermStatistics]) -> TermStatistics:
+    """Of parts that have the same rows, and no term in common."""
+    terms, df, tf, rows = zip(*(vars(part).values() for part in parts), strict=True)
+    return TermStatistics(pa.concat_arrays(terms), np.concatenate(df), np.concatenate(tf), max(rows))

@@ -1,8 +1,11 @@
-"""The twin of `counting` in stock TensorFlow ops. It holds no tables, so any SavedModel can take it in."""
+"""The twin of `counting` in stock TensorFlow ops. Any SavedModel can take it in."""
+
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.runtime.graph_functions import traced_once, vector
 from sparsefx.schemas.errors import SparsefxValueError
 
 from . import characters, graph_tokens, patterns, wordlists
@@ -67,7 +70,15 @@ def count_tokens(
 def _terms(texts: tf.Tensor, options: TokenOptions) -> tuple[tf.Tensor, tf.Tensor]:
     if reason := why_not_in_graph(options):
         raise SparsefxValueError(f"A graph cannot repeat this setting: {reason}.")
-    texts = graph_tokens.preprocess(tf.ensure_shape(tf.convert_to_tensor(texts, tf.string), [None]), options)
+    settings = {key: getattr(options, key) for key in TokenOptions.model_fields}
+    settings["stop_words"] = tuple(wordlists.stop_words(options)) if options.analyzer == "word" else None
+    return _split(tuple(settings.items()), tf.ensure_shape(tf.convert_to_tensor(texts, tf.string), [None]))
+
+
+@traced_once(vector(tf.string))
+def _split(settings: tuple[tuple[str, Any], ...], texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    options = TokenOptions.model_construct(**dict(settings))
+    texts = graph_tokens.preprocess(texts, options)
     if options.analyzer == "word":
         return _word_ngrams(*graph_tokens.split_words(texts, str(options.token_pattern)), None, options)
     if options.analyzer == "char":
@@ -131,11 +142,20 @@ def _count(
     else:
         width = vocabulary.shape[0] if tf.is_tensor(vocabulary) else len(vocabulary)  # type: ignore[union-attr]
         width, columns = tf.size(vocabulary, tf.int64) if width is None else width, lookup(terms, vocabulary)
+    indices, counts, rows = _count_columns(options.binary, columns, splits, width)
+    return tf.SparseTensor(indices, counts, tf.stack([rows, width]))
+
+
+@traced_once(vector(tf.int64), vector(tf.int64), tf.TensorSpec([], tf.int64))
+def _count_columns(
+    binary: bool, columns: tf.Tensor, splits: tf.Tensor, width: tf.Tensor
+) -> tuple[tf.Tensor, ...]:
     found = where(columns >= 0)
     cells, _, counts = tf.unique_with_counts(
         rows_of(splits, found) * width + tf.gather(columns, found), tf.int64
     )
-    return _matrix(cells, tf.ones_like(counts) if options.binary else counts, splits, width)
+    matrix = _matrix(cells, tf.ones_like(counts) if binary else counts, splits, width)
+    return matrix.indices, matrix.values, matrix.dense_shape[0]
 
 
 def _matrix(

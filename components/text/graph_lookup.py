@@ -1,4 +1,4 @@
-"""Strings to columns in a graph without state: by a vocabulary, or by MurmurHash3."""
+"""Strings to columns in a graph without lookup tables: by a vocabulary, or by MurmurHash3."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,6 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
+
+from sparsefx.components.runtime.graph_functions import traced_once, vector
+from sparsefx.components.runtime.graph_tables import graph_table
+
+from .graph_tokens import count_below
 
 Vocabulary: TypeAlias = tf.Tensor | Sequence[str]
 
@@ -21,22 +26,30 @@ def lookup(strings: tf.Tensor, vocabulary: Vocabulary) -> tf.Tensor:
     if isinstance(strings, tf.RaggedTensor):
         return strings.with_flat_values(lookup(strings.flat_values, vocabulary))
     strings = tf.convert_to_tensor(strings, tf.string)
-    flat = tf.reshape(strings, [-1])
+    flat = strings if strings.shape.rank == 1 else tf.reshape(strings, [-1])
     terms = _static_terms(vocabulary)
     index = None if terms is None else _hash_index(terms)
     if terms is None or index is None:
         table = tf.convert_to_tensor(vocabulary if terms is None else terms, tf.string)
         size = tf.size(table, tf.int64)
         positions = tf.unique(tf.concat([table, flat], 0), tf.int64).idx[size:]
-        found = positions < size
+        found = tf.where(positions < size, positions, np.int64(-1))
     else:
         salt, hashes, order = index
-        at = tf.raw_ops.LowerBound(sorted_inputs=hashes[None, :-1], values=_hash(flat, salt)[None])
-        positions = tf.gather(order, tf.reshape(at, [-1]))
-        found = tf.equal(tf.gather(tf.constant(terms, tf.string), positions), flat)
-    ids = tf.reshape(tf.where(found, positions, np.int64(-1)), tf.shape(strings))
+        found = _search(
+            salt, flat, graph_table(hashes[:-1]), graph_table(order), graph_table(terms, tf.string)
+        )
+    ids = found if strings.shape.rank == 1 else tf.reshape(found, tf.shape(strings))
     ids.set_shape(strings.shape)
     return ids
+
+
+@traced_once(vector(tf.string), vector(tf.int64), vector(tf.int64), vector(tf.string))
+def _search(
+    salt: int, strings: tf.Tensor, hashes: tf.Tensor, order: tf.Tensor, terms: tf.Tensor
+) -> tf.Tensor:
+    positions = tf.gather(order, count_below(hashes, _hash(strings, salt)))
+    return tf.where(tf.equal(tf.gather(terms, positions), strings), positions, np.int64(-1))
 
 
 def _static_terms(vocabulary: Vocabulary) -> np.ndarray | None:

@@ -23,6 +23,7 @@ from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, colle
 from . import arrays, wordlists
 from .batches import text_batches
 from .counting import TermCounts, count_terms, move_columns, project
+from .index import TermIndex
 from .options import DEFAULT_PATTERN, TextOptions, TokenOptions, terms_in_order
 from .support import why_slow
 from .vocabulary import check_stop_words, given_vocabulary, merge, prune, refuse_empty, term_statistics
@@ -257,7 +258,8 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if terms is None and options.hash_buckets is None:
             terms, counts = _fit_columns(list(_count(texts, options)), options)
         else:
-            counts = _stack([project(part, terms, options) for part in _count(texts, options)])
+            index = None if terms is None else TermIndex.of(terms)
+            counts = _stack([project(part, index, options) for part in _count(texts, options)])
         self.idf_ = self._fit_idf(counts, options)
         self.mean_length_ = counts.data.sum() / max(counts.shape[0], 1)
         self._terms, self._options = terms, stored
@@ -276,9 +278,11 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return inverse_frequencies(np.bincount(counts.indices, minlength=width), rows, options)
 
     def _project(self, counts: TermCounts) -> scipy.sparse.csr_array:
-        if self._terms is None or len(counts.terms) > len(self._terms) // 20:
-            return project(counts, self._terms, self._options)
-        # Arrow would hash the whole vocabulary again for a few terms.
+        if self._terms is None:
+            return project(counts, None, self._options)
+        if len(counts.terms) > len(self._terms) // 20:
+            return project(counts, TermIndex.of(self._terms), self._options)
+        # For a few terms, an index of the whole vocabulary would cost far more than it saves.
         find = self.vocabulary_.get
         columns = np.array([find(term, -1) for term in arrays.to_strings(counts.terms)], np.int32)
         return move_columns(counts.matrix, columns, len(self._terms), self._options.binary)

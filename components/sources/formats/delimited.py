@@ -105,10 +105,11 @@ class Table:
         """Which rows are blank, and which repeat the header, as where files were joined."""
         header = "".join(self.dialect.above[self.dialect.header_line - 1 :]).rstrip("\r\n")
         filler, found = self.delimiter + " \t\r\n", np.zeros((2, len(rows.given)), bool)
-        like = np.isin(np.diff(rows.starts) - len(header.encode()), range(1, 6), kind="table")
-        some = np.flatnonzero(
-            like | np.isin(rows.codes[rows.starts[:-1]], list(filler.encode()), kind="table")
-        )
+        longer, may_open = np.diff(rows.starts) - len(header.encode()), np.zeros(256, bool)
+        may_open[list(filler.encode())] = True
+        some = np.flatnonzero(((longer >= 1) & (longer <= 5)) | may_open[rows.codes[rows.starts[:-1]]])
+        if not len(some):
+            return found[0], found[1]
         text = rows.given.take(some).view(pa.large_string())
         found[0, some] = pc.equal(pc.ascii_trim(text, filler), "")
         if self.dialect.header_line and self.width > 1 and not "".join(self.dialect.names).isdigit():
@@ -124,13 +125,16 @@ class Table:
         wide = counts > self.width
         edges[1::2][wide] = marks[first[:-1][wide] + self.width - 1]
         halves, even = buffers.binary(edges, rows.codes), np.arange(0, len(edges) - 1, 2)
-        beyond = wide & ~matches(halves.take(even + 1), rf'^[\x{ord(self.delimiter):02x} "\r\n]*$')
+        beyond, nothing = wide.copy(), rf'^[\x{ord(self.delimiter):02x} "\r\n]*$'
+        if wide.any():
+            beyond[wide] = ~matches(halves.take(even[wide] + 1), nothing)
         wrong = (counts < self.width) | (beyond & (counts > len(self.dialect.names)))
         wrong[rows.unclosed] = True
         return halves.take(even), counts, wrong, beyond
 
     def _misfits(self, rows: Rows) -> int:
-        return int((self._fit(rows)[2] & ~self._not_data(rows)[0]).sum())
+        wrong = self._fit(rows)[2]
+        return int((wrong & ~self._not_data(rows)[0]).sum()) if wrong.any() else 0
 
     def _cells(self, rows: Rows, lines: np.ndarray, keep: np.ndarray) -> tuple[list[pa.Array], np.ndarray]:
         """The cells of those rows to `keep` that fit the header, and which rows they are."""

@@ -1,13 +1,15 @@
 """From transformed rows to shards of episodes.
 
 It counts each task's rows in each shard, draws ranks from those counts, and fetches only the drawn rows.
-So no worker holds a task, however large it is.
+So no worker holds a task, however large it is. The rows travel in files, since Beam's local runner would
+hold all that is shuffled.
 """
 
 import dataclasses
 import functools
+import uuid
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -15,6 +17,7 @@ import tensorflow as tf
 
 from sparsefx.components.config.sections import EpisodeOptions
 from sparsefx.components.io import files
+from sparsefx.components.io.buffers import binary
 from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.records.shards import (
     CONTENTS,
@@ -67,7 +70,9 @@ def write_episodes(options: EpisodeOptions, source: str, folder: str, runner: Ru
     for split, count in counts.items():
         table = TaskTable([found for (name, _), found in zip(shards, sizes, strict=True) if name == split])
         usable, left_out[split] = _usable_tasks(table, options, split)
-        plans[split] = Plan(options, split, count, table, usable, contents.splits[split].shards, source)
+        plans[split] = Plan(
+            options, split, count, table, usable, contents.splits[split].shards, source, runner.scratch
+        )
 
     blocks = [(split, block) for split, plan in plans.items() for block in range(plan.blocks)]
     progress.listener().phase_started("drawing episodes", sum(counts.values()))
@@ -92,6 +97,20 @@ def write_episodes(options: EpisodeOptions, source: str, folder: str, runner: Ru
 
 
 _Keyed = tuple[tuple[str, int], Any]
+
+
+class _Fetched(NamedTuple):
+    """The rows that one shard has for some slots of a block. They lie between `edges` in a file."""
+
+    slots: np.ndarray
+    path: str
+    edges: np.ndarray
+
+    def records(self) -> list[bytes]:
+        with files.open_read(self.path) as file:
+            file.seek(int(self.edges[0]))
+            data = file.read(int(self.edges[-1] - self.edges[0]))
+        return binary(self.edges - self.edges[0], data).to_pylist()
 
 
 def _sizes(source: str, task: str, shard: Shard) -> dict[str, int]:
@@ -138,6 +157,7 @@ class Plan:
     usable: np.ndarray
     shards: list[Shard]
     source: str
+    scratch: str
 
     @property
     def block_size(self) -> int:
@@ -164,9 +184,21 @@ class Plan:
         tasks = self.table.numbers_of(names)[ids]
         order = np.argsort(tasks, kind="stable")
         ordered, records = tasks[order], read_shard(self.source, self.shards[index])
+        path, held, waiting = self._new_path(), bytearray(), list[_Keyed]()
         for block, slots, wanted, ranks in requests:
-            rows = order[np.searchsorted(ordered, wanted) + ranks]
-            yield (self.split, block), (slots, [records[row] for row in rows])
+            chosen = [records[row] for row in order[np.searchsorted(ordered, wanted) + ranks]]
+            edges = np.cumsum([len(held), *map(len, chosen)])
+            waiting.append(((self.split, block), _Fetched(slots, path, edges)))
+            held += b"".join(chosen)
+            if len(held) >= SHARD_BYTES:
+                files.write_bytes(path, held)
+                path, held = self._new_path(), bytearray()
+        files.write_bytes(path, held)
+        yield from waiting
+
+    def _new_path(self) -> str:
+        """A retry may get its requests in another order, so it shares no file with the first try."""
+        return files.join(self.scratch, "rows", uuid.uuid4().hex)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -198,10 +230,9 @@ class Assembly:
         return files.join(self.scratch, "episodes", key[0], f"{key[1]}.json")
 
     def write(self, key: tuple[str, int], parts: Iterable[Any]) -> None:
-        slots, fetched = zip(*parts, strict=True)
-        records = np.array([record for part in fetched for record in part], object)[
-            np.argsort(np.concatenate(slots))
-        ]
+        parts = list(parts)
+        records = np.array([record for part in parts for record in part.records()], object)
+        records = records[np.argsort(np.concatenate([part.slots for part in parts]))]
         ways, cut = self.options.ways or 1, self.options.train_samples
         records = records.reshape(-1, ways, cut + self.options.val_samples)
         count, meta = len(records), {spec.name: spec for spec in self.meta_specs().values()}

@@ -1,22 +1,23 @@
 """The input as pieces: Arrow files of a few megabytes, each of one split, which become one shard each.
 
-Files are parsed once, here. Every later pass can then take any piece on any worker.
+Files are parsed once, here, and small ones share a piece. Any worker can then take any piece in a later pass.
 """
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparsefx.components.columns.alignment import count_rows
+from sparsefx.components.columns.alignment import count_rows, merged
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.columns.staging import load_batch, save_batch
 from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import Context
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
+from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.sources.dividing import Survey, divided, joined, survey
@@ -29,7 +30,10 @@ from .input import Input
 from .splitting import Divider
 
 PIECE_BYTES = 64 << 20
-"""The most that the features of a piece may grow to, as images and padded ids do."""
+"""The most that the features of a piece may grow to, as images, padded ids and n-grams do."""
+
+_RUN_BYTES, _FILE_BYTES = 4 << 20, 16 << 10
+"""The most that one worker takes of small files, and what opening one counts for."""
 
 
 @record
@@ -46,6 +50,13 @@ class Staged:
     reading: Reading
 
 
+@record
+class _Read:
+    pieces: list[Piece]
+    readings: list[Reading]
+    """One for each part."""
+
+
 def scans_of(pieces: Sequence[Piece], name: str, feature: Feature) -> list[Any]:
     return [from_json(feature.scan_type, piece.scans[name]) for piece in pieces]
 
@@ -56,9 +67,12 @@ def stage(given: Input, features: Sequence[tuple[Feature, Context]], runner: Run
     splits, wholes = [split for split, _ in given.parts], [part for _, part in given.parts]
     groups = divided(wholes, lambda ranges: runner.map("Survey", ranges, survey, Survey))
     parts = [(split, part) for split, group in zip(splits, groups, strict=True) for part in group]
-    jobs = [(files.join(runner.scratch, "pieces", str(i)), *part) for i, part in enumerate(parts)]
-    staged = runner.map("Read", jobs, functools.partial(_stage, features), Staged)
-    pieces, waiting = [piece for own in staged for piece in own.pieces], (own.reading for own in staged)
+    jobs = [(files.join(runner.scratch, "pieces", str(i)), *run) for i, run in enumerate(_runs(parts))]
+    staged = runner.map("Read", jobs, functools.partial(_stage, features), _Read)
+    pieces, waiting = (
+        [piece for own in staged for piece in own.pieces],
+        (one for own in staged for one in own.readings),
+    )
     readings = [joined(list(itertools.islice(waiting, len(group)))) for group in groups]
     reading = Reading.of(readings)
     if empty := given.sources.keys() - {piece.split for piece in pieces}:
@@ -74,22 +88,52 @@ def stage(given: Input, features: Sequence[tuple[Feature, Context]], runner: Run
     return Staged(pieces=pieces, reading=reading)
 
 
-def _stage(features: Sequence[tuple[Feature, Context]], job: tuple[str, str, Part]) -> Staged:
+def _runs(parts: list[tuple[str, Part]]) -> Iterator[tuple[str, list[Part]]]:
+    """Neighbours of one split that one worker reads, since each alone would make a small piece."""
+    alone = [file.path if (file := part.only_file) and not file.span else None for _, part in parts]
+    paths = [path for path in alone if path]
+    sizes = dict(zip(paths, files.for_each(_cost_of, paths), strict=True))
+    held, total = list[Part](), 0
+    for number, ((split, part), path) in enumerate(zip(parts, alone, strict=True)):
+        own = sizes[path] if path else _RUN_BYTES
+        if held and (total + own > _RUN_BYTES or split != parts[number - 1][0]):
+            yield parts[number - 1][0], held
+            held, total = [], 0
+        held, total = [*held, part], total + own
+    if held:
+        yield parts[-1][0], held
+
+
+def _cost_of(path: str) -> int:
+    return _RUN_BYTES if files.is_dir(path) else files.size(path) + _FILE_BYTES
+
+
+def _stage(features: Sequence[tuple[Feature, Context]], job: tuple[str, str, list[Part]]) -> _Read:
     def check(batch: Batch) -> None:
         for feature, context in features:
             feature.check_rows(batch, context)
 
-    prefix, split, part = job
-    most = max(1, PIECE_BYTES // (1 + sum(feature.row_bytes() for feature, _ in features)))
-    pieces, reader = list[Piece](), PartReader(part)
-    for whole in reader.batches(check):
-        rows = count_rows(whole)
-        for start in range(0, rows, most):
-            batch = whole if rows <= most else _take(whole, np.arange(start, min(start + most, rows)))
+    prefix, split, parts = job
+    pieces, readers = list[Piece](), [PartReader(part) for part in parts]
+    batches = (batch for reader in readers for batch in reader.batches(check))
+    for whole in merged(batches, BATCH_ROWS, BATCH_BYTES):
+        for batch in _bounded(whole, [feature for feature, _ in features]):
             scans = {context.name: to_json(feature.scan(batch, context)) for feature, context in features}
             pieces.append(_save(batch, split, f"{prefix}-{len(pieces)}", scans))
-        progress.listener().advanced(rows)
-    return Staged(pieces=pieces, reading=reader.reading)
+        progress.listener().advanced(count_rows(whole))
+    return _Read(pieces=pieces, readings=[reader.reading for reader in readers])
+
+
+def _bounded(batch: Batch, features: Sequence[Feature]) -> Iterator[Batch]:
+    """In parts that grow to at most `PIECE_BYTES`, or else have one row."""
+    rows = count_rows(batch)
+    ends = np.cumsum(sum((feature.row_bytes(batch) for feature in features), np.ones(rows, np.int64)))
+    start = 0
+    while start < rows:
+        room = PIECE_BYTES + (ends[start - 1] if start else 0)
+        stop = max(int(np.searchsorted(ends, room, "right")), start + 1)
+        yield batch if stop - start == rows else _take(batch, np.arange(start, stop))
+        start = stop
 
 
 def divide(pieces: list[Piece], divider: Divider, runner: Runner) -> list[Piece]:

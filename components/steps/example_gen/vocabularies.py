@@ -18,9 +18,8 @@ from sparsefx.components.io.buffers import binary, boundaries
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.text.counting import TermCounts
-from sparsefx.components.text.fitting import DistinctTerms, FitVocabulary, prunes, sorted_terms
-from sparsefx.components.text.options import CountOptions
-from sparsefx.components.text.vocabulary import TermStatistics, term_statistics
+from sparsefx.components.text.fitting import BUCKETS, FitVocabularies, Pruning
+from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import quote
 from sparsefx.schemas.layouts import Layout
 
@@ -32,20 +31,20 @@ class _Wanted(NamedTuple):
 
     feature: str
     scope: Scope
-    options: CountOptions
+    pruning: Pruning
     path: str
-    may_be_empty: bool
-
-    @property
-    def where(self) -> str:
-        return f"feature {quote(self.feature)}"
 
 
 def fit_vocabularies(
     fits: Mapping[str, VocabularyFit], pieces: list[Piece], runner: Runner
 ) -> dict[str, Layout]:
     wanted = [
-        _Wanted(name, scope, options, files.join(runner.scratch, "terms", f"{i}-{scope}"), fit.may_be_empty)
+        _Wanted(
+            name,
+            scope,
+            Pruning.of(options, f"feature {quote(name)}", fit.may_be_empty),
+            files.join(runner.scratch, "terms", f"{i}-{scope}"),
+        )
         for i, (name, fit) in enumerate(fits.items())
         for scope, options in fit.vocabularies.items()
     ]
@@ -53,31 +52,18 @@ def fit_vocabularies(
         progress.listener().phase_started("counting", sum(piece.rows for piece in counted))
         with runner.pipeline() as pipeline:
             jobs = [(piece.path, piece.split) for piece in counted]
-            _fit(runner.each(pipeline, "Count", jobs, functools.partial(_count, fits)), wanted)
+            _ = (
+                runner.each(pipeline, "Count", jobs, functools.partial(_count, fits))
+                | beam.FlatMap(_by_vocabulary, [(one.feature, one.scope) for one in wanted])
+                | FitVocabularies([one.pruning for one in wanted], min(len(jobs), BUCKETS))
+                | beam.Map(_save_fitted, [one.path for one in wanted])
+            )
     terms: dict[str, dict[Scope, TermStatistics]] = {name: {} for name in fits}
     for one in wanted:
         arrays = _load(one.path)
         found = TermStatistics(_terms_in(arrays), arrays["df"], arrays["tf"], int(arrays["rows"]))
         terms[one.feature][one.scope] = found
     return {name: fit.finish(terms[name]) for name, fit in fits.items()}
-
-
-def _fit(counts: beam.PCollection, wanted: list[_Wanted]) -> None:
-    for i, one in enumerate(wanted):
-        if prunes(one.options):
-            _ = (
-                counts
-                | f"Select{i}" >> beam.FlatMap(_select, one)
-                | f"Fit{i}" >> FitVocabulary(one.options, one.where, one.may_be_empty)
-                | f"Save{i}" >> beam.Map(_save_fitted, one.path)
-            )
-    if whole := [one for one in wanted if not prunes(one.options)]:
-        _ = (
-            counts
-            | beam.FlatMap(_statistics, whole).with_output_types(tuple[int, Any])
-            | beam.CombinePerKey(DistinctTerms())
-            | beam.Map(_save_whole, whole)
-        )
 
 
 def _counts(fit: VocabularyFit, split: str) -> bool:
@@ -98,23 +84,14 @@ def _count(fits: Mapping[str, VocabularyFit], job: tuple[str, str]) -> tuple[str
     return split, found
 
 
-def _select(counted: Any, wanted: Any) -> list[TermCounts]:
+def _by_vocabulary(counted: Any, wanted: Any) -> list[Any]:
     split, found = counted
-    return [found[wanted.feature]] if wanted.scope in ("all", split) else []
+    return [(i, found[feature]) for i, (feature, scope) in enumerate(wanted) if scope in ("all", split)]
 
 
-def _statistics(counted: Any, wanted: Any) -> list[tuple[int, Any]]:
-    selected = ((i, one, counts) for i, one in enumerate(wanted) for counts in _select(counted, one))
-    return [(i, term_statistics(counts, one.options)) for i, one, counts in selected]
-
-
-def _save_whole(keyed: Any, wanted: Any) -> None:
-    one = wanted[keyed[0]]
-    _save_fitted(sorted_terms(keyed[1], one.options, one.where, one.may_be_empty), one.path)
-
-
-def _save_fitted(found: TermStatistics, path: str) -> None:
-    _save_terms(found.terms, path, df=found.df, tf=found.tf, rows=found.rows)
+def _save_fitted(vocabulary: Any, paths: Any) -> None:
+    i, found = vocabulary
+    _save_terms(found.terms, paths[i], df=found.df, tf=found.tf, rows=found.rows)
 
 
 def _counts_path(piece_path: str, name: str) -> str:

@@ -24,6 +24,7 @@ from sparsefx.components.io.stores import is_arrows
 from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.components.runtime import private_apis
 from sparsefx.components.runtime.beam_args import is_local
+from sparsefx.components.runtime.graph_tables import graph_table, keeping_tables
 from sparsefx.components.runtime.isolation import keeping_keras, writable
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.runtime.shipping import Portable
@@ -41,8 +42,6 @@ with keeping_keras():
     from tfx_bsl.tfxio.tf_example_record import TFExampleBeamRecord
 
 _ANALYZED_ROWS = 8192
-_CONSTANT_SIZE = 1 << 16
-"""More numbers than these are a variable. A graph's constants are copied at every step of saving it."""
 
 
 # A worker imports this module when it unpickles the preprocessing_fn, before it traces.
@@ -69,7 +68,7 @@ class Analysis:
         folder: str,
         runner: Runner,
     ) -> dict[str, bool]:
-        """Writes `transform_fn/` and `transformed_metadata/` into `folder`.
+        """Writes `transform_fn/` into `folder`, and for a function or an analyzer `transformed_metadata/`.
 
         Returns the function's own vocabularies, and whether each is stored with frequencies.
         """
@@ -93,8 +92,10 @@ class Analysis:
             self._on_beam(
                 preprocessing_fn, tfxio.TensorAdapterConfig(), schema.SerializeToString(), folder, runner
             )
-        else:
+        elif function:
             private_apis.analyze_in_place(preprocessing_fn, inputs, folder)
+        else:
+            private_apis.save_transform_fn(preprocessing_fn, inputs, files.join(folder, "transform_fn"))
         return vocabularies
 
     def _on_beam(
@@ -142,37 +143,25 @@ def _in_batches(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 
 
 def _built_in(fields: Sequence[AnyFitted], statistics: str, raw: Tensors) -> dict[str, Tensor]:
-    outputs, train = {}, statistics_at(statistics, [field for field in fields if field.transform().shapes])
-    for field in fields:
-        tensor, transform, analyzers = raw[field.name], field.transform(), private_apis.count_analyzers()
-        if field.layout.sparse:
-            # In some traces the input has no static width.
-            tensor = tf.SparseTensor(
-                tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout.shape]
-            )
-        values = transform.constants(train[field.name]) if transform.shapes else {}
-        constants = {
-            key: _constant(f"{field.name}/{key}", np.reshape(values[key], shape).astype(np.float64))
-            for key, shape in transform.shapes.items()
-        }
-        outputs[field.name] = _annotated(transform.apply(tensor, constants))
-        if private_apis.count_analyzers() > analyzers and not transform.needs_rows:
-            raise RuntimeError(
-                f"the kind {field.feature.kind} calls an analyzer, so it must set `needs_rows`"
-            )
-    return outputs
+    train = statistics_at(statistics, [field for field in fields if field.transform().shapes])
+    with keeping_tables(tft.make_and_track_object):
+        return {own.name: _transformed(own, raw[own.name], train.get(own.name)) for own in fields}
 
 
-def _constant(name: str, values: np.ndarray) -> tf.Tensor:
-    if values.size <= _CONSTANT_SIZE:
-        return tf.constant(values)
-
-    def make() -> tf.Module:
-        holder = tf.Module()
-        holder.values = tf.Variable(values, trainable=False)
-        return holder
-
-    return tft.make_and_track_object(make, name=f"constant_{name.encode().hex()}").values.value()
+def _transformed(field: AnyFitted, tensor: Tensor, train: Any) -> Tensor:
+    transform, analyzers = field.transform(), private_apis.count_analyzers()
+    if field.layout.sparse:
+        # In some traces the input has no static width.
+        tensor = tf.SparseTensor(tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout.shape])
+    values = transform.constants(train) if transform.shapes else {}
+    constants = {
+        key: graph_table(np.reshape(values[key], shape).astype(np.float64))
+        for key, shape in transform.shapes.items()
+    }
+    final = _annotated(transform.apply(tensor, constants))
+    if private_apis.count_analyzers() > analyzers and not transform.needs_rows:
+        raise RuntimeError(f"the kind {field.feature.kind} calls an analyzer, so it must set `needs_rows`")
+    return final
 
 
 def _with_function(

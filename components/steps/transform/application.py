@@ -46,7 +46,10 @@ class Application:
     """For new data: the raw features of each label, whose empty cells may leave a row without it."""
 
     def parse(self, records: list[bytes]) -> Tensors:
-        raw = parse_examples(records, {f.name: f.layout.form.spec(f.name) for f in self.features})
+        # TensorFlow would look at each item of a list in Python.
+        raw = parse_examples(
+            np.array(records, object), {f.name: f.layout.form.spec(f.name) for f in self.features}
+        )
         return {feature.name: raw[feature.name] for feature in self.features}
 
     def transform(self, raw: Tensors, split: str, start: int) -> Tensors:

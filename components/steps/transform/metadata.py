@@ -15,9 +15,9 @@ from sparsefx.schemas.tfmd import ids_in, to_schema
 
 def _domains(folder: str) -> dict[str, schema_pb2.Feature]:
     """The outputs whose range of ids tf.Transform knows, as for its buckets and vocabularies."""
-    inferred = text_format.Parse(
-        files.read_bytes(files.join(folder, "transformed_metadata", SCHEMA)), schema_pb2.Schema()
-    )
+    if not files.exists(path := files.join(folder, "transformed_metadata", SCHEMA)):
+        return {}
+    inferred = text_format.Parse(files.read_bytes(path), schema_pb2.Schema())
     return {feature_of_values(f.name): f for f in inferred.feature if f.int_domain.is_categorical}
 
 

@@ -42,6 +42,7 @@ class Transform(Step, FunctionConfig, FeatureConfig):
     name: ClassVar = "Transform"
     inputs: ClassVar = (EXAMPLES, RAW_SCHEMA)
     outputs: ClassVar = (TRANSFORM_GRAPH, TRANSFORMED_EXAMPLES)
+    imports: ClassVar = (f"{__package__}.analysis", f"{__package__}.application")
 
     def paths(self) -> list[str]:
         features, function = self.features.values(), self.preprocessing_fn

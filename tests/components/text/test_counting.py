@@ -7,6 +7,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from sparsefx.components.text import arrays
 from sparsefx.components.text.counting import analyze, count_terms, count_tokens, project
+from sparsefx.components.text.index import TermIndex
 from sparsefx.components.text.options import CountOptions
 from sparsefx.components.text.support import why_slow
 from sparsefx.schemas.errors import SparsefxTypeError
@@ -109,7 +110,9 @@ def test_given_tokens_are_not_split_and_no_ngram_spans_an_unknown_one():
 def test_projecting_leaves_the_counts_as_they_were():
     options = CountOptions(binary=True)
     counts = count_terms(pa.array(["bb aa bb cc"]), options)
-    assert project(counts, pa.array(["zz", "aa", "bb"]), options).toarray().tolist() == [[0, 1, 1]]
+    assert project(counts, TermIndex.of(pa.array(["zz", "aa", "bb"])), options).toarray().tolist() == [
+        [0, 1, 1]
+    ]
     assert as_dicts(counts) == [{"aa": 1, "bb": 2, "cc": 1}]
 
 

@@ -17,10 +17,13 @@ TEXTS = samples.random_texts(random.Random(0), 90)
 
 
 def fit(pipeline, texts, size, options):
-    batches = [count_terms(pa.array(texts[i : i + size]), options) for i in range(0, len(texts), size)]
-    counts = pipeline | f"Create {size}" >> beam.Create(batches)
-    terms = counts | f"Fit {size}" >> fitting.FitVocabulary(options, 'feature "f"')
-    return terms | f"List {size}" >> beam.Map(lambda found: found.terms.to_pylist())
+    batches = [
+        count_terms(pa.array(texts[i : i + size], pa.string()), options)
+        for i in range(0, len(texts) or 1, size)
+    ]
+    counts = pipeline | f"Create {size}" >> beam.Create([(0, batch) for batch in batches])
+    terms = counts | f"Fit {size}" >> fitting.FitVocabularies([fitting.Pruning.of(options, 'feature "f"')])
+    return terms | f"List {size}" >> beam.MapTuple(lambda _, found: found.terms.to_pylist())
 
 
 def test_the_vocabulary_does_not_depend_on_the_sharding(monkeypatch):

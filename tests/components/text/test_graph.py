@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, 
 
 from sparsefx.components import Vectorizer
 from sparsefx.components.text import counting, graph, graph_weighting
+from sparsefx.components.text.index import TermIndex
 from sparsefx.components.text.options import CountOptions, TextOptions
 from sparsefx.components.text.support import why_not_in_graph
 from sparsefx.schemas.errors import SparsefxValueError
@@ -183,7 +184,9 @@ def test_given_tokens_match_those_in_memory():
     options = CountOptions(ngram_range=(1, 3), stop_words=["the"])
     words = tf.ragged.constant([[word or rng.choice(["a", "the"]) for word in row] for row in rows])
     known = tf.ragged.constant([[word is not None for word in row] for row in rows])
-    expected = counting.project(counting.count_tokens(pa.array(rows), options), pa.array(vocabulary), options)
+    expected = counting.project(
+        counting.count_tokens(pa.array(rows), options), TermIndex.of(pa.array(vocabulary)), options
+    )
     np.testing.assert_array_equal(
         dense(graph.count_tokens(words, known, vocabulary, options)), expected.toarray()
     )
