@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import tensorflow as tf
 from sklearn.feature_extraction.text import CountVectorizer
+
+from sparsefx.components import load_matrix
 
 from .timing import run
 from .workload import TERMS, Job
@@ -16,21 +19,32 @@ ROWS = 20_000
 INDICES, VALUES = "words$sparse_indices_0", "words$sparse_values"
 
 
-def check_agreement(table: pd.DataFrame, folder: Path, with_tfx: bool) -> None:
-    """A given vocabulary, since each contestant breaks the ties of `max_features` in its own way."""
+def _job(table: pd.DataFrame, folder: Path) -> Job:
+    """With our output. Its vocabulary is given, since each contestant breaks ties in its own way."""
     table = table[:ROWS]
     job = Job.of(table, folder, vocabulary=folder / "terms.txt")
     terms = CountVectorizer(max_features=TERMS).fit(table["text"]).get_feature_names_out()
     job.vocabulary.write_text("".join(f"{term}\n" for term in terms[::2]), "utf-8")
-
     run(job.ours(), job.out)
-    counts = read_examples(job.out.glob("examples/Split-train/*.gz"))
-    ours = read_examples(job.out.glob("transformed_examples/Split-train/*.gz"))
+    return job
+
+
+def check_scripts(table: pd.DataFrame, folder: Path) -> None:
+    job = _job(table, folder)
+    ours, matrix = (
+        read_examples(job.out.glob("transformed_examples/Split-train/*.gz")),
+        load_matrix(job.out).X,
+    )
     run(job.script(), job.out)
     assert_same(ours, read_examples(job.out.glob("*.gz")))
-    if not with_tfx:
-        return
+    run(job.sklearn_script(), job.out)
+    assert abs(matrix - scipy.sparse.load_npz(job.out / "train.npz")).max() < 1e-5, "the matrices differ"
 
+
+def check_stock_tfx(table: pd.DataFrame, folder: Path) -> None:
+    job = _job(table, folder)
+    counts = read_examples(job.out.glob("examples/Split-train/*.gz"))
+    ours = read_examples(job.out.glob("transformed_examples/Split-train/*.gz"))
     run(job.stock_tfx(workers=1), job.out)
     stock = read_examples(job.out.glob("Transform/transformed_examples/*/Split-train/*.gz"))
     # Stock TFX shuffles the rows, and numbers labels by their frequency.

@@ -49,7 +49,8 @@ def measure(quick: bool) -> list[dict]:
             results.append(
                 {
                     "what": f"align them to {rows // 20:,} words, memory above the imports",
-                    "against": "the stated bound",
+                    "against": "",
+                    "table": "bounds",
                     "ours": statistics.median(float(subprocess.check_output(command)) for _ in range(3)),
                     "theirs": MEMORY_BOUND_MB,
                     "unit": "MB",

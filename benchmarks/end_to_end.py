@@ -1,50 +1,48 @@
-"""From a CSV to transformed TFRecords, as whole processes, against a hand script and stock TFX."""
+"""From a CSV to stored features, as whole processes, against the two scripts that one would write."""
 
-import importlib.util
-import sys
+import dataclasses
+import functools
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .agreement import check_agreement
-from .timing import compare, cores, in_turns, median, repeats, row, run
-from .workload import WORDNET, Job, Workload
+from .agreement import check_scripts
+from .timing import Cost, compare, growth, in_turns, repeats, run
+from .workload import WORDNET, Job, Workload, dictionary
 
-SCRIPT = "pandas, TfidfVectorizer and a proto loop"
+PEERS = ("the hand script", "the scikit-learn script")
 
 
 def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
-    table, times = workload.table(quick), repeats(quick)
-    with_tfx = importlib.util.find_spec("tfx") is not None
-    if not with_tfx:
-        print("TFX is not installed, so its rows are left out.", file=sys.stderr)
+    table = workload.table(quick)
     with tempfile.TemporaryDirectory() as folder:
-        check_agreement(table, Path(folder, "agreement"), with_tfx)
-        small, large = Job.of(table, Path(folder, "small")), Job.of(table, Path(folder, "large"), copies=10)
-        ours = {}
-        for job, target in ((small, None), (large, 1.5)):
-            ours[job], script = in_turns(
-                times, lambda job=job: run(job.ours(), job.out), lambda job=job: run(job.script(), job.out)
+        check_scripts(table, Path(folder, "agreement"))
+        if workload == WORDNET and (entries := dictionary(quick)) is not None:
+            job = Job.of(entries, Path(folder, "gcide"), terms=None)
+            yield from _rows(f"dict-gcide, {job.rows:,} rows", _costs(job, quick), 2, None)
+            yield from _rows(
+                "the same, split", _costs(dataclasses.replace(job, split=True), quick), None, None
             )
-            yield from compare(_what(job), SCRIPT, ours[job], script, target)
-        what, against = f"peak memory at {large.rows:,} rows", f"its own at {small.rows:,}"
-        yield row(what, against, ours[large].megabytes, ours[small].megabytes, 1 / 1.3, "MB")
-        if not with_tfx:
-            return
-
-        # Worker processes cost seconds to start, so on little data stock TFX can be quicker without them.
-        trials = {n: run(small.stock_tfx(n), small.out) for n in ({1} if quick else {1, len(cores())})}
-        best = min(trials, key=trials.__getitem__)
-        stock = median([trials[best], *(run(small.stock_tfx(best), small.out) for _ in range(times - 1))])
-        yield from compare(_what(small), _stock(best), ours[small], stock, 4)
-        trials = {n: run(large.stock_tfx(n), large.out) for n in trials}
-        best = min(trials, key=trials.__getitem__)
-        yield from compare(_what(large), _stock(best) + ", one run", ours[large], trials[best], 10)
-
-
-def _what(job: Job) -> str:
-    return f"end to end, {job.rows:,} rows"
+        small, large = Job.of(table, Path(folder, "small")), Job.of(table, Path(folder, "large"), copies=10)
+        yield from _rows(
+            f"{Path(workload.csv).name}, {small.rows:,} rows", few := _costs(small, quick), 1.3, None
+        )
+        yield from _rows(f"ten copies of it, {large.rows:,} rows", many := _costs(large, quick), 3.5, 1.5)
+        yield growth(
+            f"{large.rows:,} rows: peak memory",
+            f"{small.rows:,}",
+            many[0].megabytes,
+            few[0].megabytes,
+            1.3,
+            "MB",
+        )
 
 
-def _stock(workers: int) -> str:
-    return f"stock TFX, {workers} worker{'s' * (workers > 1)}"
+def _costs(job: Job, quick: bool) -> list[Cost]:
+    commands = job.ours(), job.script(), job.sklearn_script()
+    return in_turns(repeats(quick), *(functools.partial(run, command, job.out) for command in commands))
+
+
+def _rows(what: str, costs: list[Cost], *targets: float | None) -> Iterator[dict]:
+    for peer, cost, target in zip(PEERS, costs[1:], targets, strict=True):
+        yield from compare(what, peer, costs[0], cost, target)

@@ -114,5 +114,5 @@ def measure(quick: bool) -> Iterator[dict]:
                     peer,
                     times["ours"],
                     times[peer],
-                    None,
+                    1 if (size, peer) == (1, "scikit-learn") else None,
                 )

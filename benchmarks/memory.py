@@ -1,19 +1,25 @@
-"""Sparse data in memory as tf.data: against the `from_generator` workaround, and at ten times the size."""
+"""Sparse data in memory as tf.data: against what one would write by hand, and at ten times the size."""
 
-import statistics
-import time
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
 import tensorflow as tf
 
-from sparsefx.components import from_tensor_slices, to_scipy
+from sparsefx.components import from_generator, from_tensor_slices, to_scipy
+
+from .timing import growth, repeats, row, seconds_of
 
 WIDTH, ROW_ENTRIES, BATCH = 30_000, 16, 1024
+SIGNATURE = tf.SparseTensorSpec([WIDTH]), tf.TensorSpec([], tf.int64)
+WORKAROUND = "`Dataset.from_generator` of SparseTensors"
 
 
-def measure(quick: bool) -> list[dict]:
-    return [_shuffled_batches(quick), _long_list(quick)]
+def measure(quick: bool) -> Iterator[dict]:
+    yield from _shuffled_batches(quick)
+    yield _generated_rows(quick)
+    yield _long_list(quick)
 
 
 def _matrix(rows: int) -> scipy.sparse.csr_matrix:
@@ -29,50 +35,78 @@ def _row(matrix: scipy.sparse.csr_matrix, row: int) -> tf.SparseTensor:
     return tf.SparseTensor(matrix.indices[part, None].astype(np.int64), matrix.data[part], [WIDTH])
 
 
-def _seconds(work) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def _epochs(matrix: scipy.sparse.csr_matrix, quick: bool, *datasets: tf.data.Dataset) -> list[float]:
+    """Each gives batches of the matrix's rows, with their numbers."""
+    for dataset in datasets:
+        for batch, ids in dataset.take(1):
+            assert (to_scipy(batch) != matrix[ids.numpy()]).nnz == 0
+    return seconds_of(
+        repeats(quick), *(functools.partial(lambda d: sum(1 for _ in d), own) for own in datasets)
+    )
 
 
-def _shuffled_batches(quick: bool) -> dict:
-    """The workaround is timed on the first batches of its epoch, and both costs are for a million rows."""
-    rows, sampled = (50_000, 1) if quick else (500_000, 8)
+def _gathered(matrix: scipy.sparse.csr_matrix) -> tf.data.Dataset:
+    """What one would write who knows tf.data well: the CSR arrays as ragged tensors, and a gather a batch."""
+    rows, splits = matrix.shape[0], matrix.indptr.astype(np.int64)
+    columns = tf.RaggedTensor.from_row_splits(matrix.indices.astype(np.int64), splits)
+    values = tf.RaggedTensor.from_row_splits(matrix.data, splits)
+
+    def gather(ids: tf.Tensor) -> tuple[tf.SparseTensor, tf.Tensor]:
+        taken = tf.gather(columns, ids)
+        indices = tf.stack([taken.value_rowids(), taken.values], axis=1)
+        return tf.SparseTensor(indices, tf.gather(values, ids).values, [taken.nrows(), WIDTH]), ids
+
+    return tf.data.Dataset.range(rows).shuffle(rows).batch(BATCH).map(gather, tf.data.AUTOTUNE)
+
+
+def _shuffled_batches(quick: bool) -> Iterator[dict]:
+    rows, sampled = (50_000, BATCH) if quick else (1_000_000, 8 * BATCH)
     matrix = _matrix(rows)
 
     def generate():
-        for row in np.random.default_rng(0).permutation(rows):
-            yield _row(matrix, row), row
+        for number in np.random.default_rng(0).permutation(rows)[:sampled]:
+            yield _row(matrix, number), number
 
-    signature = tf.SparseTensorSpec([WIDTH]), tf.TensorSpec([], tf.int64)
-    theirs = tf.data.Dataset.from_generator(generate, output_signature=signature).batch(BATCH).take(sampled)
-    ours = from_tensor_slices((matrix, np.arange(rows)), batch_size=BATCH, shuffle=True)
-    for batch, ids in (*ours.take(2), *theirs.take(1)):
-        assert (to_scipy(batch) != matrix[ids.numpy()]).nnz == 0
-    return {
-        "what": f"a million rows of CSR in shuffled batches of {BATCH:,}",
-        "against": "from_generator of SparseTensors",
-        "ours": _seconds(lambda: sum(1 for _ in ours)) * 1e6 / rows,
-        "theirs": _seconds(lambda: sum(1 for _ in theirs)) * 1e6 / (sampled * BATCH),
-        "unit": "s",
-        "target": 300,
-    }
+    ours, generated, gathered = _epochs(
+        matrix,
+        quick,
+        from_tensor_slices((matrix, np.arange(rows)), batch_size=BATCH, shuffle=True),
+        tf.data.Dataset.from_generator(generate, output_signature=SIGNATURE).batch(BATCH),
+        _gathered(matrix),
+    )
+    what = f"`from_tensor_slices`, {rows:,} rows of CSR in shuffled batches of {BATCH:,}"
+    yield row(what, "a hand-written CSR gather", ours, gathered, None)
+    yield row(
+        what, f"{WORKAROUND}, extrapolated from {sampled:,} rows", ours, generated * rows / sampled, 300
+    )
+
+
+def _generated_rows(quick: bool) -> dict:
+    """Both get their rows from `for row in matrix`, whose cost is in both times."""
+    matrix = _matrix(BATCH if quick else 8 * BATCH)
+
+    def rows():
+        return ((own, number) for number, own in enumerate(matrix))
+
+    def converted():
+        return ((_row(own, 0), number) for own, number in rows())
+
+    times = _epochs(
+        matrix,
+        quick,
+        from_generator(rows, output_signature=SIGNATURE, batch_size=BATCH),
+        tf.data.Dataset.from_generator(converted, output_signature=SIGNATURE).batch(BATCH),
+    )
+    return row(
+        f"`from_generator` of {matrix.shape[0]:,} scipy rows, with `batch_size`", WORKAROUND, *times, 10
+    )
 
 
 def _long_list(quick: bool) -> dict:
-    """The cost is linear if the ratio is near 1, and would be quadratic at 0.1."""
     rows = 10_000 if quick else 100_000
     matrix = _matrix(rows)
-    tensors = [_row(matrix, row) for row in range(rows)]
+    tensors = [_row(matrix, number) for number in range(rows)]
     assert (to_scipy(from_tensor_slices(tensors, batch_size=rows).get_single_element()) != matrix).nnz == 0
-    return {
-        "what": f"a list of {rows:,} SparseTensors to a dataset",
-        "against": f"10 times the cost of {rows // 10:,}",
-        "ours": _seconds(lambda: from_tensor_slices(tensors)),
-        "theirs": 10 * _seconds(lambda: from_tensor_slices(tensors[: rows // 10])),
-        "unit": "s",
-        "target": 0.7,
-    }
+    calls = (functools.partial(from_tensor_slices, own) for own in (tensors, tensors[: rows // 10]))
+    what = f"a list of {rows:,} SparseTensors to a dataset"
+    return growth(what, f"{rows // 10:,}", *seconds_of(repeats(quick), *calls), 14)

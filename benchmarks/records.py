@@ -15,7 +15,7 @@ from .workload import TERMS, WORDNET, Workload
 
 
 def measure(quick: bool, workload: Workload = WORDNET) -> list[dict]:
-    matrix, numbers, labels = script.prepare(workload.table(quick), TERMS)
+    matrix, numbers, labels = next(script.prepare({"train": workload.table(quick)}, TERMS))
     columns = {"words": matrix, **numbers, "label": labels.astype(np.int64)}
     with tempfile.TemporaryDirectory() as folder:
         our_file, their_file = Path(folder, "ours.gz"), Path(folder, "theirs.gz")

@@ -1,4 +1,4 @@
-"""Measures sparsefx against its peers, and prints one Markdown table."""
+"""Measures sparsefx against its peers, and prints Markdown tables."""
 
 import argparse
 import concurrent.futures
@@ -16,7 +16,7 @@ from .timing import ROOT
 from .workload import WORDNET, Workload
 
 TOPICS = (
-    *("end_to_end", "tables", "scaling", "growth", "startup", "vectorize", "records"),
+    *("end_to_end", "stock", "tables", "scaling", "growth", "startup", "vectorize", "records"),
     *("loading", "memory", "serving", "export", "embeddings", "means", "drift"),
 )
 
@@ -37,21 +37,56 @@ def measure_topic(topic: str, quick: bool, workload: Workload, path: Path) -> No
         print(f"{topic} is left out: it measures on {error.filename}, not on --csv.", file=sys.stderr)
 
 
-def format_table(rows: list[dict]) -> str:
+def format_tables(rows: list[dict]) -> str:
+    """Those that have rows: against peers, against itself, and against stated bounds."""
+    tables = []
+    for name, (header, rule, cells_of) in _TABLES.items():
+        cells = [cells_of(row) for row in rows if row.get("table", "peers") == name]
+        lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in own) + " |" for own in cells]
+        tables += ["\n".join([header, rule, *lines])] * bool(lines)
+    return "\n\n".join(tables)
+
+
+def _peer_cells(row: dict) -> list[str]:
     """The ratio is theirs to ours, so more is better."""
-    lines = ["| what | against | ours | theirs | ratio | target | met |", "|---|---|--:|--:|--:|--:|---|"]
-    for row in rows:
-        ratio, target = row["theirs"] / row["ours"] if row["ours"] > 0 else None, row["target"]
-        cells = [
-            row["what"],
-            row["against"],
-            *(_cost(row[side], row["unit"]) for side in ("ours", "theirs")),
-            "" if ratio is None else f"{_digits(ratio)}×",
-            "" if target is None else f"{_digits(target)}×",
-            "" if target is None or ratio is None else "yes" if ratio >= target else "no",
-        ]
-        lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
-    return "\n".join(lines)
+    ratio, least = row["theirs"] / row["ours"] if row["ours"] > 0 else None, row["target"]
+    return [row["what"], row["against"], *_costs(row), _times(ratio), _times(least), _met(ratio, least)]
+
+
+def _growth_cells(row: dict) -> list[str]:
+    ratio, most = row["ours"] / row["theirs"], row["target"]
+    return [row["what"], row["against"], *_costs(row), _times(ratio), _times(most), _met(most, ratio)]
+
+
+def _bound_cells(row: dict) -> list[str]:
+    return [row["what"], *_costs(row), _met(row["target"] and row["theirs"], row["ours"])]
+
+
+_TABLES = {
+    "peers": (
+        "| what | against | ours | theirs | ratio | target | met |",
+        "|---|---|--:|--:|--:|--:|---|",
+        _peer_cells,
+    ),
+    "growth": (
+        "| load | against | its cost | the other's | ratio | at most | met |",
+        "|---|---|--:|--:|--:|--:|---|",
+        _growth_cells,
+    ),
+    "bounds": ("| what | cost | bound | met |", "|---|--:|--:|---|", _bound_cells),
+}
+
+
+def _costs(row: dict) -> list[str]:
+    return [_cost(row[side], row["unit"]) for side in ("ours", "theirs")]
+
+
+def _times(ratio: float | None) -> str:
+    return "" if ratio is None else f"{_digits(ratio)}×"
+
+
+def _met(more: float | None, less: float | None) -> str:
+    return "" if more is None or less is None else "yes" if more >= less else "no"
 
 
 def _digits(value: float) -> str:
@@ -109,7 +144,7 @@ def main() -> None:
                 failed.append(topic)
         print(f"{topic}: {time.monotonic() - start:.0f} s", file=sys.stderr)
     print(
-        format_table(
+        format_tables(
             [row for path in paths.values() if path.exists() for row in json.loads(path.read_text())]
         )
     )

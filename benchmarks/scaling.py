@@ -3,12 +3,12 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sparsefx.components.records.output import read_manifest
 
-from .timing import compare, cores, in_turns, repeats, row, run
+from .timing import Cost, cores, growth, in_turns, repeats, run
 from .workload import WORDNET, Job, Workload
 
 # With the command line's own settings, or too much would be taken off.
@@ -26,19 +26,28 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
     one, two = (cores()[:1], cores()[:2]) if can_pin else ((), ())
     with tempfile.TemporaryDirectory() as folder:
         large = Job.of(table, Path(folder, "large"), copies=10)
-        (on_two,) = in_turns(times, lambda: run(large.ours(), large.out, two))
         if can_pin:
-            shards = _shards(large)
-            on_one, imports_one, imports_two = in_turns(
+            shards = []
+
+            def on(cores: Sequence[int]) -> Cost:
+                cost = run(large.ours(), large.out, cores)
+                shards.append(_shards(large))
+                return cost
+
+            on_two, on_one, imports_one, imports_two = in_turns(
                 times,
-                lambda: run(large.ours(), large.out, one),
+                lambda: on(two),
+                lambda: on(one),
                 lambda: run(IMPORTS, on=one),
                 lambda: run(IMPORTS, on=two),
             )
-            assert _shards(large) == shards, "the output depends on the cores"
+            assert all(own == shards[0] for own in shards), "the output depends on the cores"
             ours, theirs = on_two.seconds - imports_two.seconds, on_one.seconds - imports_one.seconds
-            yield row(f"two cores, {large.rows:,} rows, less the imports", "one core", ours, theirs, 1.6)
+            yield growth(
+                f"two cores, {large.rows:,} rows, less the imports", "one core", ours, theirs, 1 / 1.7
+            )
         else:
+            on_two = run(large.ours(), large.out)
             print(
                 "Processes cannot be held to one or two cores here, so that row is left out.", file=sys.stderr
             )
@@ -46,8 +55,11 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
         huge = Job.of(table, Path(folder, "huge"), copies=100)
         cost = run(huge.ours(), huge.out, two)
         assert read_manifest(str(huge.out)).splits["train"].rows == huge.rows
-        yield from compare(f"{huge.rows:,} rows, one run", f"its own at {large.rows:,}", cost, on_two, 0.1)
+        what, base = f"{huge.rows:,} rows, one run", f"{large.rows:,}"
+        yield growth(what, base, cost.seconds, on_two.seconds, 10)
+        yield growth(f"{what}: peak memory", base, cost.megabytes, on_two.megabytes, 1.3, "MB")
 
 
 def _shards(job: Job) -> dict:
-    return {path: e for path, e in read_manifest(str(job.out)).checksums.items() if path.endswith(".gz")}
+    """The CRC and the size of each one's content, with which gzip ends. Its packed bytes may vary."""
+    return {path: path.read_bytes()[-8:] for path in job.out.glob("*examples/Split-train/*.gz")}

@@ -13,7 +13,7 @@ import scipy.sparse
 from sparsefx.components import load_matrix
 
 from .peers.table_scripts import BINS, EVAL_FROM, LEAST, PARTS
-from .timing import Cost, compare, in_turns, row, run
+from .timing import Cost, compare, growth, in_turns, run
 from .workload import QUICK_ROWS, run_command
 
 KINDS = {
@@ -45,10 +45,9 @@ def measure(quick: bool) -> Iterator[dict]:
         yield from compare(what, "pandas, ColumnTransformer and `save_npz`", base, peer, None)
         yield from compare(what, "pandas, FeatureSpace and `Dataset.save`", base, space(), None)
         for more, cost in zip(("rows", "columns"), grown, strict=True):
-            yield row(f"that table with twice the {more}", "twice its own time", cost[0], 2 * base[0], 0.9)
-            yield row(
-                f"that table with twice the {more}: peak memory", "its own", cost[1], base[1], None, "MB"
-            )
+            what = f"the table with twice the {more}"
+            yield growth(what, "the table", cost.seconds, base.seconds, 2.2)
+            yield growth(f"{what}: peak memory", "the table", cost.megabytes, base.megabytes, None, "MB")
 
 
 def _job(folder: Path, rows: int, columns: int) -> Callable[[], Cost]:

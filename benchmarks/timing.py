@@ -30,7 +30,7 @@ def repeats(quick: bool) -> int:
 
 
 def run(command: Sequence[str], out: Path | None = None, on: Sequence[int] = (), status: int = 0) -> Cost:
-    """One run on the cores `on`, with `out` removed first. Memory is summed over its processes."""
+    """One run on the cores `on`, with `out` removed first. Memory is the peak of its processes' PSS."""
     if out:
         shutil.rmtree(out, ignore_errors=True)
     pin = (lambda: os.sched_setaffinity(0, on)) if on else None
@@ -41,9 +41,9 @@ def run(command: Sequence[str], out: Path | None = None, on: Sequence[int] = (),
     ended, sizes = threading.Event(), [0]
 
     def watch() -> None:
-        while not ended.wait(0.1):
+        while not ended.wait(0.25):
             with contextlib.suppress(psutil.Error):
-                sizes.append(sum(p.memory_info().rss for p in [process, *process.children(recursive=True)]))
+                sizes.append(sum(map(_proportional_size, [process, *process.children(recursive=True)])))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -57,6 +57,11 @@ def run(command: Sequence[str], out: Path | None = None, on: Sequence[int] = (),
         tail = log.decode(errors="replace")[-4000:]
         raise RuntimeError(f"{' '.join(command)} exited with {process.returncode}:\n{tail}")
     return Cost(seconds, max(sizes) / 1e6)
+
+
+def _proportional_size(process: psutil.Process) -> int:
+    """Only Linux knows it. Elsewhere, shared pages count in each process."""
+    return process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss
 
 
 def median(costs: Sequence[Cost]) -> Cost:
@@ -86,3 +91,12 @@ def compare(what: str, against: str, ours: Cost, theirs: Cost, target: float | N
         row(what, against, ours.seconds, theirs.seconds, target),
         row(f"{what}: peak memory", against, ours.megabytes, theirs.megabytes, None, "MB"),
     ]
+
+
+def growth(what: str, base: str, ours: float, theirs: float, most: float | None, unit: str = "s") -> dict:
+    """sparsefx against itself. `ours` should be at most `most` times `theirs`."""
+    return row(what, base, ours, theirs, most, unit) | {"table": "growth"}
+
+
+def bound(what: str, ours: float, most: float, unit: str = "s") -> dict:
+    return row(what, "", ours, most, 1, unit) | {"table": "bounds"}

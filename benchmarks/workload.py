@@ -1,6 +1,7 @@
 """The data and the job that the benchmarks share: TF-IDF of a text, z-scores of numbers, and a label."""
 
 import dataclasses
+import gzip
 import json
 import os
 import sys
@@ -9,7 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+from sparsefx.pipeline.init.writing import SHARES
+
 DATA = Path(os.environ.get("SPARSEFX_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 TERMS = 30_000
 QUICK_ROWS = 3_000
 
@@ -33,6 +37,16 @@ class Workload:
 WORDNET = Workload(str(DATA / "wordnet" / "glosses.csv.gz"), "gloss", "lexfile", ("n_lemmas", "n_pointers"))
 
 
+def dictionary(quick: bool) -> pd.DataFrame | None:
+    """The entries of Debian's dict-gcide as such a table. No text is repeated to make it longer."""
+    if not GCIDE.exists():
+        print("Debian's dict-gcide is not installed, so its rows are left out.", file=sys.stderr)
+        return None
+    entries = gzip.decompress(GCIDE.read_bytes()).decode("latin-1").split("\n\n")
+    texts = pd.Series([" ".join(entry.split()) for entry in entries[: QUICK_ROWS if quick else None]])
+    return pd.DataFrame({"text": texts, "label": texts.index % 10, "number_0": texts.str.len()})
+
+
 @dataclasses.dataclass(frozen=True)
 class Job:
     """One CSV in a folder of its own, and the commands that turn it into TFRecords in `out`."""
@@ -42,6 +56,8 @@ class Job:
     numbers: tuple[str, ...]
     terms: int | None = TERMS
     vocabulary: Path | None = None
+    split: bool = False
+    """Whether the rows are divided as `init` proposes."""
 
     @classmethod
     def of(cls, table: pd.DataFrame, folder: Path, copies: int = 1, **options: Any) -> "Job":
@@ -59,16 +75,21 @@ class Job:
         words = {"kind": "text", "column": "text", "weighting": "tfidf"}
         words |= {"vocabulary": str(self.vocabulary)} if self.vocabulary else {"max_features": self.terms}
         features = {"words": words} | {name: {"kind": "dense", "scale": "z_score"} for name in self.numbers}
-        return run_command({"input": "data/rows.csv", "features": features, "label": "label"}, self.folder)
+        config = {"input": "data/rows.csv", "features": features, "label": "label"}
+        return run_command(config | ({"split": SHARES} if self.split else {}), self.folder)
 
     def script(self) -> list[str]:
         return self._peer("script")
+
+    def sklearn_script(self) -> list[str]:
+        return self._peer("sklearn_script")
 
     def stock_tfx(self, workers: int) -> list[str]:
         return [*self._peer("stock_tfx"), f"--workers={workers}"]
 
     def _peer(self, name: str) -> list[str]:
         command = [sys.executable, "-m", f"benchmarks.peers.{name}", str(self.folder / "data"), str(self.out)]
+        command += [f"--split={json.dumps(SHARES)}"] * self.split
         if self.vocabulary:
             return [*command, f"--vocabulary={self.vocabulary}"]
         return command + [f"--terms={self.terms}"] * bool(self.terms)

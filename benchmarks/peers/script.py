@@ -1,6 +1,5 @@
 """The script that one would write by hand: pandas, TfidfVectorizer and a loop over tf.train.Example."""
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,8 @@ import pandas as pd
 import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler
+
+from .arguments import parse, read_splits
 
 
 def serialize(matrix: Any, numbers: dict[str, np.ndarray], labels: np.ndarray) -> Iterator[bytes]:
@@ -33,31 +34,29 @@ def write(path: Path, records: Iterator[bytes]) -> None:
 
 
 def prepare(
-    table: pd.DataFrame, terms: int | None, vocabulary: list[str] | None = None
-) -> tuple[Any, dict[str, np.ndarray], np.ndarray]:
+    splits: dict[str, pd.DataFrame], terms: int | None, vocabulary: list[str] | None = None
+) -> Iterator[tuple[Any, dict[str, np.ndarray], np.ndarray]]:
+    """Each split's words, numbers and labels. `train` comes first."""
     vectorizer = TfidfVectorizer(max_features=terms, vocabulary=vocabulary, dtype=np.float32)
-    matrix = vectorizer.fit_transform(table["text"])
-    matrix.sort_indices()
-    numbers = {name: StandardScaler().fit_transform(table[[name]])[:, 0] for name in table.columns[2:]}
-    is_integer = pd.api.types.is_integer_dtype(table["label"])
-    return (
-        matrix,
-        numbers,
-        table["label"].to_numpy() if is_integer else pd.factorize(table["label"], sort=True)[0],
-    )
+    scalers = {name: StandardScaler().fit(splits["train"][[name]]) for name in splits["train"].columns[2:]}
+    classes = pd.Index(np.unique(np.concatenate([table["label"].unique() for table in splits.values()])))
+    for split, table in splits.items():
+        matrix = (vectorizer.fit_transform if split == "train" else vectorizer.transform)(table["text"])
+        matrix.sort_indices()
+        numbers = {name: scaler.transform(table[[name]])[:, 0] for name, scaler in scalers.items()}
+        is_integer = pd.api.types.is_integer_dtype(table["label"])
+        yield (
+            matrix,
+            numbers,
+            table["label"].to_numpy() if is_integer else classes.get_indexer(table["label"]),
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("data", type=Path)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--terms", type=int)
-    parser.add_argument("--vocabulary", type=Path)
-    given = parser.parse_args()
-    table = pd.read_csv(given.data / "rows.csv", dtype={"text": str}, keep_default_na=False)
-    vocabulary = given.vocabulary.read_text("utf-8").split() if given.vocabulary else None
-    given.out.mkdir()
-    write(given.out / "part.gz", serialize(*prepare(table, given.terms, vocabulary)))
+    given = parse()
+    splits = read_splits(given)
+    for split, prepared in zip(splits, prepare(splits, given.terms, given.vocabulary), strict=True):
+        write(given.out / f"{split}.gz", serialize(*prepared))
 
 
 if __name__ == "__main__":

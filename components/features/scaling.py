@@ -70,6 +70,7 @@ class ScalingStatistics(Statistics):
     rows: int
     moments: Moments
     clipped: Moments
+    """Without `clip` it has no elements, since those of a long row take gigabytes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,13 +109,12 @@ class Scaling:
         return self.context.asset_path("ranked", "values.npy")
 
     def measure(self, values: np.ndarray) -> ScalingStatistics:
-        moments = Moments.of(values)
         clipped = (
-            Moments.of(np.clip(values.astype(np.float64), *self.feature.bounds))
+            np.clip(values.astype(np.float64), *self.feature.bounds)
             if self.feature.clip
-            else moments
+            else np.zeros((1, 0))
         )
-        return ScalingStatistics(len(values), moments, clipped)
+        return ScalingStatistics(len(values), Moments.of(values), Moments.of(clipped))
 
     def check_train(self, train: ScalingStatistics) -> None:
         if self.feature.missing in ("mean", "median") and not train.moments.count.all():
@@ -140,7 +140,8 @@ class Scaling:
             fill = train.moments.mean if isinstance(missing, str) else np.full(len(known), float(missing))
         absent, filled = train.rows - known, np.clip(fill, *self.feature.bounds)
         ends = (np.where(absent > 0, filled, end) for end in (np.inf, -np.inf))
-        moments = train.clipped + Moments(absent, filled, np.zeros_like(fill), *ends)
+        given = train.clipped if self.feature.clip else train.moments
+        moments = given + Moments(absent, filled, np.zeros_like(fill), *ends)
         if scale == "robust":
             low, shift, high = self._quartiles(known, train.rows, fill)
             spread = high - low

@@ -24,6 +24,11 @@ class Statistics:
     def __add__(self, other: Self) -> Self:
         return type(self)(**{key: value + getattr(other, key) for key, value in vars(self).items()})
 
+    @property
+    def size(self) -> int:
+        """How many numbers it holds."""
+        return sum(getattr(value, "size", 1) for value in vars(self).values())
+
 
 @dataclasses.dataclass(frozen=True)
 class Frequencies(Statistics):

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 WIDTH, HEIGHT = 440, 220
 COLOURS = 6
+MOST_BINS = WIDTH // 2
 
 
 class Plot(NamedTuple):
@@ -37,6 +38,9 @@ class _Outline(leather.Line):
 def histogram(caption: str, counts: Sequence[Sequence[int]], edge: Callable[[int], str]) -> Plot:
     """Each split's counts as shares, one over the other. `edge(i)` names where bin `i` starts."""
     bins = max(map(len, counts))
+    if (joined := -(-bins // MOST_BINS)) > 1:
+        sums = [[sum(own[i : i + joined]) for i in range(0, len(own), joined)] for own in counts]
+        return histogram(caption, sums, lambda i: edge(min(i * joined, bins)))
     shares = [[n / (sum(own) or 1) for n in own] + [0.0] * (bins - len(own)) for own in counts]
     top = max(map(max, shares))
     # Beside one tall bin, a linear scale would hide the tail.

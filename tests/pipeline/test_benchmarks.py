@@ -5,20 +5,32 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks.run import format_table
-from benchmarks.timing import ROOT, row, run
+from benchmarks.run import format_tables
+from benchmarks.timing import ROOT, bound, growth, row, run
 from tests.support import write_csv
 
 
-def test_the_table_says_whether_a_target_is_met():
-    lines = format_table(
-        [row("a|b", "c", 2, 9, 4), row("d", "e", 0.002, 0.003, 2), row("f", "g", 1, 1, None, "MB")]
-    )
-    assert lines.split("\n")[2:] == [
-        r"| a\|b | c | 2 s | 9 s | 4.5× | 4× | yes |",
-        "| d | e | 2 ms | 3 ms | 1.5× | 2× | no |",
-        "| f | g | 1 MB | 1 MB | 1× |  |  |",
+def test_each_table_says_whether_a_target_is_met():
+    rows = [row("a|b", "c", 2, 9, 4), growth("more", "less", 9, 3, 2), row("d", "e", 0.002, 0.003, 2)]
+    rows += [
+        row("f", "g", 1, 1, None, "MB"),
+        bound("peak", 1500, 2000, "MB"),
+        growth("wide", "thin", 3, 2, 2),
     ]
+    assert [table.split("\n")[2:] for table in format_tables(rows).split("\n\n")] == [
+        [
+            r"| a\|b | c | 2 s | 9 s | 4.5× | 4× | yes |",
+            "| d | e | 2 ms | 3 ms | 1.5× | 2× | no |",
+            "| f | g | 1 MB | 1 MB | 1× |  |  |",
+        ],
+        ["| more | less | 9 s | 3 s | 3× | 2× | no |", "| wide | thin | 3 s | 2 s | 1.5× | 2× | yes |"],
+        ["| peak | 1,500 MB | 2,000 MB | yes |"],
+    ]
+
+
+def test_memory_that_a_fork_shares_counts_once():
+    code = "import os, time; held = b'x' * 200_000_000; os.fork(); time.sleep(1)"
+    assert 200 < run([sys.executable, "-c", code]).megabytes < 300
 
 
 def test_memory_counts_child_processes_and_a_failure_is_not_a_result():
@@ -40,6 +52,7 @@ def test_quick_mode_on_any_csv(tmp_path):
         "n",
         "--only",
         "end_to_end",
+        "stock",
         "scaling",
         "startup",
         "records",
@@ -48,7 +61,8 @@ def test_quick_mode_on_any_csv(tmp_path):
     ]
     table = subprocess.check_output(command, cwd=ROOT, text=True)
     for what in (
-        "end to end, 4,000 rows",
+        "ten copies of it, 4,000 rows",
+        "the scikit-learn script",
         "40,000 rows",
         "--help",
         "with writing",

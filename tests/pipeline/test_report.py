@@ -104,3 +104,10 @@ def test_rendering_imports_nothing_heavy():
         "import sys, sparsefx.pipeline.report.page; print({'apache_beam', 'tensorflow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_histogram_has_no_more_bins_than_it_can_show():
+    from sparsefx.pipeline.report.plots import histogram
+
+    plot = histogram("rows", [[1] * 65_536, [2] * 100], str)
+    assert len(plot.svg) < 50_000 and ">0<" in plot.svg

@@ -1,6 +1,7 @@
 """Adding up the statistics of shards, on Beam."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 
 import apache_beam as beam
@@ -16,16 +17,29 @@ def statistics_at(path: str, features: Sequence[AnyFitted]) -> ByFeature:
 
 
 class AddStatistics(beam.CombineFn):
-    """The empty dict stands for no rows."""
+    """Its accumulator is a list of sums, each over twice as large as the next.
 
-    def create_accumulator(self) -> ByFeature:
-        return {}
+    The frequencies of ever new columns grow with every shard, so one sum for all would cost their square.
+    """
 
-    def add_input(self, total: ByFeature, more: ByFeature) -> ByFeature:
-        return {name: total[name] + more[name] for name in more} if total and more else total or more
+    def create_accumulator(self) -> list[ByFeature]:
+        return []
 
-    def merge_accumulators(self, totals: Iterable[ByFeature]) -> ByFeature:
-        return functools.reduce(self.add_input, totals, self.create_accumulator())
+    def add_input(self, sums: list[ByFeature], more: ByFeature) -> list[ByFeature]:
+        while sums and _size(sums[-1]) <= 2 * _size(more):
+            more = _added(sums.pop(), more)
+        return [*sums, more]
 
-    def extract_output(self, total: ByFeature) -> ByFeature:
-        return total
+    def merge_accumulators(self, accumulators: Iterable[list[ByFeature]]) -> list[ByFeature]:
+        return functools.reduce(self.add_input, itertools.chain.from_iterable(accumulators), [])
+
+    def extract_output(self, sums: list[ByFeature]) -> ByFeature:
+        return functools.reduce(_added, sums) if sums else {}
+
+
+def _added(one: ByFeature, other: ByFeature) -> ByFeature:
+    return {name: one[name] + other[name] for name in other}
+
+
+def _size(by_feature: ByFeature) -> int:
+    return sum(own.size for own in by_feature.values())

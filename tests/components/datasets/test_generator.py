@@ -161,3 +161,103 @@ def test_a_generator_that_is_left_early_is_closed(signature, wrap):
     dataset = from_generator(lambda: wrap(items()), output_signature=signature).take(2)
     assert len(list(dataset)) == 2
     assert closed == [True]
+
+
+def batched_items(seed):
+    random = np.random.default_rng(seed)
+    rows = scipy.sparse.random(23, 9, 0.3, "csr", random_state=seed)
+    buffer = np.zeros(2)
+    for number, row in enumerate(rows):
+        buffer[:] = number
+        # Out of order, and with a duplicate.
+        messy = scipy.sparse.csr_array(([1, 2, 3], [4, 1, 4], [0, 3]), (1, 9))
+        other = row.asformat(random.choice(FORMATS)) if seed % 2 else row
+        yield {
+            "row": other,
+            "messy": messy,
+            "reused": buffer,
+            "n": number,
+            "s": f"{number}\0",
+            "f": number / 2,
+        }
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, 1), (1, 5), (2, 5), (3, 100), (4, 23)])
+def test_batch_size_gives_the_batches_of_batch(seed, size):
+    ours = from_generator(batched_items, args=(seed,), batch_size=size)
+    theirs = from_generator(batched_items, args=(seed,)).batch(size)
+    assert ours.element_spec == theirs.element_spec
+    for one, other in zip(ours, theirs, strict=True):
+        for key, tensor in one.items():
+            parts = (tf.nest.flatten(own, expand_composites=True) for own in (tensor, other[key]))
+            assert all(np.array_equal(a, b) for a, b in zip(*parts, strict=True)), key
+
+
+def test_a_batch_holds_sparse_rows_of_any_width_and_ragged_ones():
+    def generate():
+        yield scipy.sparse.csr_matrix([[1, 0]]), [1]
+        yield scipy.sparse.csr_matrix([[0, 0, 2]]), [2, 3]
+
+    sparse = tf.SparseTensorSpec([None], tf.int64)
+    for other in (tf.RaggedTensorSpec([None], tf.int32, 0), sparse):
+        ((rows, _),) = from_generator(generate, output_signature=(sparse, other), batch_size=2)
+        assert listed(rows) == [[1, 0, 0], [0, 0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("items", "spec", "message"),
+    [
+        ([1, 2, 300], tf.TensorSpec([], tf.int8), "item 2 holds 300"),
+        (
+            [[1], [2], [3], [4, 5]],
+            tf.TensorSpec([None], tf.int32),
+            r"item 3 has the shape \[2\], and the first",
+        ),
+        ([COUNTS[0], COUNTS[0], COUNTS[0, :2]], tf.SparseTensorSpec([4], tf.int64), "item 2 has the shape"),
+    ],
+)
+def test_an_item_that_does_not_fit_its_batch_is_named(items, spec, message):
+    with pytest.raises(tf.errors.OpError, match=message):
+        list(from_generator(items, output_signature=spec, batch_size=2))
+
+
+def outcome(make, *arguments, **options):
+    try:
+        dataset = make(*arguments, **options)
+        return dataset.element_spec, [tf.nest.map_structure(lambda t: t.numpy().tolist(), e) for e in dataset]
+    except (TypeError, ValueError) as error:
+        return TypeError if isinstance(error, TypeError) else ValueError
+    except tf.errors.OpError as error:
+        return type(error)
+
+
+@pytest.mark.parametrize(
+    ("generator", "arguments", "options"),
+    [
+        (lambda: [[1], [2, 3]], (tf.int64,), {}),
+        (lambda: [[1], [2, 3]], (tf.int64, [None]), {"name": "lists"}),
+        (lambda: [[1], [2, 3]], (tf.int64, [1]), {}),
+        (lambda: [1.5, "two"], (tf.int64,), {}),
+        (lambda: [(1, {"a": "x"})], ((tf.int8, {"a": tf.string}), ([], {"a": tf.TensorShape([])})), {}),
+        (lambda: [(1, 2, 3)], ((tf.int8, tf.int8),), {}),
+        (lambda n, word: [word] * n, (tf.string, (), (2, "fig")), {}),
+        (lambda n: range(n), (), {"output_types": tf.int32, "output_shapes": (), "args": [3]}),
+        (lambda n: range(n), (None, None, (3,), tf.TensorSpec([], tf.int32), "numbers"), {}),
+        (lambda: [1], (tf.int32,), {"output_signature": tf.TensorSpec([], tf.int32)}),
+        (lambda: [1], (), {"output_shapes": [], "output_signature": tf.TensorSpec([], tf.int32)}),
+        (lambda: [1], (), {"output_shapes": []}),
+        (lambda: [1], (), {"output_signature": tf.TensorSpec([], tf.int32), "name": "no name!"}),
+        (3, (tf.int32,), {}),
+    ],
+)
+def test_tensorflows_arguments_give_its_elements_and_errors(generator, arguments, options):
+    theirs = outcome(tf.data.Dataset.from_generator, generator, *arguments, **options)
+    assert outcome(from_generator, generator, *arguments, **options) == theirs
+
+
+def test_a_sparse_spec_may_be_among_the_types():
+    expected = [(COUNTS.toarray().tolist(), [0, 1, 2])]
+    assert items_of(labelled, (tf.SparseTensorSpec([4], tf.int64), tf.int32), batch_size=3) == expected
+    dataset = from_generator(labelled, (tf.SparseTensorSpec(None, tf.int64), tf.int8), ([4], []))
+    assert dataset.element_spec == (tf.SparseTensorSpec([4], tf.int64), tf.TensorSpec([], tf.int8))
+    assert [listed(batch) for batch in dataset.batch(3)] == expected

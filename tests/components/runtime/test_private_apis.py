@@ -115,3 +115,29 @@ def test_an_error_in_rewritten_code_keeps_its_line():
         tf.autograph.to_graph(lambda x: failing(x))(1)
     line = failing.__code__.co_firstlineno + 1
     assert private_apis.frames_before_autograph(caught.value)[-1] == (__file__, line)
+
+
+def test_a_transform_fn_is_saved_from_one_trace(tmp_path):
+    traces = []
+
+    @tf.autograph.experimental.do_not_convert
+    def counted(raw):
+        traces.append(raw)
+        return doubled(raw)
+
+    with keeping_keras():
+        private_apis.save_transform_fn(counted, {"x": tf.TensorSpec([None], tf.float32)}, str(tmp_path))
+    saved = tf.saved_model.load(str(tmp_path))
+    assert saved.transform_fn({"x": tf.constant([3.0])})["y"].numpy().tolist() == [6] and len(traces) == 1
+
+
+def test_an_opaque_call_keeps_the_shapes_of_its_trace():
+    inner = tf.function(lambda x: x[:, :2], input_signature=[tf.TensorSpec([None, 3])])
+
+    def outer(x):
+        with private_apis.opaque_calls():
+            return inner(x)
+
+    traced = tf.function(outer, autograph=False).get_concrete_function(tf.TensorSpec([5, 3]))
+    (call,) = (op for op in traced.graph.get_operations() if op.type.endswith("Call"))
+    assert call.get_attr("_disable_call_shape_inference") and traced.output_shapes.as_list() == [None, 2]

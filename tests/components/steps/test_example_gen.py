@@ -235,3 +235,43 @@ def test_a_category_is_the_same_however_a_file_spells_it(tmp_path):
     _, contents = generate(tmp_path, {"train": {"table": train}} | held_out, features)
     assert [contents["profile"][name]["eval"]["unseen"] for name in train] == [0, 0, 0, 1]
     assert ['feature "flag": most values' in warning for warning in contents["warnings"]] == [True]
+
+
+def test_small_files_share_a_shard_and_an_error_still_names_its_own_file_and_line(tmp_path):
+    paths = [
+        write_csv(tmp_path / f"{i:02}.csv", {"x": range(3 * i, 3 * i + 3), "c": ["a", "b", "a"]})
+        for i in range(30)
+    ]
+    (tmp_path / "10.csv").write_text("x;c\n30,0;a\n31;b\n32;a\n")
+    features = {"x": DENSE, "c": {"kind": "category", "vocabulary": ["a", "b"], "unseen": "error"}}
+    outputs, contents = generate(tmp_path, paths, features)
+    assert [row["x"] for row in read_examples(outputs["examples"])] == [[x] for x in range(90)]
+    # The file with decimal commas is not like its neighbours.
+    assert [shard["rows"] for shard in contents["splits"]["train"]["shards"]] == [30, 3, 57]
+    assert [(file["path"], file["rows"]) for file in contents["reading"]["files"]] == [(p, 3) for p in paths]
+    for number, line, row in ((11, 2, "n/a,a"), (12, 4, "1,z"), (29, 2, "1,z"), (20, 3, "n/a,a")):
+        good = Path(paths[number]).read_text()
+        lines = good.splitlines()
+        Path(paths[number]).write_text("\n".join([*lines[: line - 1], row, *lines[line:]]))
+        with pytest.raises(SparsefxError, match=f"{number}.csv, line {line}: column"):
+            generate(tmp_path, paths, features)
+        Path(paths[number]).write_text(good)
+
+
+def test_small_files_keep_their_own_separators_of_thousands(tmp_path):
+    given = files_of(tmp_path, a_csv='x,y\n"1,234.5",0\n', b_csv="x,y\n2'345.5,0\n")
+    outputs, _ = generate(tmp_path, list(given.values()), {"x": DENSE})
+    assert [row["x"] for row in read_examples(outputs["examples"])] == [[1234.5], [2345.5]]
+
+
+def test_a_shard_is_bounded_by_the_terms_that_its_rows_make(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 100_000)
+    texts = ["short"] * 40 + ["long text " * 100] * 3 + ["short"] * 40
+    shards = {}
+    for analyzer in ("word", "char"):
+        feature = TEXT | {"analyzer": analyzer, "ngram_range": [1, 4]}
+        outputs, contents = generate(tmp_path, {"t": texts}, {"t": feature})
+        expected = CountVectorizer(analyzer=analyzer, ngram_range=(1, 4)).fit_transform(texts).toarray()
+        assert (matrix_of(read_examples(outputs["examples"]), "t", expected.shape[1]) == expected).all()
+        shards[analyzer] = [shard["rows"] for shard in contents["splits"]["train"]["shards"]]
+    assert shards == {"word": [83], "char": [40, 1, 1, 1, 40]}
