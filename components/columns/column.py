@@ -56,7 +56,7 @@ class Column:
     """For a column that came from memory: where a relative path in a cell starts."""
     time_type: str | None = None
     """Arrow's name for the type of a column of dates or times, whose `values` spell them in ISO 8601."""
-    later_files: Sequence[tuple[int, str]] = ()
+    later_files: Sequence[tuple[int, str]] = dataclasses.field(default_factory=list)
     """The files that follow `path`, each with what was added to its rows' `positions` to keep them rising."""
 
     def __len__(self) -> int:

@@ -74,9 +74,9 @@ def save_transform_fn(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
 
 
 def opaque_calls() -> Any:
-    """A context in which the calls that are traced take their shapes from their functions' own traces.
+    """A context for tracing calls whose shapes TensorFlow then infers only once.
 
-    TensorFlow would infer them again through all that a function calls, for each wrapper around it.
+    It would go through all that they call again for each function around them, and saving adds several.
     """
     import tensorflow as tf
 

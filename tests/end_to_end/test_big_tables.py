@@ -22,7 +22,8 @@ def test_every_saved_model_keeps_them_as_variables_and_gives_the_same_answers(tm
     assert read_all(out)["user"].tolist() == list(range(300))
 
     asked = {"user": tf.constant(["user-299", "nobody"]), "text": tf.constant(["word7 word299", "none"])}
-    served = tf.saved_model.load(f"{out}/serving").transform(asked)
+    serving = tf.saved_model.load(f"{out}/serving")
+    served = serving.transform(asked)
     assert served["user"].numpy().tolist() == [299, 300]
     expected = vectorizer.transform(["word7 word299", "none"])
     assert_close(as_array(served["text"]), expected)
@@ -31,11 +32,13 @@ def test_every_saved_model_keeps_them_as_variables_and_gives_the_same_answers(tm
     model.compile("sgd", "mse")
     model(next(iter(load_dataset(out, batch_size=2)))[0])
     export_model(model, tmp_path / "model", features=out)
-    scores = tf.saved_model.load(f"{tmp_path}/model").signatures["serving_default"](**asked)["scores"]
+    saved = tf.saved_model.load(f"{tmp_path}/model")
+    scores = saved.signatures["serving_default"](**asked)["scores"]
     np.testing.assert_allclose(np.ravel(scores), np.ravel(model(served)), rtol=1e-5)
 
     export_model(vectorizer, tmp_path / "fitted")
-    answer = tf.saved_model.load(f"{tmp_path}/fitted").signatures["serving_default"](text=asked["text"])
+    saved = tf.saved_model.load(f"{tmp_path}/fitted")
+    answer = saved.signatures["serving_default"](text=asked["text"])
     assert answer["features/indices"][0].numpy().tolist() == sorted(expected[0].indices)
 
     for folder in (

@@ -195,11 +195,11 @@ def test_batch_size_gives_the_batches_of_batch(seed, size):
 
 def test_a_batch_holds_sparse_rows_of_any_width_and_ragged_ones():
     def generate():
-        yield scipy.sparse.csr_matrix([[1, 0]]), [1]
-        yield scipy.sparse.csr_matrix([[0, 0, 2]]), [2, 3]
+        yield scipy.sparse.csr_matrix([[1, 0]]), [[1]]
+        yield scipy.sparse.csr_matrix([[0, 0, 2]]), [[2, 3]]
 
     sparse = tf.SparseTensorSpec([None], tf.int64)
-    for other in (tf.RaggedTensorSpec([None], tf.int32, 0), sparse):
+    for other in (tf.RaggedTensorSpec([None, None], tf.int32), tf.SparseTensorSpec([1, None], tf.int64)):
         ((rows, _),) = from_generator(generate, output_signature=(sparse, other), batch_size=2)
         assert listed(rows) == [[1, 0, 0], [0, 0, 2]]
 
@@ -224,7 +224,9 @@ def test_an_item_that_does_not_fit_its_batch_is_named(items, spec, message):
 def outcome(make, *arguments, **options):
     try:
         dataset = make(*arguments, **options)
-        return dataset.element_spec, [tf.nest.map_structure(lambda t: t.numpy().tolist(), e) for e in dataset]
+        return dataset.element_spec, [
+            tf.nest.map_structure(lambda t: np.asarray(t).tolist(), e) for e in dataset
+        ]
     except (TypeError, ValueError) as error:
         return TypeError if isinstance(error, TypeError) else ValueError
     except tf.errors.OpError as error:

@@ -131,7 +131,7 @@ def test_a_transform_fn_is_saved_from_one_trace(tmp_path):
     assert saved.transform_fn({"x": tf.constant([3.0])})["y"].numpy().tolist() == [6] and len(traces) == 1
 
 
-def test_an_opaque_call_keeps_the_shapes_of_its_trace():
+def test_an_opaque_call_is_marked_so_and_keeps_its_shapes():
     inner = tf.function(lambda x: x[:, :2], input_signature=[tf.TensorSpec([None, 3])])
 
     def outer(x):
@@ -140,4 +140,4 @@ def test_an_opaque_call_keeps_the_shapes_of_its_trace():
 
     traced = tf.function(outer, autograph=False).get_concrete_function(tf.TensorSpec([5, 3]))
     (call,) = (op for op in traced.graph.get_operations() if op.type.endswith("Call"))
-    assert call.get_attr("_disable_call_shape_inference") and traced.output_shapes.as_list() == [None, 2]
+    assert call.get_attr("_disable_call_shape_inference") and traced.output_shapes.as_list() == [5, 2]
