@@ -56,7 +56,11 @@ def _gathered(matrix: scipy.sparse.csr_matrix) -> tf.data.Dataset:
         indices = tf.stack([taken.value_rowids(), taken.values], axis=1)
         return tf.SparseTensor(indices, tf.gather(values, ids).values, [taken.nrows(), WIDTH]), ids
 
-    return tf.data.Dataset.range(rows).shuffle(rows).batch(BATCH).map(gather, tf.data.AUTOTUNE)
+    def epoch(_: tf.Tensor) -> tf.data.Dataset:
+        order = tf.random.shuffle(tf.range(rows, dtype=tf.int64))
+        return tf.data.Dataset.range(0, rows, BATCH).map(lambda start: order[start : start + BATCH])
+
+    return tf.data.Dataset.range(1).flat_map(epoch).map(gather, tf.data.AUTOTUNE)
 
 
 def _shuffled_batches(quick: bool) -> Iterator[dict]:

@@ -13,8 +13,19 @@ import tensorflow as tf
 
 from sparsefx.components import SparseDense, load_episodes, load_vocabulary
 from sparsefx.pipeline import run
+from sparsefx.schemas import MAMLPreprocessor, Preprocessor, load_specs
 
 WAYS, INNER_STEPS, INNER_RATE, OUTER_RATE = 5, 5, 5.0, 0.3
+
+
+class WordDropout(Preprocessor):
+    """Written for a batch of rows. It hides a tenth of the words in training."""
+
+    def _preprocess_fn(self, features, labels, mode):
+        if mode == "train":
+            kept = tf.random.uniform(tf.shape(features.words.values)) >= 0.1
+            features.words = features.words.with_values(features.words.values * tf.cast(kept, tf.float32))
+        return features, labels
 
 
 def main(data, work):
@@ -35,6 +46,13 @@ def main(data, work):
     }
     run(config, out)
 
+    specs = load_specs(out)
+    preprocessor = MAMLPreprocessor(WordDropout(specs.features, specs.labels))
+
+    def episodes(split, mode):
+        batches = load_episodes(out, split, batch_size=50, layout="maml")
+        return batches.map(lambda features, labels: preprocessor.preprocess(features, labels, mode))
+
     keras.utils.set_random_seed(0)
     words = keras.Input([len(load_vocabulary(out, "words"))], sparse=True)
     embed = SparseDense(64, use_bias=False, kernel_initializer=keras.initializers.RandomNormal(stddev=0.125))
@@ -53,22 +71,24 @@ def main(data, work):
 
     @tf.function
     def episode(features, labels, steps, learn=False):
-        """Adapts on the train half, and gives the accuracy on the val half."""
+        """Adapts on the condition rows, and gives the accuracy on the inference rows."""
         weights = [tf.convert_to_tensor(weight) for weight in model.trainable_weights]
         for _ in range(steps):
-            gradients, _ = score(weights, features["train/words"], labels["train/category"])
+            gradients, _ = score(
+                weights, features.condition.features.words, features.condition.labels.category
+            )
             weights = [w - INNER_RATE * g for w, g in zip(weights, gradients, strict=True)]
-        gradients, accuracy = score(weights, features["val/words"], labels["val/category"])
+        gradients, accuracy = score(weights, features.inference.features.words, labels.category)
         if learn:  # First order: the gradient at the adapted weights moves the initial embedding.
             embed.kernel.assign_sub(OUTER_RATE * gradients[0])
         return accuracy
 
     def report(name, steps):
-        accuracy = np.mean([episode(*halves, steps) for halves in load_episodes(out, "unseen")])
+        accuracy = np.mean([episode(*halves, steps) for halves in episodes("unseen", "eval").unbatch()])
         print(f"{name}: accuracy {accuracy:.3f} on unseen intents")
 
     report("random start, after adapting", INNER_STEPS)
-    for features, labels in load_episodes(out):
+    for features, labels in episodes("train", "train").unbatch():
         episode(features, labels, INNER_STEPS, learn=True)
     report("learned start, before adapting", 0)
     report("learned start, after adapting", INNER_STEPS)

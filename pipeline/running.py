@@ -1,6 +1,7 @@
 """`run`: a config to an output folder, under either orchestrator."""
 
 import dataclasses
+import html
 import os
 import pathlib
 from collections.abc import Sequence
@@ -14,11 +15,13 @@ from sparsefx.components.records.output import read_manifest
 from sparsefx.components.runtime.beam_args import thread_count
 from sparsefx.components.steps.catalog import steps_of
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
-from sparsefx.schemas.record import to_json
+from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.record import from_json, to_json
 
 from .orchestrators.direct import run_direct
 from .orchestrators.tfx import run_on_tfx
 from .publishing import manifest_of
+from .summary import summary_of
 
 ORCHESTRATORS = ("direct", "tfx")
 
@@ -29,6 +32,16 @@ class Result:
     """The output folder: a path, or the URL that was given."""
     manifest: dict[str, Any] = dataclasses.field(repr=False)
     """What manifest.json holds."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(self._summary())
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self._summary())}</pre>"
+
+    def _summary(self) -> str:
+        """What a notebook shows."""
+        return summary_of(from_json(Manifest, self.manifest), self.out)
 
 
 def run(

@@ -1,3 +1,8 @@
+from .batch_axes import expand_batch_dims as expand_batch_dims
+from .batch_axes import flatten_batch_examples as flatten_batch_examples
+from .batch_axes import merge_first_n_dims as merge_first_n_dims
+from .batch_axes import multi_batch_apply as multi_batch_apply
+from .batch_axes import unflatten_batch_examples as unflatten_batch_examples
 from .errors import SparsefxError as SparsefxError
 from .errors import SparsefxWarning as SparsefxWarning
 from .inference import infer_specs as infer_specs
@@ -5,6 +10,8 @@ from .meta import TrainValPair as TrainValPair
 from .meta import create_maml_feature_spec as create_maml_feature_spec
 from .meta import create_maml_label_spec as create_maml_label_spec
 from .meta import create_meta_spec as create_meta_spec
+from .meta_preprocessors import MAMLPreprocessor as MAMLPreprocessor
+from .meta_preprocessors import MetaPreprocessor as MetaPreprocessor
 from .parsing import parse_examples as parse_examples
 from .parsing import to_feature_spec as to_feature_spec
 from .preprocessor import ImagePreprocessor as ImagePreprocessor
@@ -14,6 +21,7 @@ from .random_data import make_random_tensors as make_random_tensors
 from .spec import ExtendedTensorSpec as ExtendedTensorSpec
 from .stored import load_specs as load_specs
 from .struct import TensorSpecStruct as TensorSpecStruct
+from .structure import add_sequence_length_specs as add_sequence_length_specs
 from .structure import copy_tensorspec as copy_tensorspec
 from .structure import filter_required_flat_tensor_spec as filter_required_flat_tensor_spec
 from .structure import flatten_spec_structure as flatten_spec_structure

@@ -10,8 +10,10 @@ from .errors import SparsefxValueError, quote, suggest
 from .images import decode_images
 from .spec import ExtendedTensorSpec
 from .struct import TensorSpecStruct
-from .structure import flat_specs
+from .structure import flat_specs, length_spec
 from .wire import has_indices, list_names, padding, wire_dtype, wire_name, wire_shape
+
+_UNSTORED = -(2**63)
 
 
 def _feature(key: str, spec: ExtendedTensorSpec) -> Any:
@@ -74,7 +76,8 @@ def parse_examples(serialized: Any, specs: Any) -> TensorSpecStruct:
     """One serialized tf.Example or a batch of them, as tensors under the flat keys of `specs`.
 
     An absent optional leaf is zeros, and an axis of unknown size is padded to the batch's longest.
-    A sequence is read from a flat list, or from a tf.SequenceExample's feature list.
+    A sequence is read from a flat list, or from a tf.SequenceExample's feature list. Its leaf from
+    `add_sequence_length_specs` is its length before the padding, unless the record holds that leaf.
 
     Args:
         serialized: One record or a vector of them, or a dict of those by `dataset_key`.
@@ -113,11 +116,37 @@ def _parse(serialized: Any, specs: dict[str, ExtendedTensorSpec]) -> dict[str, A
     features = _features(specs)
     sequences = {key: spec for key, spec in specs.items() if _is_dense_sequence(spec)}
     plain = {wire_name(key, spec) for key, spec in specs.items() if key not in sequences}
+    measured = {
+        key: wire_name(f"{key}_length", length_spec(spec))
+        for key, spec in specs.items()
+        if spec.is_sequence and specs.get(f"{key}_length") == length_spec(spec)
+    }
+    features |= dict.fromkeys(measured.values(), tf.io.FixedLenFeature([], tf.int64, _UNSTORED))
     lists = _parse_lists(serialized, {name: features[name] for name in sorted(plain)}) if plain else {}
     lists.update(_parse_sequences(serialized, sequences) if sequences else {})
+    for key, name in measured.items():
+        steps = _count_steps(lists[wire_name(key, specs[key])], serialized, key in sequences)
+        lists[name] = tf.where(lists[name] == _UNSTORED, steps, lists[name])
+    for name, spec in {wire_name(key, spec): spec for key, spec in sequences.items()}.items():
+        steps = lists[name] if spec.is_ragged else lists[name].to_tensor(padding(spec, lists[name].dtype))
+        lists[name] = steps if serialized.shape.rank else steps[0]
     return {
         key: _finish(lists[wire_name(key, spec)], key, spec, serialized.shape) for key, spec in specs.items()
     }
+
+
+def _count_steps(sequence: Any, serialized: tf.Tensor, is_dense: bool) -> tf.Tensor:
+    """Of each record. A sparse sequence ends with its last step that holds something."""
+    batched = bool(serialized.shape.rank)
+    if is_dense or (batched and isinstance(sequence, tf.RaggedTensor)):
+        return tf.reshape(sequence.row_lengths(), tf.shape(serialized))
+    if isinstance(sequence, tf.RaggedTensor):
+        return sequence.nrows()
+    steps = sequence.indices[:, int(batched)] + 1
+    rows = sequence.indices[:, 0] if batched else tf.zeros_like(steps)
+    return tf.reshape(
+        tf.maximum(tf.math.unsorted_segment_max(steps, rows, tf.size(serialized)), 0), tf.shape(serialized)
+    )
 
 
 def _parse_lists(serialized: tf.Tensor, features: dict[str, Any]) -> dict[str, Any]:
@@ -143,7 +172,7 @@ def _is_dense_sequence(spec: ExtendedTensorSpec) -> bool:
 
 
 def _parse_sequences(serialized: tf.Tensor, specs: dict[str, ExtendedTensorSpec]) -> dict[str, Any]:
-    """A tf.Example reads as a tf.SequenceExample's context, so one op looks in both places."""
+    """As ragged batches. A tf.Example reads as a tf.SequenceExample's context, so one op looks in both."""
     names = {wire_name(key, spec): key for key, spec in specs.items()}
     features = {
         name: tf.io.RaggedFeature(wire_dtype(key, specs[key]), name, row_splits_dtype=tf.int64)
@@ -154,7 +183,7 @@ def _parse_sequences(serialized: tf.Tensor, specs: dict[str, ExtendedTensorSpec]
     _, stepped, _ = tf.io.parse_sequence_example(batch, sequence_features=features)
     parsed = {}
     for name, key in names.items():
-        spec, step = specs[key], wire_shape(key, specs[key])[1:]
+        step = wire_shape(key, specs[key])[1:]
         size = tf.constant(math.prod(step), tf.int64)  # type: ignore[arg-type]
         values = tf.concat([flat[name], stepped[name].merge_dims(1, 2)], axis=1)
         message = f"a step of the sequence {quote(key)} does not have the shape {tuple(step)}"
@@ -163,11 +192,9 @@ def _parse_sequences(serialized: tf.Tensor, specs: dict[str, ExtendedTensorSpec]
             tf.debugging.assert_equal(values.row_splits % size, tf.constant(0, tf.int64), message),
         ]
         with tf.control_dependencies(checks):
-            steps = tf.RaggedTensor.from_row_splits(
+            parsed[name] = tf.RaggedTensor.from_row_splits(
                 tf.reshape(values.values, [-1, *step]), values.row_splits // size
             )
-        steps = steps if spec.is_ragged else steps.to_tensor(padding(spec, steps.dtype))
-        parsed[name] = steps if serialized.shape.rank else steps[0]
     return parsed
 
 

@@ -11,7 +11,18 @@ from .struct import TensorSpecStruct
 from .structure import flat_specs
 from .validation import validate_and_flatten
 
-MODES = ("train", "eval", "predict")
+_PREDICTING = ("predict", "infer")
+MODES = ("train", "eval", *_PREDICTING)
+
+
+def _specs_by_mode(name: str) -> Any:
+    """The attribute `name` as a function from a mode to specs, whichever it holds."""
+
+    def function(self: Any) -> Any:
+        specs = getattr(self, name)
+        return specs if callable(specs) else lambda mode: TensorSpecStruct(flat_specs(specs))
+
+    return property(function, lambda self, specs: setattr(self, name, specs))
 
 
 class Preprocessor:
@@ -21,6 +32,8 @@ class Preprocessor:
     Args:
         feature_spec: The model's features: a structure of specs, or a function from a mode to one.
         label_spec: The model's labels likewise, if it has any.
+        model_feature_specification_fn: tensor2robot's name for `feature_spec`.
+        model_label_specification_fn: Its name for `label_spec`.
 
     Example:
         >>> import tensorflow as tf
@@ -33,41 +46,52 @@ class Preprocessor:
         [2.0, 2.0]
     """
 
-    def __init__(self, feature_spec: Any = None, label_spec: Any = None) -> None:
-        self._feature_spec = feature_spec
-        self._label_spec = label_spec
+    def __init__(
+        self,
+        feature_spec: Any = None,
+        label_spec: Any = None,
+        *,
+        model_feature_specification_fn: Any = None,
+        model_label_specification_fn: Any = None,
+    ) -> None:
+        self._feature_spec = model_feature_specification_fn if feature_spec is None else feature_spec
+        self._label_spec = model_label_specification_fn if label_spec is None else label_spec
+
+    # A subclass may read or set any of these, as in tensor2robot.
+    _model_feature_specification_fn = model_feature_specification_fn = _specs_by_mode("_feature_spec")
+    _model_label_specification_fn = model_label_specification_fn = _specs_by_mode("_label_spec")
 
     def get_in_feature_specification(self, mode: str) -> TensorSpecStruct:
         """The specs of the features that `preprocess` takes.
 
         Args:
-            mode: "train", "eval" or "predict".
+            mode: "train", "eval", or "predict" or its other name "infer".
         """
-        return _for_mode(self._feature_spec, mode)
+        return _for_mode(self._model_feature_specification_fn, mode)
 
     def get_in_label_specification(self, mode: str) -> TensorSpecStruct:
         """The specs of the labels that `preprocess` takes.
 
         Args:
-            mode: "train", "eval" or "predict".
+            mode: "train", "eval", or "predict" or its other name "infer".
         """
-        return _for_mode(self._label_spec, mode)
+        return _for_mode(self._model_label_specification_fn, mode)
 
     def get_out_feature_specification(self, mode: str) -> TensorSpecStruct:
         """The specs of the features that `preprocess` gives.
 
         Args:
-            mode: "train", "eval" or "predict".
+            mode: "train", "eval", or "predict" or its other name "infer".
         """
-        return _for_mode(self._feature_spec, mode)
+        return _for_mode(self._model_feature_specification_fn, mode)
 
     def get_out_label_specification(self, mode: str) -> TensorSpecStruct:
         """The specs of the labels that `preprocess` gives.
 
         Args:
-            mode: "train", "eval" or "predict".
+            mode: "train", "eval", or "predict" or its other name "infer".
         """
-        return _for_mode(self._label_spec, mode)
+        return _for_mode(self._model_label_specification_fn, mode)
 
     def _preprocess_fn(self, features: TensorSpecStruct, labels: Any, mode: str) -> tuple[Any, Any]:
         return features, labels
@@ -80,7 +104,7 @@ class Preprocessor:
         Args:
             features: Tensors that meet `get_in_feature_specification(mode)`.
             labels: The same for the labels. None in predict mode, or where no label is required.
-            mode: "train", "eval" or "predict".
+            mode: "train", "eval", or "predict" or its other name "infer".
             ignore_batch: Whether the tensors have a batch axis before those of their specs.
         """
         _check_mode(mode)
@@ -92,7 +116,7 @@ class Preprocessor:
                 raise SparsefxValueError(f"{type(self).__name__}, {side}: {error}") from None
             return None if tensors is None else flat
 
-        labelled = labels is not None or mode != "predict"
+        labelled = labels is not None or mode not in _PREDICTING
         features = checked("input features", self.get_in_feature_specification(mode), features)
         if labelled:
             labels = checked("input labels", self.get_in_label_specification(mode), labels)
@@ -136,7 +160,7 @@ class ImagePreprocessor(Preprocessor):
     def _images(self, mode: str) -> dict[str, ExtendedTensorSpec]:
         return {
             key: spec
-            for key, spec in _for_mode(self._feature_spec, mode).items()
+            for key, spec in _for_mode(self._model_feature_specification_fn, mode).items()
             if _last(key) != "original_image"
             and (spec.is_image or _last(key) == "image")
             and (spec.shape.rank or 0) >= 3
@@ -147,17 +171,17 @@ class ImagePreprocessor(Preprocessor):
         return ExtendedTensorSpec.from_spec(spec, shape=shape, dtype=tf.uint8)
 
     def get_in_feature_specification(self, mode: str) -> TensorSpecStruct:
-        specs = _for_mode(self._feature_spec, mode)
+        specs = _for_mode(self._model_feature_specification_fn, mode)
         for key, spec in self._images(mode).items():
             specs[key] = self._at_source(spec)
             if (original := _original(key)) and original in specs:
                 specs[original] = ExtendedTensorSpec.from_spec(specs[original], is_optional=True)
-                if mode != "predict":
+                if mode not in _PREDICTING:
                     del specs[original]
         return specs
 
     def get_out_feature_specification(self, mode: str) -> TensorSpecStruct:
-        specs = _for_mode(self._feature_spec, mode)
+        specs = _for_mode(self._model_feature_specification_fn, mode)
         for key, spec in self._images(mode).items():
             if (original := _original(key)) and original not in specs:
                 specs[original] = ExtendedTensorSpec.from_spec(self._at_source(spec), name=original)
@@ -189,4 +213,4 @@ def _check_mode(mode: str) -> None:
 
 def _for_mode(specs: Any, mode: str) -> TensorSpecStruct:
     _check_mode(mode)
-    return TensorSpecStruct(flat_specs(specs(mode) if callable(specs) else specs))
+    return TensorSpecStruct(flat_specs(specs(mode)))

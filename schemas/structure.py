@@ -120,3 +120,23 @@ def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | Non
         return ExtendedTensorSpec.from_spec(spec, name=name, batch_size=batch_size)
 
     return SPECS.map(copy, spec_structure)
+
+
+def add_sequence_length_specs(spec_structure: Any) -> TensorSpecStruct:
+    """The flat specs, with `<key>_length` for each sequence. `parse_examples` gives that its unpadded length.
+
+    Args:
+        spec_structure: Specs, in dicts, lists, tuples and namedtuples.
+
+    Example:
+        >>> list(add_sequence_length_specs({"steps": ExtendedTensorSpec([3], is_sequence=True)}))
+        ['steps', 'steps_length']
+    """
+    specs = flat_specs(spec_structure)
+    lengths = {f"{key}_length": length_spec(spec) for key, spec in specs.items() if spec.is_sequence}
+    return TensorSpecStruct(specs | {key: spec for key, spec in lengths.items() if key not in specs})
+
+
+def length_spec(sequence: ExtendedTensorSpec) -> ExtendedTensorSpec:
+    name = f"{sequence.name}_length" if sequence.name else None
+    return ExtendedTensorSpec([], tf.int64, name, dataset_key=sequence.dataset_key)

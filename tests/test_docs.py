@@ -1,11 +1,12 @@
 """Runs the examples of each page in order, in an empty folder, and checks the pages' links and names."""
 
-import importlib
+import importlib.util
 import re
 import shlex
 import warnings
 from unittest import mock
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -16,6 +17,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+OTHERS = re.compile(r"^import (xgboost|torch|jax)$", re.MULTILINE)
 
 
 def blocks_of(page):
@@ -25,19 +27,51 @@ def blocks_of(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    run_blocks([block for block in blocks_of(page) if not OTHERS.search(block[2])], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["xgboost", "torch", "jax"])
+def test_the_recipe_for_another_library_runs(library, tmp_path, monkeypatch):
+    if not importlib.util.find_spec(library):
+        pytest.skip(f"{library} is no dependency of sparsefx, and is not installed")
+    monkeypatch.chdir(tmp_path)
+    blocks = blocks_of(ROOT / "docs" / "how-to.md")
+    (recipe,) = (block for block in blocks if f"import {library}\n" in block[2])
+    run_blocks([*blocks[:2], recipe], tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "label"), [("tickets/hadoop_bugs.csv.gz", "Priority"), ("taxi/trips.csv.gz", "payment_type")]
+)
+def test_the_tutorial_works_on_real_tables(path, label, real_data, tmp_path, monkeypatch):
+    table = pd.read_csv(real_data / path, dtype=str, keep_default_na=False)
+    monkeypatch.chdir(tmp_path)
+    table[::2].to_csv("monday.csv", index=False)
+    table[1::2].to_csv("tuesday.csv", index=False)
+    blocks = blocks_of(ROOT / "docs" / "tutorial.md")[1:]
+    names = run_blocks(
+        [(kind, title, text.replace("priority", label)) for kind, title, text in blocks], tmp_path
+    )
+    assert (names["answers"]["label"] == table[label][1::2].to_numpy()).mean() > 0.5
+
+
+def run_blocks(blocks, tmp_path):
     names = {"__name__": "example"}
     with mock.patch.dict(KINDS), keeping_keras(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for language, title, text in blocks_of(page):
+        for language, title, text in blocks:
             if title:
                 (tmp_path / title).parent.mkdir(exist_ok=True)
                 (tmp_path / title).write_text(text)
             elif language == "python":
-                exec(compile(text, f"<{page.name}>", "exec"), names)
+                exec(compile(text, "<the manual>", "exec"), names)
             for line in text.splitlines() if language == "sh" and not title else ():
                 program, *arguments = shlex.split(line, comments=True)
                 result = CliRunner().invoke(cli, arguments)
                 assert (program, result.exit_code) == ("sparsefx", 0), result.output
+    return names
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from sparsefx.components.columns.entries import Entries
+from sparsefx.components.runtime import private_apis
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 from sparsefx.schemas.spec import TYPE_SPECS
 from sparsefx.schemas.walker import SPECS
@@ -144,7 +145,7 @@ def build_encoded_mean_process_from_model(
 
     Args:
         model_fn: A function without arguments that returns a built Keras model.
-        encoder_fn: A function from one of its weights to an encoder.
+        encoder_fn: A function from one of its weights to an encoder. `tf.TensorSpec.from_tensor` takes that.
 
     Example:
         >>> import keras
@@ -164,4 +165,8 @@ def build_encoded_mean_process_from_model(
         raise SparsefxValueError(
             "the model has no trainable weights.\n  Build it in model_fn, as with an Input."
         )
-    return build_encoded_mean_process(weights, [encoder_fn(weight) for weight in weights])
+    encoders = []
+    for weight in weights:
+        with private_apis.as_tensorflow_value(weight):
+            encoders.append(encoder_fn(weight))
+    return build_encoded_mean_process(weights, encoders)

@@ -64,7 +64,7 @@ def parse_times(texts: pa.Array, format: str | None, decimal: str = ".") -> Time
     if format is not None and why_not_in_graph(format):
         return _by_strptime(texts, format)
     if format is None and matches(texts, _PLAIN_ISO).all():
-        # Arrow parses these ten times as fast. Where a day does not exist, the long way finds which.
+        # Arrow parses these far faster. Where a day does not exist, the long way finds which.
         with contextlib.suppress(pa.ArrowInvalid):
             times = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.timestamp("us"))
             return Times(to_numpy(times.cast(pa.int64()), 0), to_numpy(times.is_valid()))

@@ -114,7 +114,7 @@ def _names_files(name: str, column: Any) -> bool:
 def _without_vectorizer(name: str, feature: Any, spill: str | None) -> Any:
     if not isinstance(feature, Mapping) or "vectorizer" not in feature or feature.get("kind") != "text":
         return feature
-    from sparsefx.components.text.vectorizer import options_of
+    from sparsefx.components.text.as_config import options_of
 
     others = {key: value for key, value in feature.items() if key != "vectorizer"}
     if extra := set(others) - {"kind", "column", "serve_from"}:

@@ -20,12 +20,18 @@ _unconverted = tf.autograph.experimental.do_not_convert
 
 @_unconverted
 def from_tensor_slices(
-    tensors: Any, *, batch_size: int | None = None, shuffle: bool = False, seed: int | None = None
+    tensors: Any,
+    name: str | None = None,
+    *,
+    batch_size: int | None = None,
+    shuffle: bool = False,
+    seed: int | None = None,
 ) -> tf.data.Dataset:
     """`tf.data.Dataset.from_tensor_slices` that also takes scipy matrices and lists of sparse rows.
 
     Args:
         tensors: Tuples and dicts of matrices, arrays, tensors, tables and lists, all with as many rows.
+        name: The name of the tf.data operation.
         batch_size: The rows of a batch, of which the last may be short. None gives single rows.
         shuffle: Whether all rows come in a new random order each epoch.
         seed: Makes that series of orders the same from run to run.
@@ -40,9 +46,11 @@ def from_tensor_slices(
     tensors = DATA.map(_as_columns, tensors)
     given = {path: leaf for path, leaf in DATA.leaves(tensors) if leaf is not None}
     if any(map(_is_foreign, given.values())):
-        return _by_tensorflow(tensors, reading)
+        return _by_tensorflow(tensors, reading, name)
     leaves = {path: _leaf(leaf, name_path(path, "tensors")) for path, leaf in given.items()}
     rows = common_length({name_path(path, "tensors"): leaf.rows for path, leaf in leaves.items()})
+    if not batch_size and not shuffle:
+        return _in_order(tensors, leaves, rows, name)
     sparse = {path: leaf for path, leaf in leaves.items() if isinstance(leaf, _SparseLeaf)}
     # `unbatch` refuses to make sparse scalars, and gives all rows of a batch one shape.
     scalars = {path: leaf for path, leaf in sparse.items() if batch_size is None and not leaf.row_shape}
@@ -56,13 +64,38 @@ def from_tensor_slices(
         return DATA.map(lambda path, _: taken.get(path), tensors)
 
     def fetch_scalars(_: tf.Tensor, row: Any) -> Any:
-        return DATA.map(lambda path, x: scalars[path].scalar(x) if path in scalars else x, row)
+        return DATA.map(lambda path, x: scalars[path].row(x) if path in scalars else x, row)
 
-    dataset = _row_numbers(rows, size, reading).map(gather, tf.data.AUTOTUNE, deterministic=True)
+    dataset = _row_numbers(rows, size, reading).map(gather, tf.data.AUTOTUNE, deterministic=True, name=name)
+    if not shuffle:
+        return dataset
     dataset = dataset if batch_size else dataset.unbatch()
     if scalars:  # Beside its number, a row reaches the function whole even if it is a tuple.
         dataset = dataset.enumerate().map(_unconverted(fetch_scalars))
     return dataset.apply(tf.data.experimental.assert_cardinality(-(-rows // (batch_size or 1))))
+
+
+def _in_order(tensors: Any, leaves: Mapping[Path, Any], rows: int, name: str | None) -> tf.data.Dataset:
+    """Single rows, each of which can be reached by its number, as `global_shuffle` and `at` need it."""
+    if all(isinstance(leaf, _DenseLeaf) for leaf in leaves.values()):
+        dense = DATA.map(lambda path, _: leaves[path].tensor if path in leaves else None, tensors)
+        return tf.data.Dataset.from_tensor_slices(dense, name)
+
+    def of_leaf(leaf: Any) -> tf.data.Dataset:
+        if isinstance(leaf, _DenseLeaf):
+            return tf.data.Dataset.from_tensor_slices(leaf.tensor)
+        return tf.data.Dataset.range(rows).map(_unconverted(leaf.row))
+
+    datasets = {path: of_leaf(leaf) for path, leaf in leaves.items()}
+    if len(datasets) == len(list(DATA.leaves(tensors))):
+        return tf.data.Dataset.zip(DATA.map(lambda path, _: datasets[path], tensors), name=name)
+
+    @_unconverted
+    def with_nones(*parts: Any) -> Any:
+        by_path = dict(zip(datasets, parts, strict=True))
+        return DATA.map(lambda path, _: by_path.get(path), tensors)
+
+    return tf.data.Dataset.zip(tuple(datasets.values()), name=name).map(with_nones)
 
 
 def _row_numbers(rows: int, size: int, reading: Reading) -> tf.data.Dataset:
@@ -127,14 +160,14 @@ def _is_foreign(leaf: Any) -> bool:
     )
 
 
-def _by_tensorflow(tensors: Any, reading: Reading) -> tf.data.Dataset:
+def _by_tensorflow(tensors: Any, reading: Reading, name: str | None) -> tf.data.Dataset:
     def convert(path: Path, leaf: Any) -> Any:
         if _is_foreign(leaf):
             return tf.sparse.reorder(leaf) if isinstance(leaf, tf.SparseTensor) else leaf
         what = name_path(path, "tensors")
         return entries.entries_of(leaf, what).to_tensor() if entries.holds_sparse(leaf) else leaf
 
-    dataset = tf.data.Dataset.from_tensor_slices(DATA.map(convert, tensors))
+    dataset = tf.data.Dataset.from_tensor_slices(DATA.map(convert, tensors), name)
     if reading.shuffle:
         dataset = dataset.shuffle(tf.maximum(dataset.cardinality(), 1), reading.seed)
     return dataset.batch(reading.batch_size) if reading.batch_size else dataset
@@ -153,12 +186,12 @@ class _DenseLeaf:
     """A dense or a ragged tensor."""
 
     def __init__(self, tensor: Any) -> None:
-        self._tensor = tensor
+        self.tensor = tensor
         self.rows = tensor.shape[0]
         self.size = getattr(tensor, "flat_values", tensor).shape.num_elements()
 
     def take(self, ids: tf.Tensor) -> Any:
-        return tf.gather(self._tensor, ids)
+        return tf.gather(self.tensor, ids)
 
 
 class _SparseLeaf:
@@ -189,9 +222,13 @@ class _SparseLeaf:
         batch.set_shape([None, *self.row_shape])
         return batch
 
-    def scalar(self, row: tf.Tensor) -> tf.SparseTensor:
-        at = tf.range(self._indptr[row], self._indptr[row + 1])
-        return tf.SparseTensor(tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(row))
+    def row(self, number: tf.Tensor) -> tf.SparseTensor:
+        at = tf.range(self._indptr[number], self._indptr[number + 1])
+        row = tf.SparseTensor(
+            tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(number[None])
+        )
+        row.set_shape(self.row_shape)
+        return row
 
     def _shape_of(self, ids: tf.Tensor) -> tf.Tensor:
         if self._shapes is None:

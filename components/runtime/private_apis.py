@@ -10,6 +10,8 @@ import contextlib
 import functools
 import tempfile
 import threading
+import types
+from collections.abc import Iterator
 from typing import Any
 
 SKLEARN_COUNTING = ("_count_vocab",)
@@ -24,6 +26,24 @@ def regex_internals() -> tuple[Any, Any]:
     from re import _compiler, _parser  # type: ignore[attr-defined]
 
     return _parser, _compiler
+
+
+@contextlib.contextmanager
+def as_tensorflow_value(weight: Any) -> Iterator[None]:
+    """Meanwhile `tf.TensorSpec.from_tensor` takes the weight, which it tells by a class with no public name.
+
+    A tensor in its place would lack a variable's `name` and `path`, and a copy would not be the model's.
+    """
+    from tensorflow.python.types.core import Value
+
+    kind = type(weight)
+    if not isinstance(weight, Value):
+        weight.__class__ = types.new_class(kind.__name__, (kind, Value))
+    try:
+        yield
+    finally:
+        if type(weight) is not kind:
+            weight.__class__ = kind
 
 
 def constant_predictor() -> type:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sparsefx.components.io import buffers
 from sparsefx.schemas.containers import one_chunk
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote
+from sparsefx.schemas.errors import SparsefxArgumentError, SparsefxTypeError, SparsefxValueError, quote
 
 from . import arrays
 
@@ -17,12 +17,32 @@ BATCH_ROWS = 1 << 18
 BATCH_BYTES = 16 << 20
 
 
-def text_batches(texts: Any, where: str) -> Iterator[pa.LargeStringArray]:
-    """At least one batch, each of bounded size. None and NaN are nulls, and bytes are UTF-8."""
+class UndecodableError(SparsefxValueError, UnicodeDecodeError):
+    """scikit-learn raises the second. Runners make an error anew from its message alone."""
+
+    def __init__(self, message: str) -> None:
+        UnicodeDecodeError.__init__(self, "utf-8", b"", 0, 0, message)
+        self.args = (message,)
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def check_column(texts: Any, where: str) -> None:
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
-        raise SparsefxTypeError(f"{where} needs a list of texts, and got one {type(texts).__name__}.")
+        raise SparsefxArgumentError(f"{where} needs a list of texts, and got one {type(texts).__name__}.")
     if len(getattr(texts, "shape", "1")) != 1:
         raise SparsefxTypeError(f"{where} needs one column of texts, and got the shape {texts.shape}.")  # type: ignore[attr-defined]
+
+
+def is_missing(row: Any) -> bool:
+    is_nan = isinstance(row, float | np.floating) and np.isnan(row)
+    return row is None or is_nan or type(row).__name__ == "NAType"
+
+
+def text_batches(texts: Any, where: str) -> Iterator[pa.LargeStringArray]:
+    """At least one batch, each of bounded size. None and NaN are nulls, and bytes are UTF-8."""
+    check_column(texts, where)
     if isinstance(texts, pa.Array | pa.ChunkedArray):
         if texts.type in (pa.string(), pa.large_string()):
             yield from _cut(one_chunk(texts.cast(pa.large_string())))
@@ -49,12 +69,10 @@ def _as_text(row: Any, where: str) -> str | None:
         try:
             return row.decode()
         except UnicodeDecodeError:
-            raise SparsefxValueError(
-                f"{where} holds bytes that are not UTF-8.\n  Decode them first."
-            ) from None
+            raise UndecodableError(f"{where} holds bytes that are not UTF-8.\n  Decode them first.") from None
     if isinstance(row, str):
         return row
-    if row is None or (isinstance(row, float | np.floating) and np.isnan(row)):
+    if is_missing(row):
         return None
     raise SparsefxTypeError(f"{where} holds {quote(row)}, of type {type(row).__name__}.\n  Give strings.")
 

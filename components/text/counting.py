@@ -1,6 +1,8 @@
 """A batch of texts as counts: first over the batch's own terms, then over a feature's columns."""
 
 import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import mmh3
 import numpy as np
@@ -31,6 +33,11 @@ def count_terms(texts: pa.Array, options: TokenOptions) -> TermCounts:
         return _count(_terms(texts, options))
     words, grams = _words_and_grams(texts, options)
     return TermCounts(grams.terms, _count(words).matrix @ _count(grams).matrix)
+
+
+def count_with(analyzer: Callable[[Any], Iterable[str]], documents: Iterable[Any]) -> TermCounts:
+    """The counts of documents that only Python can read."""
+    return _count(tokens.split_by(analyzer, documents, "analyzer"))
 
 
 def count_tokens(tokens: pa.LargeListArray, options: TokenOptions) -> TermCounts:
@@ -96,7 +103,9 @@ def move_columns(
 
 def _terms(texts: pa.Array, options: TokenOptions) -> Tokens:
     if callable(options.analyzer):
-        return _empty_nulls(tokens.split_by(options.analyzer, _present(texts), "analyzer"), texts)
+        return _empty_nulls(
+            tokens.split_by(options.analyzer, arrays.to_strings(_present(texts)), "analyzer"), texts
+        )
     if options.analyzer == "char_wb":
         words, grams = _words_and_grams(texts, options)
         lengths = np.diff(grams.offsets)[words.ids]

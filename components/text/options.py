@@ -101,8 +101,11 @@ class TokenOptions(Options):
             unused += ["stop_words", "token_pattern", "tokenizer"]
         if callable(self.analyzer):
             unused += ["ngram_range", "preprocessor", "strip_accents"]
+        cause = "this `analyzer`"
+        if not unused and self.tokenizer is not None:
+            unused, cause = ["token_pattern"], "a `tokenizer`"
         return [
-            f"`{name}` has no effect with this `analyzer`, as in scikit-learn. Leave it out."
+            f"`{name}` has no effect with {cause}, as in scikit-learn. Leave it out."
             for name in _changed(self, unused)
             if getattr(self, name) is not None
         ]

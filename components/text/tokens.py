@@ -77,11 +77,11 @@ def _returned_strings(values: list[Any], name: str) -> pa.LargeStringArray:
     return arrays.from_strings(values)
 
 
-def split_by(function: Callable[[str], Iterable[str]], texts: pa.LargeStringArray, name: str) -> Tokens:
+def split_by(function: Callable[[Any], Iterable[str]], texts: Iterable[Any], name: str) -> Tokens:
     """The exact path for what only Python can do."""
     words: list[str] = []
     offsets = [0]
-    for text in arrays.to_strings(texts):
+    for text in texts:
         words.extend(function(text))
         offsets.append(len(words))
     return Tokens(*arrays.encode(_returned_strings(words, name)), np.array(offsets))
@@ -89,10 +89,12 @@ def split_by(function: Callable[[str], Iterable[str]], texts: pa.LargeStringArra
 
 def split_words(texts: pa.LargeStringArray, options: TokenOptions) -> Tokens:
     if options.tokenizer is not None:
-        return split_by(options.tokenizer, texts, "tokenizer")
+        return split_by(options.tokenizer, arrays.to_strings(texts), "tokenizer")
     runs = patterns.as_runs(options.token_pattern)
     if runs is None:
-        return split_by(re.compile(str(options.token_pattern)).findall, texts, "token_pattern")
+        return split_by(
+            re.compile(str(options.token_pattern)).findall, arrays.to_strings(texts), "token_pattern"
+        )
     return split_runs(texts, runs)
 
 

@@ -1,40 +1,46 @@
-"""The batch kernels as a scikit-learn estimator, and fitted vectorizers as config."""
+"""The batch kernels as a scikit-learn estimator."""
 
 import copy
-import hashlib
-import inspect
-import io
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 
-from sparsefx.components.io import files
-from sparsefx.components.runtime import private_apis
-from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, collecting_warnings, warn
+from sparsefx.schemas.errors import (
+    SparsefxArgumentError,
+    SparsefxError,
+    SparsefxValueError,
+    collecting_warnings,
+    quote,
+    warn,
+)
 
 from . import arrays, wordlists
-from .batches import text_batches
-from .counting import TermCounts, count_terms, move_columns, project
+from .analyzers import AnalyzerMixin
+from .columns import fit_columns, stack
+from .counting import TermCounts, move_columns, project
+from .from_sklearn import UnfittedError, sklearn_parameters
 from .index import TermIndex
-from .options import DEFAULT_PATTERN, TextOptions, TokenOptions, terms_in_order
+from .options import DEFAULT_PATTERN, TextOptions
 from .support import why_slow
-from .vocabulary import check_stop_words, given_vocabulary, merge, prune, refuse_empty, term_statistics
+from .vocabulary import check_stop_words, given_vocabulary
 from .weighting import check_idf, check_idf_width, given_idf, inverse_frequencies, needs_idf, weigh
 
-
-class UnfittedError(SparsefxValueError, NotFittedError):
-    """A vectorizer was used before `fit`."""
+_DECODING = {"input": ("content", "file", "filename"), "decode_error": ("strict", "ignore", "replace")}
 
 
-class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class _Given(NamedTuple):
+    """What was read from a `vocabulary` before any fit."""
+
+    vocabulary: Any
+    columns: dict[str, int]
+
+
+class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Texts to a sorted CSR matrix: int64 counts, or float64 weights.
 
     It takes the options of a `text` feature, which are mostly CountVectorizer's and TfidfTransformer's.
@@ -62,6 +68,10 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         k1: For "bm25", how slowly the weight of a repeated term levels off.
         b: For "bm25", how much a row's length counts, from 0 to 1.
         idf: For "tfidf" on given columns, each one's idf: an array or a `.npy` file.
+        dtype: The matrix's type, in place of int64 or float64.
+        input: "content" for texts, "filename" for paths of files, or "file" for open files.
+        encoding: That of bytes and files.
+        decode_error: For bytes that do not fit it: "strict", "ignore" or "replace".
 
     Example:
         >>> vectorizer = Vectorizer()
@@ -73,6 +83,10 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
 
     _columns: dict[str, int] | None
     idf: Any
+    vocabulary: Any
+    # A vectorizer that an earlier release pickled has neither.
+    dtype: Any = None
+    _given: _Given | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         # scikit-learn would wrap a subclass's `transform` to give a DataFrame, which cannot be sparse.
@@ -103,10 +117,14 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         k1: float = 1.2,
         b: float = 0.75,
         idf: Any = None,
+        dtype: Any = None,
+        input: str = "content",
+        encoding: str = "utf-8",
+        decode_error: str = "strict",
     ) -> None:
         # scikit-learn reads the parameters from the signature, and wants each stored as it was given.
         given = locals()
-        for name in TextOptions.model_fields:
+        for name in (*TextOptions.model_fields, "dtype", "input", "encoding", "decode_error"):
             setattr(self, name, given[name])
 
     @classmethod
@@ -116,7 +134,7 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         Args:
             fitted: A fitted CountVectorizer or TfidfVectorizer.
         """
-        vectorizer = cls(**_sklearn_parameters(fitted))
+        vectorizer = cls(**sklearn_parameters(fitted))
         vectorizer.fit([])
         return vectorizer
 
@@ -151,41 +169,37 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             if not has_columns or (needs_idf(options) and self.idf is None):
                 self._check_fitted()
             return Vectorizer.fit_transform(copy.copy(self), raw_documents)
-        counted = _count(raw_documents, self._with_overrides(self._options))
-        return self._weigh(_stack([self._project(part) for part in counted]))
+        counted = self._count(raw_documents, self._with_overrides(self._options))
+        return self._weigh(stack([self._project(part) for part in counted]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The term of each column.
+        """The term of each column. A given `vocabulary` needs no fit for it.
 
         Args:
             input_features: Ignored. A scikit-learn Pipeline passes it.
         """
-        self._check_fitted()
+        if not self.__sklearn_is_fitted__():
+            return np.array(list(self.vocabulary_), object)
         if self._terms is None:
             raise SparsefxValueError("Vectorizer: the columns of `hash_buckets` have no terms.")
         return np.array(arrays.to_strings(self._terms), object)
 
-    def build_preprocessor(self) -> Callable[[str], str]:
-        """The function from a text to the text that is split. A subclass may override it."""
-        return self._twin("preprocessor", "lowercase", "strip_accents").build_preprocessor()
+    def inverse_transform(self, X: Any) -> list[np.ndarray]:
+        """For each row, the terms whose columns are not zero.
 
-    def build_tokenizer(self) -> Callable[[str], list[str]]:
-        """The function from a text to its words. A subclass may override it."""
-        return self._twin("tokenizer", "token_pattern").build_tokenizer()
-
-    def get_stop_words(self) -> frozenset[str] | None:
-        """The words that are dropped, if any. A subclass may override it."""
-        with collecting_warnings():
-            options = self._parse()
-        return None if options.stop_words is None else frozenset(wordlists.stop_words(options))
-
-    def build_analyzer(self) -> Callable[[str], list[str]]:
-        """The function from a text to its terms, made of the three above. A subclass may override it."""
-        twin = self._twin("analyzer", "ngram_range")
-        twin.preprocessor = self.build_preprocessor()
-        if twin.analyzer == "word":
-            twin.tokenizer, twin.stop_words = self.build_tokenizer(), self.get_stop_words()
-        return twin.build_analyzer()
+        Args:
+            X: A sparse or dense matrix, as `transform` gives it.
+        """
+        terms = self.get_feature_names_out()
+        matrix = scipy.sparse.csr_array(X if scipy.sparse.issparse(X) else np.asarray(X), copy=True)
+        if matrix.ndim != 2 or matrix.shape[1] > len(terms):
+            raise SparsefxValueError(
+                f"Vectorizer: the matrix has the shape {matrix.shape}, and there are {len(terms):,} terms.\n"
+                "  Pass rows that its `transform` gave."
+            )
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return np.split(terms[matrix.indices].astype(str), matrix.indptr[1:])[:-1]
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Refuses a DataFrame, as TfidfVectorizer does.
@@ -203,12 +217,43 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     @property
     def vocabulary_(self) -> dict[str, int]:
         """The column of each term."""
+        if not self.__sklearn_is_fitted__() and self.vocabulary is not None:
+            return self._given_columns()
         self._check_fitted()
         if self._terms is None:
             raise AttributeError("A Vectorizer with `hash_buckets` has no vocabulary_.")
         if self._columns is None:
             self._columns = {term: column for column, term in enumerate(arrays.to_strings(self._terms))}
         return self._columns
+
+    @property
+    def fixed_vocabulary_(self) -> bool:
+        """Whether the terms were given, and not fitted."""
+        return (self._options if self.__sklearn_is_fitted__() else self).vocabulary is not None
+
+    @property
+    def idf_(self) -> np.ndarray | None:
+        """Each column's idf, or None if the weighting has none. Once the columns are known, it can be set."""
+        self._check_fitted()
+        return self.__dict__["idf_"]
+
+    @idf_.setter
+    def idf_(self, idf: Any) -> None:
+        options = self._options if self.__sklearn_is_fitted__() else self._parse()
+        if not needs_idf(options):
+            raise SparsefxValueError(
+                "Vectorizer: its weighting has no idf.\n  Use `weighting='tfidf'` with `use_idf`."
+            )
+        if not self.__sklearn_is_fitted__() and (
+            options.weighting == "bm25" or not (options.vocabulary or options.hash_buckets)
+        ):
+            raise UnfittedError(
+                "Vectorizer: an idf belongs to columns.\n  Fit it, or give TF-IDF a `vocabulary`."
+            )
+        idf = check_idf(np.asarray(idf), options.hash_buckets or len(self.vocabulary_), "Vectorizer: `idf_`")
+        if not self.__sklearn_is_fitted__():
+            self._fit([])
+        self.__dict__["idf_"] = idf
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_options")
@@ -222,29 +267,35 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if not self.__sklearn_is_fitted__():
             raise UnfittedError("This Vectorizer is not fitted yet. Call `fit` first.")
 
-    def _twin(self, *names: str) -> CountVectorizer:
-        return CountVectorizer(**{name: getattr(self, name) for name in names})
+    def _given_columns(self) -> dict[str, int]:
+        if self._given is None or self._given.vocabulary is not self.vocabulary:
+            with collecting_warnings():
+                terms = given_vocabulary(TextOptions.parse(self._options_given(), "Vectorizer"))
+            self._given = _Given(
+                self.vocabulary, {term: i for i, term in enumerate(arrays.to_strings(terms))}
+            )
+        return self._given.columns
 
-    def _with_overrides(self, options: TextOptions) -> TextOptions:
-        """What a subclass's methods give, as options. They are not kept, since a lambda does not pickle."""
-        changes: dict[str, Any] = {}
-        if _overrides(self, Vectorizer, "build_analyzer"):
-            changes = {name: field.default for name, field in TokenOptions.model_fields.items()}
-            return options.model_copy(update=changes | {"analyzer": self.build_analyzer()})
-        if _overrides(self, Vectorizer, "build_preprocessor") and not callable(options.analyzer):
-            changes["preprocessor"] = self.build_preprocessor()
-        if _overrides(self, Vectorizer, "build_tokenizer") and options.analyzer == "word":
-            changes["tokenizer"] = self.build_tokenizer()
-        if _overrides(self, Vectorizer, "get_stop_words") and options.analyzer == "word":
-            changes["stop_words"] = tuple(sorted(self.get_stop_words() or ())) or None
-        return options.model_copy(update=changes) if changes else options
+    def _options_given(self) -> dict[str, Any]:
+        """The options take only a file as `idf`, but their checks of the others apply to an array too."""
+        given = changed({name: getattr(self, name) for name in TextOptions.model_fields})
+        return given if isinstance(given.get("idf", ""), str | os.PathLike) else given | {"idf": "."}
 
     def _parse(self) -> TextOptions:
-        given = _changed({name: getattr(self, name) for name in TextOptions.model_fields})
-        if not isinstance(given.get("idf", ""), str | os.PathLike):
-            # The options take only a file, but their checks of what goes with it apply to an array too.
-            return TextOptions.parse(given | {"idf": "."}, "Vectorizer").model_copy(update={"idf": None})
-        return TextOptions.parse(given, "Vectorizer")
+        try:
+            for name, allowed in _DECODING.items():
+                if (given := getattr(self, name)) not in allowed:
+                    raise SparsefxValueError(
+                        f"Vectorizer: `{name}` is {quote(given)}.\n  Give one of {', '.join(allowed)}."
+                    )
+            # An iterator can be read only once.
+            once = {"vocabulary": self._given_columns()} if isinstance(self.vocabulary, Iterator) else {}
+            options = TextOptions.parse(self._options_given() | once, "Vectorizer")
+        except SparsefxError as error:
+            raise SparsefxArgumentError(str(error)) from None
+        return (
+            options if isinstance(self.idf, str | os.PathLike) else options.model_copy(update={"idf": None})
+        )
 
     def _fit(self, texts: Any) -> scipy.sparse.csr_array:
         options = self._parse()
@@ -254,13 +305,18 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if reason := why_slow(options):
             warn(f"Vectorizer: {reason}, so texts take the slower exact path.", stacklevel=3)
         check_stop_words(options, "Vectorizer")
+        if self.dtype is not None and self._dtype(options).kind != np.dtype(self.dtype).kind:
+            warn(
+                f"Vectorizer: weights are float64, not {np.dtype(self.dtype)}. Give `dtype` a float type.",
+                stacklevel=3,
+            )
         terms = given_vocabulary(options)
         if terms is None and options.hash_buckets is None:
-            terms, counts = _fit_columns(list(_count(texts, options)), options)
+            terms, counts = fit_columns(list(self._count(texts, options)), options)
         else:
             index = None if terms is None else TermIndex.of(terms)
-            counts = _stack([project(part, index, options) for part in _count(texts, options)])
-        self.idf_ = self._fit_idf(counts, options)
+            counts = stack([project(part, index, options) for part in self._count(texts, options)])
+        self.__dict__["idf_"] = self._fit_idf(counts, options)
         self.mean_length_ = counts.data.sum() / max(counts.shape[0], 1)
         self._terms, self._options = terms, stored
         self._columns = None
@@ -288,34 +344,16 @@ class Vectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         return move_columns(counts.matrix, columns, len(self._terms), self._options.binary)
 
     def _weigh(self, counts: scipy.sparse.csr_array) -> scipy.sparse.csr_matrix:
-        return scipy.sparse.csr_matrix(weigh(counts, self.idf_, self.mean_length_, self._options))
+        weights = weigh(counts, self.idf_, self.mean_length_, self._options)
+        return scipy.sparse.csr_matrix(weights, dtype=self._dtype(self._options))
+
+    def _dtype(self, options: TextOptions) -> np.dtype:
+        if options.weighting == "count":
+            return np.dtype(np.int64 if self.dtype is None else self.dtype)
+        return np.dtype(np.float32 if np.dtype(self.dtype) in (np.float32, np.float16) else np.float64)
 
 
-def _count(texts: Any, options: TextOptions) -> Iterator[TermCounts]:
-    return (count_terms(batch, options) for batch in text_batches(texts, "Vectorizer"))
-
-
-def _stack(parts: list[scipy.sparse.csr_array]) -> scipy.sparse.csr_array:
-    return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, "csr")
-
-
-def _fit_columns(parts: list[TermCounts], options: TextOptions) -> tuple[pa.Array, scipy.sparse.csr_array]:
-    statistics, positions = merge([term_statistics(part, options) for part in parts])
-    kept = prune(statistics, options, "Vectorizer")
-    if not len(kept):
-        raise refuse_empty(len(statistics.terms), statistics.rows, options, "Vectorizer")
-    kept = kept[arrays.sort_order(statistics.terms.take(kept))]
-    columns = np.full(len(statistics.terms), -1, np.int32)
-    columns[kept] = np.arange(len(kept))
-    by_part = np.split(columns[positions], np.cumsum([len(part.terms) for part in parts])[:-1])
-    moved = [
-        move_columns(part.matrix, own, len(kept), options.binary)
-        for part, own in zip(parts, by_part, strict=True)
-    ]
-    return statistics.terms.take(kept), _stack(moved)
-
-
-def _changed(parameters: dict[str, Any]) -> dict[str, Any]:
+def changed(parameters: dict[str, Any]) -> dict[str, Any]:
     """Those that are not at their defaults. `1` is not `1.0`."""
     usual = {name: field.default for name, field in TextOptions.model_fields.items()}
     return {
@@ -325,82 +363,11 @@ def _changed(parameters: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _overrides(own: Any, stock: type, *names: str) -> bool:
-    return any(inspect.getattr_static(own, name) is not inspect.getattr_static(stock, name) for name in names)
-
-
-def token_parameters(vectorizer: Any) -> dict[str, Any]:
-    """Those of a scikit-learn vectorizer that decide a text's terms."""
-    if callable(vectorizer.analyzer):
-        return {"analyzer": vectorizer.analyzer}
-    unused = [] if vectorizer.analyzer == "word" else ["stop_words", "token_pattern", "tokenizer"]
-    return {name: getattr(vectorizer, name) for name in TokenOptions.model_fields if name not in unused}
-
-
 def fitted_options(vectorizer: Vectorizer) -> TextOptions:
-    """Those that it was fitted with, whatever was set on it since."""
-    return vectorizer._options
-
-
-def _sklearn_parameters(fitted: Any) -> dict[str, Any]:
-    kind = type(fitted).__name__
-    if not isinstance(fitted, CountVectorizer):
-        raise SparsefxTypeError(f"Expected a fitted CountVectorizer or TfidfVectorizer, and got a {kind}.")
-    is_tfidf = isinstance(fitted, TfidfVectorizer)
-    stock = TfidfVectorizer if is_tfidf else CountVectorizer
-    if not hasattr(fitted, "vocabulary_") or (is_tfidf and fitted.use_idf and not hasattr(fitted, "idf_")):
-        raise UnfittedError(f"This {kind} is not fitted yet. Call its `fit` first.")
-    if fitted.input != "content":
-        raise SparsefxValueError(f"This {kind} reads files. Call `set_params(input='content')` on it first.")
-    if _overrides(fitted, stock, "transform", *private_apis.SKLEARN_COUNTING):
-        raise SparsefxTypeError(f"{kind} has a `transform` of its own, which cannot be repeated.")
-    steps = ["build_analyzer", "build_preprocessor", "build_tokenizer", "get_stop_words", "decode"]
-    if _overrides(fitted, stock, *steps, *private_apis.SKLEARN_NGRAMS):
-        parameters = {"analyzer": fitted.build_analyzer()}
-    else:
-        parameters = token_parameters(fitted)
-    parameters |= {"vocabulary": terms_in_order(fitted.vocabulary_), "binary": fitted.binary}
-    if is_tfidf:
-        parameters |= {
-            name: getattr(fitted, name) for name in ("norm", "use_idf", "smooth_idf", "sublinear_tf")
-        }
-        parameters |= {
-            "weighting": "tfidf",
-            "idf": np.nan_to_num(fitted.idf_, posinf=0) if fitted.use_idf else None,
-        }
-    return parameters
-
-
-def options_of(fitted: Any, folder: str) -> dict[str, Any]:
-    """The keys of a `text` feature that repeat a fitted vectorizer, with its terms and idf in `folder`."""
-    if not isinstance(fitted, Vectorizer):
-        with collecting_warnings():  # The run itself says if it takes the slower path.
-            fitted = Vectorizer.from_sklearn(fitted)
-    fitted._check_fitted()
-    if _overrides(fitted, Vectorizer, "transform"):
-        raise SparsefxTypeError(
-            f"{type(fitted).__name__} has a `transform` of its own, which cannot be repeated.\n"
-            "  Override `build_analyzer` instead, or give its matrix to a `sparse` feature."
-        )
-    options = fitted._with_overrides(fitted._options)
-    if options.weighting == "bm25":
+    """Those that it was fitted with, whatever was set on it since, and what its subclass overrides."""
+    vectorizer._check_fitted()
+    if vectorizer.input != "content":
         raise SparsefxValueError(
-            "A config cannot hold the statistics of a Vectorizer with `weighting: bm25`.\n"
-            "  Give the feature that weighting and `vocabulary`, and it fits them on `train`."
+            "This Vectorizer reads files. Call `set_params(input='content')` on it first."
         )
-    fitted_away = ("min_df", "max_df", "max_features", "vocabulary", "idf")
-    keys = _changed({name: value for name, value in options if name not in fitted_away})
-    keys = {name: list(value) if isinstance(value, tuple) else value for name, value in keys.items()}
-    if fitted._terms is not None:
-        keys["vocabulary"] = _store(folder, json.dumps(arrays.to_strings(fitted._terms)).encode(), "json")
-    if fitted.idf_ is not None:
-        file = io.BytesIO()
-        np.save(file, fitted.idf_, allow_pickle=False)
-        keys["idf"] = _store(folder, file.getvalue(), "npy")
-    return keys
-
-
-def _store(folder: str, data: bytes, extension: str) -> str:
-    path = files.join(folder, f"{hashlib.sha256(data).hexdigest()[:32]}.{extension}")
-    files.write_bytes(path, data)
-    return path if files.is_url(path) else os.path.abspath(path)
+    return vectorizer._with_overrides(vectorizer._options)

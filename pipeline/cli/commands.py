@@ -75,8 +75,7 @@ def run(
 ) -> str:
     """Run the pipeline that CONFIG describes."""
     from sparsefx.pipeline.running import run as run_pipeline
-
-    from .summary import summarize
+    from sparsefx.pipeline.summary import summarize
 
     if beam_args and not beam_args[0].startswith("-"):
         raise SparsefxError(
@@ -140,8 +139,7 @@ def inspect(folder: str, split: str | None, rows: int, as_json: bool, check: boo
 def apply(fitted: str, data: tuple[str, ...], out: str, split: str, append: bool) -> str:
     """Put new DATA through the pipeline that was fitted in DIR."""
     from sparsefx.pipeline.applying import apply as apply_pipeline
-
-    from .summary import summarize
+    from sparsefx.pipeline.summary import summarize
 
     apply_pipeline(fitted, list(data), out, split=split, append=append)
     return summarize(out)

@@ -13,8 +13,7 @@ from sparsefx.components.features.stored import stored_features
 from sparsefx.components.records.output import read_manifest
 from sparsefx.components.tfx.installation import has_tfx
 from sparsefx.pipeline.running import run
-
-from .summary import summarize
+from sparsefx.pipeline.summary import summarize
 
 LEAST_ROWS = 40
 """A subpackage with fewer docstrings is left out."""

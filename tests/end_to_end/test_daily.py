@@ -110,7 +110,7 @@ def test_yesterdays_rows_are_served_with_yesterdays_ids(days):
 
 
 def test_the_summary_says_what_was_added_and_a_rerun_has_nothing_to_do(days):
-    from sparsefx.pipeline.cli.summary import summarize
+    from sparsefx.pipeline.summary import summarize
 
     folder, config = days
     assert steps_run(config | {"input": TUESDAY}, folder / "out") == []

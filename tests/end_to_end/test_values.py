@@ -16,7 +16,7 @@ from sparsefx.components.features.spellings import Spellings, one_spelling_each
 from sparsefx.components.io import files
 from sparsefx.components.steps.example_gen.step import ExampleGen
 from sparsefx.pipeline import apply, run
-from sparsefx.pipeline.cli.summary import summarize
+from sparsefx.pipeline.summary import summarize
 from sparsefx.schemas import SparsefxError
 from tests.support import as_array, assert_close, read_all, read_examples, run_step, write_csv
 

@@ -6,10 +6,11 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components.text import graph
+from sparsefx.components.text.from_sklearn import token_parameters
 from sparsefx.components.text.graph_weighting import weigh
 from sparsefx.components.text.options import CountOptions, WeightOptions
 from sparsefx.components.text.support import why_not_in_graph
-from sparsefx.components.text.vectorizer import Vectorizer, fitted_options, token_parameters
+from sparsefx.components.text.vectorizer import Vectorizer, fitted_options
 from sparsefx.schemas.errors import collecting_warnings
 
 from .place import Place
@@ -17,6 +18,7 @@ from .table import Table, sparse
 
 
 def our_vectorizer(vectorizer: Vectorizer, table: Table, place: Place) -> Table:
+    check_dtype(vectorizer, place)
     idf = None if vectorizer.idf_ is None else place.variable(vectorizer.idf_)
     options = fitted_options(vectorizer)
     terms = None if options.hash_buckets else vectorizer.get_feature_names_out().tolist()

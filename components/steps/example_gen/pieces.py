@@ -69,10 +69,8 @@ def stage(given: Input, features: Sequence[tuple[Feature, Context]], runner: Run
     parts = [(split, part) for split, group in zip(splits, groups, strict=True) for part in group]
     jobs = [(files.join(runner.scratch, "pieces", str(i)), *run) for i, run in enumerate(_runs(parts))]
     staged = runner.map("Read", jobs, functools.partial(_stage, features), _Read)
-    pieces, waiting = (
-        [piece for own in staged for piece in own.pieces],
-        (one for own in staged for one in own.readings),
-    )
+    pieces = [piece for own in staged for piece in own.pieces]
+    waiting = (reading for own in staged for reading in own.readings)
     readings = [joined(list(itertools.islice(waiting, len(group)))) for group in groups]
     reading = Reading.of(readings)
     if empty := given.sources.keys() - {piece.split for piece in pieces}:

@@ -97,6 +97,21 @@ def test_a_model_gets_an_encoder_for_each_trainable_weight():
         build_encoded_mean_process_from_model(lambda: keras.layers.Dense(1), encoder_fn)
 
 
+def test_encoder_fn_gets_the_models_own_weight_which_tensorflow_can_describe():
+    model, seen = keras.Sequential([keras.Input([3]), keras.layers.Dense(2, name="last")], name="m"), []
+
+    def encoder_fn(weight):
+        seen.append(
+            (tf.TensorSpec.from_tensor(weight), weight.path, isinstance(weight, keras.Variable), id(weight))
+        )
+        return as_gather_encoder(identity(), tf.TensorSpec.from_tensor(weight))
+
+    classes = list(map(type, model.weights))
+    build_encoded_mean_process_from_model(lambda: model, encoder_fn)
+    assert seen == [(tf.TensorSpec(own.shape), own.path, True, id(own)) for own in model.weights]
+    assert list(map(type, model.weights)) == classes
+
+
 @pytest.mark.parametrize(
     "call",
     [

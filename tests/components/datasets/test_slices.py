@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import tensorflow as tf
+from tensorflow.python.data.experimental.ops.global_shuffle_op import _global_shuffle as global_shuffle
 
 from sparsefx.components import from_tensor_slices, to_scipy, to_sparse_tensor
 from sparsefx.schemas import SparsefxError, TensorSpecStruct
@@ -196,3 +197,44 @@ def test_conversions_refuse_what_they_cannot_hold():
     with pytest.raises(TypeError, match="strings"):
         to_scipy(tf.SparseTensor([[0, 0]], ["a"], [1, 1]))
     assert to_scipy(tf.cast(A, tf.float16)).dtype == np.float32
+
+
+SLICED = {
+    "dense": lambda: (np.arange(7), {"x": np.eye(7, 2), "none": None}),
+    "ragged": lambda: tf.ragged.constant([[1] * n for n in range(7)]),
+    "sparse": lambda: tf.sparse.from_dense(np.eye(7, 3)),
+    "mixed": lambda: {"s": tf.sparse.from_dense(np.eye(7, 3)), "t": (list("abcdefg"), np.arange(7))},
+}
+
+
+def plainly(element):
+    return [
+        np.asarray(part).tolist()
+        for part in tf.nest.flatten(element, expand_composites=True)
+        if part is not None
+    ]
+
+
+@pytest.mark.parametrize("kind", SLICED)
+@pytest.mark.parametrize("batch_size", [None, 3])
+def test_rows_are_reached_by_their_numbers_as_in_tensorflow(kind, batch_size):
+    ours = from_tensor_slices(SLICED[kind](), "rows", batch_size=batch_size)
+    theirs = tf.data.Dataset.from_tensor_slices(SLICED[kind](), "rows")
+    theirs = theirs.batch(batch_size) if batch_size else theirs
+    assert len(ours) == len(theirs) and (batch_size or ours.element_spec == theirs.element_spec)
+    elements = list(map(plainly, theirs))
+    assert [plainly(tf.data.experimental.at(ours, i)) for i in range(len(ours))] == elements
+    for dataset in (ours, theirs):
+        with pytest.raises(tf.errors.OutOfRangeError):
+            tf.data.experimental.at(dataset, len(elements))
+    order = global_shuffle(tf.data.Dataset.range(len(elements)), 5)
+    shuffled = [elements[i] for i in order.as_numpy_iterator()]
+    assert list(map(plainly, global_shuffle(ours, 5))) == shuffled
+    assert batch_size or list(map(plainly, global_shuffle(theirs, 5))) == shuffled
+
+
+@pytest.mark.parametrize("kind", SLICED)
+def test_a_name_that_tensorflow_refuses_is_refused(kind):
+    for make in (from_tensor_slices, tf.data.Dataset.from_tensor_slices):
+        with pytest.raises(ValueError, match="valid identifier"):
+            make(SLICED[kind](), name="no name!")

@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 
 from sparsefx.components import Vectorizer, limits
 from sparsefx.components.text import batches
+from sparsefx.components.text.as_config import options_of
 from sparsefx.components.text.options import TextOptions
-from sparsefx.components.text.vectorizer import options_of
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, SparsefxWarning
 from tests.components.text import samples
 
@@ -30,7 +30,9 @@ def assert_close(ours, theirs):
 
 
 def test_its_parameters_are_the_options():
-    assert Vectorizer().get_params() == dict(TextOptions())
+    assert Vectorizer().get_params() == dict(TextOptions()) | {"dtype": None} | {
+        key: CountVectorizer().get_params()[key] for key in ("input", "encoding", "decode_error")
+    }
 
 
 @pytest.mark.parametrize(("more", "settings", "weights"), samples.TFIDF_CASES)

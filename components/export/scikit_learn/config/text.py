@@ -5,7 +5,8 @@ from typing import Any
 
 from sparsefx.components.export.scikit_learn.place import Place
 from sparsefx.components.export.scikit_learn.text import check_dtype, twin_of
-from sparsefx.components.text.vectorizer import Vectorizer, fitted_options, token_parameters
+from sparsefx.components.text.from_sklearn import token_parameters
+from sparsefx.components.text.vectorizer import Vectorizer, fitted_options
 from sparsefx.schemas.errors import collecting_warnings
 
 from .recipes import Closed, Recipes

@@ -13,12 +13,16 @@ from sparsefx.schemas.manifest import Manifest
 
 def summarize(out: str) -> str:
     manifest, cached = read_manifest(out), files.join(files.absolute(out), CACHED)
-    lines = list(_lines(manifest))
+    notes = []
     if (manifest.config or {}).get("preprocessing_fn") and Transform.name in files.read_json(cached):
-        lines.append(
+        notes.append(
             "preprocessing_fn was not run again. If data that it reads has changed, pass --no-cache."
         )
-    return "\n".join(map(printable, [f"Wrote {out}", *(f"  {line}" for line in lines)]))
+    return summary_of(manifest, out, *notes)
+
+
+def summary_of(manifest: Manifest, out: object, *notes: str) -> str:
+    return "\n".join(map(printable, [f"Wrote {out}", *(f"  {line}" for line in [*_lines(manifest), *notes])]))
 
 
 def _lines(manifest: Manifest) -> Iterator[str]:
