@@ -3,6 +3,8 @@
 import importlib.util
 import re
 import shlex
+import subprocess
+import sys
 import warnings
 from unittest import mock
 
@@ -38,7 +40,10 @@ def test_the_recipe_for_another_library_runs(library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = blocks_of(ROOT / "docs" / "how-to.md")
     (recipe,) = (block for block in blocks if f"import {library}\n" in block[2])
-    run_blocks([*blocks[:2], recipe], tmp_path)
+    run_blocks(blocks[:2], tmp_path)
+    # In a process of its own, since the order of imports matters.
+    done = subprocess.run([sys.executable, "-c", recipe[2]], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
 
 
 @pytest.mark.slow
