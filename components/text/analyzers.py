@@ -43,6 +43,8 @@ class AnalyzerMixin:
         twin = self._twin("analyzer", "ngram_range")
         twin.preprocessor = self.build_preprocessor()
         twin.input, twin.encoding, twin.decode_error = self.input, self.encoding, self.decode_error
+        if overrides(self, AnalyzerMixin, "decode"):
+            twin.decode = self.decode
         if twin.analyzer == "word":
             twin.tokenizer, twin.stop_words = self.build_tokenizer(), self.get_stop_words()
         return twin.build_analyzer()

@@ -23,7 +23,7 @@ from . import arrays, wordlists
 from .analyzers import AnalyzerMixin
 from .columns import fit_columns, stack
 from .counting import TermCounts, move_columns, project
-from .from_sklearn import UnfittedError, sklearn_parameters
+from .from_sklearn import UnfittedError, overrides, sklearn_parameters
 from .index import TermIndex
 from .options import DEFAULT_PATTERN, TextOptions
 from .support import why_slow
@@ -369,5 +369,10 @@ def fitted_options(vectorizer: Vectorizer) -> TextOptions:
     if vectorizer.input != "content":
         raise SparsefxValueError(
             "This Vectorizer reads files. Call `set_params(input='content')` on it first."
+        )
+    if overrides(vectorizer, AnalyzerMixin, "decode"):
+        raise SparsefxValueError(
+            f"{type(vectorizer).__name__} has a `decode` of its own, which cannot be repeated.\n"
+            "  Override `build_preprocessor` instead."
         )
     return vectorizer._with_overrides(vectorizer._options)

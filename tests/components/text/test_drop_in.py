@@ -13,6 +13,7 @@ from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from sparsefx.components import Vectorizer
+from sparsefx.components.text.as_config import options_of
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
 
@@ -115,3 +116,14 @@ def test_one_that_was_pickled_before_it_had_a_dtype_still_works():
     for name in ("dtype", "input", "encoding", "decode_error"):
         del vars(fitted)[name]
     assert (fitted.transform(TEXTS) != expected).nnz == 0 and clone(fitted).dtype is None
+
+
+def test_a_subclasss_decode_is_used_or_refused_and_never_ignored(tmp_path):
+    class Reversed(Vectorizer):
+        def decode(self, doc):
+            return doc[::-1]
+
+    fitted = Reversed().fit(["fig kiwi"])
+    assert sorted(fitted.build_analyzer()("fig kiwi")) == list(fitted.vocabulary_) == ["gif", "iwik"]
+    with pytest.raises(SparsefxError, match="has a `decode` of its own"):
+        options_of(fitted, str(tmp_path))
