@@ -34,7 +34,7 @@ def test_every_saved_model_keeps_them_as_variables_and_gives_the_same_answers(tm
     export_model(model, tmp_path / "model", features=out)
     saved = tf.saved_model.load(f"{tmp_path}/model")
     scores = saved.signatures["serving_default"](**asked)["scores"]
-    np.testing.assert_allclose(np.ravel(scores), np.ravel(model(served)), rtol=1e-5)
+    assert_close(np.ravel(scores), np.ravel(model(served)))
 
     export_model(vectorizer, tmp_path / "fitted")
     saved = tf.saved_model.load(f"{tmp_path}/fitted")
