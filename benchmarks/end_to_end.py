@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .agreement import check_scripts
-from .timing import Cost, compare, growth, in_turns, repeats, run
+from .timing import Cost, compare, growth, repeats, run, time_and_memory
 from .workload import WORDNET, Job, Workload, dictionary
 
 PEERS = ("the hand script", "the scikit-learn script")
@@ -40,7 +40,9 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
 
 def _costs(job: Job, quick: bool) -> list[Cost]:
     commands = job.ours(), job.script(), job.sklearn_script()
-    return in_turns(repeats(quick), *(functools.partial(run, command, job.out) for command in commands))
+    return time_and_memory(
+        repeats(quick), *(functools.partial(run, command, job.out) for command in commands)
+    )
 
 
 def _rows(what: str, costs: list[Cost], *targets: float | None) -> Iterator[dict]:

@@ -25,7 +25,7 @@ def measure(quick: bool) -> Iterator[dict]:
             yield from topic(table, Path(folder), quick)
 
 
-def _job(folder: Path, tables: list[pd.DataFrame], features: dict, **more: object) -> Callable[[], Cost]:
+def _job(folder: Path, tables: list[pd.DataFrame], features: dict, **more: object) -> Callable[..., Cost]:
     folder.mkdir()
     for number, table in enumerate(tables):
         table.to_csv(folder / f"{number:04}.csv", index=False)
@@ -63,8 +63,8 @@ def _features(table: pd.DataFrame, folder: Path, quick: bool) -> Iterator[dict]:
 
 
 def _memory(table: pd.DataFrame, folder: Path, quick: bool) -> Iterator[dict]:
-    def peak(what: str, job: Callable[[], Cost]) -> dict:
-        return bound(f"peak memory: {what}", job().megabytes, MOST_MEGABYTES, "MB")
+    def peak(what: str, job: Callable[..., Cost]) -> dict:
+        return bound(f"peak memory: {what}", job(memory=True).megabytes, MOST_MEGABYTES, "MB")
 
     values, count = (QUICK_ROWS, 100) if quick else (1_000_000, 50_000)
     users = pd.DataFrame({"user": [f"user-{i:07}" for i in np.random.default_rng(0).permutation(values)]})

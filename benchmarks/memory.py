@@ -46,15 +46,16 @@ def _epochs(matrix: scipy.sparse.csr_matrix, quick: bool, *datasets: tf.data.Dat
 
 
 def _gathered(matrix: scipy.sparse.csr_matrix) -> tf.data.Dataset:
-    """What one would write who knows tf.data well: the CSR arrays as ragged tensors, and a gather a batch."""
-    rows, splits = matrix.shape[0], matrix.indptr.astype(np.int64)
-    columns = tf.RaggedTensor.from_row_splits(matrix.indices.astype(np.int64), splits)
-    values = tf.RaggedTensor.from_row_splits(matrix.data, splits)
+    """What one would write who knows tf.data well: the CSR arrays as tensors, and a gather a batch."""
+    rows, values = matrix.shape[0], tf.constant(matrix.data)
+    splits, columns = (tf.constant(own, tf.int64) for own in (matrix.indptr, matrix.indices))
 
     def gather(ids: tf.Tensor) -> tuple[tf.SparseTensor, tf.Tensor]:
-        taken = tf.gather(columns, ids)
-        indices = tf.stack([taken.value_rowids(), taken.values], axis=1)
-        return tf.SparseTensor(indices, tf.gather(values, ids).values, [taken.nrows(), WIDTH]), ids
+        at = tf.ragged.range(tf.gather(splits, ids), tf.gather(splits, ids + 1))
+        # `value_rowids` is several times slower than this count of the rows that have ended.
+        ended = tf.scatter_nd(at.row_splits[1:, None], tf.ones_like(ids), at.row_splits[-1:] + 1)
+        indices = tf.stack([tf.cumsum(ended)[:-1], tf.gather(columns, at.values)], axis=1)
+        return tf.SparseTensor(indices, tf.gather(values, at.values), [at.nrows(), WIDTH]), ids
 
     def epoch(_: tf.Tensor) -> tf.data.Dataset:
         order = tf.random.shuffle(tf.range(rows, dtype=tf.int64))

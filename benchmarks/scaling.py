@@ -47,17 +47,16 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
                 f"two cores, {large.rows:,} rows, less the imports", "one core", ours, theirs, 1 / 1.7
             )
         else:
-            on_two = run(large.ours(), large.out)
             print(
                 "Processes cannot be held to one or two cores here, so that row is left out.", file=sys.stderr
             )
 
         huge = Job.of(table, Path(folder, "huge"), copies=100)
-        cost = run(huge.ours(), huge.out, two)
+        cost, tenth = (run(job.ours(), job.out, two, memory=True) for job in (huge, large))
         assert read_manifest(str(huge.out)).splits["train"].rows == huge.rows
         what, base = f"{huge.rows:,} rows, one run", f"{large.rows:,}"
-        yield growth(what, base, cost.seconds, on_two.seconds, 10)
-        yield growth(f"{what}: peak memory", base, cost.megabytes, on_two.megabytes, 1.3, "MB")
+        yield growth(what, base, cost.seconds, tenth.seconds, 10)
+        yield growth(f"{what}: peak memory", base, cost.megabytes, tenth.megabytes, 1.3, "MB")
 
 
 def _shards(job: Job) -> dict:

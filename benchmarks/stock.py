@@ -18,9 +18,10 @@ def measure(quick: bool, workload: Workload = WORDNET) -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
         check_stock_tfx(table, Path(folder, "agreement"))
         job = Job.of(table, Path(folder, "job"))
-        ours = run(job.ours(), job.out)
+        ours = run(job.ours(), job.out, memory=True)
         # Worker processes cost seconds to start, so on little data stock TFX can be quicker without them.
-        trials = {n: run(job.stock_tfx(n), job.out) for n in ({1} if quick else {1, len(cores())})}
+        workers = {1} if quick else {1, len(cores())}
+        trials = {n: run(job.stock_tfx(n), job.out, memory=True) for n in workers}
     best = min(trials, key=trials.__getitem__)
     peer = f"stock TFX, {best} worker{'s' * (best > 1)}, one run"
     return compare(f"{Path(workload.csv).name}, {job.rows:,} rows", peer, ours, trials[best], 4)

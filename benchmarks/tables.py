@@ -35,6 +35,7 @@ def measure(quick: bool) -> Iterator[dict]:
                 run,
                 [sys.executable, "-m", "benchmarks.peers.table_scripts", name, str(folder)],
                 folder / name,
+                memory=True,
             )
             for name in ("column_transformer", "feature_space")
         )
@@ -67,7 +68,7 @@ def _job(folder: Path, rows: int, columns: int) -> Callable[[], Cost]:
     pd.DataFrame(table | {"label": random.integers(0, 2, rows)}).to_csv(folder / "rows.csv", index=False)
     config = {"input": "rows.csv", "split_at": {"column": "time_0", "eval": EVAL_FROM}}
     command = run_command(config | {"features": features, "label": "label"}, folder)
-    return functools.partial(run, command, folder / "out")
+    return functools.partial(run, command, folder / "out", memory=True)
 
 
 def _check_agreement(folder: Path) -> None:

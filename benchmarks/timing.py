@@ -29,8 +29,17 @@ def repeats(quick: bool) -> int:
     return 1 if quick else 3
 
 
-def run(command: Sequence[str], out: Path | None = None, on: Sequence[int] = (), status: int = 0) -> Cost:
-    """One run on the cores `on`, with `out` removed first. Memory is the peak of its processes' PSS."""
+def run(
+    command: Sequence[str],
+    out: Path | None = None,
+    on: Sequence[int] = (),
+    status: int = 0,
+    memory: bool = False,
+) -> Cost:
+    """One run on the cores `on`, with `out` removed first.
+
+    `memory` takes the peak of its processes' PSS too. That costs a fifteenth of a core.
+    """
     if out:
         shutil.rmtree(out, ignore_errors=True)
     pin = (lambda: os.sched_setaffinity(0, on)) if on else None
@@ -41,7 +50,7 @@ def run(command: Sequence[str], out: Path | None = None, on: Sequence[int] = (),
     ended, sizes = threading.Event(), [0]
 
     def watch() -> None:
-        while not ended.wait(0.25):
+        while memory and not ended.wait(0.25):
             with contextlib.suppress(psutil.Error):
                 sizes.append(sum(map(_proportional_size, [process, *process.children(recursive=True)])))
 
@@ -71,6 +80,14 @@ def median(costs: Sequence[Cost]) -> Cost:
 def in_turns(times: int, *runs: Callable[[], Cost]) -> list[Cost]:
     """The median of each. Taking turns spreads a drift in the machine's speed over all of them."""
     return [median(own) for own in zip(*([one() for one in runs] for _ in range(times)), strict=True)]
+
+
+def time_and_memory(times: int, *runs: Callable[..., Cost]) -> list[Cost]:
+    """As `in_turns`, with the memory of one more run each, so that watching it slows no timed run."""
+    timed = in_turns(times, *runs)
+    return [
+        cost._replace(megabytes=one(memory=True).megabytes) for cost, one in zip(timed, runs, strict=True)
+    ]
 
 
 def seconds_of(times: int, *calls: Callable[[], Any]) -> list[float]:

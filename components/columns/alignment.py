@@ -5,10 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparsefx.schemas.errors import SparsefxValueError
 
+from .arrays import is_list, is_text
 from .column import Batch, Column
+from .numerals import matches
 
 
 def count_rows(batch: Batch) -> int:
@@ -50,7 +53,21 @@ def _can_follow(one: Column, other: Column) -> bool:
     own = dict.fromkeys(("values", "path", "positions"))
     is_alike = one.values.type == other.values.type and not (one.is_sparse and one.width is None)
     is_next_file = one.path != other.path and not one.working_folder
-    return is_alike and is_next_file and vars(one) | own == vars(other) | own
+    if not (is_alike and is_next_file and vars(one) | own == vars(other) | own):
+        return False
+    return _are_long_integers(one.values) == _are_long_integers(other.values)
+
+
+def _are_long_integers(values: pa.Array) -> bool:
+    """Whether all are integers and some may pass 2^53, so that a gap in their batch would round them."""
+    while is_list(values.type) and not values.null_count:
+        values = values.flatten()
+    if values.null_count or not len(values):
+        return False
+    if pa.types.is_integer(values.type):
+        return max(map(abs, pc.min_max(values).as_py().values())) > 2**53
+    is_long = is_text(values.type) and pc.max(pc.binary_length(values)).as_py() >= len(str(2**53))
+    return is_long and all(matches(own, r"^\s*[+-]?\d+\s*$").all() for own in (values[:1], values))
 
 
 def _joined(batches: list[Batch]) -> Batch:

@@ -126,8 +126,10 @@ def survey(job: Range) -> Survey:
         fit = edge[codes[quotes[odd::2] - 1]].all() and edge[codes[quotes[1 - odd :: 2] + 1]].all()
         return bool(fit) and not (is_weighed and len(quotes))
 
+    quotes_before = np.searchsorted(quotes, breaks)
+
     def cut(odd: int) -> tuple[int, int] | None:
-        outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == odd)
+        outside = np.flatnonzero(quotes_before % 2 == odd)
         return (start + int(breaks[outside[0]]) - _MARGIN + 1, int(outside[0]) + 1) if len(outside) else None
 
     characters = text.lstrip(_CONTINUING) if start else text

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sparsefx.components.io.buffers import binary
+from sparsefx.components.io.buffers import binary, contents
 from sparsefx.schemas.errors import SparsefxValueError, warn
 
 from .dialect import Dialect
@@ -138,10 +138,11 @@ class Splitter:
 
     def _weigh(self, given: pa.Array, line: int, must: bool) -> None:
         """Compares the rows as quoted and as unquoted. Unless it `must`, it settles only on firm evidence."""
-        text, unquoted = b"".join(given.to_pylist()), Quoting(self.quoting.delimiter, None)
+        text, unquoted = contents(given)[0].tobytes(), Quoting(self.quoting.delimiter, None)
         rows, tabs = self.quoting.split(text, True), self.quoting.delimiter == "\t"
-        cells = [cell[0] for cell in self.quoting.cells().finditer(text) if cell["plain"] is None]
         gain = self._misfits(unquoted.split(text, True)) - self._misfits(rows)
+        found = self.quoting.cells().finditer(text) if gain <= 0 else ()
+        cells = [cell[0] for cell in found if cell["plain"] is None]
         # Only a writer that quotes would double a quote, write a lone cell as "", or quote in every row.
         doubled = any(re.fullmatch(rb'(?s)".*".*"' + b'|""' * (self._width == 1), cell) for cell in cells)
         regular = (doubled and not rows.strays) or len(cells) >= max(len(given), 20, 10 * rows.strays)

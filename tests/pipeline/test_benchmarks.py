@@ -30,12 +30,13 @@ def test_each_table_says_whether_a_target_is_met():
 
 def test_memory_that_a_fork_shares_counts_once():
     code = "import os, time; held = b'x' * 200_000_000; os.fork(); time.sleep(1)"
-    assert 200 < run([sys.executable, "-c", code]).megabytes < 300
+    assert 200 < run([sys.executable, "-c", code], memory=True).megabytes < 300
 
 
 def test_memory_counts_child_processes_and_a_failure_is_not_a_result():
     child = [sys.executable, "-c", "import time; held = b'x' * 200_000_000; time.sleep(1)"]
-    assert run([sys.executable, "-c", f"import subprocess; subprocess.run({child})"]).megabytes > 200
+    parent = [sys.executable, "-c", f"import subprocess; subprocess.run({child})"]
+    assert run(parent, memory=True).megabytes > 200
     with pytest.raises(RuntimeError, match="exited with 3"):
         run([sys.executable, "-c", "raise SystemExit(3)"])
 

@@ -264,6 +264,17 @@ def test_small_files_keep_their_own_separators_of_thousands(tmp_path):
     assert [row["x"] for row in read_examples(outputs["examples"])] == [[1234.5], [2345.5]]
 
 
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_gap_in_one_small_file_rounds_no_integer_of_another(tmp_path, format):
+    parts, paths = [[2**53 + 1, 5], [-(2**62) - 1, 6], [7, None]], []
+    for number, part in enumerate(parts):
+        paths.append(f"{tmp_path}/{number}.{format}")
+        getattr(pd.DataFrame({"x": pd.array(part, "Int64"), "y": 0}), f"to_{format}")(paths[-1], index=False)
+    outputs, contents = generate(tmp_path, paths, {"x": DENSE | {"missing": 0, "dtype": "int64"}})
+    assert [row["x"][0] for row in read_examples(outputs["examples"])] == [*parts[0], *parts[1], 7, 0]
+    assert [shard["rows"] for shard in contents["splits"]["train"]["shards"]] == [4, 2]
+
+
 def test_a_shard_is_bounded_by_the_terms_that_its_rows_make(tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 100_000)
     texts = ["short"] * 40 + ["long text " * 100] * 3 + ["short"] * 40
