@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from sparsefx.components import load_means
+from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
@@ -67,7 +68,8 @@ def test_flink_gives_the_local_result(project, out, s3, beam_args, tmp_path):
     )
 
 
-def test_many_shards_keep_their_order(beam_args, tmp_path):
+def test_many_shards_keep_their_order(beam_args, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "_RUN_BYTES", 1)
     for i in range(12):
         write_csv(
             tmp_path / f"part-{i:02}.csv",
@@ -82,6 +84,7 @@ def test_many_shards_keep_their_order(beam_args, tmp_path):
         run(config, tmp_path / "local").out,
         run(config, tmp_path / "flink", beam_args=beam_args).out,
     )
+    assert len(list(on_flink.glob("examples/Split-train/*.gz"))) == 12
     for name, values in read_all(on_flink).items():
         assert_close(values, read_all(local)[name])
 

@@ -21,7 +21,7 @@ from sparsefx.pipeline.cli.verify import verify
 from sparsefx.schemas import SparsefxError
 from tests.support import command, read_all, write_csv
 
-ROWS = 60
+ROWS, SHARDS = 60, 3
 RUNS = """
 import json, os, signal, sys
 import sparsefx.pipeline.report.page
@@ -58,16 +58,18 @@ def cached(tmp_path_factory):
     """Three configs whose rows each hold their version, and a folder that has them all in its cache."""
     folder, configs = tmp_path_factory.mktemp("versions"), []
     for version in range(3):
-        texts = [" ".join(f"v{version}w{i}" for i in range(version + 1))] * ROWS
-        path = write_csv(
-            folder / f"{version}.csv", {"t": texts, "n": [version] * ROWS, "y": [0, 1] * (ROWS // 2)}
-        )
+        text, rows = " ".join(f"v{version}w{i}" for i in range(version + 1)), ROWS // SHARDS
+        for shard in range(SHARDS):
+            columns = {"t": [text] * rows, "n": [version] * rows, "y": [0, 1] * (rows // 2)}
+            write_csv(folder / f"{version}-{shard}.csv", columns)
+        path = str(folder / f"{version}-*.csv")
         episodes = {"task": "y", "train_samples": 1, "val_samples": 1, "count": 4}
         features = {"t": {"kind": "text"}, "n": {"kind": "dense"}}
         configs.append({"input": path, "features": features, "label": "y", "episodes": episodes})
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(pieces, "PIECE_BYTES", ROWS // 3)
+            patch.setattr(pieces, "_RUN_BYTES", 1)
             run(configs[-1], folder / "out")
+        assert len(list(folder.glob("out/examples/Split-train/*.gz"))) == SHARDS
     return configs, folder / "out"
 
 

@@ -10,6 +10,7 @@ import apache_beam as beam
 import pytest
 
 from sparsefx.components.runtime import runner
+from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import run
 from tests.support import LOOPBACK, read_all, unpacked, watching
 
@@ -77,7 +78,13 @@ def folder(tmp_path_factory):
 
 
 def run_in(folder, config, out, **options):
-    with contextlib.chdir(folder), warnings.catch_warnings(action="ignore"):
+    """With a piece for each file, so that the workers' results must be put together."""
+    with (
+        contextlib.chdir(folder),
+        warnings.catch_warnings(action="ignore"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(pieces, "_RUN_BYTES", 1)
         return run(config, out, **options)
 
 
