@@ -11,12 +11,18 @@ import sys
 import threading
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 import scipy.sparse
 
 SPARSEFX = str(Path(sys.executable).with_name("sparsefx"))
+
+
+def shard_per_file():
+    """A context in which small files are not merged, so that a few rows make several shards."""
+    return mock.patch("sparsefx.components.steps.example_gen.pieces._RUN_BYTES", 1)
 
 
 def write_csv(path, columns):

@@ -6,12 +6,11 @@ import sys
 import pytest
 
 from sparsefx.components import load_means
-from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
 from tests.end_to_end.servers import free_port, serving
-from tests.support import assert_close, read_all, read_examples, unpacked, write_csv
+from tests.support import assert_close, read_all, read_examples, shard_per_file, unpacked, write_csv
 
 pytestmark = pytest.mark.flink
 
@@ -68,8 +67,8 @@ def test_flink_gives_the_local_result(project, out, s3, beam_args, tmp_path):
     )
 
 
-def test_many_shards_keep_their_order(beam_args, tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "_RUN_BYTES", 1)
+@shard_per_file()
+def test_many_shards_keep_their_order(beam_args, tmp_path):
     for i in range(12):
         write_csv(
             tmp_path / f"part-{i:02}.csv",

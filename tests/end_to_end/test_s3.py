@@ -23,9 +23,15 @@ from sparsefx.pipeline.cli.verify import verify
 from sparsefx.schemas import SparsefxError, load_specs
 from tests.end_to_end.servers import SECRET, Meter
 from tests.pipeline.test_cache import ALL, steps_run
-from tests.support import assert_close, command, read_all, unpacked
+from tests.support import assert_close, command, read_all, shard_per_file, unpacked
 
 pytestmark = [pytest.mark.s3, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.fixture(autouse=True)
+def several_shards():
+    with shard_per_file():
+        yield
 
 
 def numbers(s3, name, version, rows=300):

@@ -19,7 +19,7 @@ from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import apply, run
 from sparsefx.pipeline.cli.verify import verify
 from sparsefx.schemas import SparsefxError
-from tests.support import command, read_all, write_csv
+from tests.support import command, read_all, shard_per_file, write_csv
 
 ROWS, SHARDS = 60, 3
 RUNS = """
@@ -66,8 +66,7 @@ def cached(tmp_path_factory):
         episodes = {"task": "y", "train_samples": 1, "val_samples": 1, "count": 4}
         features = {"t": {"kind": "text"}, "n": {"kind": "dense"}}
         configs.append({"input": path, "features": features, "label": "y", "episodes": episodes})
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(pieces, "_RUN_BYTES", 1)
+        with shard_per_file():
             run(configs[-1], folder / "out")
         assert len(list(folder.glob("out/examples/Split-train/*.gz"))) == SHARDS
     return configs, folder / "out"

@@ -10,9 +10,8 @@ import apache_beam as beam
 import pytest
 
 from sparsefx.components.runtime import runner
-from sparsefx.components.steps.example_gen import pieces
 from sparsefx.pipeline import run
-from tests.support import LOOPBACK, read_all, unpacked, watching
+from tests.support import LOOPBACK, read_all, shard_per_file, unpacked, watching
 
 # The workers are embedded in the service, so it needs no port but its own. It ends with its input.
 SERVICE = """
@@ -78,13 +77,7 @@ def folder(tmp_path_factory):
 
 
 def run_in(folder, config, out, **options):
-    """With a piece for each file, so that the workers' results must be put together."""
-    with (
-        contextlib.chdir(folder),
-        warnings.catch_warnings(action="ignore"),
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        patch.setattr(pieces, "_RUN_BYTES", 1)
+    with contextlib.chdir(folder), warnings.catch_warnings(action="ignore"), shard_per_file():
         return run(config, out, **options)
 
 

@@ -14,7 +14,7 @@ from sparsefx.components.records.vocabulary import read_terms
 from sparsefx.components.steps.catalog import ExampleGen
 from sparsefx.components.steps.example_gen import pieces
 from sparsefx.schemas import SparsefxError
-from tests.support import png_header, read_examples, run_step, write_csv
+from tests.support import png_header, read_examples, run_step, shard_per_file, write_csv
 
 TEXT, DENSE, SPARSE = {"kind": "text"}, {"kind": "dense"}, {"kind": "sparse"}
 
@@ -40,6 +40,7 @@ def files_of(tmp_path, **texts):
     return {name.split("_")[0]: str(tmp_path / name.replace("_", ".")) for name in texts}
 
 
+@shard_per_file()
 def test_several_files_are_counted_in_order_on_the_vocabulary_of_train(tmp_path):
     random = np.random.default_rng(0)
     texts = [" ".join(f"w{n}" for n in random.zipf(1.5, random.integers(0, 9))) for _ in range(400)]

@@ -52,6 +52,7 @@ def fitted(tmp_path_factory):
         "means": {"by": "team", "features": ["words", "size", "wide"], "weight": "size"},
     }
     run(config, folder / "out")
+    assert len(list(folder.glob("out/examples/Split-train/*.gz"))) == 3
     return table, folder / "out", config
 
 

@@ -9,7 +9,7 @@ from sparsefx.components import load_vocabulary
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
-from tests.support import write_csv
+from tests.support import shard_per_file, write_csv
 
 with keeping_keras():
     import tensorflow_transform as tft
@@ -68,7 +68,7 @@ def result(tmp_path_factory):
     }
     features = {name: kinds[name.partition("_")[0]] for name in KEPT | OUTDATED} | {"n": {"kind": "dense"}}
     config = {"input": folder / "*.csv", "features": features, "preprocessing_fn": function}
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), shard_per_file():
         return run(config, folder / "out")
 
 
