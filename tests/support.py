@@ -22,7 +22,7 @@ SPARSEFX = str(Path(sys.executable).with_name("sparsefx"))
 
 def shard_per_file():
     """A context in which small files are not merged, so that a few rows make several shards."""
-    return mock.patch("sparsefx.components.steps.example_gen.pieces._RUN_BYTES", 1)
+    return mock.patch.multiple("sparsefx.components.steps.example_gen.pieces", _RUN_BYTES=1, BATCH_ROWS=1)
 
 
 def write_csv(path, columns):

@@ -16,7 +16,7 @@ from sparsefx.components.steps.catalog import MeanGen
 from sparsefx.components.steps.execution import execute
 from sparsefx.pipeline import run
 from sparsefx.schemas import SparsefxError
-from tests.support import assert_close, write_csv
+from tests.support import assert_close, shard_per_file, write_csv
 
 TEXT = {"kind": "text", "column": "text", "weighting": "tfidf"}
 
@@ -51,7 +51,8 @@ def fitted(tmp_path_factory):
         },
         "means": {"by": "team", "features": ["words", "size", "wide"], "weight": "size"},
     }
-    run(config, folder / "out")
+    with shard_per_file():
+        run(config, folder / "out")
     assert len(list(folder.glob("out/examples/Split-train/*.gz"))) == 3
     return table, folder / "out", config
 
