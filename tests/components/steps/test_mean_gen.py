@@ -132,6 +132,7 @@ def test_groups_are_numbers_only_if_all_are():
 
 
 @pytest.mark.slow
+@shard_per_file()
 def test_both_orchestrators_give_the_same_means(fitted, tmp_path):
     pytest.importorskip("tfx")
     _, out, config = fitted
