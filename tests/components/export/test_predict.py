@@ -44,7 +44,9 @@ def model(pipeline, tmp_path_factory):
 
 
 def command(*arguments):
-    return CliRunner().invoke(cli, ["predict", *map(str, arguments)])
+    runner = CliRunner()
+    runner.mix_stderr = False  # Click 8.1 needs this to keep stderr apart.
+    return runner.invoke(cli, ["predict", *map(str, arguments)])
 
 
 def assert_answers(found, pipeline):
@@ -111,7 +113,7 @@ def test_an_error_names_the_file_the_row_and_the_column(column, cell, message, m
     rows.to_csv(tmp_path / "rows.csv", index=False)
     (tmp_path / "out.csv").write_text("earlier")
     result = command(model, tmp_path / "rows.csv", "--out", tmp_path / "out.csv")
-    assert result.exit_code == 2 and f"rows.csv, {message}" in result.output
+    assert result.exit_code == 2 and f"rows.csv, {message}" in result.stderr
     assert (
         sorted(os.listdir(tmp_path)) == ["out.csv", "rows.csv"]
         and (tmp_path / "out.csv").read_text() == "earlier"
@@ -120,8 +122,8 @@ def test_an_error_names_the_file_the_row_and_the_column(column, cell, message, m
 
 def test_mistakes_in_the_call(model, tmp_path):
     ROWS.to_csv(rows := tmp_path / "rows.csv", index=False)
-    assert "is among the data" in command(model, rows, "--out", rows).output
-    assert "Name a .parquet, .jsonl or .csv" in command(model, rows, "--out", tmp_path / "out.xlsx").output
+    assert "is among the data" in command(model, rows, "--out", rows).stderr
+    assert "Name a .parquet, .jsonl or .csv" in command(model, rows, "--out", tmp_path / "out.xlsx").stderr
     for path, data, message in [
         (tmp_path, rows, "is not an exported model"),
         (tmp_path / "none", rows, "does not exist"),
