@@ -17,7 +17,7 @@ from sparsefx.components.io.scratch import scratch_folder
 from sparsefx.components.records.folder import claim, written_by_us
 from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES, fit_of, fitted_files
 from sparsefx.components.records.output import Output, read_manifest
-from sparsefx.components.sources.options import advising_read
+from sparsefx.components.sources.options import advising_read, read_of_fit
 from sparsefx.components.steps.apply import FITTED_OUTPUT, Apply
 from sparsefx.components.steps.execution import execute
 from sparsefx.schemas.errors import SparsefxValueError, warn
@@ -96,7 +96,7 @@ def _step(
         key: value for key, value in manifest.config.items() if key in ("features", "label", "weight")
     }
     settings |= {"layouts": manifest.layouts, "reads": manifest.reads, "kept": manifest.kept or {}}
-    settings |= {"split": split, "output": out, "read": read_for(data, manifest.config.get("read", {}), read)}
+    settings |= {"split": split, "output": out, "read": read_for(data, read_of_fit(manifest), read)}
     # The settings say which columns to write, so they are first parsed with a stand-in for the data.
     columns = Apply.parse(settings | {"data": "-"}).columns()
     return Apply.parse(settings | {"data": write_source(data, spill, *columns)})

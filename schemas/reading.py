@@ -38,6 +38,8 @@ class Reading:
     files: tuple[FileReading, ...] = ()
     skipped: int = 0
     first_skipped: tuple[SkippedRow, ...] = ()
+    spaced: bool | None = None
+    """Whether the spaces after a table's delimiters were dropped. An older fit does not say."""
 
     @classmethod
     def of(cls, parts: Sequence["Reading"]) -> "Reading":
@@ -45,6 +47,7 @@ class Reading:
             files=tuple(file for part in parts for file in part.files),
             skipped=sum(part.skipped for part in parts),
             first_skipped=tuple(row for part in parts for row in part.first_skipped)[:LISTED_SKIPS],
+            spaced=any(part.spaced for part in parts),
         )
 
     def warning(self) -> str:

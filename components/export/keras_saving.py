@@ -16,6 +16,7 @@ from sparsefx.components.io import files
 from sparsefx.components.lazy import Tensors
 from sparsefx.components.records.manifest import fit_of
 from sparsefx.components.records.output import Output, from_output
+from sparsefx.components.sources.options import read_of_fit
 from sparsefx.schemas.errors import SparsefxValueError
 
 from . import served_features
@@ -113,7 +114,7 @@ def _save(
         targets=[head.target for head in heads],
         features=stored,
         kept=manifest.kept or {},
-        read=(manifest.config or {}).get("read", {}),
+        read=read_of_fit(manifest),
     )
     files.write_json(files.join(folder, DESCRIPTION), description)
     return from_stored

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sparsefx.schemas.errors import SparsefxValueError, warn
+from sparsefx.schemas.errors import SparsefxValueError
 
 from .formats import extension
 from .input_file import InputFile, matching
@@ -18,6 +18,8 @@ from .options import ReadOptions
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
 _SAMPLE_ROWS = 200
+COLONS = "\x1f"
+"""Stands for the delimiter `::`, since the parsers take only one character."""
 
 
 class Row(NamedTuple):
@@ -40,7 +42,7 @@ class Dialect(NamedTuple):
     sample: list[Row]
     """The first rows of data."""
     spaced: bool
-    """A space follows every delimiter, as where a table was typed, and is no part of the cell."""
+    """The spaces that begin a cell are no part of it, as where one was typed after every delimiter."""
     quoted: bool
     """Every cell of the first row is in quotes."""
 
@@ -71,9 +73,16 @@ def _is_even(rows: list[Row]) -> bool:
     return bool(rows) and all(row.width <= len(rows[0].cells) <= len(row.cells) for row in rows)
 
 
+def quote_of(options: ReadOptions, delimiter: str) -> str | None:
+    """The quote, unless the file shows another. No writer of quoting takes `::` for a delimiter."""
+    return None if options.quote == "none" else options.quote or (None if delimiter == COLONS else '"')
+
+
 def _sample(lines: list[str], start: int, delimiter: str, options: ReadOptions) -> list[Row]:
     """The first rows that hold something. Where quoting is open, one that makes them even is taken."""
-    quote = None if options.quote == "none" else options.quote or '"'
+    quote = quote_of(options, delimiter)
+    if delimiter == COLONS:
+        lines = [line.replace("::", COLONS) for line in lines]
     rows = _rows(lines, start, delimiter, quote, options.escape)
     if options.quote or options.escape or (_is_even(rows) and rows[0].end == rows[0].start + 1):
         return rows
@@ -84,12 +93,14 @@ def _sample(lines: list[str], start: int, delimiter: str, options: ReadOptions) 
 
 def _find_delimiter(text: str, usual: str, sample: Callable[[str], list[Row]]) -> str:
     marks = [mark for mark in dict.fromkeys([usual, *"\t;,|"]) if mark in text]
+    even = (mark for mark in marks if _is_even(rows := sample(mark)) and len(rows[0].cells) > 1)
+    first = next(even, None)
+    # A cell such as `std::sort` is not enough where another mark fits too.
+    if "::" in text and _is_even(rows := sample(COLONS)) and rows[0].width > (2 if first else 1):
+        return COLONS
+    if first or marks in ([], [usual]):
+        return first or usual
     # The library takes a third of a second to import, which an even table need not wait for.
-    for mark in marks:
-        if _is_even(rows := sample(mark)) and len(rows[0].cells) > 1:
-            return mark
-    if marks in ([], [usual]):
-        return usual
     import clevercsv
 
     text = text[: max(text.rfind("\n", 0, 1 << 13), 1 << 12)].replace("\0", "")
@@ -120,13 +131,16 @@ def _delimiter_and_header(
     options = file.options
     usual = "\t" if options.format == "tsv" or extension(file.path) in (".tsv", ".tab") else ","
     rows = sample(delimiter := stated or _find_delimiter(text, usual, sample))
-    if not rows or options.header_row:
-        return delimiter, rows[0] if rows else None
+    if not rows or options.header_row is not None:
+        return delimiter, rows[0] if rows and options.header_row else None
     if options.columns:
         # New data for `apply` may come with the header that the fitted data lacked.
         named = [bool(matching(cell, options.columns)) for cell in rows[0].cells if cell]
         if named.count(True) == 1 < len(named):
-            warn(f"{file.path}: its first row holds a name of `read.columns`, and was read as data.")
+            raise SparsefxValueError(
+                f"{file.path}, line {rows[0].start + 1}: one cell is a name of `read.columns`.\n"
+                f"  Set `read.header_row` to {rows[0].start + 1} if this is a header, or to 0 if it is data."
+            ).with_read_key("header_row")
         return delimiter, rows[0] if all(named) or named.count(True) > 1 else None
     if not file.has_wanted((header := _find_header(rows)).cells):
         # The wanted names show a header that the shape does not. After a blank line, it is no row of data.
@@ -145,7 +159,7 @@ def sniff(file: InputFile) -> Dialect:
     lines = list(itertools.islice(io.StringIO(text, newline=""), start + 10 * _SAMPLE_ROWS))
     lines = lines if whole else lines[:-1]
     sample = functools.cache(lambda mark: _sample(lines, start, mark, options))
-    mark = options.delimiter or (stated[1] if stated else "")
+    mark = (options.delimiter or "").replace("::", COLONS) or (stated[1] if stated else "")
     first = "".join(lines[start : start + _SAMPLE_ROWS])
     mark, header = _delimiter_and_header(file, first, mark, sample)
     if options.header_row and (not header or header.start != start):
@@ -165,5 +179,6 @@ def sniff(file: InputFile) -> Dialect:
     # A typed table may have spaces after the commas of its rows alone.
     typed = "".join(texts[bool(header and below and mark in ",;") :])
     spaced = mark != " " and bool(re.search(rf"{d} +\S", typed)) and not re.search(rf"{d}[^ {d}\r\n]", typed)
+    spaced = spaced if options.keep_spaces is None else not options.keep_spaces
     quoted = bool(texts and re.fullmatch(rf"\0+({d}\0+){'*' if header else '+'}\s*", texts[0]))
     return Dialect(mark, names, above, header.start + 1 if header else 0, below, spaced, quoted)

@@ -88,7 +88,7 @@ def _divisible(part: Part) -> PlannedFile | None:
 
 def _may_be_cut(part: Part, file: PlannedFile) -> bool:
     read = part.options
-    is_usual = not read.escape and read.quote in (None, '"', "none")
+    is_usual = not read.escape and not read.footer_rows and read.quote in (None, '"', "none")
     in_utf8 = codecs.lookup(read.encoding or "utf-8").name == "utf-8"
     return file.format in _TEXTS and is_usual and in_utf8 and not is_packed(file.path)
 

@@ -15,7 +15,7 @@ from sparsefx.components.io.decoding import Text
 from sparsefx.components.io.spans import Span
 from sparsefx.schemas.errors import quote, suggest, warn
 
-from .options import ReadOptions
+from .options import NewReadOptions, ReadOptions
 
 
 def _loosely(name: str) -> str:
@@ -59,11 +59,13 @@ class InputFile:
     ) -> None:
         self.path, self.options, self.wanted, self.span = path, options, wanted, span
         self.skips = options.bad_rows == "skip"
+        self.fitted = options.fitted if isinstance(options, NewReadOptions) else None
+        """Set for data that goes through a fit."""
         self.text = Text(path, "utf-8" if span else options.encoding, lenient=self.skips, span=span)
         self.working_folder: str | None = None
         """Set by the reader of a file that holds data from memory."""
         self.found: dict[str, Any] = {}
-        """The fields of its `FileReading` that the reader found out."""
+        """What the reader found out: fields of its `FileReading`, and `spaced`."""
         self.rejected: dict[int, BadRow] = {}
         """By position, the rows that the reader has left out since its last batch, which may be empty."""
 

@@ -1,14 +1,17 @@
 """The `read` section of a config: what cannot be detected about the input files."""
 
 import contextlib
+import re
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 
 from sparsefx.components.columns.column import BadRow
 from sparsefx.components.options import Options
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.schemas.manifest import Manifest
+from sparsefx.schemas.reading import Reading
 
 from .formats import FORMATS
 
@@ -19,13 +22,15 @@ class ReadOptions(Options):
     format: str | None = None
     """csv, tsv, xlsx, jsonl, json, parquet, arrow, fasttext, svmlight, mtx, npz, npy, tfrecord or folder."""
     delimiter: str | None = None
-    """The character between a table's cells."""
+    """The character between a table's cells, or `::`."""
     encoding: str | None = None
     """The text encoding, by Python's name for it, such as cp1250 or shift_jis."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark of a table's numbers."""
-    header_row: Annotated[int, pydantic.Field(ge=1)] | None = None
-    """The line that holds a table's column names, counted from 1."""
+    header_row: Annotated[int, pydantic.Field(ge=0)] | None = None
+    """The line that holds a table's column names, counted from 1. With `columns`, 0 says that none does."""
+    footer_rows: Annotated[int, pydantic.Field(ge=0)] | None = None
+    """How many of a table's last rows are no data. 0 says that a last row `Total` is data."""
     columns: Annotated[list[str], pydantic.Field(min_length=1)] | None = None
     """The names of a table that has no header. Its first row is then data."""
     quote: Annotated[str, pydantic.Field(pattern=r"^(none|[!-/:-@\[\]-`{-~])$")] | None = None
@@ -35,7 +40,7 @@ class ReadOptions(Options):
     thousands: Literal[",", ".", " ", "'"] | None = None
     """The separator of thousands. A space also stands for the no-break ones."""
     keep_spaces: bool | None = None
-    """True keeps the space after each delimiter of a table such as `39, State-gov`, as pandas does."""
+    """True keeps the spaces that begin a table's cells, as in `39, State-gov`. False drops them."""
     sheet: str | None = None
     """A workbook's sheet, by name. By default, the only one with data."""
     transpose: bool | None = None
@@ -53,6 +58,8 @@ class ReadOptions(Options):
         for one, other in (("thousands", "decimal"), ("quote", "delimiter")):
             if getattr(self, one) and getattr(self, one) == getattr(self, other):
                 raise ValueError(f"`{one}` and `{other}` are the same character. Change one of them.")
+        if self.header_row == 0 and not self.columns:
+            raise ValueError("`header_row` counts from 1. For a table with no header, set `columns`.")
         return self
 
     @property
@@ -70,8 +77,8 @@ class ReadOptions(Options):
     @classmethod
     def _one_character(cls, given: str | None) -> str | None:
         given = "\t" if given in ("\\t", "tab") else given
-        if given is not None and (len(given) != 1 or not given.isascii() or given in '"\r\n\0'):
-            raise ValueError(f'{quote(given)} cannot be a delimiter. Use one ASCII character, such as ";".')
+        if given not in (None, "::") and not re.fullmatch(r'[^"\r\n\0\x80-\U0010ffff]', given or ""):
+            raise ValueError(f'{quote(given)} cannot be a delimiter. Use one ASCII character, or "::".')
         return given
 
     @pydantic.field_validator("encoding")
@@ -84,10 +91,35 @@ class ReadOptions(Options):
         return name
 
 
-class RequestReadOptions(ReadOptions):
+class Habits(Options):
+    """What the fitted files were like. It settles only what a new file leaves in doubt."""
+
+    footer: bool = False
+    encoding: str | None = None
+
+
+class NewReadOptions(ReadOptions):
+    """The options for data that goes through a fit."""
+
+    fitted: Habits = pydantic.Field(default_factory=Habits)
+
+
+class RequestReadOptions(NewReadOptions):
     """The options for the rows that a model is asked about. No row's meaning depends on the others."""
 
     expects_gaps: ClassVar[bool] = True
+
+
+def read_of_fit(manifest: Manifest) -> dict[str, Any]:
+    """The `read` of a fit's config, with what its files decided, as `NewReadOptions` takes it."""
+    read = dict((manifest.config or {}).get("read", {}))
+    reading = manifest.reading or Reading()
+    if reading.spaced is not None:
+        read["keep_spaces"] = not reading.spaced
+    # New data may come without the footer, so its last rows are not dropped unseen.
+    footer = bool(read.get("footer_rows") and read.pop("footer_rows"))
+    encodings = (f.encoding for f in reading.files if f.encoding and not f.encoding.startswith("utf"))
+    return read | {"fitted": {"footer": footer, "encoding": next(encodings, None)}}
 
 
 @contextlib.contextmanager

@@ -166,12 +166,14 @@ class PartReader:
     def __init__(self, part: Part, keys: RowKeys | None = None) -> None:
         self._part, self._keys = part, keys
         self._files, self._skipped, self._count = list[FileReading](), list[SkippedRow](), 0
+        self._spaced = False
         self._bad: dict[int, BadRow] = {}
         """The bad rows by their number in the part. Nulls keep their places until the runs are aligned."""
 
     @property
     def reading(self) -> Reading:
-        return Reading(files=tuple(self._files), skipped=self._count, first_skipped=tuple(self._skipped))
+        files, listed = tuple(self._files), tuple(self._skipped)
+        return Reading(files=files, skipped=self._count, first_skipped=listed, spaced=self._spaced)
 
     def batches(self, check: Callable[[Batch], object] | None = None) -> Iterator[Batch]:
         """As `read_part`. Where bad rows are skipped, so are those for which `check` raises `BadRow`."""
@@ -216,6 +218,7 @@ class PartReader:
                     yield from _bounded(batch)
             path = file.path if file.working_folder is None else None
             found: dict[str, Any] = {"encoding": file.text.found} | file.found
+            self._spaced |= found.pop("spaced", False)
             self._files.append(FileReading(path=path, format=planned.format, rows=done - start, **found))
 
 

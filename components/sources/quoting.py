@@ -15,7 +15,7 @@ import pyarrow as pa
 from sparsefx.components.io.buffers import binary, contents
 from sparsefx.schemas.errors import SparsefxValueError, warn
 
-from .dialect import Dialect
+from .dialect import Dialect, quote_of
 from .input_file import InputFile
 
 _FIX = """Set `read.quote` to none if they are text, or to '"' if they are quoting."""
@@ -108,8 +108,7 @@ class Splitter:
 
     def __init__(self, file: InputFile, dialect: Dialect, misfits: Callable[[Rows], int]) -> None:
         self._file, self._width, self._misfits, options = file, dialect.width, misfits, file.options
-        mark = None if options.quote == "none" else options.quote or '"'
-        self.quoting = Quoting(dialect.delimiter, mark, options.escape)
+        self.quoting = Quoting(dialect.delimiter, quote_of(options, dialect.delimiter), options.escape)
         # A file is divided only where its quotes leave nothing to find out.
         self._finds_escape = not options.quote and not options.escape and not (file.span and file.span.start)
         self._finds_quote = self._finds_escape and not dialect.quoted

@@ -15,7 +15,7 @@ from sparsefx.components.features.statistics import load_reference
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, SCHEMA, Contents, read_contents
-from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.sources.options import NewReadOptions
 from sparsefx.schemas.errors import quote, warn
 from sparsefx.schemas.manifest import WEIGHT, Manifest
 from sparsefx.schemas.record import Json
@@ -41,7 +41,7 @@ class Apply(Step, FeatureConfig):
     reads: dict[str, list[str]] | None = None
     kept: dict[str, str] = pydantic.Field(default_factory=dict)
     """These three are the fitted folder's, as its manifest has them."""
-    read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
+    read: NewReadOptions = pydantic.Field(default_factory=NewReadOptions)
 
     @functools.cached_property
     def _reads(self) -> dict[str, list[str]]:

@@ -164,3 +164,15 @@ def test_run_and_apply_show_how_they_read_and_what_they_skipped(tmp_path, write)
         reading = apply(tmp_path / "out", new, tmp_path / "new").manifest["reading"]
     assert [(file["path"], file["header"]) for file in reading["files"]] == [(new, 1)]
     assert read_all(tmp_path / "new", "apply")["n"].tolist() == [7]
+
+
+@pytest.mark.parametrize(("space", "footer"), [(" ", 1), ("", None)])
+def test_new_data_is_read_as_the_fitted_table_was(tmp_path, write, space, footer):
+    text = "n, job\n30, Private\n31, State\n".replace(" ", space) + "Total, 61\n" * bool(footer)
+    config = {"input": write("a.csv", text), "read": {"footer_rows": footer}}
+    run(config | {"features": {"job": {"kind": "raw"}}}, tmp_path / "out")
+    alone, mixed = write("b.csv", "n,job\n30, Private\n"), write("c.csv", "n,job\n30, Private\n31,State\n")
+    apply(tmp_path / "out", [alone, mixed, config["input"]], tmp_path / "new")
+    private = b"Private" if space else b" Private"
+    expected = [private, private, b"State", b"Private", b"State"]
+    assert read_all(tmp_path / "new", "apply")["job"].tolist() == expected

@@ -1,10 +1,11 @@
 """CSV and TSV."""
 
+import collections
 import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -16,17 +17,23 @@ from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.columns.numerals import decimal_mark, matches
 from sparsefx.components.io import buffers
 from sparsefx.components.io.streams import copy_for_arrow, refuse_long
+from sparsefx.components.sources.dialect import COLONS
 from sparsefx.components.sources.dialect import sniff as dialect
 from sparsefx.components.sources.input_file import InputFile
 from sparsefx.components.sources.quoting import Rows, Splitter
-from sparsefx.schemas.errors import quote, warn
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 _BLANK = ': skipped {count:,} blank row(s), the first on {place}. To keep one, write a cell as "".'
 _REPEATED = ": skipped the header where it is repeated, first on {place}."
 _UNNAMED = ": left out cells under no name in {count:,} row(s), from {place}. Name their column to read them."
 _COMMAS = ": dropped delimiters after its only column, from {place}. Set `read.delimiter` if they are text."
-_TOTAL = ", {place}: the last row looks like a total. It was read as data; delete it if it is not."
 _KEYS = "Or set `read.delimiter`, `read.quote`, `read.escape`, `read.header_row` or `read.bad_rows`."
+_TOTAL = re.compile(
+    r"(?i)((grand|sub)[ -]?)?(totals?|totale|totaal|total g[eé]n[eé]ral|sum|summe|suma|somme|gesamt\w*|razem"
+    r"|итого|всего|合计|总计|合計|総計|합계)( ?\(.*\))? ?:?"
+)
+_NOTES = 5
+"""How many rows of notes may follow a total."""
 
 
 def names(file: InputFile) -> list[str]:
@@ -35,6 +42,14 @@ def names(file: InputFile) -> list[str]:
 
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
     return Table(file, names, "line").batches()
+
+
+class _Block(NamedTuple):
+    rows: Rows
+    lines: np.ndarray
+    blank: np.ndarray
+    repeated: np.ndarray
+    is_data: np.ndarray
 
 
 class Table:
@@ -49,12 +64,10 @@ class Table:
 
     def batches(self) -> Iterator[Batch]:
         path, options = self.file.path, self.file.options
-        last, last_text, gaps = 0, b"", np.zeros(0, np.int64)
-        for rows, lines in self._rows():
-            blank, repeated = self._not_data(rows)
-            columns, kept = self._cells(rows, lines, ~blank & ~repeated)
-            if len(kept):
-                last, last_text = lines[kept[-1]], rows.given[kept[-1]].as_py()
+        last, gaps = 0, np.zeros(0, np.int64)
+        for rows, lines, blank, repeated, is_data in self._without_footer():
+            columns, kept = self._cells(rows, lines, is_data)
+            last = lines[kept[-1]] if len(kept) else last
             self._note(_REPEATED, lines[repeated])
             if self.width > 1:
                 self._note(_BLANK, lines[blank & ~np.isin(rows.codes[rows.starts[:-1]], list(b"\r\n"))])
@@ -63,18 +76,60 @@ class Table:
                 gaps = np.append(gaps, lines[blank])
                 self._note(_BLANK, gaps[gaps < last])
                 gaps = gaps[gaps > last][:1000]
-            if self.dialect.spaced and not options.keep_spaces:
+            if self.delimiter == COLONS:
+                columns = [pc.replace_substring(values, COLONS, "::") for values in columns]
+            if self.dialect.spaced:
                 columns = [pc.utf8_ltrim(values, " ") for values in columns]
             self.decimal = self.decimal or decimal_mark(columns, self.delimiter)
             details = path, lines[kept], self.unit, True, self.decimal, options.thousands
             yield {n: Column(n, values, *details) for n, values in zip(self.names, columns, strict=True)}
-        last_text *= not self.file.span or self.file.span.is_last
-        if re.fullmatch(rb'(?i)[ "]*(grand )?totals?:?["\s]*', last_text.split(self.delimiter.encode())[0]):
-            self._note(_TOTAL, np.array([last]))
         for note, (count, first) in self.notes.items():
             warn(path + note.format(count=count, place=f"{self.unit} {first}"))
-        self.file.found |= {"header": self.dialect.header_line, "delimiter": self.delimiter}
+        self.file.found |= {
+            "header": self.dialect.header_line,
+            "delimiter": self._as_written(self.delimiter),
+            "spaced": self.dialect.spaced,
+        }
         self.splitter.finish()
+
+    def _as_written(self, text: str) -> str:
+        return text.replace(COLONS, "::") if self.delimiter == COLONS else text
+
+    def _without_footer(self) -> Iterator[_Block]:
+        """Each block waits until enough rows have followed it to show that it holds no footer."""
+        stated, held = self.file.options.footer_rows or 0, collections.deque[_Block]()
+        for rows, lines in self._rows():
+            blank, repeated = self._not_data(rows)
+            held.append(_Block(rows, lines, blank, repeated, ~blank & ~repeated))
+            while sum(block.is_data.sum() for block in held) - held[0].is_data.sum() > stated + _NOTES:
+                yield held.popleft()
+        ends = [(b, row) for b in held for row in np.flatnonzero(b.is_data)[-stated - _NOTES - 1 :]]
+        is_open = self.file.options.footer_rows != 0 and (not self.file.span or self.file.span.is_last)
+        count = stated + (self._total_rows(ends[: max(len(ends) - stated, 0)], stated) if is_open else 0)
+        for block, row in ends[::-1][:count]:
+            block.is_data[row] = False
+        yield from held
+
+    def _total_rows(self, ends: list[tuple[_Block, int]], stated: int) -> int:
+        """How many of the last rows are a total and its notes. Only a fit's footer lets them be dropped."""
+        is_expected = bool(self.file.fitted and self.file.fitted.footer and not stated)
+
+        def refuse(count: int, what: str) -> NoReturn:
+            block, row = ends[-count]
+            raise SparsefxValueError(
+                f"{self.file.path}, {self.unit} {block.lines[row]}: the row looks like {what}.\n"
+                f"  Set `read.footer_rows` to {stated + count} to leave it out, or to 0 if it is data."
+            ).with_read_key("footer_rows")
+
+        for notes, (block, row) in enumerate(ends[::-1][: _NOTES + 1]):
+            text = block.rows.given[row].as_py()[:10_000].decode(errors="ignore")
+            cells = [cell for given in text.split(self.delimiter) if (cell := given.strip('" \t\r\n'))]
+            if len(cells) > 1 and self.width > 1:
+                # A file's first row is the total of nothing.
+                if _TOTAL.fullmatch(cells[0]) and re.search(r"\d", text) and notes + 1 < len(ends):
+                    return notes + 1 if is_expected else refuse(notes + 1, "a total")
+                return refuse(notes, "a note below the table") if notes and is_expected else 0
+        return 0
 
     def _note(self, note: str, lines: np.ndarray) -> None:
         if len(lines):
@@ -88,6 +143,7 @@ class Table:
             line, skip = span.before + 1, 0
         for block in itertools.chain(self.file.text.blocks(), [None]):
             text, skip = rest + (block or b"")[skip:], max(skip - len(block or b""), 0)
+            text = text.replace(b"::", COLONS.encode()) if self.delimiter == COLONS else text
             # A last CR may be half of a CRLF.
             end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
             # In TSV, and where rows are skipped, a quote that stays open past the limit is given up on.
@@ -105,6 +161,7 @@ class Table:
     def _not_data(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Which rows are blank, and which repeat the header, as where files were joined."""
         header = "".join(self.dialect.above[self.dialect.header_line - 1 :]).rstrip("\r\n")
+        header = header.replace("::", COLONS) if self.delimiter == COLONS else header
         filler, found = self.delimiter + " \t\r\n", np.zeros((2, len(rows.given)), bool)
         longer, may_open = np.diff(rows.starts) - len(header.encode()), np.zeros(256, bool)
         may_open[list(filler.encode())] = True
@@ -144,10 +201,12 @@ class Table:
                 return self._parse(rows, rows.codes), np.arange(len(keep))
         heads, counts, wrong, unnamed = self._fit(rows)
         for row in np.flatnonzero(wrong & keep):
-            given = rows.given[row].as_py()[:400].decode(errors="ignore").rstrip("\r\n")
+            given = self._as_written(rows.given[row].as_py()[:400].decode(errors="ignore")).rstrip("\r\n")
             header = "`read.columns`" if self.file.options.columns else "the header"
             cause = f"{{}} has {counts[row]} cell(s), and {header} {len(self.dialect.names)}."
-            fix = f"Put a cell that holds {quote(self.delimiter)} or a line break in quotes. {_KEYS}"
+            mark = quote(self._as_written(self.delimiter))
+            fix = f"Put a cell that holds {mark} or a line break in quotes. {_KEYS}"
+            fix += " For notes below the table, set `read.footer_rows`." * int(counts[row] == 1)
             fix += " A file with other columns can name them in a header." * bool(self.file.options.columns)
             key = "columns" if self.file.options.columns and row not in rows.unclosed else "delimiter"
             if row in rows.unclosed:

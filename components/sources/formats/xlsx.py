@@ -41,7 +41,7 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
             name: dataclasses.replace(column, values=pc.replace_substring(column.values, _BREAK, "\n"))
             for name, column in zip(names, batch.values(), strict=True)
         }
-    file.found["header"] = table.found["header"]
+    file.found |= {key: table.found[key] for key in ("header", "spaced")}
 
 
 def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:

@@ -8,7 +8,7 @@ import pytest
 from sparsefx.components import limits
 from sparsefx.components.columns import cells
 from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
-from tests.components.sources.reading import batches, numbers, values
+from tests.components.sources.reading import batches, numbers, reading, values
 
 CLEAN = 'text,price\n"café, au lait",3.5\nNA,10\n"a ""b""",-0.25\n'
 TEXTS = ["café, au lait", "NA", 'a "b"']
@@ -58,9 +58,49 @@ def test_guesses_and_skipped_rows_are_told(write, content, warning):
         assert values(write("a.csv", content))["text"] == TEXTS
 
 
-def test_a_total_row_is_kept_and_told(write):
-    with pytest.warns(SparsefxWarning, match="line 5: .*total"):
-        assert values(write("a.csv", CLEAN + "Total,13.25\n"))["text"] == [*TEXTS, "Total"]
+@pytest.mark.parametrize(
+    ("footer", "count"),
+    [
+        ("Total,13.25\n", 1),
+        ('\n"Grand Total:",13.25\n\n,\n', 1),
+        ("Summe,13.25\nSource: the shop,\nPrinted today\n", 3),
+    ],
+)
+def test_a_total_is_refused_until_its_rows_are_counted(write, small_blocks, footer, count):
+    path = write("a.csv", CLEAN + footer)
+    for too_few in [None, *range(1, count)]:
+        with pytest.raises(SparsefxError, match=f"a total.\n.*read.footer_rows` to {count} ") as caught:
+            values(path, footer_rows=too_few)
+        assert caught.value.read_key == "footer_rows"
+    assert values(path, footer_rows=count)["text"] == TEXTS
+
+
+def test_footer_rows_are_the_last_that_hold_something(write, small_blocks):
+    path = write("a.csv", "n,m\n" + "".join(f"{n},1\n" for n in range(40)) + "\nTotal,40\n\n")
+    for count in (0, 1, 2, 17, 41, 50):
+        expected = [*map(str, range(40)), "Total"][: max(41 - count, 0)]
+        assert values(path, footer_rows=count).get("n", []) == expected
+
+
+@pytest.mark.parametrize(
+    "body", ["Total,60", "a,1\nTotal,60\nb,2", "a,b\ntotal,good", "a,1\nTotal Recall,1990"]
+)
+def test_a_row_that_is_no_total(write, body):
+    assert len(values(write("a.csv", f"x,y\n{body}\n"))["x"]) == body.count("\n") + 1
+
+
+@pytest.mark.parametrize("read", [{}, {"delimiter": "::"}])
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_two_colons(write, small_blocks, read, count):
+    lines = ["1::Film (1999)::Drama|War", '2::"Cats"::Musical', "3::Fly, The: 2::A|B", '4::"Up::x'][:count]
+    expected = {name: [line.split("::")[n] for line in lines] for n, name in enumerate("abc")}
+    assert values(write("a.dat", "\n".join(lines)), names=list("abc"), **read) == expected
+    found, how = reading(write("b.dat", "\n".join(["a::b::c", *lines])), **read)
+    assert (found, how.files[0].delimiter) == (expected, "::")
+
+
+def test_two_colons_in_the_cells_of_another_table(write):
+    assert values(write("a.csv", "std::sort,1\nstd::map,2\n"), names=["f", "n"])["n"] == ["1", "2"]
 
 
 def test_windows_1252_that_shows_only_late(write, small_blocks):
