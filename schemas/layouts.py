@@ -169,10 +169,13 @@ class CategoryLayout(Layout, Spelling):
 
 @record
 class IdColumn:
-    """What a column of word ids, or of lists of tokens, showed. Both are None for a column of text."""
+    """How a column gives words."""
 
     listed: bool | None = None
     first_row: list[str | None] | None = None
+    """What a column of word ids, or of lists of tokens, showed. Both are None for a column of text."""
+    whole_words: bool = False
+    """Whether marks continue a word, in place of what `token_pattern` says."""
 
 
 @record
@@ -189,6 +192,8 @@ class EmbeddingLayout(WordsLayout):
     table: tuple[int, int]
     terms: int
     """The distinct terms of `train`, with a vector or without."""
+    beyond_train: bool = False
+    """Whether the table also has the file's words that `train` lacks."""
 
     @property
     def width(self) -> int:

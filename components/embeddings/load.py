@@ -13,7 +13,7 @@ from sparsefx.components.records.output import Output, from_output
 from sparsefx.components.records.vocabulary import parse_terms
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote, suggest, warn
 
-from .reading import file_of, read_vectors
+from .reading import Keep, file_of, read_vectors
 from .stored import RESERVED
 
 READ_AT_ONCE_BYTES = 64 << 20
@@ -45,7 +45,7 @@ class Embeddings:
             self._table = self._read_file()
         return self._table
 
-    def _read_file(self, keep: list[str] | None = None) -> tuple[list[str], np.ndarray]:
+    def _read_file(self, keep: Keep | None = None) -> tuple[list[str], np.ndarray]:
         table = read_vectors(self._path, keep)
         if files.stamp(file_of(self._path)) != self._stamp:
             raise SparsefxValueError(f"{self._path} has changed since it was loaded.\n  Load it again.")
@@ -57,7 +57,7 @@ class Embeddings:
         A mapping of words to rows, such as a vectorizer's `vocabulary_`, puts each word in its row.
         """
         wanted, rows = _words_and_rows(words)
-        known, vectors = self._table or self._read_file(wanted)
+        known, vectors = self._table or self._read_file(set(wanted).__contains__)
         positions = {word: i for i, word in enumerate(known) if i >= self._reserved}
         sources = np.array([positions.get(word, -1) for word in wanted], np.int64)
         found = sources >= 0

@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import numpy as np
@@ -19,6 +19,8 @@ from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
 from .binary_format import read_binary
 from .text_format import guess_dim, is_number, read_text
 
+Keep = Callable[[str], bool]
+
 _HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r*\n|\r|\Z)")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _OTHER_FORMATS = {
@@ -28,8 +30,8 @@ _OTHER_FORMATS = {
 }
 
 
-def read_vectors(path: str, keep: Collection[str] | None = None) -> tuple[list[str], np.ndarray]:
-    """The words of a file and their float32 vectors, in its order: all, or those in `keep`.
+def read_vectors(path: str, keep: Keep | None = None) -> tuple[list[str], np.ndarray]:
+    """The words of a file and their float32 vectors, in its order: all, or those that `keep` is true of.
 
     Every entry's length is checked, but only the numbers that are kept are parsed.
     """
@@ -63,7 +65,7 @@ def _open(path: str) -> Iterator[IO[bytes]]:
             yield streams.unpacked(member)
 
 
-def _read(path: str, file: IO[bytes], keep: Collection[str] | None) -> tuple[list[str], np.ndarray]:
+def _read(path: str, file: IO[bytes], keep: Keep | None) -> tuple[list[str], np.ndarray]:
     start, text = file.read(streams.BATCH_BYTES), Text(path, "utf-8", lenient=True, open=_open)
     if not start:
         raise SparsefxValueError(f"{path} is empty.\n  Copy or export the vectors again.")
@@ -128,10 +130,10 @@ def _stack(parts: Iterator[np.ndarray], dim: int) -> np.ndarray:
 class _Words:
     """Decides which entries are kept, and remembers what was wrong with others."""
 
-    def __init__(self, keep: Collection[str] | None, unit: str) -> None:
+    def __init__(self, keep: Keep | None, unit: str) -> None:
         self.kept: dict[str, None] = {}
         self.count = 0
-        self._keep = None if keep is None else set(keep)
+        self._keep = keep
         self._unit = unit
         self._skipped: dict[str, tuple[int, str, int]] = {}
 
@@ -144,7 +146,7 @@ class _Words:
             )
         if word in self.kept:
             return self._skip("is there a second time, and keeps its first vector", word, number)
-        if self._keep is not None and word not in self._keep:
+        if self._keep is not None and not self._keep(word):
             return False
         self.kept[word] = None
         return True

@@ -23,13 +23,13 @@ from sparsefx.components.text.counting import analyze
 from sparsefx.components.text.options import CountOptions
 from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
-from sparsefx.schemas.layouts import EmbeddingLayout, IdColumn
+from sparsefx.schemas.layouts import EmbeddingLayout
 from sparsefx.schemas.profiles.base import Coverage
 from sparsefx.schemas.profiles.matrices import TermsProfile
-from sparsefx.schemas.record import Json
+from sparsefx.schemas.record import Json, from_json
 
 from .base import Fitted, Scope, Serving, VocabularyFit
-from .context import Context, Inputs, Rows
+from .context import Context, Earlier, Inputs, Rows
 from .statistics import Frequencies
 from .tokenizing import TermsStatistics, Tokenized, Words, WordsScan, count_tokens
 from .weighting import measure, weighting
@@ -47,8 +47,8 @@ class Embedding(Tokenized):
     """How a row's vectors are pooled. `none` gives their rows in the table, padded to `max_length`."""
     max_length: Annotated[int, pydantic.Field(ge=1, le=limits.DENSE_ELEMENTS)] | None = None
     """For `combiner: none`: the ids of a row. A longer row keeps its first words."""
-    keep: Literal["used", "all"] = "used"
-    """Whether the table holds the words of `train`, or all of the file's."""
+    keep: Literal["reachable", "used", "all"] = "reachable"
+    """The table's words: those of the file that a row can give, only those of `train`, or the whole file."""
 
     @pydantic.model_validator(mode="after")
     def _check_combiner(self) -> Self:
@@ -73,24 +73,30 @@ class Embedding(Tokenized):
 
     def fit(self, scans: Sequence[WordsScan], context: Context) -> VocabularyFit:
         words = self.words(scans, context)
-        finish = functools.partial(self._write_table, words.cells, context)
-        return VocabularyFit(words.count, {"train": CountOptions()}, finish)
+        return VocabularyFit(
+            words.count, {"train": CountOptions()}, functools.partial(self._write_table, words)
+        )
 
-    def _write_table(
-        self, cells: IdColumn, context: Context, fitted: Mapping[Scope, TermStatistics]
-    ) -> EmbeddingLayout:
-        terms = fitted["train"].terms.to_pylist()
+    def _kept(self, earlier: Earlier | None) -> str:
+        if earlier and "keep" not in self.model_fields_set:
+            return self.keep if from_json(EmbeddingLayout, earlier.layout).beyond_train else "used"
+        return self.keep
+
+    def _write_table(self, source: Words, fitted: Mapping[Scope, TermStatistics]) -> EmbeddingLayout:
+        context, terms = source.context, fitted["train"].terms.to_pylist()
         known = context.earlier.terms[len(RESERVED) :] if context.earlier else []
-        words, vectors = read_vectors(self.vectors, None if self.keep == "all" else {*terms, *known})
+        used, keep = {*terms, *known}, self._kept(context.earlier)
+        wanted = {"used": used.__contains__, "reachable": lambda word: word in used or source.may_give(word)}
+        found, vectors = read_vectors(self.vectors, wanted.get(keep))
+        words = {word: row for row, word in enumerate(found)}
         if lost := set(known).difference(words):
             raise SparsefxValueError(
                 f"{context.where}: {self.vectors} has no vector for {quote(min(lost))}, whose id `extends` "
                 "keeps.\n  Name the earlier vectors, or give the feature a new name."
             )
-        if self.keep == "used" or known:
-            places = {word: row for row, word in enumerate(words)}
-            words = list(dict.fromkeys([*known, *(sorted(words) if self.keep == "used" else words)]))
-            vectors = vectors[[places[word] for word in words]]
+        # The words of `train` get the same ids whether or not others follow them.
+        first = [*known, *([] if keep == "all" else sorted(used.intersection(words)))]
+        words = {word: words[word] for word in first} | words
         missing = sorted(set(terms).difference(words))
         if len(missing) == len(terms):
             raise SparsefxValueError(
@@ -102,12 +108,13 @@ class Embedding(Tokenized):
         context.write_vocabulary([*RESERVED, *words])
         rows = len(RESERVED) + len(words)
         return EmbeddingLayout(
-            **vars(cells),
+            **vars(source.cells),
             shape=[self.max_length or rows],
             dtype="int64" if self.max_length else "float32",
             sparse=not self.max_length,
             table=(rows, vectors.shape[1]),
             terms=len(terms),
+            beyond_train=keep != "used",
         )
 
     def likely_cause(self, missing: list[str]) -> str:
@@ -208,7 +215,7 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
     ) -> TermsProfile:
         if not is_train:
             return found.terms_profile(reference, self.context.vocabulary)
-        fragile = (found.frequencies.rows == 1) & (self.feature.keep == "used")
+        fragile = (found.frequencies.rows == 1) & (not self.layout.beyond_train)
         return found.terms_profile(reference, self.context.vocabulary, self._coverage(found), fragile)
 
     def _coverage(self, train: EmbeddingStatistics) -> Coverage:
@@ -227,8 +234,8 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
     def transform(self, train: EmbeddingStatistics) -> Chain:
         if (feature := self.feature).max_length:
             return Chain()
-        folder = files.join(self.context.folder, "embeddings")
-        _, table = self.context.once("table", lambda: read_table(folder, self.name))
+        # The context does not keep the table, since the graph has its own copy.
+        table = read_table(files.join(self.context.folder, "embeddings"), self.name)
         weigh = weighting(feature.weights, self.layout.width, train, self.context.where)
         return Chain(weigh, Pool(table, feature.combiner, feature.weights.weighting == "count"))
 
@@ -246,3 +253,6 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
 
     def column_names(self) -> list[str] | None:
         return self.context.vocabulary.to_pylist() if self.feature.max_length else None
+
+    def moved_since(self, earlier: EmbeddingLayout) -> str | None:
+        return self._words.moved_since(earlier)

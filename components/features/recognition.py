@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import itertools
 import re
-import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,12 +104,6 @@ class ColumnSummary:
     @property
     def unspaced_a_row(self) -> float:
         return self.sample_unspaced / len(self.sample)
-
-    @property
-    def has_marks(self) -> bool:
-        """Whether its words hold vowel signs, at which the default tokenizer would cut them."""
-        letters = "".join(self.sample)
-        return 20 * sum(unicodedata.category(letter) in ("Mn", "Mc") for letter in letters) > len(letters)
 
     @functools.cached_property
     def separator(self) -> str | None:

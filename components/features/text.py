@@ -35,7 +35,7 @@ class Text(Tokenized):
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
-        if not column.is_words or not (column.has_terms or column.has_marks) or column.separator:
+        if not column.is_words or not column.has_terms or column.separator:
             return None
         length, words = column.length, column.words_a_row
         varied = column.distinct_share > 0.5 or len(column.counts) > (50 if length >= 4 else 1000)
@@ -45,11 +45,6 @@ class Text(Tokenized):
         if column.unspaced_a_row > words:
             reason = "Text without spaces between words, so its terms are characters and pairs of them."
             return Proposal(reason, text | {"analyzer": "char", "ngram_range": [1, 2]})
-        if column.has_marks:
-            reason = (
-                "Text with vowel signs, which would end a word. Its terms are runs of characters instead."
-            )
-            return Proposal(reason, text | {"analyzer": "char_wb", "ngram_range": [2, 4]})
         reason = f"Text, of about {words:,.0f} words a row. Also try `ngram_range: [1, 2]` with `min_df: 2`."
         return Proposal(reason, text)
 
@@ -123,3 +118,6 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
 
     def column_names(self) -> list[str] | None:
         return None if self._terms is None else self._terms.to_pylist()
+
+    def moved_since(self, earlier: WordsLayout) -> str | None:
+        return self._words.moved_since(earlier)

@@ -15,15 +15,22 @@ from sparsefx.components.columns.cells import as_text, is_filled, items_of
 from sparsefx.components.lazy import Tensor, Tensors, tf
 from sparsefx.components.ops import Tokenize
 from sparsefx.components.options import FilePath
+from sparsefx.components.text.characters import normalize
 from sparsefx.components.text.counting import TermCounts
-from sparsefx.components.text.options import TokenOptions, WeightOptions, as_terms
-from sparsefx.components.text.patterns import why_not_in_graph, why_slow
+from sparsefx.components.text.options import (
+    DEFAULT_PATTERN,
+    WHOLE_WORDS,
+    TokenOptions,
+    WeightOptions,
+    as_terms,
+)
+from sparsefx.components.text.patterns import python_function, why_not_in_graph, why_slow
 from sparsefx.components.text.vocabulary import check_stop_words
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import ColumnType, Form, IdColumn, WordsLayout
 from sparsefx.schemas.profiles.base import Coverage
 from sparsefx.schemas.profiles.matrices import TermsProfile
-from sparsefx.schemas.record import record
+from sparsefx.schemas.record import from_json, record
 
 from .base import Feature, Scan, Serving
 from .context import Context, Inputs, Rows
@@ -101,6 +108,8 @@ class Tokenized(Feature):
     @property
     def _tokenizing_option(self) -> str | None:
         splitting = set(TokenOptions.model_fields) - {"ngram_range", "stop_words"}
+        if self.tokens.token_pattern == DEFAULT_PATTERN:  # A fitted vectorizer always brings its pattern.
+            splitting.remove("token_pattern")
         return min(splitting & self.tokens.model_fields_set, default=None)
 
     @property
@@ -147,7 +156,12 @@ class Tokenized(Feature):
 
     def words(self, scans: Sequence[WordsScan], context: Context) -> "Words":
         """How its columns give words. A batch of nulls does not show that."""
-        words = Words(self, context, next((scan for scan in scans if scan.filled), scans[0]).cells)
+        cells, options = next((scan for scan in scans if scan.filled), scans[0]).cells, self.tokens
+        is_cut = options.analyzer == "word" and not (options.tokenizer or self.index or cells.listed)
+        if is_cut and "token_pattern" not in options.model_fields_set:
+            whole = context.earlier is None or from_json(IdColumn, context.earlier.layout).whole_words
+            cells = dataclasses.replace(cells, whole_words=whole)
+        words = Words(self, context, cells)
         if words.cells.listed and (key := self._tokenizing_option):
             raise SparsefxValueError(
                 f"{context.where}: column {quote(self.column)} holds lists of tokens, on which `{key}` has "
@@ -175,7 +189,13 @@ class Words:
         options = self.feature.tokens
         if path := options.stop_words_file:
             options = options.model_copy(update={"stop_words": self.context.asset_path("stop_words", path)})
+        if self.cells.whole_words:
+            options = options.model_copy(update={"token_pattern": WHOLE_WORDS})
         return Tokenize(options)
+
+    def moved_since(self, earlier: IdColumn) -> str | None:
+        is_cut_anew = earlier.whole_words and "token_pattern" in self.feature.tokens.model_fields_set
+        return "it had no `token_pattern`, and this one cuts words at their marks" if is_cut_anew else None
 
     @property
     def index(self) -> WordIndex | None:
@@ -186,6 +206,16 @@ class Words:
         if given is None:
             return None
         return context.once("index", lambda: make_index(given.items(), offset, where))
+
+    def may_give(self, word: str) -> bool:
+        """False for a word that no row can give, such as one with capitals where texts are lowercased."""
+        options, index = self.feature.tokens, self.index
+        if index:
+            indexed = self.context.once("words", lambda: set(index.words.to_pylist()))
+            return word in indexed or indexed.issuperset(word.split(" "))
+        if self.cells.listed or python_function(options):
+            return True
+        return normalize(word, options.lowercase, options.strip_accents) == word
 
     def batch(self, rows: Rows) -> pa.Array:
         """Texts; or each row's words where it has them already, with null for an unknown id."""

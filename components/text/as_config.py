@@ -34,6 +34,8 @@ def options_of(fitted: Any, folder: str) -> dict[str, Any]:
     fitted_away = ("min_df", "max_df", "max_features", "vocabulary", "idf")
     keys = changed({name: value for name, value in options if name not in fitted_away})
     keys = {name: list(value) if isinstance(value, tuple) else value for name, value in keys.items()}
+    if options.analyzer == "word" and options.tokenizer is None:
+        keys["token_pattern"] = options.token_pattern  # A feature's own default keeps marks in words.
     if not options.hash_buckets:
         keys["vocabulary"] = _store(folder, json.dumps(list(fitted.get_feature_names_out())).encode(), "json")
     if fitted.idf_ is not None:

@@ -12,6 +12,8 @@ import numpy as np
 from . import arrays
 
 CODE_POINTS = 0x110000
+JOINERS = 0x200C, 0x200D
+"""They have no width, and after a mark they choose the form of a conjunct, as in Sinhala and Marathi."""
 
 
 def normalize(text: str, lowercase: bool, strip_accents: object) -> str:
@@ -44,6 +46,15 @@ def matched_by(run: re.Pattern[str]) -> np.ndarray:
 @functools.cache
 def members_of(character_class: str) -> np.ndarray:
     return matched_by(re.compile(character_class + "+"))
+
+
+@functools.cache
+def marks() -> np.ndarray:
+    """For each code point, whether it is a combining mark, such as an accent or a vowel sign."""
+    # The other planes hold only ideographs and private use.
+    codes, members = np.r_[:0x20000, 0xE0000:0xE1000], np.zeros(CODE_POINTS, bool)
+    members[codes] = [unicodedata.category(character)[0] == "M" for character in arrays.text_of(codes)]
+    return members
 
 
 def edges_of(members: np.ndarray) -> np.ndarray:

@@ -102,12 +102,24 @@ def split_words(texts: Tensor, pattern: str) -> tuple[Tensor, Tensor]:
 
 def split_runs(texts: Tensor, runs: patterns.Runs) -> tuple[Tensor, Tensor]:
     text, codes = split_characters(texts)
-    edges = characters.edges_of(runs.members).astype(np.int32)
-    inside = count_below(edges - 1, codes) % 2
-    # Characters are in one run if they are neighbours with one mark: their row's number, or 0 if outside.
-    marks = inside * count_below(text.splits - 1, tf.range(tf.size(codes, tf.int64)))
-    changes = where(tf.not_equal(tf.pad(marks, [[1, 0]]), tf.pad(marks, [[0, 1]])))
+    rows = count_below(text.splits - 1, tf.range(tf.size(codes, tf.int64)))
+    inside = _among(runs.members, codes)
+    if runs.takes_marks:
+        marks = _among(characters.marks(), codes)
+        joiners = tf.cast((codes == characters.JOINERS[0]) | (codes == characters.JOINERS[1]), tf.int64)
+        is_base = 1 - marks - joiners * tf.pad(marks, [[1, 0]])[:-1]
+        # A mark is inside if the last character that is no mark is, and in the same row.
+        base_rows = tf.pad(tf.gather(inside * rows, where(is_base)), [[1, 0]])
+        inside = tf.cast(tf.gather(base_rows, tf.cumsum(is_base)) == rows, tf.int64)
+    # Characters are in one run if they are neighbours with one tag: their row's number, or 0 if outside.
+    tags = inside * rows
+    changes = where(tf.not_equal(tf.pad(tags, [[1, 0]]), tf.pad(tags, [[0, 1]])))
     firsts, stops = changes[:-1], changes[1:]
     words = where(tf.gather(inside, firsts) * (stops - firsts) >= runs.shortest)
     firsts = tf.gather(firsts, words)
     return text.cut(firsts, tf.gather(stops, words)), count_below(firsts, text.splits)
+
+
+def _among(members: np.ndarray, codes: Tensor) -> Tensor:
+    """1 for each code point that is a member, and else 0."""
+    return count_below(characters.edges_of(members).astype(np.int32) - 1, codes) % 2

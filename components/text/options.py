@@ -13,6 +13,8 @@ from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.schemas.errors import quote, warn
 
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
+WHOLE_WORDS = r"\w[\w\p{M}]+"
+"""Stands for a feature's default: `DEFAULT_PATTERN`, but that marks continue a word. `re` cannot say that."""
 _PRUNING = ("min_df", "max_df", "max_features")
 
 
@@ -47,7 +49,10 @@ class TokenOptions(Options):
     strip_accents: Literal["ascii", "unicode"] | Function | None = None
     """`unicode` drops combining marks after NFKD normalization; `ascii` drops all but ASCII."""
     token_pattern: str | None = DEFAULT_PATTERN
-    """The Python regular expression that a word matches. If it has a group, the group is the word."""
+    """The Python regular expression that a word matches. If it has a group, the group is the word.
+
+    A feature without one also keeps accents and vowel signs in their words, which this pattern cuts at.
+    """
     stop_words: Annotated[str | tuple[str, ...] | None, pydantic.BeforeValidator(as_tuple)] = None
     """Words to drop before n-grams are made: `english`, a list, or a file of one word a line."""
     tokenizer: Function | None = None

@@ -18,6 +18,8 @@ class Runs:
     shortest: int = 1
     check: re.Pattern[str] | None = None
     """What a run must also match as a whole."""
+    takes_marks: bool = False
+    """Whether the marks after a member are part of its run, each with a joiner that may follow it."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,13 +6,13 @@ The default pattern needs no look inside `re`, so `pattern_trees` is imported on
 from sparsefx.schemas.errors import quote
 
 from . import characters
-from .options import DEFAULT_PATTERN, TokenOptions
+from .options import DEFAULT_PATTERN, WHOLE_WORDS, TokenOptions
 from .pattern_forms import Runs, Translation, UntranslatableError
 
 
 def as_runs(pattern: str | None) -> Runs | None:
-    if pattern == DEFAULT_PATTERN:
-        return Runs(characters.members_of(r"\w"), shortest=2)
+    if pattern in (DEFAULT_PATTERN, WHOLE_WORDS):
+        return Runs(characters.members_of(r"\w"), shortest=2, takes_marks=pattern == WHOLE_WORDS)
     from . import pattern_trees
 
     return pattern_trees.as_runs(pattern)

@@ -100,7 +100,7 @@ def split_words(texts: pa.LargeStringArray, options: TokenOptions) -> Tokens:
 
 def split_runs(texts: pa.LargeStringArray, runs: patterns.Runs) -> Tokens:
     data, offsets = buffers.contents(texts)
-    starts, stops = _find_runs(_in_class(data, runs.members), offsets)
+    starts, stops = _find_runs(_in_runs(data, offsets, runs), offsets)
     if runs.shortest > 1:
         long_enough = np.flatnonzero(stops - starts >= runs.shortest)
         starts, stops = starts.take(long_enough), stops.take(long_enough)
@@ -111,14 +111,24 @@ def split_runs(texts: pa.LargeStringArray, runs: patterns.Runs) -> Tokens:
     return words.keep(arrays.lengths_of(words.terms) >= runs.shortest)
 
 
-def _in_class(data: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """For each byte, whether the character that it is part of is among `members`."""
-    inside = np.frombuffer(bytearray(data).translate(members[:256].tobytes()), bool)
-    if data.max(initial=0) >= 128:
-        high = data >= 128
-        codes = arrays.decode(data[high])
-        sizes = (codes >= 0x800).view(np.uint8) + (codes >= 0x10000).view(np.uint8) + 2
-        inside[high] = np.repeat(members[codes], sizes)
+def _in_runs(data: np.ndarray, offsets: np.ndarray, runs: patterns.Runs) -> np.ndarray:
+    """For each byte, whether the character that it is part of belongs to a run."""
+    inside = np.frombuffer(bytearray(data).translate(runs.members[:256].tobytes()), bool)
+    if data.max(initial=0) < 128:
+        return inside
+    high = data >= 128
+    codes = arrays.decode(data[high])
+    sizes = (codes >= 0x800).view(np.uint8) + (codes >= 0x10000).view(np.uint8) + 2
+    inside[high] = np.repeat(members := runs.members[codes], sizes)
+    if runs.takes_marks and characters.marks()[codes[~members]].any():
+        marks, joiners = np.zeros((2, len(data)), bool)
+        marks[high] = np.repeat(characters.marks()[codes], sizes)
+        joiners[high] = np.repeat(np.isin(codes, characters.JOINERS), sizes)
+        joined = np.flatnonzero(joiners).reshape(-1, 3)  # Each joiner has three bytes.
+        marks[joined[marks[joined[:, 0] - 1]]] = True
+        starts, stops = _find_runs(marks, offsets)
+        continuing = inside[starts - 1] & ~np.isin(starts, offsets)
+        inside[arrays.ranges(starts[continuing], (stops - starts)[continuing])] = True
     return inside
 
 

@@ -94,7 +94,7 @@ class ColumnScanner(ColumnSummary):
         if self.others <= self.numbers + SAMPLE and not (self.listed and self.holds_words):
             self._add_numbers(column, None if is_listed(column) else text, filled, in_train)
         if self.others and text is not None and not is_listed(column) and not self.has_terms:
-            self.has_terms = bool((matches(text, r"[\p{L}\p{N}_]{2}") & in_train).any())
+            self.has_terms = bool((matches(text, r"[\p{L}\p{N}_][\p{L}\p{N}\p{M}_]") & in_train).any())
         self.filled += int(filled.sum())
         self.filled_in_train += int((filled & in_train).sum())
 

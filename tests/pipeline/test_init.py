@@ -132,7 +132,7 @@ def test_vowel_signs_and_long_texts():
     features = init(write_csv("rows.csv", {n: [f"{t} {i}" for i in range(ROWS)] for n, t in texts.items()}))[
         "features"
     ]
-    assert [own.get("analyzer") for own in features.values()] == ["char_wb"] * 3 + [None]
+    assert [own.get("analyzer") for own in features.values()] == [None] * 4
     assert "about 300 words a row" in comments()
 
 

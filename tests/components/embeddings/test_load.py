@@ -23,7 +23,7 @@ def file(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     out = str(tmp_path / "out")
-    write_table(f"{out}/embeddings", "glove", ["the", "cat", "<unk>"], np.array([THE, CAT, UNK]))
+    write_table(f"{out}/embeddings", "glove", {"the": 0, "cat": 1, "<unk>": 2}, np.array([THE, CAT, UNK]))
     checksums = {name: describe_file(f"{out}/{name}") for name in files.walk(out)}
     write_manifest(out, checksums)
     return out

@@ -23,7 +23,7 @@ TEXT = "\n".join(LINES) + "\n"
 def read(tmp_path, content, keep=None):
     path = tmp_path / "vectors"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_vectors(str(path), keep)
+    return read_vectors(str(path), None if keep is None else keep.__contains__)
 
 
 def binary(words, vectors, end=b""):
@@ -72,7 +72,7 @@ def test_files_that_gensim_writes(tmp_path, monkeypatch, form, suffix):
     words, vectors = read_vectors(path)
     assert words == expected.index_to_key
     np.testing.assert_array_equal(vectors, expected.vectors)
-    words, vectors = read_vectors(path, keep=["wörd299", "absent", "wörd3"])
+    words, vectors = read_vectors(path, keep={"wörd299", "absent", "wörd3"}.__contains__)
     assert words == ["wörd3", "wörd299"]
     np.testing.assert_array_equal(vectors, expected[words])
 
