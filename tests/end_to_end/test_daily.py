@@ -50,7 +50,7 @@ FEATURES = {
     "range": {"kind": "bucket", "column": "age", "bins": 2},
     "age": {"kind": "dense", "scale": "min_max"},
     "pair": {"kind": "cross", "of": ["shop", "range"], "hash_buckets": 1000},
-    "words": {"kind": "embedding", "column": "text", "combiner": "none", "max_length": 2},
+    "words": {"kind": "embedding", "column": "text", "combiner": "none", "max_length": 2, "keep": "used"},
 }
 
 

@@ -101,13 +101,13 @@ def test_categories_labels_and_images(project, out):
 def test_embeddings_equal_a_plain_computation(project, out, split):
     ours, texts = read_all(out, split), project.tables[split]["the text"]
     rows = [text.lower().split() for text in texts]
-    used = [[VECTORS[w] for w in row if w in VECTORS and w != "later"] or [np.zeros(4)] for row in rows]
-    assert_close(ours["mean"], [np.mean(row, 0) for row in used])
-    assert_close(ours["id_mean"], ours["mean"])
-    assert not ours["mean"][-1].any()
     every = [[VECTORS[w] for w in row if w in VECTORS] or [np.zeros(4)] for row in rows]
+    assert_close(ours["mean"], [np.mean(row, 0) for row in every])
+    used = [[VECTORS[w] for w in row if w in VECTORS and w != "later"] or [np.zeros(4)] for row in rows]
+    assert_close(ours["id_mean"], [np.mean(row, 0) for row in used])
+    assert not ours["mean"][-1].any()
     assert_close(ours["sqrtn"], [np.sum(row, 0) / len(row) ** 0.5 for row in every])
-    known = sorted(VECTORS.keys() - {"later"})
+    known = [*sorted(VECTORS.keys() - {"later"}), "later"]
     weights = TfidfVectorizer(vocabulary=known).fit(project.tables["train"]["the text"]).transform(texts)
     assert_close(ours["sum"], weights @ np.array([VECTORS[w] for w in known]))
 

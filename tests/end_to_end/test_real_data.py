@@ -86,9 +86,8 @@ def test_pooled_vectors_equal_numpys_and_serving_equals_the_dataset(real_data, b
     lines = (real_data / "glove/glove.6B.50d.slice.txt").read_text().splitlines()
     vectors = {word: np.array(numbers, float) for word, *numbers in map(str.split, lines)}
     counter, texts = CountVectorizer().fit(banking[1]["train"].text), banking[1]["eval"].text
-    known = vectors.keys() & counter.vocabulary_.keys()
     rows = [
-        [vectors[w] for w in words if w in known] or [np.zeros(50)]
+        [vectors[w] for w in words if w in vectors] or [np.zeros(50)]
         for words in map(counter.build_analyzer(), texts)
     ]
     assert_close(read_all(out, "eval")["glove"], [np.mean(row, 0) for row in rows], 1e-5)
