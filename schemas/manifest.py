@@ -3,6 +3,8 @@
 These records are the stored format. A new field needs a default, so that older folders still open.
 """
 
+from typing import Literal
+
 import sparsefx
 
 from .layouts import Form
@@ -29,12 +31,26 @@ class ShardEntry:
     unpacked_bytes: int
 
 
+Relation = Literal["copy", "presence", "values"]
+
+
+@record
+class Giveaway:
+    """A feature from which a label can be read off."""
+
+    feature: str
+    label: str
+    how: Relation
+
+
 @record
 class SplitEntry:
     rows: int
     shards: dict[str, list[ShardEntry]]
     """By stage: `raw`, and `transformed` if the folder has that."""
     rows_also_in_train: int = 0
+    giveaways: tuple[Giveaway, ...] = ()
+    """Only `train` is searched for them."""
     schemas: dict[str, str] | None = None
     """By stage, the path of its own schema, where `apply` has appended other splits after it."""
     warnings: tuple[str, ...] = ()

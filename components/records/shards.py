@@ -12,7 +12,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.framing import first_records, frame, leading_records
 from sparsefx.components.io.streams import open_unpacked
 from sparsefx.schemas.errors import SparsefxValueError
-from sparsefx.schemas.manifest import Checksum, ShardEntry
+from sparsefx.schemas.manifest import Checksum, Giveaway, ShardEntry
 from sparsefx.schemas.record import record
 
 CONTENTS = "contents.json"
@@ -42,6 +42,7 @@ class Split:
     rows: int
     shards: list[Shard]
     rows_also_in_train: int = 0
+    giveaways: tuple[Giveaway, ...] = ()
 
     def entries(self, folder: str) -> list[ShardEntry]:
         return [shard.entry(folder) for shard in self.shards]

@@ -7,6 +7,7 @@ reported only if it is both large and beyond what two samples of one population 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from sparsefx.components.features.giveaways import explained
 from sparsefx.components.features.stored import StoredFeature, stored_features
 from sparsefx.schemas.drift import has_risen
 from sparsefx.schemas.errors import quote
@@ -76,6 +77,12 @@ def _findings(feature: StoredFeature, split: str) -> Iterator[Finding]:
 
 def _leaks(manifest: Manifest) -> Iterator[Anomaly]:
     for split, entry in manifest.splits.items():
+        for found in entry.giveaways:
+            text = (
+                f"feature {quote(found.feature)}: {explained(found.how, f'the label {quote(found.label)}')}, "
+                "so scores will be too good. Leave it out, unless it is known before the label is."
+            )
+            yield Anomaly("gives the label away", text, split)
         if entry.rows_also_in_train:
             text = (
                 f"{split}: {of_rows(entry.rows_also_in_train, entry.rows)} have the same features as a "

@@ -26,6 +26,7 @@ class EncodedContents(Contents):
                 rows=split.rows,
                 shards={"raw": split.entries(EXAMPLES.name)},
                 rows_also_in_train=split.rows_also_in_train,
+                giveaways=split.giveaways,
             )
             for name, split in self.splits.items()
         }

@@ -29,6 +29,7 @@ from .contents import EncodedContents
 from .fitting import AddStatistics, kept_counts
 from .overlap import CountOverlap, hash_rows
 from .pieces import Piece, refuse_empty_splits
+from .sampling import find_giveaways
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Encoding:
         types = {feature.name: feature.statistics_type for feature in self.features}
         totals = {split: load_statistics(files.join(results, split), types) for split in splits}
         if not self.new_data:
+            giveaways = find_giveaways(self.features, self.labels, self.folder, splits["train"].shards)
+            splits["train"] = dataclasses.replace(splits["train"], giveaways=giveaways)
             files.link(files.join(results, "train"), files.join(self.folder, TRAIN_STATISTICS))
             counted = {name: found for name, found in totals["train"].items() if found.counts_columns}
             save_statistics(files.join(self.folder, FITTED, REFERENCE), counted)
