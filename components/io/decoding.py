@@ -10,7 +10,7 @@ from typing import IO
 import pyarrow as pa
 
 from sparsefx.components import limits
-from sparsefx.schemas.errors import SparsefxValueError, warn
+from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from . import streams
 from .spans import Span
@@ -19,12 +19,28 @@ UNDECODED = "\ufffd\uffff"
 """What stands for bytes that are not valid in their encoding."""
 codecs.register_error("sparsefx.mark", lambda error: (UNDECODED, getattr(error, "end", 0)))
 
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-_ENCODINGS = ["utf-8", *_MARKED, "utf-16-le", "utf-16-be", "cp1252"]
-# The first bytes beyond ASCII decide, so that a later bad byte is an error and not another encoding.
-_SAMPLE = re.compile(rb"(?s)\A(?=[\xef\xfe\xff]|.{0,63}?\0).{1,1024}|[\x80-\xff][^\0-\x1f]{0,255}")
+_MARKS = {
+    "utf-8-sig": (codecs.BOM_UTF8,),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+_WIDE = ["utf-8", "utf-16-le", "utf-16-be"]
+# An encoding that is left off this list would be taken for one that is on it.
+_LATIN = ["cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2", "cp850", "mac-roman"]
+_LEGACY = [
+    *_LATIN,
+    *("cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
+]
+_SURE = 0.2
+"""chardet's confidence in a sentence or more. A few words get less, and often the wrong encoding."""
+_SAMPLE_BYTES = 200_000
+_SIGNS = re.compile(
+    rb"(?<![A-Za-z\x80-\xff])[\x80\x85\x91-\x97\xa0-\xbf](?![A-Za-z\x80-\xff])|\x92(?=([stdm]|ll|re|ve)\b)"
+)
+"""In Windows-1252, a sign on its own such as `£`, or the apostrophe of `it’s`. No letter would stand so."""
 _LF = b"\n"
-_FIX = "save it as UTF-8, or for an input set `read: {encoding: …}`."
+_FIX = "Save it as UTF-8, or for an input set `read.encoding`"
 
 
 def is_utf8(block: bytes) -> bool:
@@ -35,6 +51,13 @@ def is_utf8(block: bytes) -> bool:
         return False
 
 
+def _is_mostly_utf8(block: bytes) -> bool:
+    """Bad bytes after a sound line, or among more whole characters, are damage and not another encoding."""
+    text, used = codecs.utf_8_decode(block, "ignore", False)
+    first, kept = re.search(rb"[\x80-\xff][^\r\n]*", block), len(text.encode())
+    return bool(first and is_utf8(first[0])) or kept - len(text) >= used - kept
+
+
 @dataclasses.dataclass
 class Text:
     path: str
@@ -43,20 +66,49 @@ class Text:
     lenient: bool = False
     """Invalid bytes become `UNDECODED`, and are no error."""
     open: Callable[[str], AbstractContextManager[IO[bytes]]] = streams.open_unpacked
-    guessed: bool = False
+    usual: str | None = None
+    """The encoding of the fitted files, for a text that is not UTF-8 and too short to show another."""
     found: str | None = None
     """The encoding that it was read in, once it has been."""
     span: Span | None = None
     """The whole lines that `blocks` and `lines` give, of a file that is UTF-8 and not compressed."""
 
-    def _detect(self, block: bytes) -> None:
-        if (not block.isascii() or b"\0" in block[:64]) and (sample := _SAMPLE.search(block)):
-            import chardet
+    def _detect(self, block: bytes, ahead: bytes, is_first: bool) -> str | None:
+        """The encoding, unless the block is ASCII. Its last character may go on in the bytes `ahead`."""
+        marked = (name for name, marks in _MARKS.items() if is_first and block.startswith(marks))
+        is_wide = is_first and b"\0" in block[:64]
+        if (known := next(marked, self.encoding)) or (block.isascii() and not is_wide):
+            return known
+        if not is_wide and _is_mostly_utf8(block + ahead):
+            return "utf-8"
+        import chardet
 
-            found = chardet.detect(sample[0], include_encodings=_ENCODINGS)["encoding"]
-            found = codecs.lookup(found or "utf-8").name
-            if not self.encoding or (found in _MARKED and not sample.start()):
-                self.encoding, self.guessed = found, found == "cp1252"
+        sample = block if is_wide else self._beyond_ascii()
+        guess = chardet.detect(sample, include_encodings=_WIDE if is_wide else _LEGACY)
+        found = codecs.lookup(guess["encoding"] or "utf-8").name
+        if is_wide or guess["confidence"] >= _SURE:
+            return found
+        # The words of other scripts have several such bytes in a row.
+        if found not in _LATIN and not re.search(rb"[\x80-\xff]{2}", sample):
+            found = "cp1250"
+        words = re.findall(rb"[\w\x80-\xff]+", _SIGNS.sub(b"", sample))
+        word = next((w for w in words if w.decode(found, "replace") != w.decode("cp1252", "replace")), None)
+        if self.usual or not word:
+            return self.usual or "cp1252"
+        ways = [f"{name} reads {quote(word.decode(name, 'replace'))}" for name in ("cp1252", found)]
+        raise SparsefxValueError(
+            f"{self.path} is not UTF-8, and its encoding is in doubt: {', and '.join(ways)}.\n  {_FIX}."
+        ).with_read_key("encoding")
+
+    def _beyond_ascii(self) -> bytes:
+        """The lines that show the encoding, wherever they are. Among many English ones they would be lost."""
+        sample, size = b"", streams.BATCH_BYTES
+        with self.open(self.path) as file:
+            while len(sample) < _SAMPLE_BYTES and (block := file.read(size) + file.readline(size)):
+                lines = () if block.isascii() else block.splitlines(keepends=True)
+                beyond = b"".join(line for line in lines if not line.isascii())
+                sample += re.sub(rb"([\0-\x7f]{100})[\0-\x7f]+", rb"\1", beyond)
+        return sample
 
     def _decoded(self, size: int, span: Span | None = None) -> Iterator[tuple[bytes, bool]]:
         """Each block, and whether it is the last."""
@@ -68,7 +120,8 @@ class Text:
                 block = file.read(min(size, span.stop - file.tell()) if span else size)
                 last = len(block) < size
                 if first or not self.encoding:
-                    self._detect(block if last else block + file.peek(4)[:4])  # type: ignore[attr-defined]
+                    ahead = b"" if last else file.peek(4)[:4]  # type: ignore[attr-defined]
+                    self.encoding = self._detect(block, ahead, first)
                 if self.encoding:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)("sparsefx.mark")
                     if self.encoding != "utf-8" or decoder.getstate()[0] or not is_utf8(block):
@@ -76,13 +129,11 @@ class Text:
                         if not self.lenient and (at := block.find(UNDECODED.encode())) >= 0:
                             where = f"{self.path}, line {line + block.count(_LF, 0, at)}"
                             raise SparsefxValueError(
-                                f"{where}: not valid {self.encoding}.\n  Mend it, {_FIX}"
+                                f"{where}: not valid {self.encoding}.\n  Mend the line. {_FIX}."
                             ).with_read_key("encoding")
                 yield block, last
                 line, first = line + block.count(b"\n"), False
         self.found = self.encoding or "utf-8"
-        if self.guessed:
-            warn(f"{self.path} is not UTF-8, and was read as Windows-1252. If that is wrong, {_FIX}")
 
     def head(self, size: int = 1 << 20) -> tuple[str, bool]:
         """The start of the text, and whether that is all of it."""

@@ -16,3 +16,5 @@ class Span:
     is_last: bool
     decimal: str | None = None
     """The decimal mark that a table's first rows show."""
+    quoted: bool = False
+    """Whether those rows show that its quotes are quoting."""

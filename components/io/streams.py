@@ -4,6 +4,7 @@ import contextlib
 import io
 import lzma
 import os
+import re
 import tempfile
 import zipfile
 import zlib
@@ -46,7 +47,9 @@ def naming_damage(path: str, *others: type[Exception]) -> Iterator[None]:
 
 def unpacked(file: IO[bytes]) -> IO[bytes]:
     """The content of a file that may be gzip, bz2, zstd or xz. If it is none, that is the file itself."""
-    return xopen(file, "rb", threads=0)  # type: ignore[call-overload]
+    # xopen does not know the skippable frame with which pzstd begins.
+    is_zstd = re.match(rb"[\x50-\x5f]\x2a\x4d\x18", file.peek(4))  # type: ignore[attr-defined]
+    return xopen(file, "rb", threads=0, format="zst" if is_zstd else None)  # type: ignore[call-overload]
 
 
 @contextlib.contextmanager

@@ -1,11 +1,11 @@
 """Which files a path stands for, and which format each has."""
 
+import dataclasses
 import os
 import re
 import urllib.parse
 
 from sparsefx.components.io import files
-from sparsefx.components.io.decoding import Text
 from sparsefx.components.io.framing import starts_with_record
 from sparsefx.components.io.paths import ordinary, visible_files
 from sparsefx.components.io.streams import open_unpacked
@@ -13,6 +13,7 @@ from sparsefx.components.io.table_logs import refuse_versioned
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .formats import EXTENSIONS, FORMATS, extension
+from .input_file import InputFile
 from .options import ReadOptions
 
 _PARTITIONS = r"(?:[^/=]+=[^/]*/)"
@@ -20,6 +21,7 @@ _PART = re.compile(r"^part[-.]|-\d{5}-of-\d{5}|^\d{6}_\d")
 _REFUSED = {
     rb"\x80[\x02-\x05]": "is a pickle, which could run code when it is opened.\n"
     "  Save the data with scipy.sparse.save_npz, numpy.save or DataFrame.to_parquet.",
+    rb"FEA1": "is Feather of version 1.\n  Save it again with a recent pandas or R, or as Parquet.",
     rb"\xd0\xcf\x11\xe0": "is an old or locked Office file.\n  Save it as .xlsx or CSV, with no password.",
 }
 
@@ -80,11 +82,12 @@ def detect(path: str, options: ReadOptions) -> str:
         return "tfrecord"
     if len(named) == 1 and (FORMATS[named[0]].magic or b"\0" not in head):
         return named[0]
-    text = Text(path, options.encoding, lenient=True).head(1 << 16)[0].replace("\r", "\n")
+    lenient = dataclasses.replace(InputFile(path, options).text, lenient=True)
+    text = lenient.head(1 << 16)[0].replace("\r", "\n")
     if text.count("\0", 0, 64) > 3 and not options.encoding:
         raise SparsefxValueError(
             f"{path} is not text, nor a binary format that sparsefx knows.\n"
-            "  Save it as CSV or Parquet, or set `read: {encoding: …}` if it is text."
+            "  Save it as CSV or Parquet, or set `read.encoding` if it is text."
         ).with_read_key("encoding")
     fitting = (
         name

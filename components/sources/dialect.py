@@ -5,18 +5,23 @@ import csv
 import functools
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.components.columns.types import GAP
+from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .formats import extension
 from .input_file import InputFile, matching
 from .options import ReadOptions
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
+_FIGURE = re.compile(r"(?i)[\W_]*(\d[\W\d_]*(e[+-]?\d+|t[\W\d]+z?)?|inf|infinity)")
+"""A number, an amount, a date or a time."""
+_GAP = re.compile(GAP)
 _SAMPLE_ROWS = 200
 COLONS = "\x1f"
 """Stands for the delimiter `::`, since the parsers take only one character."""
@@ -123,6 +128,35 @@ def _find_header(rows: list[Row]) -> Row:
     # Rows that are wider than their header are a fault to report, not a table under a title.
     numbers = [bool(_NUMBER.fullmatch(cell)) for cell in header.cells if cell]
     return rows[0] if any(numbers) and (rows[0].width > 1 or all(numbers)) else header
+
+
+def _as_a_name(cell: str, below: list[str]) -> float:
+    """How strongly a cell differs from those below it: 1 above numbers, and half above values that recur."""
+    counts = Counter(value for value in below if not _GAP.fullmatch(value))
+    if _GAP.fullmatch(cell) or not counts:
+        return 0
+    if cell in counts or _FIGURE.fullmatch(cell):
+        return -math.inf
+    numbers = sum(count for value, count in counts.items() if _FIGURE.fullmatch(value))
+    return 1 if numbers >= 0.95 * counts.total() else 0.5 * (min(counts.values()) >= 5)
+
+
+def refuse_second_header(file: InputFile, table: Dialect, unit: str) -> None:
+    """Surveys have a row of questions below their codes, and measurements a row of units."""
+    if file.options.header_row is not None or not table.header_line:
+        return
+    rows = [row for row in table.sample if row.cells != table.names and len(row.cells) >= table.width]
+    columns = [[row.cells[n] for row in rows] for n in range(min(table.width, 100))]
+    for count in (2, 1) if len(rows) > 3 else ():
+        # The fewer the columns that speak for it, the likelier an odd first row is chance.
+        signs = [sum(_as_a_name(cells[n], cells[count:]) for cells in columns) for n in range(count)]
+        if min(signs) >= (1 if len(rows) > 20 else 2):
+            line = rows[count - 1].start + 1
+            raise SparsefxValueError(
+                f"{file.path}, {unit} {line}: {quote(', '.join(rows[count - 1].cells))} looks like a second "
+                f"header.\n  Set `read.header_row` to {line} if it is, with `read.columns` for other names, "
+                f"or to {table.header_line} if it is data."
+            ).with_read_key("header_row")
 
 
 def _delimiter_and_header(

@@ -49,6 +49,7 @@ class Survey:
     has_decimal_commas: bool = False
     """Whether this byte range may hold numbers with decimal commas."""
     decimal: str | None = None
+    quoted: bool = False
 
 
 def divided(parts: Sequence[Part], survey_all: Callable[[list[Range]], list[Survey]]) -> list[list[Part]]:
@@ -142,6 +143,7 @@ def survey(job: Range) -> Survey:
         cuts=(cut(0), cut(1)),
         has_decimal_commas=bool(table and table.delimiter != "," and re.search(rb",\d", lead[-1:] + text)),
         decimal=table.decimal if table else None,
+        quoted=bool(table and table.splitter.is_quoted),
     )
 
 
@@ -155,4 +157,5 @@ def _cut(surveys: list[Survey], size: int) -> list[Span]:
             starts.append((cut[0], lines + cut[1]))
         quotes, lines = quotes + seen.quotes, lines + seen.lines
     ends = itertools.pairwise([*starts, (size, 0)] if quotes % 2 == 0 else [])
-    return [Span(start, stop, before, stop == size, decimal) for (start, before), (stop, _) in ends]
+    quoted = surveys[0].quoted
+    return [Span(start, stop, before, stop == size, decimal, quoted) for (start, before), (stop, _) in ends]

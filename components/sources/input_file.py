@@ -61,7 +61,8 @@ class InputFile:
         self.skips = options.bad_rows == "skip"
         self.fitted = options.fitted if isinstance(options, NewReadOptions) else None
         """Set for data that goes through a fit."""
-        self.text = Text(path, "utf-8" if span else options.encoding, lenient=self.skips, span=span)
+        usual = self.fitted.encoding if self.fitted else None
+        self.text = Text(path, "utf-8" if span else options.encoding, self.skips, usual=usual, span=span)
         self.working_folder: str | None = None
         """Set by the reader of a file that holds data from memory."""
         self.found: dict[str, Any] = {}
@@ -77,13 +78,15 @@ class InputFile:
             raise error from None
         self.rejected[error.position] = error.with_traceback(None)
 
-    def lines(self, first: int, block: bytes, comment: str = "") -> Column:
-        """Those lines of a block that hold something, without comments and the spaces around them."""
-        lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
+    def lines(self, first: int, block: bytes, comment: str = "", empty_row: str | None = None) -> Column:
+        """The lines that hold something or are `empty_row`, without comments and the spaces around them."""
+        given = lines = pc.split_pattern(pa.array([block], pa.large_string()), "\n").flatten()
         if comment and comment.encode() in block:
             lines = pc.replace_substring_regex(lines, comment + ".*", "")
         lines = pc.utf8_trim_whitespace(lines)
         filled = to_numpy(pc.binary_length(lines)) > 0
+        if empty_row:
+            filled |= to_numpy(pc.equal(given, empty_row))
         lines = lines if filled.all() else lines.filter(filled)
         return Column("", lines, self.path, first + np.flatnonzero(filled), "line")
 

@@ -49,6 +49,8 @@ class ReadOptions(Options):
     """`error` (the default) stops at a row that cannot be read. `skip` leaves it out, with a warning."""
     zero_based: bool | None = None
     """Whether svmlight's indices count from 0. Detected: they do if any split has an index 0."""
+    weighted: bool | None = None
+    """Whether a pair that begins a line of svmlight is XGBoost's `label:weight`, and not an entry."""
 
     expects_gaps: ClassVar[bool] = False
     """Whether a key that no object of a JSON file has is an empty cell in each, and no error."""

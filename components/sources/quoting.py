@@ -13,12 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.io.buffers import binary, contents
-from sparsefx.schemas.errors import SparsefxValueError, warn
+from sparsefx.schemas.errors import SparsefxValueError
 
 from .dialect import Dialect, quote_of
 from .input_file import InputFile
-
-_FIX = """Set `read.quote` to none if they are text, or to '"' if they are quoting."""
 
 
 class Rows(NamedTuple):
@@ -109,11 +107,21 @@ class Splitter:
     def __init__(self, file: InputFile, dialect: Dialect, misfits: Callable[[Rows], int]) -> None:
         self._file, self._width, self._misfits, options = file, dialect.width, misfits, file.options
         self.quoting = Quoting(dialect.delimiter, quote_of(options, dialect.delimiter), options.escape)
-        # A file is divided only where its quotes leave nothing to find out.
-        self._finds_escape = not options.quote and not options.escape and not (file.span and file.span.start)
-        self._finds_quote = self._finds_escape and not dialect.quoted
+        self._finds_escape = not options.quote and not options.escape
+        self._finds_quote = self._finds_escape and not dialect.quoted and not (file.span and file.span.quoted)
+        self._expects_quoting = dialect.spaced or bool(file.fitted)
+        """A typed table may quote a cell without need, and new data is read as the fitted CSV was."""
         self._doubt: int | None = None
+        """The line of the first quotes that fit as quoting and as text, until later ones tell."""
         self._escape_unsure = False
+        self._escapable = set(b'\\"\r\n' + dialect.delimiter.encode())
+        self._escaped = set[int]()
+        """The bytes that follow a backslash, up to the first that no writer would escape."""
+
+    @property
+    def is_quoted(self) -> bool:
+        """Whether quotes are known to be quoting."""
+        return bool(self.quoting.quote) and not self._finds_quote
 
     def split(self, text: bytes, final: bool, line: int) -> Rows:
         rows = self.quoting.split(text, final)
@@ -124,7 +132,10 @@ class Splitter:
                 inside = any(b'"' in (cell["quoted"] or b"") for cell in quoting.cells().finditer(text))
                 self._escape_unsure |= bool(rows.strays) or not inside
         # Writers differ in where they double a backslash.
-        self._escape_unsure |= b"\\" in text and b"\\\\" in text
+        if b"\\" in text:
+            self._escape_unsure |= b"\\\\" in text
+            if self._escaped <= self._escapable:
+                self._escaped.update(b"".join(re.findall(rb"(?s)\\(.)", text)))
         if self._finds_quote and len(rows.quotes):
             first = int(np.searchsorted(rows.starts, rows.quotes[0], "right")) - 1
             given, line = rows.given[first:], line + int(rows.lines[first])
@@ -144,26 +155,36 @@ class Splitter:
         cells = [cell[0] for cell in found if cell["plain"] is None]
         # Only a writer that quotes would double a quote, write a lone cell as "", or quote in every row.
         doubled = any(re.fullmatch(rb'(?s)".*".*"' + b'|""' * (self._width == 1), cell) for cell in cells)
-        regular = (doubled and not rows.strays) or len(cells) >= max(len(given), 20, 10 * rows.strays)
-        spanned = int(np.diff(rows.lines).max()) if self._width > 1 else 1
+        enough = max(len(given) * tabs, 20, 10 * rows.strays)
+        # Between tabs, Excel quotes just the cells that hold a comma.
+        commas = [cell.count(b",") for cell in cells]
+        by_excel = tabs and bool(cells) and all(commas) and sum(commas) == text.count(b",")
+        regular = ((doubled or by_excel) and not rows.strays) or len(cells) >= enough
+        spanned = np.diff(rows.lines)
+        joins = spanned.max() > 1
+        line += int(rows.lines[spanned.argmax()])
         if gain > 0 or (gain == 0 and regular):
-            joins_rows = tabs and spanned > 1 and (rows.strays or gain == 0)
-            self._finds_quote, self._doubt = False, line if joins_rows else None
-        elif must and tabs and (gain < 0 or rows.strays or spanned > 2 or not cells):
+            self._finds_quote, self._doubt = False, line if tabs and joins and rows.strays else None
+        elif must and tabs and (gain < 0 or rows.strays or not cells):
             self.quoting, self._finds_quote, self._finds_escape = unquoted, False, False
             self._doubt = self._doubt or (line if gain == 0 and (doubled or not rows.strays) else None)
-        elif must and tabs and spanned > 1:
-            where = f"{self._file.path}, line {line + rows.lines[np.diff(rows.lines).argmax()]}"
-            problem = "quotes may join it to the next line, or be text"
-            raise SparsefxValueError(f"{where}: {problem}.\n  {_FIX}").with_read_key("quote")
-        elif must and cells:
+        elif must and cells and (tabs or joins or rows.strays or not self._expects_quoting):
             self._doubt = self._doubt or line
 
     def finish(self) -> None:
         path, quoting = self._file.path, self.quoting
         self._file.found |= {"quote": quoting.quote or "none", "escape": quoting.escape}
+        # A writer that does not quote may escape, and then leaves no backslash on its own.
+        may_escape = self._escaped and self._escaped <= self._escapable
+        may_escape = may_escape and not self.is_quoted and not self._expects_quoting
+        is_open = not self._file.options.escape and not self._file.options.quote
+        if is_open and (self._escape_unsure if quoting.escape else may_escape):
+            raise SparsefxValueError(
+                f"{path}: its backslashes may be escapes, or text.\n"
+                """  Set `read.escape` to '\\' if they are escapes, or else `read.quote` to '"' or none."""
+            ).with_read_key("escape")
         if self._doubt:
-            taken = "quoting" if quoting.quote else "text"
-            warn(f"{path}, line {self._doubt}: quotes fit as quoting and as text; read as {taken}. {_FIX}")
-        if quoting.escape and self._escape_unsure and not self._file.options.escape:
-            warn(f"{path}: backslashes were read as escapes. Set `read.escape` if they are, or `read.quote`.")
+            raise SparsefxValueError(
+                f"{path}, line {self._doubt}: its quotes may be quoting, or text.\n"
+                """  Set `read.quote` to '"' if they are quoting, or to none if they are text."""
+            ).with_read_key("quote")

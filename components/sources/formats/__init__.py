@@ -33,8 +33,8 @@ _SVMLIGHT = (
 FORMATS = {
     "csv": Format("delimited", (".csv",), has_header=True),
     "tsv": Format("delimited", (".tsv", ".tab"), has_header=True),
-    "jsonl": Format("jsonl", (".jsonl", ".ndjson", ".json"), pattern=r'\s*\{\s*["}]'),
-    "json": Format("json_array", (".json", ".jsonl"), pattern=r'\s*\[\s*(\{\s*["}]|\]\s*$)'),
+    "jsonl": Format("jsonl", (".jsonl", ".ndjson", ".json"), pattern=r'\s*\{[ \t]*["}](?!.*[\[{][ \t]*\n)'),
+    "json": Format("json_array", (".json", ".jsonl"), pattern=r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$'),
     "parquet": Format("parquet", (".parquet", ".pq"), rb"PAR1\x15"),
     "arrow": Format("arrow_ipc", (".arrow", ".feather", ".arrows"), rb"ARROW1\0\0|\xff{4}"),
     "fasttext": Format("fasttext", pattern=r"\s*(.*[ \t])?__label__[^\s,;]+(\s|$)", labelled=True),

@@ -14,7 +14,7 @@ from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.staging import UNTYPED, WORKING_FOLDER
 from sparsefx.components.io.streams import BATCH_BYTES, open_seekable
 from sparsefx.components.sources.input_file import InputFile
-from sparsefx.schemas.errors import warn
+from sparsefx.schemas.errors import SparsefxValueError
 
 LARGEST_BATCH = 16 * BATCH_BYTES
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -24,7 +24,10 @@ def _open(file: InputFile, opened: Any) -> tuple[pa.Schema, Iterator[pa.RecordBa
     options, is_stream = pa.ipc.IpcReadOptions(use_threads=False), opened.read(6) != b"ARROW1"
     opened.seek(-8, os.SEEK_END)
     if is_stream and opened.read(8) != _END_OF_STREAM:
-        warn(f"{file.path} lacks the mark that ends an Arrow stream, so it may be cut short.")
+        raise SparsefxValueError(
+            f"{file.path} lacks the mark that ends an Arrow stream, so it may be cut short.\n"
+            "  Copy it again, or write it again and close its writer."
+        )
     opened.seek(0)
     reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(opened, options=options)
     if (folder := (reader.schema.metadata or {}).get(WORKING_FOLDER)) is not None:

@@ -17,7 +17,7 @@ from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.columns.numerals import decimal_mark, matches
 from sparsefx.components.io import buffers
 from sparsefx.components.io.streams import copy_for_arrow, refuse_long
-from sparsefx.components.sources.dialect import COLONS
+from sparsefx.components.sources.dialect import COLONS, refuse_second_header
 from sparsefx.components.sources.dialect import sniff as dialect
 from sparsefx.components.sources.input_file import InputFile
 from sparsefx.components.sources.quoting import Rows, Splitter
@@ -26,7 +26,6 @@ from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 _BLANK = ': skipped {count:,} blank row(s), the first on {place}. To keep one, write a cell as "".'
 _REPEATED = ": skipped the header where it is repeated, first on {place}."
 _UNNAMED = ": left out cells under no name in {count:,} row(s), from {place}. Name their column to read them."
-_COMMAS = ": dropped delimiters after its only column, from {place}. Set `read.delimiter` if they are text."
 _KEYS = "Or set `read.delimiter`, `read.quote`, `read.escape`, `read.header_row` or `read.bad_rows`."
 _TOTAL = re.compile(
     r"(?i)((grand|sub)[ -]?)?(totals?|totale|totaal|total g[eé]n[eé]ral|sum|summe|suma|somme|gesamt\w*|razem"
@@ -58,24 +57,25 @@ class Table:
     def __init__(self, file: InputFile, names: Sequence[str], unit: str) -> None:
         self.file, self.names, self.unit, self.dialect = file, names, unit, dialect(file)
         self.delimiter, self.width = self.dialect.delimiter, self.dialect.width
+        self.is_list = len(self.dialect.names) == 1 and not file.options.delimiter
+        """Whether it has one column and so shows no delimiter. A comma may then be the end of a text."""
         self.splitter = Splitter(file, self.dialect, self._misfits)
         self.notes: dict[str, tuple[int, int]] = {}
         self.decimal = file.options.decimal_mark or (file.span.decimal if file.span else None)
 
     def batches(self) -> Iterator[Batch]:
         path, options = self.file.path, self.file.options
+        refuse_second_header(self.file, self.dialect, self.unit)
         last, gaps = 0, np.zeros(0, np.int64)
         for rows, lines, blank, repeated, is_data in self._without_footer():
             columns, kept = self._cells(rows, lines, is_data)
             last = lines[kept[-1]] if len(kept) else last
             self._note(_REPEATED, lines[repeated])
-            if self.width > 1:
-                self._note(_BLANK, lines[blank & ~np.isin(rows.codes[rows.starts[:-1]], list(b"\r\n"))])
-            else:
-                # An empty line can be a row only where there is a single column, and not after the last.
-                gaps = np.append(gaps, lines[blank])
-                self._note(_BLANK, gaps[gaps < last])
-                gaps = gaps[gaps > last][:1000]
+            # An empty line can be a row only where there is a single column, and not after the last.
+            is_line = np.isin(rows.codes[rows.starts[:-1]], list(b"\r\n")) if self.width > 1 else np.False_
+            gaps = np.append(gaps, lines[blank & ~is_line])
+            self._pass_over(gaps[gaps < last])
+            gaps = gaps[gaps > last][: 1 << 16]
             if self.delimiter == COLONS:
                 columns = [pc.replace_substring(values, COLONS, "::") for values in columns]
             if self.dialect.spaced:
@@ -83,6 +83,8 @@ class Table:
             self.decimal = self.decimal or decimal_mark(columns, self.delimiter)
             details = path, lines[kept], self.unit, True, self.decimal, options.thousands
             yield {n: Column(n, values, *details) for n, values in zip(self.names, columns, strict=True)}
+        self.splitter.finish()
+        self._note(_BLANK, gaps if self.width > 1 else gaps[:0])
         for note, (count, first) in self.notes.items():
             warn(path + note.format(count=count, place=f"{self.unit} {first}"))
         self.file.found |= {
@@ -90,7 +92,15 @@ class Table:
             "delimiter": self._as_written(self.delimiter),
             "spaced": self.dialect.spaced,
         }
-        self.splitter.finish()
+
+    def _pass_over(self, blank: np.ndarray) -> None:
+        """A fit has no use for a blank row between others. In new data, it would shift the answers."""
+        if not self.file.fitted:
+            return self._note(_BLANK, blank)
+        for line in blank:
+            place, cause = f"{self.file.path}, {self.unit} {line}", "the row is blank."
+            fix = 'To keep it, write a cell as "". To leave it out, set `read.bad_rows` to skip.'
+            self.file.reject(BadRow.at(place, cause, fix, line).with_read_key("bad_rows"))
 
     def _as_written(self, text: str) -> str:
         return text.replace(COLONS, "::") if self.delimiter == COLONS else text
@@ -162,7 +172,7 @@ class Table:
         """Which rows are blank, and which repeat the header, as where files were joined."""
         header = "".join(self.dialect.above[self.dialect.header_line - 1 :]).rstrip("\r\n")
         header = header.replace("::", COLONS) if self.delimiter == COLONS else header
-        filler, found = self.delimiter + " \t\r\n", np.zeros((2, len(rows.given)), bool)
+        filler, found = self.delimiter * (not self.is_list) + " \t\r\n", np.zeros((2, len(rows.given)), bool)
         longer, may_open = np.diff(rows.starts) - len(header.encode()), np.zeros(256, bool)
         may_open[list(filler.encode())] = True
         some = np.flatnonzero(((longer >= 1) & (longer <= 5)) | may_open[rows.codes[rows.starts[:-1]]])
@@ -187,6 +197,7 @@ class Table:
         if wide.any():
             beyond[wide] = ~matches(halves.take(even[wide] + 1), nothing)
         wrong = (counts < self.width) | (beyond & (counts > len(self.dialect.names)))
+        wrong |= wide & self.is_list
         wrong[rows.unclosed] = True
         return halves.take(even), counts, wrong, beyond
 
@@ -214,7 +225,6 @@ class Table:
                 fix = f'Close it, and write a quote inside a cell as "". {_KEYS}'
             place = f"{self.file.path}, {self.unit} {lines[row]}"
             self.file.reject(BadRow.of_line(place, given, cause, fix, lines[row]).with_read_key(key))
-        self._note(_COMMAS, lines[(counts > 1) & ~wrong & (len(self.dialect.names) == 1)])
         keep &= ~wrong
         self._note(_UNNAMED, lines[unnamed & keep])
         # Arrow would pass over a row that is left with nothing.

@@ -1,5 +1,6 @@
 """A folder of `<label>/<file>.txt`: each file is a row, with the columns `text` and `label`."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -8,11 +9,10 @@ from sparsefx.components import limits
 from sparsefx.components.columns.arrays import numbered
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.io import files
-from sparsefx.components.io.decoding import Text
 from sparsefx.components.io.paths import visible_files
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
 from sparsefx.components.sources.input_file import InputFile
-from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote, warn
+from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 
 from . import extension
 
@@ -49,12 +49,11 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
             f"{quote(others[0])}."
         )
     texts: list[bytes] = []
-    size, start, guesses = 0, 0, list[str]()
+    size, start = 0, 0
     for stop, name in enumerate(documents, 1):
-        text = Text(files.join(path, name), file.options.encoding, file.skips)
-        with collecting_warnings() as guessed:
-            texts.append(text.whole(limits.CELL_BYTES, "Divide it.") if "text" in names else b"")
-        size, guesses = size + len(texts[-1]), guesses or guessed
+        text = dataclasses.replace(file.text, path=files.join(path, name))
+        texts.append(text.whole(limits.CELL_BYTES, "Divide it.") if "text" in names else b"")
+        size += len(texts[-1])
         if size >= BATCH_BYTES or len(texts) == BATCH_ROWS or stop == len(documents):
             labels = pa.array([row.partition("/")[0] for row in documents[start:stop]], pa.large_string())
             positions = numbered(start, len(texts))
@@ -63,5 +62,3 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
                 "label": Column("label", labels, path, positions, "file", untyped=True),
             }
             texts, size, start = [], 0, stop
-    if guesses:
-        warn(guesses[0])

@@ -15,7 +15,7 @@ from sparsefx.components.io.streams import BATCH_ROWS
 from sparsefx.components.sources.input_file import InputFile
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .jsonl import columns_of, with_absent
+from .jsonl import columns_of, refuse_one_object, with_absent
 
 _FIX = "Write one array of objects. For one object a line, set `read: {format: jsonl}`."
 
@@ -27,6 +27,8 @@ def _items(file: InputFile) -> list[Any]:
     except (ValueError, RecursionError) as error:
         problem = f"{file.path} is not JSON: {str(error)[:100]}"
         raise SparsefxValueError(f"{problem}.\n  {_FIX}").with_read_key("format") from None
+    if isinstance(items, dict):
+        refuse_one_object(file, items)
     if not isinstance(items, list):
         raise SparsefxValueError(f"{file.path} holds no array.\n  {_FIX}").with_read_key("format")
     return items

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +14,7 @@ from sparsefx.components.columns.arrays import from_python, is_list, is_number, 
 from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.io.streams import copy_for_arrow
 from sparsefx.components.sources.input_file import InputFile, absent_keys
+from sparsefx.schemas.errors import SparsefxValueError, quote
 
 _DECODER = json.JSONDecoder(strict=False)
 _FIX = (
@@ -43,6 +44,10 @@ def names(file: InputFile) -> list[str]:
     found: dict[str, Any] = {}
     for first, block in file.text.lines():
         lines = file.lines(first, block)
+        if len(lines) == 1 and not found:
+            for value in _objects(file, lines)[0]:
+                if any(_holds_rows(value[key]) for key in set(file.wanted) & set(value) or value):
+                    refuse_one_object(file, value)
         for start in range(0, len(lines), 256):
             for value in _objects(file, lines.slice(start, start + 256))[0]:
                 found.update(value)
@@ -52,6 +57,20 @@ def names(file: InputFile) -> list[str]:
         if found and file.has_wanted(list(found)):
             break
     return with_absent(file, list(found))
+
+
+def _holds_rows(value: Any) -> bool:
+    """Whether it is a list of rows, or a column as pandas saves one."""
+    if isinstance(value, dict):
+        return bool(value) and all(map(str.isdecimal, value))
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def refuse_one_object(file: InputFile, value: dict[str, Any]) -> NoReturn:
+    raise SparsefxValueError(
+        f"{file.path} is one JSON object, with the keys {quote(', '.join(value))}, and no list of rows.\n"
+        '  Save each split as its own file, as to_json(path, orient="records", lines=True) does.'
+    )
 
 
 def with_absent(file: InputFile, keys: list[str]) -> list[str]:

@@ -39,13 +39,10 @@ def names(file: InputFile) -> list[str]:
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
     sizes, weighted, zero_based, done = None, None, file.options.zero_based, 0
     for first, block in file.text.lines():
-        lines = file.lines(first, block, "#")
+        # A lone space is how scikit-learn writes a row with no label and no entry.
+        lines = file.lines(first, block, "#", empty_row=" ")
         if len(lines) and not done and not sizes and (sizes := _SIZES.fullmatch(lines.values[0].as_py())):
             lines, zero_based = lines.slice(1, len(lines)), zero_based is not False
-        # This is how scikit-learn writes a row with no label and no entry.
-        if names and (at := (b"\n%b\n" % block).find(b"\n \n")) >= 0:
-            line = first + block.count(b"\n", 0, at)
-            warn(f"{file.path}: skipped the line(s) with no label and no entry, from line {line}.")
         if not len(lines):
             continue
         weighted = weighted or _has_weights(file, lines, block, names)
@@ -59,7 +56,7 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
 def _has_weights(file: InputFile, lines: Column, block: bytes, names: Sequence[str]) -> bool:
     """Whether a pair that begins a line is `label:weight`. A row with no label begins with a space."""
     paired = matches(lines.values, r"^[+-]?[\d.]+:")
-    if not paired.any() or not re.search(rb"(?m)^[+-]?[\d.]+:", block):
+    if file.options.weighted is False or not paired.any() or not re.search(rb"(?m)^[+-]?[\d.]+:", block):
         return False
     keys = [re.findall(r"(\S+?):", line) for line in lines.values[:1000].to_pylist()] if paired.all() else []
     indices = [[int(key) for key in row if key.isdecimal() and len(key) < 19] for row in keys]
@@ -67,19 +64,16 @@ def _has_weights(file: InputFile, lines: Column, block: bytes, names: Sequence[s
     no_index = any(not row[0].isdecimal() or "qid" in row for row in keys)
     falls = any(len(row) > 1 and row[0] >= row[1] for row in indices)
     only_first_falls = falls and all(row[1:] == sorted(row[1:]) for row in indices)
-    if matching("weight", file.wanted) or no_index or only_first_falls:
+    if file.options.weighted or matching("weight", file.wanted) or no_index or only_first_falls:
         if names and "weight" not in names:
             warn(f"{file.path}: its lines begin with label:weight. The column `weight` is not used.")
         return True
-    row = int(paired.argmax())
-    problem = (
-        f"{lines.where(row)}: {quote(lines.values[row], 30)} may begin with label:weight, or have no label."
-    )
-    fix = "For weights, use the column `weight` in the config. Else begin such lines with a space."
-    if paired.all() and "label" in names:
-        raise SparsefxValueError(f"{problem}\n  {fix}")
-    if names:
-        warn(f"{problem} It was read as having none. {fix}")
+    # XGBoost has a weight in every line or in none.
+    if paired.all() and names:
+        raise SparsefxValueError(
+            f"{lines.where(0)}: {quote(lines.values[0], 30)} may begin with label:weight, or have no label.\n"
+            "  Set `read.weighted` to true for the first, or to false for the second."
+        ).with_read_key("weighted")
     return False
 
 

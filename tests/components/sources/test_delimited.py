@@ -7,7 +7,9 @@ import pytest
 
 from sparsefx.components import limits
 from sparsefx.components.columns import cells
-from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
+from sparsefx.components.sources.options import NewReadOptions
+from sparsefx.components.sources.plan import plan_source, read_part
+from sparsefx.schemas.errors import SparsefxError, SparsefxWarning, collecting_warnings
 from tests.components.sources.reading import batches, numbers, reading, values
 
 CLEAN = 'text,price\n"café, au lait",3.5\nNA,10\n"a ""b""",-0.25\n'
@@ -18,6 +20,7 @@ FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a bom": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "semicolons": SEMICOLONS,
@@ -48,12 +51,11 @@ def test_forms_of_one_table(write, form):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (CLEAN.encode("cp1252"), "Windows-1252"),
         (CLEAN.replace("NA,", ",\nNA,"), "1 blank row.*line 3"),
         (CLEAN.replace("NA,", "text,price\nNA,"), "repeated, first on line 3"),
     ],
 )
-def test_guesses_and_skipped_rows_are_told(write, content, warning):
+def test_skipped_rows_are_told(write, content, warning):
     with pytest.warns(SparsefxWarning, match=warning):
         assert values(write("a.csv", content))["text"] == TEXTS
 
@@ -103,9 +105,49 @@ def test_two_colons_in_the_cells_of_another_table(write):
     assert values(write("a.csv", "std::sort,1\nstd::map,2\n"), names=["f", "n"])["n"] == ["1", "2"]
 
 
-def test_windows_1252_that_shows_only_late(write, small_blocks):
-    with pytest.warns(SparsefxWarning):
-        assert values(write("a.csv", b"a,b\n" + b"x,y\n" * 50 + b"\x80,y\n"))["a"][-1] == "€"
+@pytest.mark.parametrize("text", ["a,b\n1,2\n,\n3,4\n,\n", "a\n1\n\n3\n\n"])
+def test_a_blank_row_never_shifts_the_answers_for_new_data(write, text):
+    def read(**keys):
+        (part,) = plan_source([write("a.csv", text)], NewReadOptions(**keys), ["a"])
+        with collecting_warnings():
+            return [cell for batch in read_part(part) for cell in batch["a"].values.to_pylist()]
+
+    with pytest.raises(SparsefxError, match="line 3: the row is blank.\n.*read.bad_rows"):
+        read()
+    assert read(bad_rows="skip") == ["1", "3"]
+
+
+def test_notes_where_the_fitted_table_had_a_footer(write):
+    options = NewReadOptions.parse({"fitted": {"footer": True}})
+    (part,) = plan_source([write("a.csv", "a,b\n1,2\nSource: the shop,\n")], options, ["a"])
+    with pytest.raises(SparsefxError, match="line 3: .*a note.*\n.*read.footer_rows` to 1"):
+        list(read_part(part))
+
+
+NUMBERS = "".join(f"{20 + n % 50},{n * 10.5},{n % 2}\n" for n in range(200))
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("Q1,Q2,Y\nage,income,left\n" + NUMBERS, 2),
+        ("Q1,Q2,Y\nYour age?,Your pay?,Left?\n{id: 1},{id: 2},{id: 3}\n" + NUMBERS, 3),
+        ("Q1,Y\nreview,stars\n" + "".join(f"text {n},{n % 5}\n" for n in range(200)), 2),
+        ("Q1,Y\nDo you agree?,Why?\n" + "yes,price\nno,taste\n" * 100, 2),
+    ],
+    ids=["names", "questions and ids", "one column of numbers", "no numbers"],
+)
+def test_a_second_header_is_refused(write, text, line):
+    path, names = write("a.csv", text), text.split("\n")[0].split(",")
+    with pytest.raises(SparsefxError, match=f"line {line}: .*second header.\n.*read.header_row` to {line}"):
+        values(path, ["Y"])
+    assert len(values(path, ["Y"], header_row=line, names=names)["Y"]) == 200
+    assert len(values(path, ["Y"], header_row=1)["Y"]) == 199 + line
+
+
+@pytest.mark.parametrize("first", ["n/a,?,", "old,1e5,1", "many,few,0"])
+def test_an_odd_first_row_is_no_second_header(write, first):
+    assert len(values(write("a.csv", f"a,b,c\n{first}\n{NUMBERS}"))["a"]) == 201
 
 
 @pytest.mark.parametrize(
@@ -120,6 +162,7 @@ def test_windows_1252_that_shows_only_late(write, small_blocks):
         ("aa,b\n1,2\n", 'no column "a".\n  Did you mean "aa"'),
         ("x,y\n1,2\na,3\n", 'no column "a"'),
         ("a,b\np, q,x\nr, s,y\n", "line 2: .* has 3 cell"),
+        ("a\nfig\nwell,\nkiwi\n", "line 3: .*\n.*read.delimiter"),
         ("", "is empty"),
     ],
 )

@@ -79,13 +79,22 @@ def test_json_lines_parquet_and_skipped_rows(tmp_path):
         ("a.csv", b'"a \\"b\\"",1\n'),
         ("a.csv", b"caf\xe9,1\n"),
         ("a.csv", b"old mac,1\r"),
-        ("a.tsv", b'"quoted"\t1\n'),
+        ("a.tsv", b'"a ""b"""\t1\n'),
     ],
 )
 def test_a_file_that_only_one_reader_can_judge_stays_whole(name, late, tmp_path):
     mark = b"\t" if name == "a.tsv" else b","
     (tmp_path / name).write_bytes(b"a%bb\n" % mark + b"fig%b1\n" % mark * 90 + late + b"fig%b2\n" % mark * 90)
     assert count_parts(tmp_path / name, ["a", "b"]) == 1
+
+
+def test_late_quotes_that_would_merge_rows_are_refused_in_a_divided_file_too(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n" + "fig,1\n" * 90 + '"Al,1\n5",2\n' + "fig,2\n" * 90)
+    whole = plan_source([str(tmp_path / "a.csv")], ReadOptions(), ["a"])
+    (parts,) = divided(whole, lambda ranges: list(map(survey, ranges)))
+    assert len(parts) > 5
+    with pytest.raises(SparsefxError, match="line 92: .*\n.*read.quote"):
+        read(parts)
 
 
 def test_a_compressed_file_stays_whole(tmp_path):

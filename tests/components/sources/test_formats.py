@@ -319,9 +319,44 @@ def test_json_lines_in_batches_agree_with_the_json_module(write, early, late):
     assert repr(found) == repr(expected)
 
 
-def test_an_arrow_stream_without_its_end(write):
-    with pytest.warns(SparsefxWarning, match="cut short"):
-        values(write("a.arrow", WRITERS["a.arrows"](random_matrix(0))[:-8]))
+def test_an_arrow_stream_that_is_cut_between_batches(write):
+    rows, sink = pa.record_batch({"a": [1, 2]}), io.BytesIO()
+    with pa.ipc.new_stream(sink, rows.schema) as writer:
+        ends = [writer.write_batch(rows) or sink.tell() for _ in range(3)]
+    assert values(write("a.arrow", sink.getvalue())) == {"a": [1, 2] * 3}
+    with pytest.raises(SparsefxError, match="cut short"):
+        values(write("cut.arrow", sink.getvalue()[: ends[0]]))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_feather_of_version_1_is_called_so(tmp_path):
+    pyarrow.feather.write_feather(pa.table({"a": [1]}), tmp_path / "a.feather", version=1)
+    with pytest.raises(SparsefxError, match="Feather of version 1.\n  Save"):
+        values(tmp_path / "a.feather")
+
+
+def test_zstd_that_starts_with_a_skippable_frame(write):
+    packed = pa.compress(b"a,b\n1,2\n", "zstd", asbytes=True)
+    frame = b"\x50\x2a\x4d\x18\x04\0\0\0" + len(packed).to_bytes(4, "little")
+    assert values(write("a.csv.zst", (frame + packed))) == {"a": ["1"], "b": ["2"]}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("wanted", [None, ["a"]])
+@pytest.mark.parametrize("content", [{"train": [{"a": 1}], "test": [{"a": 2}]}, {"a": {"0": 1, "1": 2}}])
+def test_one_json_object_of_splits_or_columns(write, content, wanted, indent):
+    with pytest.raises(SparsefxError, match="is one JSON object.*\n  Save each split"):
+        values(write("a.json", json.dumps(content, indent=indent)), wanted)
+
+
+def test_the_empty_row_of_multi_label_svmlight(tmp_path):
+    x, y = (
+        np.array([[0, 0], [1, 2], [0, 0], [0, 3], [0, 0]]),
+        np.array([[0, 0], [1, 1], [0, 0], [0, 1], [0, 0]]),
+    )
+    dump_svmlight_file(x, y, path := str(tmp_path / "a.svm"), multilabel=True)
+    assert matrix(path, width=2).toarray().tolist() == x.tolist()
+    assert values(path)["label"] == [list(map(str, np.flatnonzero(row))) for row in y]
 
 
 def test_svmlight_for_extreme_classification(write):
@@ -342,8 +377,10 @@ def test_svmlight_with_weights(write):
     with pytest.raises(SparsefxError, match="line 1: .*label:weight"):
         values(doubtful)
     assert values(doubtful, ["label", "weight"]) == {"label": ["1", "0"], "weight": [0.5, 2]}
-    with pytest.warns(SparsefxWarning, match="label:weight"):
-        assert matrix(doubtful, width=4).toarray().tolist() == [[0, 0.5, 0, 1], [2, 0, 1, 0]]
+    with pytest.raises(SparsefxError, match="label:weight.*\n.*read.weighted"):
+        matrix(doubtful, width=4)
+    assert matrix(doubtful, width=4, weighted=False).toarray().tolist() == [[0, 0.5, 0, 1], [2, 0, 1, 0]]
+    assert values(doubtful, weighted=True)["weight"] == [0.5, 2]
 
 
 def test_matrix_market_as_other_programs_write_it(write):

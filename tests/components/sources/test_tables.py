@@ -2,8 +2,12 @@
 
 import csv
 import datetime
+import functools
 import io
 import random
+import re
+import zipfile
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -12,7 +16,8 @@ import pytest
 
 from sparsefx.components import limits
 from sparsefx.components.columns import cells
-from sparsefx.schemas.errors import SparsefxError, SparsefxWarning, collecting_warnings
+from sparsefx.pipeline.init import write_config
+from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
 from tests.components.sources.reading import batches, numbers, reading, rows, values
 
 pytestmark = pytest.mark.filterwarnings("error::sparsefx.schemas.errors.SparsefxWarning")
@@ -39,12 +44,32 @@ def test_columns_give_way_to_a_header_of_the_same_names_and_replace_one_that_is_
 def test_stray_quotes_that_pair_up_merge_no_rows(write):
     path = write("a.tsv", 'text\ty\n"fig\ta\nkiwi\tb\n5 inches is 5"\tc\nlime\td\n')
     expected = pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE).to_dict("list")
-    with pytest.warns(SparsefxWarning, match="line 2: .*read.quote"):
-        assert values(path) == expected
+    with pytest.raises(SparsefxError, match="line 2: .*\n.*read.quote"):
+        values(path)
     assert values(path, quote="none") == expected
     assert values(path, quote='"') == pd.read_csv(path, sep="\t").to_dict("list")
     with pytest.raises(SparsefxError, match="line 3: .*\n.*read.quote"):
         values(write("b.tsv", 'text\ty\nlime\td\n"fig\ta\n5"\tc\n'))
+
+
+def test_quotes_that_fit_both_readings_are_refused_unless_another_row_tells(write, small_blocks):
+    text = 'n,t,y\n1,"Big Al,a\n2,plain,b\n3,nail 5",a\n4,last,b\n'
+    frame = pd.DataFrame({"t": ["a\tb\nc\td\ne", "f"], "n": [1, 2]})
+    tabs = write("a.tsv", frame.to_csv(sep="\t", index=False))
+    for path in (write("a.csv", text), tabs, write("b.csv", 't\n"Big Al\nnail 5"\n')):
+        with pytest.raises(SparsefxError, match="line 2: .*\n.*read.quote") as caught:
+            values(path)
+        assert caught.value.read_key == "quote"
+    assert len(rows(write("a.csv", text), quote="none")) == 4
+    assert len(rows(write("a.csv", text + "5,x,b\n" * 20 + '6,"x, y",a\n'))) == 23
+
+
+def test_a_first_row_with_one_name_of_columns_is_refused(write):
+    path = write("a.csv", "text,fig\nimage,kiwi\n")
+    with pytest.raises(SparsefxError, match="line 1: .*\n.*read.header_row"):
+        values(path, names=["kind", "text"])
+    assert values(path, names=["kind", "text"], header_row=0)["text"] == ["fig", "kiwi"]
+    assert values(path, names=["kind", "text"], header_row=1)["text"] == ["kiwi"]
 
 
 @pytest.mark.parametrize("lead", [0, 50])
@@ -57,6 +82,7 @@ def test_stray_quotes_that_pair_up_merge_no_rows(write):
         ("a.csv", 'text,y\n"a 5\\" nail, bent",1\n', [['a 5" nail, bent', "1"]]),
         ("a.csv", 'text,y\n"5\\" nail, bent",x\n', [['5" nail, bent', "x"]]),
         ("a.csv", 'text,y\n"a 5\\" nail",C:\\dir\n', [['a 5" nail', "C:\\dir"]]),
+        ("a.tsv", 'text\ty\n"saved, by Excel"\t1\n', [["saved, by Excel", "1"]]),
         ("a.csv", 'text,y\n"x,\\",1\n', [["x,\\", "1"]]),
         ("a.tsv", 'text\ty\n"a 5\\" nail"\t1\n', [['a 5" nail', "1"]]),
         ("a.csv", 'text,y\n"Hi" he said,"a, b"\n', [['"Hi" he said', "a, b"]]),
@@ -71,8 +97,9 @@ def test_quoting_is_found_however_late_it_shows(write, small_blocks, lead, name,
 def test_quoting_by_read_keys(write):
     assert rows(write("a.csv", "a,b\n'x, \"y''s',1\n"), quote="'") == [["x, \"y's", "1"]]
     assert rows(write("a.csv", "a,b\nx\\,y\\\\,\\\nz\n"), quote="none", escape="\\") == [["x,y\\", "\nz"]]
-    with pytest.warns(SparsefxWarning, match="read.escape"):
-        assert rows(write("a.csv", 'a,b\n"\\"x\\\\",1\n')) == [['"x\\', "1"]]
+    with pytest.raises(SparsefxError, match="read.escape"):
+        rows(path := write("a.csv", 'a,b\n"\\"x\\\\",1\n'))
+    assert rows(path, escape="\\") == [['"x\\', "1"]]
 
 
 def test_a_message_quotes_the_line_as_it_is(write):
@@ -90,8 +117,7 @@ def test_cells_under_no_name(write):
 
 @pytest.mark.parametrize("content", ["color,n\nred, 1\n", "n,color\n1, red\n", 'n,color\n1, "red"\n'])
 def test_spaces_after_the_commas_of_the_rows_alone(write, content):
-    with collecting_warnings():
-        assert rows(write("a.csv", content), ["color", "n"]) == [["red", "1"]]
+    assert rows(write("a.csv", content), ["color", "n"]) == [["red", "1"]]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +152,6 @@ def test_a_mark_that_earlier_rows_contradict_is_refused(write, small_blocks):
 def test_a_long_first_cell(write):
     long = "a, b, fig\n" * 130_000
     assert rows(write("a.csv", f'text,y\n"{long}",1\nb,2\n')) == [[long, "1"], ["b", "2"]]
-
-
-def test_windows_1252_whose_first_accent_comes_after_megabytes(write):
-    with pytest.warns(SparsefxWarning, match="Windows-1252"):
-        found, read = reading(write("a.csv", b"a,b\n" + (b"x" * 997 + b",y\n") * 9000 + b"caf\xe9,y\n"))
-    assert (found["a"][-1], read.files[0].encoding) == ("café", "cp1252")
 
 
 @pytest.mark.parametrize("shift", range(4))
@@ -171,6 +191,50 @@ def test_a_workbook_with_a_title_and_typed_cells(tmp_path):
         numbers(path, "n")
 
 
+def rewritten(path, *pairs):
+    """The workbook as a program other than openpyxl would have saved it."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in members.items():
+            archive.writestr(name, functools.reduce(lambda xml, pair: re.sub(*pair, xml), pairs, text))
+    return path
+
+
+def test_a_formula_is_its_stored_result_or_is_refused(tmp_path):
+    def saved(name, *pairs):
+        return rewritten(workbook(tmp_path / name, one=[["a", "b"], [1.5, 2], [3, "=A3-3"]]), *pairs)
+
+    zero, by_excel = (r"</f><v ?(/>|></v>)", "</f><v>0</v>"), (' fullCalcOnLoad="1"', "")
+    for path in (saved("openpyxl.xlsx"), saved("xlsxwriter.xlsx", zero)):
+        with pytest.raises(SparsefxError, match='row 3: column "b" holds a formula.*\n.*recalculate'):
+            values(path)
+        assert values(path, ["a"]) == {"a": ["1.5", "3"]}
+    assert values(saved("excel.xlsx", zero, by_excel))["b"] == ["2", "0"]
+    assert values(saved("text.xlsx", ('<c r="B3"', '<c r="B3" t="str"'), by_excel))["b"] == ["2", ""]
+
+
+def test_a_workbook_with_a_carriage_return_and_a_hidden_sheet(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", lists=[["b"], [2]], one=[["a"], ["x_x000D_\ny"], ["z"]])
+    rewritten(path, ('(name="lists"[^>]*)state="visible"', r'\1state="hidden"'))
+    assert values(path) == {"a": ["x\r\ny", "z"]}
+    assert values(path, sheet="lists") == {"b": ["2"]}
+
+
+def test_strict_open_xml_is_called_so(tmp_path):
+    strict = ("schemas.openxmlformats.org/spreadsheetml/2006/main", "purl.oclc.org/ooxml/spreadsheetml/main")
+    with pytest.raises(SparsefxError, match="Strict Open XML.\n  Save it as an ordinary workbook"):
+        values(rewritten(workbook(tmp_path / "a.xlsx", one=[["a"], [1]]), strict))
+
+
+def test_init_opens_a_workbook_once_and_a_changed_one_again(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", one=[["size", "label"], *([n / 2, "ab"[n % 2]] for n in range(30))])
+    with mock.patch("openpyxl.load_workbook", wraps=openpyxl.load_workbook) as load:
+        write_config([str(path)], "label", str(tmp_path / "a.yaml"))
+    assert load.call_count == 1
+    assert values(workbook(path, one=[["a"], [1]])) == {"a": ["1"]}
+
+
 def test_a_workbook_of_several_sheets_or_past_the_limit(tmp_path, monkeypatch):
     path = workbook(tmp_path / "a.xlsx", one=[["a"], [1]], two=[["a"], [2]])
     with pytest.raises(SparsefxError, match='read.sheet.*"one", "two"'):
@@ -188,6 +252,8 @@ ALPHABETS = ['ab "', 'ab\t\n"', 'aaabbb ,;|\t\n\r"\\', "aж日😀ש,\n", 'abcde
 STYLES = {
     "minimal": {},
     "all": {"quoting": csv.QUOTE_ALL},
+    "not numbers": {"quoting": csv.QUOTE_NONNUMERIC},
+    "none, escaped": {"quoting": csv.QUOTE_NONE, "escapechar": "\\"},
     "escaped": {"doublequote": False, "escapechar": "\\"},
     "escaped, all": {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL},
     "none": {"quoting": csv.QUOTE_NONE, "quotechar": None},
@@ -217,8 +283,8 @@ def random_table(rng, delimiter, style):
 @pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 300), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("delimiter", ",\t;|")
-def test_random_tables_come_back_or_a_key_is_named(write, monkeypatch, delimiter, style, seeds):
-    keys = {"quote": "none" if style == "none" else '"', "escape": STYLES[style].get("escapechar")}
+def test_random_tables_come_back_or_are_refused_with_a_key(write, monkeypatch, delimiter, style, seeds):
+    keys = {"quote": "none" if style.startswith("none") else '"', "escape": STYLES[style].get("escapechar")}
     plain = 0
     for seed in seeds:
         rng = random.Random(f"{delimiter}{style}{seed}")
@@ -227,16 +293,16 @@ def test_random_tables_come_back_or_a_key_is_named(write, monkeypatch, delimiter
         text = written(table, delimiter, style, by_pandas=seed % 2)
         path = write("a.tsv" if delimiter == "\t" else "a.csv", text)
         assert rows(path, header, delimiter=delimiter, **keys) == expected, seed
-        found = None
-        with collecting_warnings() as told:
-            try:
-                found = rows(path, header)
-            except SparsefxError as error:
-                told.append(str(error))
-        plain += found == expected and not (told and style in ("minimal", "all"))
+        try:
+            found = rows(path, header)
+        except SparsefxError as error:
+            assert error.read_key, seed
+            continue
+        plain += found == expected
         # Where another table is written as these very bytes, no reader can tell the two apart.
-        twins = [
-            written([header, *(found or ())], d, s) for d in (delimiter, ",") for s in STYLES if s != "none"
-        ]
-        assert found == expected or any("read." in message for message in told) or text in twins, seed
-    assert plain > len(seeds) * (0.85 if style in ("minimal", "all") else 0.3)
+        quoting = [name for name in STYLES if not name.startswith("none")]
+        twins = [written([header, *found], d, s) for d in (delimiter, ",") for s in quoting]
+        assert found == expected or text in twins, seed
+    # Backslashes are mostly in doubt, and quoting seldom is.
+    least = {"none, escaped": 0.05, "escaped": 0.2, "escaped, all": 0.3, "none": 0.3}.get(style, 0.85)
+    assert plain > len(seeds) * least
