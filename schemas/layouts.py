@@ -129,6 +129,12 @@ class TimeLayout(Layout):
 
 
 @record
+class ImageLayout(Layout):
+    as_shown: bool = False
+    """Whether images are turned upright, put on white, and shrunk with antialiasing."""
+
+
+@record
 class Spelling:
     """How a category's cells are read."""
 

@@ -1,10 +1,9 @@
 """The `image` kind: JPEG or PNG files, stored as they are and decoded in Transform."""
 
-import contextlib
 import dataclasses
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -18,24 +17,16 @@ from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.lazy import Tensor, tf
 from sparsefx.components.records.values import Refuse
 from sparsefx.schemas.errors import quote
-from sparsefx.schemas.layouts import ColumnType, Layout
-from sparsefx.schemas.record import Json
+from sparsefx.schemas.layouts import ColumnType, ImageLayout
+from sparsefx.schemas.record import Json, from_json
 
 from .base import Feature, Fitted, Scan
-from .context import Inputs, Rows
+from .context import Context, Inputs, Rows
 from .recognition import ColumnSummary, Proposal
 from .statistics import Statistics
 
 _PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 
-# Mending the stored bytes would make them differ from those that a served model gets.
-_TRANSPARENT = (
-    "have transparent pixels, which keep their hidden colour, often black. "
-    "Put them on a white ground, or give `shape` 4 channels."
-)
-_TURNED = (
-    "have an EXIF orientation, which is not applied. Save them upright, as Pillow's exif_transpose does."
-)
 _ORIENTATION = 0x0112
 
 FIRST_SIDE = 64
@@ -71,20 +62,19 @@ class Image(Feature):
         reason = f"Images, all resized to this shape. The first is {column.image[0]} × {column.image[1]}."
         return Proposal(reason, {"kind": "image", "shape": [*shape, 3]})
 
+    def id_options(self) -> dict[str, Any]:
+        return {"kind": self.kind}
+
     def inputs(self, layout: Any = None) -> Inputs:
         size = 4 * self.shape[0] * self.shape[1] * self.shape[2]
         return Inputs({self.column: ColumnType(kind="text")}, row_bytes=max(size, 1 << 18))
 
     def scan(self, rows: Rows) -> Scan:
-        column, read, warnings = rows.column, {}, dict[str, str]()
-        for row, (path, data) in enumerate(read_images(column)):
-            if path:
-                read[path] = describe_file(path)
-            cause = _TRANSPARENT if data.startswith(_PNG) else _TURNED
-            may_matter = cause not in warnings and (cause == _TURNED or self.shape[2] != 4)
-            if may_matter and _is_shown_otherwise(data):
-                warnings[cause] = f"{rows.context.where}: images such as {path or column.where(row)} {cause}"
-        return Scan(files=read, warnings=warnings)
+        return Scan(files={path: describe_file(path) for path, _ in read_images(rows.column) if path})
+
+    def fit(self, scans: Sequence[Scan], context: Context) -> ImageLayout:
+        as_shown = from_json(ImageLayout, context.earlier.layout).as_shown if context.earlier else True
+        return ImageLayout(shape=[], dtype="string", sparse=False, as_shown=as_shown)
 
     @classmethod
     def fitted_type(cls, layout: Json) -> "type[FittedImage]":
@@ -94,15 +84,18 @@ class Image(Feature):
 @dataclasses.dataclass(frozen=True)
 class Decode:
     shape: list[int]
+    as_shown: bool
 
     def graph(self, images: Tensor) -> Tensor:
         from sparsefx.schemas.images import decode_images
         from sparsefx.schemas.spec import ExtendedTensorSpec
 
-        return decode_images(images, ExtendedTensorSpec(self.shape, "float32"))
+        return decode_images(images, ExtendedTensorSpec(self.shape, "float32"), self.as_shown)
 
 
-class FittedImage(Fitted[Image, Layout, Statistics]):
+class FittedImage(Fitted[Image, ImageLayout, Statistics]):
+    layout_type = ImageLayout
+
     def encode(self, rows: Rows) -> tuple[pa.Array, Statistics]:
         return pa.array([data for _, data in read_images(rows.column)], pa.large_binary()), Statistics()
 
@@ -116,7 +109,7 @@ class FittedImage(Fitted[Image, Layout, Statistics]):
                 refuse(row, problem, "Replace it.")
 
     def transform(self, train: Statistics) -> Decode:
-        return Decode(self.feature.shape)
+        return Decode(self.feature.shape, self.layout.as_shown)
 
 
 def read_images(column: Column) -> Iterator[tuple[str | None, bytes]]:
@@ -149,27 +142,14 @@ def _path(column: Column, row: int, cell: Any) -> str | None:
     return path
 
 
-def _is_shown_otherwise(data: bytes) -> bool:
-    """Whether a PNG has transparent pixels, or a JPEG is to be turned. Damage is reported elsewhere."""
-    from PIL import JpegImagePlugin, PngImagePlugin
-
-    with contextlib.suppress(SyntaxError, OSError, ValueError):
-        if not data.startswith(_PNG):
-            return JpegImagePlugin.JpegImageFile(io.BytesIO(data)).getexif().get(_ORIENTATION) in range(2, 9)
-        image = PngImagePlugin.PngImageFile(io.BytesIO(data))
-        has_alpha = "A" in image.mode or "transparency" in image.info
-        if has_alpha and image.width * image.height <= limits.IMAGE_PIXELS:
-            return bool(np.asarray(image.convert("RGBA").getchannel("A")).min() < 255)
-    return False
-
-
 def image_size(data: bytes) -> tuple[int, int] | None:
-    """The height and width in an image's header, read before anything is decoded."""
+    """The height and width of the upright image, read from its header before anything is decoded."""
     from PIL import JpegImagePlugin, PngImagePlugin
 
     try:
         if not data.startswith(_PNG):
-            return JpegImagePlugin.JpegImageFile(io.BytesIO(data)).size[::-1]
+            image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+            return image.size if image.getexif().get(_ORIENTATION) in range(5, 9) else image.size[::-1]
         # Pillow refuses large metadata, which TensorFlow passes over, so it gets the first chunk alone.
         return PngImagePlugin.PngImageFile(io.BytesIO(data[:33] + b"\0\0\0\0IDAT")).size[::-1]
     except (SyntaxError, OSError, ValueError):

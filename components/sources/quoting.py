@@ -113,6 +113,8 @@ class Splitter:
         """A typed table may quote a cell without need, and new data is read as the fitted CSV was."""
         self._doubt: int | None = None
         """The line of the first quotes that fit as quoting and as text, until later ones tell."""
+        self._joined: int | None = None
+        """A line that was joined to the next only because the quotes so far looked like a writer's."""
         self._escape_unsure = False
         self._escapable = set(b'\\"\r\n' + dialect.delimiter.encode())
         self._escaped = set[int]()
@@ -136,6 +138,7 @@ class Splitter:
             self._escape_unsure |= b"\\\\" in text
             if self._escaped <= self._escapable:
                 self._escaped.update(b"".join(re.findall(rb"(?s)\\(.)", text)))
+        self._doubt = self._doubt or (self._joined if rows.strays else None)
         if self._finds_quote and len(rows.quotes):
             first = int(np.searchsorted(rows.starts, rows.quotes[0], "right")) - 1
             given, line = rows.given[first:], line + int(rows.lines[first])
@@ -165,6 +168,7 @@ class Splitter:
         line += int(rows.lines[spanned.argmax()])
         if gain > 0 or (gain == 0 and regular):
             self._finds_quote, self._doubt = False, line if tabs and joins and rows.strays else None
+            self._joined = line if joins and gain == 0 else None
         elif must and tabs and (gain < 0 or rows.strays or not cells):
             self.quoting, self._finds_quote, self._finds_escape = unquoted, False, False
             self._doubt = self._doubt or (line if gain == 0 and (doubled or not rows.strays) else None)

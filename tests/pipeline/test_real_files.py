@@ -1,11 +1,8 @@
 """Files as the field ships them, from `init` to the manifest."""
 
-import io
 import json
 
-import numpy as np
 import pandas as pd
-import PIL.Image
 import pytest
 from ruamel import yaml
 
@@ -116,23 +113,6 @@ def test_an_odd_label_among_numbers_is_named(tmp_path, write):
         f'"1O" at {path}, line 3'
         in example_gen(tmp_path, path, {"matrix": {"kind": "sparse"}}, label="label")[1]
     )
-
-
-def saved(image, kind, **options):
-    image.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
-
-
-def test_images_that_a_viewer_shows_otherwise_are_named(tmp_path, write):
-    exif = PIL.Image.Exif()
-    exif[0x0112] = 6
-    write("opaque.png", saved(PIL.Image.new("RGBA", (2, 2), (0, 0, 0, 255)), "PNG"))
-    write("upright.jpg", saved(PIL.Image.new("RGB", (2, 2)), "JPEG"))
-    write("lines.png", saved(PIL.Image.fromarray(np.uint8([[[0, 0, 0, 0], [0, 0, 0, 255]]])), "PNG"))
-    write("side.jpg", saved(PIL.Image.new("RGB", (2, 2)), "JPEG", exif=exif))
-    path = write("a.csv", "x\nopaque.png\nupright.jpg\nlines.png\nside.jpg\n")
-    told = example_gen(tmp_path, path, {"x": {"kind": "image", "shape": [2, 2, 3]}})[1]
-    assert "lines.png have transparent pixels" in told and "side.jpg have an EXIF orientation" in told
 
 
 def test_a_split_of_bad_rows_alone_says_so(tmp_path, write):
