@@ -5,10 +5,9 @@ import csv
 import functools
 import io
 import itertools
-import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from sparsefx.components.columns.types import GAP
@@ -130,13 +129,15 @@ def _find_header(rows: list[Row]) -> Row:
     return rows[0] if any(numbers) and (rows[0].width > 1 or all(numbers)) else header
 
 
+def _is_data(cell: str, below: Iterable[str]) -> bool:
+    return not _GAP.fullmatch(cell) and (bool(_FIGURE.fullmatch(cell)) or cell in below)
+
+
 def _as_a_name(cell: str, below: list[str]) -> float:
     """How strongly a cell differs from those below it: 1 above numbers, and half above values that recur."""
     counts = Counter(value for value in below if not _GAP.fullmatch(value))
     if _GAP.fullmatch(cell) or not counts:
         return 0
-    if cell in counts or _FIGURE.fullmatch(cell):
-        return -math.inf
     numbers = sum(count for value, count in counts.items() if _FIGURE.fullmatch(value))
     return 1 if numbers >= 0.95 * counts.total() else 0.5 * (min(counts.values()) >= 5)
 
@@ -146,11 +147,14 @@ def refuse_second_header(file: InputFile, table: Dialect, unit: str) -> None:
     if file.options.header_row is not None or not table.header_line:
         return
     rows = [row for row in table.sample if row.cells != table.names and len(row.cells) >= table.width]
-    columns = [[row.cells[n] for row in rows] for n in range(min(table.width, 100))]
     for count in (2, 1) if len(rows) > 3 else ():
-        # The fewer the columns that speak for it, the likelier an odd first row is chance.
-        signs = [sum(_as_a_name(cells[n], cells[count:]) for cells in columns) for n in range(count)]
-        if min(signs) >= (1 if len(rows) > 20 else 2):
+        above, below = rows[:count], rows[count:]
+        cells = [(n, cell) for row in above for n, cell in enumerate(row.cells[: table.width])]
+        if any(_is_data(cell, (row.cells[n] for row in below)) for n, cell in cells):
+            continue
+        columns = [[row.cells[n] for row in below] for n in range(table.width)]
+        # The fewer the rows, the likelier an odd first one is chance.
+        if min(sum(map(_as_a_name, row.cells, columns)) for row in above) >= (1 if len(rows) > 20 else 2):
             line = rows[count - 1].start + 1
             raise SparsefxValueError(
                 f"{file.path}, {unit} {line}: {quote(', '.join(rows[count - 1].cells))} looks like a second "
@@ -212,7 +216,9 @@ def sniff(file: InputFile) -> Dialect:
     texts = [re.sub(cell, "\0", "".join(lines[row.start : row.end])) for row in rows]
     # A typed table may have spaces after the commas of its rows alone.
     typed = "".join(texts[bool(header and below and mark in ",;") :])
-    spaced = mark != " " and bool(re.search(rf"{d} +\S", typed)) and not re.search(rf"{d}[^ {d}\r\n]", typed)
+    # Below a header with such spaces, a cell in quotes may lack its own.
+    lacks = rf"{d}[^ {d}\r\n]" + "(?<!\0)" * bool(header and f"{mark} " in texts[0])
+    spaced = mark != " " and bool(re.search(rf"{d} +\S", typed)) and not re.search(lacks, typed)
     spaced = spaced if options.keep_spaces is None else not options.keep_spaces
     quoted = bool(texts and re.fullmatch(rf"\0+({d}\0+){'*' if header else '+'}\s*", texts[0]))
     return Dialect(mark, names, above, header.start + 1 if header else 0, below, spaced, quoted)

@@ -35,6 +35,7 @@ FORMS = {
     "index": pd.read_csv(io.StringIO(CLEAN), keep_default_na=False).to_csv(),
     "another order": 'price,text\n3.5,"café, au lait"\n10,NA\n-0.25,"a ""b"""\n',
     "spaces after delimiters": 'price, text\n3.5, "café, au lait"\n10, NA\n-0.25, a "b"\n',
+    "spaces but before quotes": 'n, price, text\n1, 3.5,"café, au lait"\n2, 10, NA\n3, -0.25,"a ""b"""\n',
     "no last newline": CLEAN[:-1],
     "spaces around quotes": CLEAN.replace('"café, au lait",', ' "café, au lait" , '),
 }
