@@ -23,7 +23,7 @@ sys.stdin.read()
 os._exit(0)
 """
 FILES = {
-    "rows-1.csv": "t,n,y\nfig kiwi,1,a\ncafé fig,2,b\n".encode("cp1252"),
+    "rows-1.csv": "t,n,y\nfig kiwi,1,a\n,,\ncafé fig,2,b\n".encode("cp1252"),
     "rows-2.csv": b"t,n,y\nplum the,3,a\nkiwi,4,b\n",
     "stop.txt": b"the\n",
     "code/f.py": b"""

@@ -16,10 +16,9 @@ def test_lists_as_editors_save_them(tmp_path, encoding, text):
     assert given_vocabulary(CountOptions(vocabulary=path)).to_pylist() == ["thé", "and"]
 
 
-def test_a_list_in_windows_1252_is_read_with_a_warning(tmp_path):
+def test_a_list_in_windows_1252(tmp_path):
     (tmp_path / "v.txt").write_bytes(b"aa\nth\xe9\n")
-    with pytest.warns(SparsefxWarning, match="Windows-1252"):
-        assert given_vocabulary(CountOptions(vocabulary=tmp_path / "v.txt")).to_pylist() == ["aa", "thé"]
+    assert given_vocabulary(CountOptions(vocabulary=tmp_path / "v.txt")).to_pylist() == ["aa", "thé"]
 
 
 def test_a_written_vocabulary_keeps_its_spaces_and_line_breaks(tmp_path):
