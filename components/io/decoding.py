@@ -26,12 +26,13 @@ _MARKS = {
 }
 _WIDE = ["utf-8", "utf-16-le", "utf-16-be"]
 # An encoding that is left off this list would be taken for one that is on it.
-_LATIN = ["cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2", "cp850", "mac-roman"]
-_LEGACY = [
-    *_LATIN,
-    *("cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
-    *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
-]
+_ENCODINGS = {
+    **dict.fromkeys(["cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2"], b""),
+    **dict.fromkeys(["cp850", "mac-roman"], rb"[\x80-\xa4]"),
+    **dict.fromkeys(["cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"], rb"[\x80-\xff]{2}"),
+    **dict.fromkeys(["gb18030", "big5", "cp932", "euc_jp", "cp949"], rb"[\x80-\xff]{2}"),
+}
+"""Each with what any text in it has: its small letters, or a word of another script."""
 _SURE = 0.2
 """chardet's confidence in a sentence or more. A few words get less, and often the wrong encoding."""
 _SAMPLE_BYTES = 200_000
@@ -84,13 +85,12 @@ class Text:
         import chardet
 
         sample = block if is_wide else self._beyond_ascii()
-        guess = chardet.detect(sample, include_encodings=_WIDE if is_wide else _LEGACY)
+        guess = chardet.detect(sample, include_encodings=_WIDE if is_wide else _ENCODINGS)
         found = codecs.lookup(guess["encoding"] or "utf-8").name
         if is_wide or guess["confidence"] >= _SURE:
             return found
-        # The words of other scripts have several such bytes in a row.
-        if found not in _LATIN and not re.search(rb"[\x80-\xff]{2}", sample):
-            found = "cp1250"
+        # Where the guess cannot be, the nearest rival of Windows-1252 takes its place.
+        found = found if re.search(_ENCODINGS.get(found, b""), sample) else "cp1250"
         words = re.findall(rb"[\w\x80-\xff]+", _SIGNS.sub(b"", sample))
         word = next((w for w in words if w.decode(found, "replace") != w.decode("cp1252", "replace")), None)
         if self.usual or not word:
