@@ -64,7 +64,9 @@ def plain_with_nulls(value: Any) -> Any:
         sparse = all(map(omits_zeros, value.dtypes))
         value = value.sparse.to_coo() if sparse else value.to_numpy()
     elif is_pandas(value, "Series", "Index", "api.extensions.ExtensionArray"):
-        if isinstance(value.dtype, np.dtype) or is_pandas(value.dtype, "SparseDtype"):
+        if is_pandas(value.dtype, "PeriodDtype"):
+            value = np.asarray(sys.modules["pandas"].PeriodIndex(value).to_timestamp())
+        elif isinstance(value.dtype, np.dtype) or is_pandas(value.dtype, "SparseDtype"):
             value = np.asarray(value)
         else:
             value = sys.modules["pandas"].Series(value).astype(object).to_numpy(na_value=None)

@@ -37,13 +37,24 @@ class ColumnType:
 
     kind: Literal["text", "number", "time", "list", "ids", "sparse"]
     gaps: Literal["none", "empty", "words", "any"] = "empty"
-    """The gaps among numbers or times: none, empty ones, also words such as `NA`, or any other."""
-    format: str | None = None
-    """A time's, which also gives the unit of a Unix time."""
+    """The gaps among numbers or times: none, empty ones, also words such as `NA`, or any without a digit."""
+    format: str | tuple[str, ...] | None = None
+    """A time's, which also gives the unit of a Unix time; or several, which are tried in order."""
+    last_year: int = 2068
+    """The latest that a year of two digits can mean."""
+    timezone: str | None = None
+    """The zone to whose clock a time with an offset is turned. Without one, it keeps its own clock."""
+    fitted_zone: str | None = None
+    """That of the fitted column's type, which stands in for a `timezone`."""
     separator: str | None = None
     """What stands between the values of a list."""
-    decimal: str = "."
-    """The fitted files' decimal mark. It is taken for a file that shows none."""
+    decimal: str | None = None
+    thousands: str | None = None
+    """The marks of the fitted files, which are taken for a file that shows none."""
+    unit: str | None = None
+    """That of the fitted numbers: a currency, `%`, `seconds`, or "" for none. None takes any."""
+    na_values: tuple[str, ...] = ()
+    """The cells that `read` named as gaps."""
 
 
 @record
@@ -54,7 +65,7 @@ class Layout:
     dtype: str
     sparse: bool
     types: dict[str, ColumnType] | None = None
-    """Those of the columns that the feature reads. An older fit has none, and its options then say."""
+    """Those of the columns that the feature reads. A fit of format 1 has none."""
 
     @property
     def form(self) -> Form:
@@ -96,6 +107,8 @@ class SparseLayout(Layout):
 
 @record
 class DenseLayout(Layout):
+    """Where float32 would be wrong, its columns are float64, and a raw row holds their digits as strings."""
+
     columns: dict[str, Layout]
     range: tuple[float, float]
     """The lowest and the highest value of any split."""
@@ -107,6 +120,8 @@ class DenseLayout(Layout):
 @record
 class BucketLayout(DenseLayout):
     boundaries: list[float]
+    is_exact: bool = False
+    """Whether a value that float32 would round across a boundary is stored on its own side."""
 
     def remark(self) -> str:
         return f", {len(self.boundaries) + 1:,} buckets"
@@ -120,7 +135,7 @@ class RawLayout(DenseLayout):
 
 @record
 class TimeLayout(Layout):
-    """A raw value is microseconds since 1970."""
+    """A raw value is microseconds since 1970: on its clock, in UTC, or both, as the parts need it."""
 
     range: tuple[int, int]
     """The earliest and the latest of any split."""
@@ -141,6 +156,11 @@ class Spelling:
     listed: bool
     integers: bool
     label: Literal["classes"] | None = None
+    is_tidy: bool = False
+    """Whether a value is found with spaces around it and in another Unicode form, which format 1 did not."""
+    numerals: bool = False
+    times: bool = False
+    """Whether all values are numbers or truth values, or else ISO times, and so are found by their value."""
 
 
 @record
@@ -150,8 +170,6 @@ class CategoryLayout(Layout, Spelling):
     rare: int = 0
     """The values of `train` that share the id of unseen ones."""
     hashed: bool = False
-    numerals: bool = False
-    """Whether all values are numbers or truth values, which are then hashed in one spelling."""
     unseen_at: int | None = None
     """The id of unseen values, where `extends` added others after it. The vocabulary has a stand-in there."""
 

@@ -12,7 +12,7 @@ from .profiles.base import Coverage
 from .reading import Reading
 from .record import Json, record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 WEIGHT = "$weight"
 """The name of the sample weight in a tf.Example, which no feature can have."""

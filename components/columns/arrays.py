@@ -1,6 +1,7 @@
 """NumPy arrays, Python values and any Arrow type, as the few Arrow types that a Column holds."""
 
 import dataclasses
+import datetime
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -34,6 +35,11 @@ def is_number(kind: pa.DataType) -> bool:
 
 def is_time(kind: pa.DataType) -> bool:
     return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def in_seconds(durations: pa.Array) -> pa.Array:
+    ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[durations.type.unit]
+    return pc.divide(durations.view(pa.int64()).cast(pa.float64(), safe=False), ticks)
 
 
 def is_missing(value: Any) -> bool:
@@ -103,9 +109,16 @@ def from_python(values: Sequence[Any]) -> tuple[pa.Array, bool]:
     """An array, and whether it is untyped: values of mixed types are spelled out, as in a CSV."""
     try:
         array = pa.array(values, from_pandas=True)
+        # Arrow would show all times on the clock of the first.
+        if pa.types.is_timestamp(array.type) and len(set(map(_zone_of, values)) - {""}) > 1:
+            raise TypeError
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array, False
     except (pa.ArrowException, OverflowError, TypeError):
         return pa.array([_spell(value) for value in values], pa.large_string(), from_pandas=True), True
+
+
+def _zone_of(value: Any) -> str:
+    return str(value.tzinfo) if isinstance(value, datetime.datetime) and value == value else ""
 
 
 def _spell(value: Any) -> str | None:
@@ -113,7 +126,9 @@ def _spell(value: Any) -> str | None:
         value = value.tolist()
     if is_missing(value) or value != value:
         return None
-    return str(value) if isinstance(value, str | bool) else json.dumps(value, ensure_ascii=False)
+    return (
+        str(value) if isinstance(value, str | bool | datetime.date) else json.dumps(value, ensure_ascii=False)
+    )
 
 
 def make_column(name: str, values: Any, path: str, positions: np.ndarray, **details: Any) -> Column:
@@ -125,7 +140,8 @@ def make_column(name: str, values: Any, path: str, positions: np.ndarray, **deta
     if pa.types.is_struct(values.type) and "values" in _fields(values):
         rows, width = _vectors(column)
         return dataclasses.replace(column, values=rows, width=width)
-    if (simple := values if is_time(values.type) else plain(values)) is None:
+    stays = is_time(values.type) or pa.types.is_duration(values.type)
+    if (simple := values if stays else plain(values)) is None:
         raise SparsefxValueError(
             f"{column.source}: column {quote(name)} has the type {quote(values.type)}.\n"
             "  Save it as text, numbers, lists of them, or a struct of `indices` and `values`."
@@ -167,9 +183,19 @@ def plain(values: pa.Array, depth: int = 0) -> pa.Array | None:
         # One spelling for a moment, whatever the column's unit and zone.
         text = values.cast(pa.timestamp(kind.unit)).cast(pa.large_string())
         return pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
+    if pa.types.is_duration(kind):
+        return in_seconds(values)
     if is_text(kind) or kind in (pa.null(), pa.string_view()) or pa.types.is_temporal(kind):
         return values.cast(pa.large_string())
     return None
+
+
+def period_starts(ordinals: pa.Array, stored: bytes) -> pa.Array:
+    """A pandas Period is stored as its number among those of its frequency, which `stored` names."""
+    import pandas as pd
+
+    kind = pd.PeriodDtype(json.loads(stored)["freq"])
+    return pa.array(pd.arrays.PeriodArray(to_numpy(ordinals, ABSENT), dtype=kind).to_timestamp())
 
 
 def _fields(struct: pa.Array) -> dict[str, pa.Array]:

@@ -44,25 +44,22 @@ def date_of(days: Integers) -> tuple[Integers, Integers, Integers]:
     return 400 * era + year + month // 10, (month + 2) % 12 + 1, day - (153 * month + 2) // 5 + 1
 
 
-def time_of(fields: Mapping[str, Any], zeros: Any) -> tuple[Integers, Any]:
-    """The time that the fields of a format spell, and whether there is such a time."""
+def time_of(fields: Mapping[str, Any], zeros: Any, last_year: int) -> tuple[Integers, Integers, Any]:
+    """The time on the clock that the fields of a format spell, its offset, and whether it exists."""
     first = {"year": zeros + 1900, "month": zeros + 1, "day": zeros + 1}
     given = collections.defaultdict(lambda: zeros, {**first, **fields})
-    year = (given["short_year"] + 31) % 100 + 1969 if "short_year" in given else given["year"]
+    year = last_year - (last_year - given["short_year"]) % 100 if "short_year" in given else given["year"]
     month = given["month_name" if "month_name" in given else "month"]
     day = given["day_of_year" if "day_of_year" in given else "day"]
     hour = given["short_hour"] % 12 + 12 * given["half"] if "short_hour" in given else given["hour"]
     days, last = day_number(year, month, day), zeros + 12 if "day_of_year" in given else month
-    offset = (1 - 2 * given["sign"]) * (60 * given["zone_hour"] + given["zone_minute"])
-    time = (
-        days * DAY
-        + ((60 * hour + given["minute"] - offset) * 60 + given["second"]) * SECOND
-        + given["fraction"]
-    )
-    exists = (
-        (year > 0) & (month > 0) & (days < day_number(year, last + 1, 1)) & (time >= FIRST) & (time < END)
-    )
-    return time, exists
+    offset = (1 - 2 * given["sign"]) * (60 * given["zone_hour"] + given["zone_minute"]) * 60 * SECOND
+    # A leap second repeats the one before it.
+    second = given["second"] - given["second"] // 60
+    of_day = ((60 * hour + given["minute"]) * 60 + second) * SECOND + given["fraction"]
+    clock = days * DAY + of_day
+    exists = (year > 0) & (month > 0) & (days < day_number(year, last + 1, 1)) & (of_day <= DAY)
+    return clock, offset, exists & (clock - offset >= FIRST) & (clock - offset < END)
 
 
 def parts_of(time: Integers) -> dict[str, Callable[[], tuple[Integers, Integers, int]]]:

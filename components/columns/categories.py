@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import json
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -29,14 +30,17 @@ def is_listed(column: Column) -> bool:
     return is_list(column.values.type)
 
 
-def distinct_values(column: Column, integers: bool = True) -> tuple[pa.LargeStringArray, np.ndarray]:
+def distinct_values(
+    column: Column, integers: bool = True, respell: Callable[[pa.Array], pa.Array] | None = None
+) -> tuple[pa.LargeStringArray, np.ndarray]:
     """The distinct texts that the cells spell, and each cell's place among them, or -1 if it is empty.
 
     A table with gaps holds integers as floats. So the float 2.0 is `2`, and with `integers` so is `2.0`.
     """
     coded = as_text(column).dictionary_encode()
     texts, places = coded.dictionary, to_numpy(coded.indices, -1)
-    spelled = pc.if_else(pc.equal(texts, ""), None, texts)
+    spelled = respell(texts) if respell else texts
+    spelled = pc.if_else(pc.equal(spelled, ""), None, spelled)
     if (integers or pa.types.is_floating(column.values.type)) and pc.any(
         pc.match_substring(texts, ".0")
     ).as_py():

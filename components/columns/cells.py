@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,9 @@ from sparsefx.schemas.errors import quote
 from . import arrays
 from .arrays import is_list, is_number, is_text, is_time, nest, offsets_of, row_of, to_numpy, unnest
 from .column import Column
+from .gaps import GAP
 from .numerals import matches, parse_numbers, ungrouped
+from .units import SECONDS, Unit, check_unit, common_unit, parse_durations, split_amounts
 
 _GROUPED = r"^\s*[+\-−]?[0-9]*([.,'’ \x{a0}\x{202f}][0-9]+)+([eE][+-]?[0-9]+)?\s*$"
 
@@ -33,7 +35,7 @@ class SparseRows(NamedTuple):
 
 def as_text(column: Column) -> pa.LargeStringArray:
     """Nulls and NaN stay null, numbers are spelled as Python spells them, and bytes are read as UTF-8."""
-    values = column.values
+    values = arrays.in_seconds(column.values) if pa.types.is_duration(column.values.type) else column.values
     if is_time(values.type):
         return arrays.plain(values)
     if is_text(values.type) or pa.types.is_integer(values.type) or values.null_count == len(values):
@@ -86,10 +88,11 @@ def items_of(column: Column) -> tuple[np.ndarray, Column]:
     return indptr, dataclasses.replace(column, values=items, positions=positions)
 
 
-def number_type(column: Column) -> Literal["int", "float"] | None:
+def number_type(column: Column, amounts: bool = False) -> Literal["int", "float"] | None:
     """The type of a column's numbers, or None if a cell that is not empty holds none.
 
-    Strings count as numbers only in a format without types. A column of empty cells is "int".
+    Strings count as numbers only in a format without types, and such as `$5` only with `amounts`.
+    A column of empty cells is "int".
     """
     values = column.values.field("values") if column.is_sparse else column.values
     while is_list(values.type):
@@ -97,36 +100,53 @@ def number_type(column: Column) -> Literal["int", "float"] | None:
     if is_time(values.type):
         return None if values.null_count < len(values) else "int"
     if not is_text(values.type):
-        return "float" if pa.types.is_floating(values.type) else "int"
+        return "float" if pa.types.is_floating(values.type) or pa.types.is_duration(values.type) else "int"
     if not column.untyped:
         return None if pc.any(pc.greater(pc.binary_length(values), 0)).as_py() else "int"
     # Most columns of words show it at once.
     for sample in (values[:16], values):
         filled = sample.filter(~_is_blank(sample))
-        numbers = parse_numbers(filled, column.mark)
-        if not matches(filled.filter(np.isnan(numbers)), _GROUPED).all():
-            return None
-    if np.isnan(numbers).any():
-        numbers = parse_numbers(ungrouped(filled, column.mark, column.thousands), column.mark)
-        if np.isnan(numbers).any():
-            return None
-    return "int" if numbers.dtype == np.int64 else "float"
+        if np.isnan(numbers := parse_numbers(filled, column.decimal)).any():
+            filled = split_amounts(pc.unique(filled))[0] if amounts else filled
+            numbers = parse_numbers(ungrouped(filled, column.decimal, column.thousands), column.decimal)
+            if not matches(filled.filter(np.isnan(numbers)), _GROUPED).all():
+                return None
+    return None if np.isnan(numbers).any() else "int" if numbers.dtype == np.int64 else "float"
+
+
+def beyond_int64(column: Column) -> np.ndarray:
+    """Which cells are integers that would be taken for floats, and so for their neighbours."""
+    found = np.zeros(len(column), bool)
+    if column.untyped or column.values.type == pa.uint64():
+        text = as_text(column)
+        rows = np.flatnonzero(to_numpy(pc.binary_length(text), 0) >= 19)
+        rows = rows[matches(text.take(rows), r"^\s*[+-]?[0-9]{19,400}\s*$")]
+        found[rows] = [not -(2**63) <= int(cell) < 2**63 for cell in text.take(rows).to_pylist()]
+    return found
 
 
 def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
     """An array [rows, *shape]: int64 if every cell is an integer, else float64.
 
-    With `lenient`, a cell that is empty or no number is NaN; without, it is an error that ends with
-    `fix`. If all rows are missing, nothing shows their shape, and the result is [rows].
+    With `lenient`, a cell without a digit is NaN; without, it is an error that ends with `fix`.
+    If all rows are missing, nothing shows their shape, and the result is [rows].
     """
+    numbers, units = with_units(column, lenient, fix)
+    if unit := common_unit(units):
+        check_unit(unit, None)
+    return numbers
+
+
+def with_units(column: Column, lenient: bool, fix: str) -> tuple[np.ndarray, list[Unit]]:
+    """What `as_numbers` gives, and the units that its cells have, unchecked."""
     if column.is_sparse:
-        return _densified(column, lenient, fix)
+        return _densified(column, lenient, fix), []
     if is_text(column.values.type):
         column = _with_lists(dataclasses.replace(column, values=as_text(column)))
     return _array(column, lenient, fix)
 
 
-def _array(column: Column, lenient: bool, fix: str) -> np.ndarray:
+def _array(column: Column, lenient: bool, fix: str) -> tuple[np.ndarray, list[Unit]]:
     if not is_list(column.values.type):
         return _scalars(column, lenient, fix)
     indptr, items = items_of(column)
@@ -135,45 +155,79 @@ def _array(column: Column, lenient: bool, fix: str) -> np.ndarray:
     if not present.all() and not lenient:
         column.reject(int(present.argmin()), "is empty.", fix)
     if not present.any():
-        return np.full(len(column), np.nan)
+        return np.full(len(column), np.nan), []
     size = int(lengths[present][0])
     if (uneven := present & (lengths != size)).any():
         row = int(uneven.argmax())
         column.fail(
             row, f"has {lengths[row]:,} values, and an earlier row {size:,}.", "Give all rows one length."
         )
-    numbers = _array(items, lenient, fix)
+    numbers, units = _array(items, lenient, fix)
     numbers = numbers.reshape(-1, size, *numbers.shape[1:])
     if present.all():
-        return numbers
+        return numbers, units
     filled = np.full((len(column), *numbers.shape[1:]), np.nan)
     filled[present] = numbers
-    return filled
+    return filled, units
 
 
-def _scalars(column: Column, lenient: bool, fix: str) -> np.ndarray:
-    values = column.values if is_number(column.values.type) else as_text(column)
-    if is_number(values.type):
-        exact = not pa.types.is_floating(values.type) and not values.null_count
-        exact = exact and not (values.type == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
-        numbers = to_numpy(values.cast(pa.int64() if exact else pa.float64(), safe=False))
-    elif (np.isnan(numbers := parse_numbers(values, column.mark)) & _has_bytes(values)).any():
-        # A table's true and false are the booleans of a format with types.
-        for word, digit in (("true", "1"), ("false", "0")):
-            values = pc.replace_substring_regex(values, rf"^\s*(?i:{word})\s*$", digit)
-        numbers = parse_numbers(ungrouped(values, column.mark, column.thousands), column.mark)
-        # Such a cell is a number, so taking it for a missing one would be wrong without a word.
-        if (grouped := np.isnan(numbers) & matches(values, _GROUPED)).any():
-            row = int(grouped.argmax())
-            problem = f'holds {quote(values[row])}, which is not a number with the mark "{column.mark}".'
-            fix = "Set `read.decimal` to its mark, or `read.thousands` to its separator."
-            column.fail(row, problem, fix, "decimal")
+def _scalars(column: Column, lenient: bool, fix: str) -> tuple[np.ndarray, list[Unit]]:
+    values, kind = column.values, column.values.type
+    if pa.types.is_duration(kind):
+        numbers, units = to_numpy(arrays.in_seconds(values)), np.full(len(values), SECONDS)
+    elif is_number(kind):
+        exact = not pa.types.is_floating(kind) and not values.null_count
+        exact = exact and not (kind == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
+        numbers, units = to_numpy(values.cast(pa.int64() if exact else pa.float64(), safe=False)), None
+    else:
+        numbers, units = _written_numbers(dataclasses.replace(column, values=(values := as_text(column))))
     if not lenient and numbers.dtype != np.int64 and (missing := np.isnan(numbers)).any():
         row = int(missing.argmax())
         cell = values[row].as_py()
         empty = not isinstance(cell, str) or not cell.strip()
         column.reject(row, "is empty." if empty else f"holds {quote(cell)}, which is not a number.", fix)
-    return numbers
+    # A plain 0 is the same in any unit.
+    telling = ~np.isnan(numbers) & ((numbers != 0) if units is None else (numbers != 0) | (units != ""))
+    if units is None:
+        firsts = {"": int(telling.argmax())} if telling.any() else {}
+    else:
+        rows = np.flatnonzero(telling)
+        coded = pa.array(units[rows], pa.string()).dictionary_encode()
+        at = rows[np.unique(coded.indices.to_numpy(), return_index=True)[1]]
+        firsts = dict(zip(coded.dictionary.to_pylist(), at.tolist(), strict=True))
+    return numbers, [Unit(name, column.holding(row)) for name, row in firsts.items()]
+
+
+def _written_numbers(column: Column) -> tuple[np.ndarray, np.ndarray | None]:
+    """NaN for a cell without a digit; and each cell's unit, unless all are plain."""
+    numbers = parse_numbers(column.values, column.decimal)
+    if not (np.isnan(numbers) & _has_bytes(column.values)).any():
+        return numbers, None
+    coded = column.values.fill_null("").dictionary_encode()
+    texts, places = coded.dictionary, coded.indices.to_numpy()
+    # A table's true and false are the booleans of a format with types.
+    for word, digit in (("true", "1"), ("false", "0")):
+        texts = pc.replace_substring_regex(texts, rf"^\s*(?i:{word})\s*$", digit)
+    numbers, units = parse_numbers(texts, column.decimal), np.full(len(texts), "", object)
+    if (unread := np.isnan(numbers) & matches(texts, r"\pN|\p{Sc}")).any():
+        amounts, units[unread] = split_amounts(texts.filter(unread))
+        texts = pc.replace_with_mask(texts, unread, ungrouped(amounts, column.decimal, column.thousands))
+        numbers = parse_numbers(texts, column.decimal)
+    if (unread := np.isnan(numbers) & matches(texts, r"\pN") & ~matches(texts, GAP)).any():
+        numbers[unread], units[unread] = parse_durations(texts.filter(unread))
+        if (is_wrong := (unread & np.isnan(numbers))[places]).any():
+            row = int(is_wrong.argmax())
+            _refuse_number(column, row, is_grouped=matches(texts, _GROUPED)[places[row]])
+    return numbers[places], units[places] if units.any() else None
+
+
+def _refuse_number(column: Column, row: int, is_grouped: bool) -> NoReturn:
+    """For a cell with a digit. It is no gap, and filling it would lose what it says."""
+    problem = f"holds {quote(column.values[row])}, which is not a number"
+    if is_grouped:
+        fix = "Set `read.decimal` to its mark, or `read.thousands` to its separator."
+        column.fail(row, f'{problem} with the mark "{column.decimal}".', fix, "decimal")
+    column.reject(row, f"{problem}.", "Mend the cell. If it stands for a gap, list it in `read.na_values`.")
 
 
 def _with_lists(column: Column) -> Column:
@@ -217,7 +271,7 @@ def _split(column: Column) -> Column:
     indptr, items = unnest(pc.utf8_split_whitespace(pc.replace_substring(text, ",", " ")))
     filled = to_numpy(pc.binary_length(items)) > 0
     return dataclasses.replace(
-        column, values=nest(offsets_of(filled)[indptr], items.filter(filled)), decimal="."
+        column, values=nest(offsets_of(filled)[indptr], items.filter(filled)), decimal=".", thousands=None
     )
 
 
@@ -251,7 +305,7 @@ def as_ids(column: Column) -> tuple[np.ndarray, np.ndarray]:
         indptr, items = offsets_of(present), column.take(np.flatnonzero(present))
     if items.is_sparse or is_list(items.values.type):
         column.fail(0, "holds vectors or nested lists, not ids.", fix)
-    ids = _scalars(items, False, fix)
+    ids, _ = _scalars(items, False, fix)
     wrong = ids < 0 if ids.dtype == np.int64 else (ids < 0) | (ids != np.floor(ids)) | (ids > 2.0**53)
     if wrong.any():
         items.reject(

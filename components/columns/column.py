@@ -52,10 +52,11 @@ class Column:
     unit: str = "row"
     untyped: bool = False
     """The strings are cells of a format without types, such as CSV, and may spell numbers."""
-    decimal: str | None = "."
-    """The decimal mark of numbers that are written as strings, or None where the file shows none."""
+    decimal: str = "."
     thousands: str | None = None
-    """Their separator of thousands, where `read` gives it."""
+    """The marks of numbers that are written as strings."""
+    measure: tuple[str, str] | None = None
+    """Of parsed numbers their `Unit`. Of parsed times the zone of their type, as a unit with no example."""
     width: int | None = None
     """A sparse matrix's width, where the file states one."""
     base_unknown: bool = False
@@ -71,10 +72,6 @@ class Column:
     @property
     def is_sparse(self) -> bool:
         return pa.types.is_struct(self.values.type)
-
-    @property
-    def mark(self) -> str:
-        return self.decimal or "."
 
     def take(self, rows: np.ndarray) -> "Column":
         return dataclasses.replace(self, values=self.values.take(rows), positions=self.positions[rows])
@@ -95,6 +92,10 @@ class Column:
         """As in `later_files`."""
         before = bisect.bisect_left(self.later_files, self.positions[row], key=lambda file: file[0])
         return self.later_files[before - 1] if before else (0, self.path)
+
+    def holding(self, row: int) -> str:
+        """The start of a message about a cell."""
+        return f"{self.where(row)}: column {quote(self.name)} holds {quote(str(self.values[row].as_py()))}"
 
     def fail(self, row: int, problem: str, fix: str, read_key: str | None = None) -> NoReturn:
         """Refuses the column at a row. `problem` follows its name, as in `holds "n/a", which is…`."""

@@ -1,7 +1,6 @@
-"""What a gap, a number and a time are, and the one way from a column's cells to values of its type."""
+"""The one way from a column's cells to values of its type."""
 
 import dataclasses
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +11,12 @@ from sparsefx.schemas.layouts import ColumnType
 from . import calendar
 from .arrays import ABSENT, from_numpy, is_list, is_number, is_text, is_time, nest, sparse_rows, to_numpy
 from .categories import as_lists, spell, split_cells
-from .cells import as_entries, as_ids, as_numbers, as_text, is_filled
+from .cells import as_entries, as_ids, as_numbers, as_text, is_filled, with_units
 from .column import Column
+from .gaps import GAP
 from .numerals import matches
-from .times import SPACE, UNITS, ParseTimes
-
-PANDAS_GAPS = (
-    *("NA", "N/A", "n/a", "NaN", "nan", "-NaN", "-nan", "NULL", "null", "None", "<NA>"),
-    *("#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
-)
-"""The cells that `pandas.read_csv` takes for gaps."""
-
-_OTHER_GAPS = ("", "nat", "nil", "missing", "unknown", r"[?.\-–—]+")
-
-GAP = f"^{SPACE}*(?i:{'|'.join([*map(re.escape, PANDAS_GAPS), *_OTHER_GAPS])}){SPACE}*$"
-"""Among numbers and times: an empty cell, or a usual way to write one."""
+from .times import UNITS, ParseTimes, ReadClocks
+from .units import TICKS, Unit, check_unit, common_unit
 
 _DATE = (
     r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
@@ -56,7 +46,8 @@ def parse(column: Column, wanted: ColumnType, fix: str, reader: str | None = Non
 
     `fix` says how to mend a cell that is refused, and `reader` is what the message calls a feature.
     """
-    column = dataclasses.replace(column, decimal=column.decimal or wanted.decimal)
+    if wanted.unit == TICKS and pa.types.is_duration(column.values.type):
+        column = dataclasses.replace(column, values=column.values.view(pa.int64()))
     match wanted.kind:
         case "text":
             return column
@@ -70,17 +61,23 @@ def parse(column: Column, wanted: ColumnType, fix: str, reader: str | None = Non
             return dataclasses.replace(column, values=sparse_rows(*entries), width=width)
         case "time":
             times = _times(column, wanted, fix, reader)
-            return dataclasses.replace(column, values=pa.array(times, pa.timestamp("us"), is_gap(times)))
+            zone = Unit(getattr(column.values.type, "tz", None) or "", "")
+            return dataclasses.replace(column, values=from_numpy(times, is_gap(times)), measure=zone)
     if reader and are_dates(column.values):
         row = int(is_filled(column).argmax())
         problem = f"holds {quote(as_text(column)[row])}, which is a date and no number."
         column.fail(row, problem, f"Give {reader} `kind: datetime`.")
-    numbers = _numbers(column, wanted, fix)
-    return dataclasses.replace(column, values=from_numpy(numbers, is_gap(numbers)))
+    numbers, units = with_units(column, wanted.gaps != "none", fix)
+    for unit in units if wanted.unit is not None else ():
+        check_unit(unit, wanted.unit)
+    # Once the fit has said that they are seconds, plain numbers may stand among durations.
+    found = common_unit([unit for unit in units if unit.name or not wanted.unit])
+    numbers = _with_gaps(numbers, column, wanted, fix)
+    return dataclasses.replace(column, values=from_numpy(numbers, is_gap(numbers)), measure=found)
 
 
 def numbers_in(column: Column) -> np.ndarray:
-    """A parsed column's numbers `[rows, *shape]`, as int64 or float64; or its microseconds since 1970."""
+    """A parsed column's numbers `[rows, *shape]`, as int64 or float64; or its times, as in `ReadClocks`."""
     values, shape = column.values, [len(column)]
     while is_list(values.type):
         values, shape = values.flatten(), [*shape, getattr(values.type, "list_size", 0)]
@@ -88,8 +85,8 @@ def numbers_in(column: Column) -> np.ndarray:
     return (to_numpy(values) if is_float else to_numpy(values.view(pa.int64()), ABSENT)).reshape(shape)
 
 
-def _numbers(column: Column, wanted: ColumnType, fix: str) -> np.ndarray:
-    numbers = as_numbers(column, lenient=wanted.gaps != "none", fix=fix)
+def _with_gaps(numbers: np.ndarray, column: Column, wanted: ColumnType, fix: str) -> np.ndarray:
+    """Refuses the gaps that the type does not take, and makes integers of the numbers where they are."""
     if numbers.dtype == np.int64 or not (gaps := np.isnan(numbers)).any():
         return numbers
     by_row = gaps.reshape(len(column), -1)
@@ -101,7 +98,7 @@ def _numbers(column: Column, wanted: ColumnType, fix: str) -> np.ndarray:
     # Integers with a gap among them have come as floats, which hold only 53 bits of each.
     known = numbers[~gaps]
     if np.abs(known).max(initial=0) >= 2**53:
-        known = as_numbers(column.take(np.flatnonzero(~by_row.all(axis=1))), lenient=True, fix=fix)
+        known, _ = with_units(column.take(np.flatnonzero(~by_row.all(axis=1))), True, fix)
         if known.dtype != np.int64:
             return numbers
     elif (known != np.floor(known)).any():
@@ -111,23 +108,32 @@ def _numbers(column: Column, wanted: ColumnType, fix: str) -> np.ndarray:
     return integers
 
 
+def clock_reader(kind: ColumnType, decimal: str = ".") -> ReadClocks:
+    return ReadClocks(ParseTimes(kind.format, decimal, kind.last_year), kind.timezone or kind.fitted_zone)
+
+
 def _times(column: Column, wanted: ColumnType, fix: str, reader: str | None) -> np.ndarray:
-    values, parser = column.values, ParseTimes(wanted.format, column.mark)
+    values, read = column.values, clock_reader(wanted, column.decimal)
     gaps = to_numpy(values.is_null(nan_is_null=True))
     if is_time(values.type):
         # NumPy rounds nanoseconds down, also before 1970.
-        times = to_numpy(values).astype("M8[us]").view(np.int64)
+        times, zone = to_numpy(values).astype("M8[us]").view(np.int64), getattr(values.type, "tz", None)
         times = np.where((times >= calendar.FIRST) & (times < calendar.END), times, ABSENT)
+        read = dataclasses.replace(read, zone=read.zone or zone)
+        times = read.of_written(times, np.full(len(times), 0 if zone else ABSENT))
     elif wanted.format in UNITS and is_number(values.type):
-        times = parser.batch(to_numpy(values.cast(pa.float64(), safe=False)))
+        times = read.batch(to_numpy(values.cast(pa.float64(), safe=False)))
     else:
-        times = parser.batch(texts := as_text(column) if is_text(values.type) else spell(column))
-        gaps = is_gap(times)
+        times = read.batch(texts := as_text(column) if is_text(values.type) else spell(column))
+        gaps = is_gap(times[:, 0])
         gaps[gaps] = matches(texts.filter(gaps).fill_null(""), GAP)
-    if (is_wrong := is_gap(times) & ~gaps).any():
-        row = int(is_wrong.argmax())
-        shown = "in ISO 8601" if wanted.format is None else f"of the format {quote(wanted.format)}"
-        advice = f'Mend the cell, or set the `format` of {reader}, as in `unix` or "%d/%m/%Y %H:%M".'
+    if (is_wrong := is_gap(times[:, 0]) & ~gaps).any():
+        row, formats = int(is_wrong.argmax()), np.atleast_1d(np.array(wanted.format))
+        shown = f"of the format {' or '.join(map(quote, formats))}" if wanted.format else "in ISO 8601"
+        advice = (
+            f'Mend the cell, or set the `format` of {reader}, as in `unix` or "%d/%m/%Y %H:%M". '
+            "If it stands for a gap, list it in `read.na_values`."
+        )
         column.reject(row, f"holds {quote(as_text(column)[row])}, which is no time {shown}.", advice)
     if wanted.gaps == "none" and gaps.any():
         column.reject(int(gaps.argmax()), "is empty.", fix)

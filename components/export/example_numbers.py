@@ -1,15 +1,15 @@
-"""Float64 columns from tf.Examples, which hold each as floats or as integers.
+"""Float64 columns from tf.Examples, which hold each as floats, as integers, or with all digits as strings.
 
-`tf.io.parse_example` must be told which, and a fitted scikit-learn pipeline does not know.
+`tf.io.parse_example` must be told which, and a fit does not know what its clients will send.
 """
 
 import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.ops import Cast
 from sparsefx.components.runtime.graphs import refusing
 from sparsefx.schemas.errors import quote
 from sparsefx.schemas.layouts import Form
@@ -37,10 +37,11 @@ def _numbers(features: tf.Tensor, name: str, shape: list[Any]) -> tf.Tensor:
     )
     float_counts, (floats,) = tf.io.decode_proto(floats, "tensorflow.FloatList", ["value"], [tf.float32])
     counts, (integers,) = tf.io.decode_proto(integers, "tensorflow.Int64List", ["value"], [tf.int64])
-    size, all_counts = math.prod(shape), float_counts + counts
-    is_wrong = ((all_counts != 0) & (all_counts != size)) | (texts != "")[:, None]
+    text_counts, (texts,) = tf.io.decode_proto(texts, "tensorflow.BytesList", ["value"], [tf.string])
+    size, all_counts = math.prod(shape), float_counts + counts + text_counts
+    is_wrong = (all_counts != 0) & (all_counts != size)
     integers = refusing(integers, is_wrong, f"{quote(name)} must hold {size:,} float or int64")
-    numbers = tf.where(counts > 0, tf.cast(integers, tf.float64), np.nan)
+    numbers = tf.where(counts > 0, tf.cast(integers, tf.float64), Cast("float64").graph(texts))
     numbers = tf.where(float_counts > 0, _as_written(floats), numbers)
     return tf.reshape(tf.broadcast_to(numbers, [tf.size(features), size]), [-1, *shape])
 

@@ -62,7 +62,7 @@ class ExportedModel:
             len(target.classes or ()) * (_NAME_BYTES if target.multi_label else _SCORE_BYTES)
             for target in self.description.targets
         )
-        for whole in rows.batches([*self.feed.columns(), *kept], self.feed.check):
+        for whole in rows.batches([*self.feed.columns(), *kept], self.feed.check, self.feed.types):
             most = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes(whole) + output_bytes + 1))
             count, size = count_rows(whole), sum(column.values.nbytes for column in whole.values())
             step = max(min(most, count * CALL_BYTES // (size + 1)), 1)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from sparsefx.components.columns.arrays import ABSENT
 from sparsefx.components.columns.column import Batch, Column
-from sparsefx.components.features.context import Rows
+from sparsefx.components.features.context import Rows, types_of
 from sparsefx.components.features.encoding import encode_batch, first_warnings, for_new_data, takes_fractions
 from sparsefx.components.features.image import Image
 from sparsefx.components.features.statistics import ByFeature, load_reference, total_of, with_added
@@ -24,7 +24,7 @@ from sparsefx.components.lazy import Tensor, Tensors, tf
 from sparsefx.components.records.tensors import to_tensor
 from sparsefx.schemas.errors import quote, warn
 from sparsefx.schemas.figures import of_rows
-from sparsefx.schemas.layouts import Form
+from sparsefx.schemas.layouts import ColumnType, Form
 from sparsefx.schemas.record import from_json
 
 from .description import Description, FittedFeatures
@@ -44,6 +44,7 @@ class FeatureFeed:
     def __init__(self, description: Description, stored: FittedFeatures, folder: str) -> None:
         self.features, self._train, self._description = stored.fitted(folder), stored.train, description
         self._folder, self._sums, self._notes = folder, list[ByFeature](), dict[str, list[str]]()
+        self.types = types_of(field.context.inputs for field in self.features)
 
     def columns(self) -> list[str]:
         return list({column: None for field in self.features for column in field.context.inputs.columns})
@@ -84,7 +85,7 @@ class FeatureFeed:
             if form.sparse or isinstance(field.feature, Image)
         }
         return read | {
-            name: as_form(batch[name], form)
+            name: as_form(batch[name], form, self.types[name])
             for name, form in self._description.inputs.items()
             if name not in read
         }
@@ -114,6 +115,8 @@ class ColumnFeed:
     def __init__(self, description: Description) -> None:
         self._forms, self._gap_words = description.inputs, description.gap_words or {}
         self._unknown = collections.Counter[str]()
+        number, text = ColumnType(kind="number", gaps="words", unit=""), ColumnType(kind="text")
+        self.types = {name: text if form.dtype == "string" else number for name, form in self._forms.items()}
 
     def columns(self) -> list[str]:
         return list(self._forms)
@@ -132,7 +135,7 @@ class ColumnFeed:
         if (words := self._gap_words.get(column.name)) and column.untyped and column.working_folder is None:
             is_gap = pc.is_in(column.values, pa.array(words, column.values.type))
             column = dataclasses.replace(column, values=pc.if_else(is_gap, None, column.values))
-        return as_form(column, form, "words")
+        return as_form(column, form, self.types[column.name])
 
     def answer(self, saved: Any, batch: Batch) -> Tensors:
         outputs = getattr(saved, "with_unknown", saved.predict)(self.tensors(batch))

@@ -10,7 +10,7 @@ import keras
 from sparsefx.components.config.stored import parse_stored, portable
 from sparsefx.components.datasets.encoder import fits_of
 from sparsefx.components.features.base import AnyFitted
-from sparsefx.components.features.encoding import takes_fractions
+from sparsefx.components.features.encoding import serving_of, takes_fractions
 from sparsefx.components.features.statistics import REFERENCE, load_reference, save_statistics
 from sparsefx.components.io import files
 from sparsefx.components.lazy import Tensors
@@ -87,7 +87,7 @@ def _save(
     _copy_files(output, fitted, extra)
     widened = [feature.name for feature in fitted if takes_fractions(feature)]
     graph = whole_graph.only(call.used, widened)
-    serving = {feature.name: feature.serving() for feature in fitted}
+    serving = {feature.name: serving_of(feature) for feature in fitted}
     inputs = served_features.describe_inputs(serving)
 
     def from_stored(raw: Tensors) -> Tensors:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.dense import Dense
+from sparsefx.components.features.numbers import as_stored
 from sparsefx.components.features.scaling import Scaled
 from sparsefx.components.records.output import Output
 from sparsefx.schemas.errors import SparsefxValueError, quote
@@ -51,7 +52,7 @@ def _line(
 
     def point(near: Any) -> tuple[np.ndarray, np.ndarray]:
         within = np.clip(np.broadcast_to(near, layout.shape), *feature.bounds)
-        raw = np.asarray(np.round(within) if layout.dtype == "int64" else within).astype(layout.dtype)
+        raw = as_stored(np.asarray(np.round(within) if layout.dtype == "int64" else within), layout)
         return np.clip(raw.astype(np.float64), *feature.bounds), scaled(raw).astype(np.float64)
 
     low, high = np.clip(layout.range, *feature.bounds)

@@ -21,6 +21,7 @@ from sparsefx.components.sources.input_file import absent_keys, matching
 from sparsefx.components.sources.options import ReadOptions, RequestReadOptions, advising_read
 from sparsefx.components.sources.plan import PartReader, column_names, plan_source
 from sparsefx.schemas.errors import collecting_warnings, quote, warn
+from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
 
 from .description import Description
@@ -46,11 +47,14 @@ class NewRows:
     read: ReadOptions
 
     def batches(
-        self, columns: Sequence[str], check: Callable[[Batch], object] | None = None
+        self,
+        columns: Sequence[str],
+        check: Callable[[Batch], object] | None = None,
+        types: Mapping[str, ColumnType] = {},
     ) -> Iterator[Batch]:
         readings = []
         for part in plan_source(self.source, self.read, list(dict.fromkeys(columns))):
-            yield from (reader := PartReader(part)).batches(check)
+            yield from (reader := PartReader(part, types=types)).batches(check)
             readings.append(reader.reading)
         if (reading := Reading.of(readings)).skipped:
             warn(reading.warning())

@@ -1,8 +1,9 @@
 """A column's cells as a client sends them to an exported model."""
 
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 import numpy as np
+import pyarrow.compute as pc
 import scipy.sparse
 import tensorflow as tf
 
@@ -17,15 +18,17 @@ from sparsefx.components.records.tensors import to_tensor
 from sparsefx.schemas.layouts import ColumnType, Form
 
 
-def as_form(column: Column, form: Form, gaps: Literal["words", "any"] = "any") -> Tensor:
-    """`gaps` says which cells are gaps where the form is numbers, as in a `ColumnType`."""
+def as_form(column: Column, form: Form, kind: ColumnType) -> Tensor:
     if form.sparse:
         return _sparse(column, form.shape[0] or 0)
     if form.shape == [None]:
         return _padded_lists(column, form)
     if form.dtype == "string":
-        return tf.constant(to_numpy(as_text(column), ""), tf.string)
-    numbers = numbers_in(parse(column, ColumnType(kind="number", gaps=gaps), "Mend the cell, or empty it."))
+        has_zone = kind.kind == "time" and getattr(column.values.type, "tz", None)
+        texts = pc.strftime(column.values, "%Y-%m-%dT%H:%M:%S%z") if has_zone else as_text(column)
+        return tf.constant(to_numpy(texts, ""), tf.string)
+    kind = kind if kind.kind == "number" else ColumnType(kind="number", gaps="any")
+    numbers = numbers_in(parse(column, kind, "Mend the cell, or empty it."))
     size = int(np.prod(form.shape))  # type: ignore[arg-type]
     if numbers.ndim == 1 and is_gap(numbers).all():
         numbers = np.full((len(column), size), ABSENT)

@@ -28,8 +28,11 @@ def describe_inputs(features: Mapping[str, Serving]) -> dict[str, ServingInput]:
         problem, fix = feature.obstacle, feature.remedy
         for column, form in feature.inputs.items():
             other = forms.setdefault(column, form)
-            if {form.dtype, other.dtype} == {"int64", "float32"} and form.shape == other.shape:
-                forms[column] = dataclasses.replace(form, dtype="int64")
+            if "string" not in (form.dtype, other.dtype) and form == dataclasses.replace(
+                other, dtype=form.dtype
+            ):
+                # The names sort as float32, float64 and int64, each of which can stand in for those before.
+                forms[column] = dataclasses.replace(form, dtype=max(form.dtype, other.dtype))
             elif form != other:
                 problem = f"another feature reads the column {quote(column)} in another form"
                 fix = "Give one of the two a copy of the column."

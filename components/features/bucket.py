@@ -10,6 +10,7 @@ import numpy as np
 import pydantic
 
 from sparsefx.components import limits
+from sparsefx.components.columns.types import numbers_in
 from sparsefx.components.lazy import tf
 from sparsefx.components.ops import Bucketize, Cast, Chain, Guard
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
@@ -56,11 +57,16 @@ class Bucket(IdFeature):
         return {"boundaries": self.boundaries, "bins": self.bins, "missing": self.missing}
 
     def inputs(self, layout: Any = None) -> Inputs:
-        kind = ColumnType(kind="number", gaps="none" if self.missing == "error" else "any")
-        return Inputs({self.column: kind}, "Set `missing: own` on {} to give such cells an id.")
+        fills, fix = self.missing != "error", "Set `missing: own` on {} to give such cells an id."
+        return Inputs(
+            {self.column: ColumnType(kind="number", gaps="any" if fills else "none")}, fix, fills_gaps=fills
+        )
 
     def scan(self, rows: Rows) -> NumbersScan:
-        return numbers.scan(rows)
+        scan, values = numbers.scan(rows), numbers_in(rows.column).reshape(-1)
+        if not self.boundaries or values.dtype.kind != "f":
+            return scan
+        return dataclasses.replace(scan, crosses_edge=bool(_drift(values, self.boundaries).any()))
 
     def fit(self, scans: Sequence[NumbersScan], context: Context) -> BucketLayout | OrderFit:
         raw = numbers.layout_of(scans, context)
@@ -70,23 +76,33 @@ class Bucket(IdFeature):
                 f"{context.where}: column {quote(self.column)} holds {problem}.\n"
                 "  Name a column with one number in each row."
             )
+
+        def layout(boundaries: Sequence[float], is_wrong: bool, is_exact: bool = True) -> BucketLayout:
+            is_wrong |= len(set(np.array(boundaries, np.float32))) < len(boundaries)
+            stored = numbers.widened(raw, context, is_exact and is_wrong)
+            return BucketLayout(**vars(stored), boundaries=list(map(float, boundaries)), is_exact=is_exact)
+
+        crosses_edge = any(scan.crosses_edge for scan in scans)
         if context.earlier:
             earlier = from_json(BucketLayout, context.earlier.layout)
-            return BucketLayout(**vars(raw), boundaries=earlier.boundaries)
+            return layout(earlier.boundaries, crosses_edge, earlier.is_exact)
         if self.bins is None:
-            return BucketLayout(**vars(raw), boundaries=list(map(float, self.boundaries or ())))
+            return layout(self.boundaries or (), crosses_edge)
         shares = np.linspace(0, 100, self.bins + 1) / 100
 
         def finish(found: Ordered) -> BucketLayout:
             if not found.known.all():
                 raise SparsefxValueError(f"{context.where}: `train` has no number.\n  Set `boundaries`.")
-            edges = _edges(Between.of(shares, found.known[0]), found.values, raw.dtype == "float32")
+            between = Between.of(shares, found.known[0])
+            edges = _edges(between, found.values, in_float32=raw.dtype == "float32")
+            if is_wrong := bool(_drift(found.values.reshape(-1), edges).any()):
+                edges = _edges(between, found.values, in_float32=False)
             if len(edges) < len(shares) - 2:
                 warn(
                     f"{context.where}: so many values of `train` are equal that it has {len(edges) + 1:,} "
                     f"bins, not {self.bins:,}. Lower `bins`, or set `boundaries`."
                 )
-            return BucketLayout(**vars(raw), boundaries=edges.tolist())
+            return layout(edges.tolist(), is_wrong)
 
         return OrderFit(
             lambda rows: numbers.read(rows, raw).exact,
@@ -97,6 +113,12 @@ class Bucket(IdFeature):
     @classmethod
     def fitted_type(cls, layout: Json) -> "type[FittedBucket]":
         return FittedBucket
+
+
+def _drift(values: np.ndarray, boundaries: Any) -> np.ndarray:
+    """By how many buckets float32 moves each value."""
+    rounded = np.searchsorted(np.array(boundaries, np.float32), Cast("float32").batch(values), "right")
+    return rounded - np.searchsorted(boundaries, values, "right")
 
 
 def _edges(between: Between, values: np.ndarray, in_float32: bool) -> np.ndarray:
@@ -139,8 +161,13 @@ class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
         return self._bucketize(gap_id)
 
     def encode(self, rows: Rows) -> tuple[np.ndarray, BucketStatistics]:
-        raw, gap_id = numbers.read(rows, self.layout).stored[:, 0], len(self.layout.boundaries) + 1
-        return raw, BucketStatistics(np.bincount(self._bucketize(gap_id).batch(raw), minlength=gap_id + 1))
+        layout, found = self.layout, numbers.read(rows, self.layout)
+        raw, gap_id = found.stored[:, 0], len(layout.boundaries) + 1
+        if layout.is_exact and layout.dtype == "float32":
+            # What is rounded up onto a boundary gets the float below that.
+            raw = np.where(_drift(found.exact[:, 0], layout.boundaries) > 0, np.nextafter(raw, -np.inf), raw)
+        rows_by_id = np.bincount(self._bucketize(gap_id).batch(raw), minlength=gap_id + 1)
+        return numbers.as_stored(raw, layout), BucketStatistics(rows_by_id)
 
     def profile(self, found: BucketStatistics, reference: BucketStatistics, is_train: bool) -> BucketsProfile:
         return BucketsProfile(rows=found.rows[:-1].tolist(), missing=int(found.rows[-1]))

@@ -12,13 +12,25 @@ import pyarrow.compute as pc
 import pydantic
 
 from sparsefx.components.columns import categories
-from sparsefx.components.columns.arrays import ABSENT, offsets_of
+from sparsefx.components.columns.arrays import ABSENT, is_number, offsets_of, to_numpy
 from sparsefx.components.columns.categories import INTEGER, as_lists, distinct_values, flattened, is_listed
 from sparsefx.components.columns.column import Column
+from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.lazy import Tensor, Tensors, tf
-from sparsefx.components.ops import Cast, Chain, CountTerms, Guard, Hash, Lookup, Spell
-from sparsefx.components.ops.ids import NUMERAL, ParseNumerals
+from sparsefx.components.ops import (
+    Cast,
+    Chain,
+    CountTerms,
+    Guard,
+    Hash,
+    Lookup,
+    ParseNumerals,
+    ParseTimes,
+    Spell,
+    Tidy,
+)
+from sparsefx.components.ops.ids import NUMERAL
 from sparsefx.components.options import FilePath
 from sparsefx.components.text import counting
 from sparsefx.components.text.counting import TermCounts
@@ -49,6 +61,25 @@ _ONE_SPELLING = (
     ("(?i)^false$", "False"),
 )
 """The replacements that spell a number or a truth value as Python does, where no vocabulary can decide."""
+_ONE_TIME = ((r"^(.{10})T", r"\1 "), (r"(:\d\d)\.0+$|(\.\d*[1-9])0+$", r"\1\2"), (" 00:00(:00)?$", ""))
+"""The same for a time."""
+_PADDED = r"^(?:\+|(-)?)0*(\d)", r"\1\2"
+"""The replacement that makes `1` of `01`, among numbers."""
+_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?$"
+
+
+def _are_all(values: pa.Array, pattern: str) -> bool:
+    """But for the words that stand for a gap."""
+    return bool(matches(values, f"{pattern}|{GAP}").all())
+
+
+def _as_values_allow(spelling: Spelling, values: Iterable[str]) -> Spelling:
+    terms = pa.array(values, pa.large_string())
+    numerals, times = (
+        spelling.numerals and _are_all(terms, NUMERAL),
+        spelling.times and _are_all(terms, _TIME),
+    )
+    return dataclasses.replace(spelling, numerals=numerals, times=times and not numerals)
 
 
 @record
@@ -56,6 +87,7 @@ class CategoryScan(Scan):
     listed: bool
     integers: bool
     numerals: bool
+    times: bool
     lists: "CategoryScan | None" = None
     """Of text whose cells are all lists, its scan as those."""
 
@@ -64,8 +96,9 @@ class CategoryScan(Scan):
         # Most columns of words show it at once.
         for items in (flattened(column.slice(0, 16))[0], flattened(column)[0]):
             values, _ = distinct_values(items)
-            integers, numerals = (bool(matches(values, pattern).all()) for pattern in (INTEGER, NUMERAL))
-            if not (integers or numerals):
+            integers = bool(matches(values, INTEGER).all())
+            numerals, times = integers or _are_all(values, NUMERAL), not integers and _are_all(values, _TIME)
+            if not (numerals or times):
                 break
         listed = as_lists(column) if categories.are_lists(column) else column
         lists = None if listed is column else cls.of(listed)
@@ -73,7 +106,8 @@ class CategoryScan(Scan):
             filled=len(values) > 0,
             listed=is_listed(column),
             integers=integers,
-            numerals=integers or numerals,
+            numerals=numerals,
+            times=times or not len(values),
             lists=lists,
         )
 
@@ -127,12 +161,12 @@ class Category(IdFeature):
             raise ValueError(f"`unseen: {self.unseen}` does not go with `{given[0]}`. Drop one.")
         if isinstance(self.vocabulary, tuple | dict):
             try:
-                self._listed_values()
+                self.listed_values()
             except ValueError as error:
                 raise ValueError(f"vocabulary: {error}") from None
         return self
 
-    def _listed_values(self) -> list[str]:
+    def listed_values(self) -> list[str]:
         if isinstance(self.vocabulary, str):
             return read_vocabulary(self.vocabulary, stripped=True)
         if isinstance(self.vocabulary, dict):
@@ -192,11 +226,13 @@ class Category(IdFeature):
         earlier = context.earlier and from_json(CategoryLayout, context.earlier.layout)
         if not (filled := any(scan.filled for scan in scans)) and not earlier:
             refuse_empty_column(context)
-        spelling = Spelling(listed=any(s.listed for s in scans), integers=all(s.integers for s in scans))
+        listed, integers = any(scan.listed for scan in scans), all(scan.integers for scan in scans)
         if earlier:
-            if filled and spelling.listed != earlier.listed:
+            if filled and listed != earlier.listed:
                 refuse_change(context.where, "its cells were " + ("lists" if earlier.listed else "no lists"))
-            spelling = Spelling(listed=earlier.listed, integers=spelling.integers and earlier.integers)
+            listed, integers = earlier.listed, integers and earlier.integers
+        # A vocabulary's values show later whether they are numerals or times.
+        spelling = Spelling(listed=listed, integers=integers, is_tidy=True, numerals=True, times=True)
         if spelling.listed and (self.has_mapping or self.unseen != "own" or self.output == "number"):
             raise SparsefxValueError(
                 f"{context.where}: column {quote(self.column)} holds lists, which become multi-hot rows.\n"
@@ -204,11 +240,15 @@ class Category(IdFeature):
             )
         if self.hash_buckets:
             ids = self.hash_buckets + (self.empty == "own")
-            numerals = earlier.numerals if earlier else all(scan.numerals for scan in scans)
-            layout = dataclasses.replace(self.layout(spelling, ids, ids), hashed=True, numerals=numerals)
+            numerals, times = all(scan.numerals for scan in scans), all(scan.times for scan in scans)
+            like = earlier or dataclasses.replace(spelling, numerals=numerals, times=times)
+            spelling = dataclasses.replace(
+                spelling, is_tidy=like.is_tidy, numerals=like.numerals, times=like.times
+            )
+            layout = dataclasses.replace(self.layout(spelling, ids, ids), hashed=True)
             return layout if layout.listed else dataclasses.replace(layout, dtype="string")
         if self.vocabulary is not None:
-            values = self._listed_values()
+            values = self.listed_values()
             named = _first_values(self.vocabulary).values() if isinstance(self.vocabulary, dict) else values
             integers = spelling.integers and all(re.match(INTEGER, value) for value in named if value)
             return self.with_values(values, dataclasses.replace(spelling, integers=integers), context)
@@ -226,12 +266,15 @@ class Category(IdFeature):
             problem = f"holds lists, and {rows.context.where} was fitted on single values."
             column.fail(0, problem, "Give one a row.")
         items, row_of_item = flattened(column)
-        terms, ids = distinct_values(items, spelling.integers)
+        terms, ids = self.distinct(items, spelling)
         ids, lengths = ids[ids >= 0], np.bincount(row_of_item[ids >= 0], minlength=len(column))
         if self.empty == "own":
             ids = np.insert(ids, offsets_of(lengths)[:-1][lengths == 0], len(terms))
             terms, lengths = _with_empty(terms), np.maximum(lengths, 1)
         return counting.count(Tokens(terms, ids, offsets_of(lengths)))
+
+    def distinct(self, items: Column, spelling: Spelling) -> tuple[pa.Array, np.ndarray]:
+        return distinct_values(items, spelling.integers)
 
     def number_values(
         self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
@@ -245,13 +288,13 @@ class Category(IdFeature):
                 f"{context.where}: none of its {len(values):,} values is frequent enough for an id. "
                 "Lower `min_frequency`, raise `max_categories`, or use `hash_buckets`."
             )
-        layout = self.with_new_values(frequent, spelling, context)
+        layout = self.with_new_values(frequent, _as_values_allow(spelling, values), context)
         return dataclasses.replace(layout, rare=len(values) - len(frequent))
 
     def _frequent(self, values: list[str], train: TermStatistics, taken: int) -> list[str]:
         """As OneHotEncoder chooses them: of values that tie, the later ones stay."""
         vocabulary = pa.array(values, pa.large_string())
-        ids = Lookup(vocabulary, by_value=True).batch(train.terms)
+        ids = Lookup(vocabulary, by_value=ParseNumerals()).batch(train.terms)
         rows, least = np.bincount(ids[ids >= 0], train.df[ids >= 0], len(values)), self.min_frequency or 0
         kept = rows >= (least if isinstance(least, int) else least * train.rows)
         if self.max_categories:
@@ -267,6 +310,7 @@ class Category(IdFeature):
         """They follow the earlier ones, and the id that unseen values had."""
         if not context.earlier:
             return self.with_values(values, spelling, context)
+        spelling = _as_values_allow(spelling, _known_values(context) + values)
         terms, unseen_at = context.earlier.terms, from_json(CategoryLayout, context.earlier.layout).unseen_at
         if values and unseen_at is None and self.has_unseen_id:
             taken = {*terms, *values}
@@ -284,7 +328,7 @@ class Category(IdFeature):
             )
         values = values + [""] * (self.empty == "own" and "" not in given)
         context.write_vocabulary(values)
-        return self.layout(spelling, len(values), len(values) + 1)
+        return self.layout(_as_values_allow(spelling, list(given)), len(values), len(values) + 1)
 
     def layout(self, spelling: Spelling, values: int, ids: int) -> CategoryLayout:
         return CategoryLayout(
@@ -323,8 +367,9 @@ def _known_values(context: Context) -> list[str]:
 
 def new_values(values: list[str], context: Context, where: str) -> list[str]:
     """Those that have no id yet. Where all are numerals, none repeats an earlier one, as `2.0` does `2`."""
-    taken = set(known := _known_values(context))
-    both = known + [value for value in values if value not in taken]
+    known = _known_values(context)
+    taken, tidy = (Tidy().batch(pa.array(group, pa.large_string())) for group in (known, values))
+    both = known + list(itertools.compress(values, ~to_numpy(pc.is_in(tidy, taken))))
     terms = pa.array(both, pa.large_string())
     if np.isnan(numbers := ParseNumerals().batch(terms)).any():
         return both[len(known) :]
@@ -356,33 +401,73 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         return self.layout.values + (self.feature.unseen == "own")
 
     @property
+    def _respelling(self) -> Chain:
+        """What is tried for a value that the vocabulary does not spell so."""
+        if not self.layout.is_tidy:
+            return Chain()
+        is_ascii = self.context.once("ascii", lambda: pc.all(pc.string_is_ascii(self._listed[0])).as_py())
+        return Chain(Tidy(composes=not is_ascii), Spell([_PADDED]) if self.layout.numerals else None)
+
+    @property
+    def _listed(self) -> tuple[pa.Array, np.ndarray | None]:
+        """The terms, and their ids where those are not their positions."""
+        if not isinstance(mapping := self.feature.vocabulary, dict):
+            return self.context.vocabulary, None
+        if self.feature.empty == "own" and "" not in mapping:
+            mapping = mapping | {"": self.layout.values - 1}
+        ids = np.array([-1 if id is None else id for id in mapping.values()], np.int64)
+        return pa.array(list(mapping), pa.large_string()), ids
+
+    @property
     def _lookup(self) -> Lookup:
+        """With the tidy spelling of each term that has another, unless that is a term or is empty."""
+
         def make() -> Lookup:
-            if not isinstance(mapping := self.feature.vocabulary, dict):
-                return Lookup(self.context.vocabulary, None, self.layout.unseen_id, by_value=True)
-            if self.feature.empty == "own" and "" not in mapping:
-                mapping = mapping | {"": self.layout.values - 1}
-            ids = np.array([-1 if id is None else id for id in mapping.values()], np.int64)
-            return Lookup(
-                pa.array(list(mapping), pa.large_string()), ids, self.layout.unseen_id, by_value=True
-            )
+            (terms, ids), layout = self._listed, self.layout
+            tidy = self._respelling.batch(terms)
+            added = np.flatnonzero(to_numpy(pc.not_equal(tidy, terms)))
+            added = added[~to_numpy(pc.is_in(tidy.take(added), _with_empty(terms))) if len(added) else []]
+            added = added[np.unique(tidy.take(added).dictionary_encode().indices, return_index=True)[1]]
+            if len(added):
+                ids = np.arange(len(terms)) if ids is None else ids
+                terms, ids = pa.concat_arrays([terms, tidy.take(added)]), np.append(ids, ids[added])
+            by_time = Chain(ParseTimes(None), Cast("float64")) if layout.times else None
+            by_value = ParseNumerals() if layout.numerals or not layout.is_tidy else by_time
+            return Lookup(terms, ids, layout.unseen_id, by_value)
 
         return self.context.once("lookup", make)
 
-    def look_up(self, terms: pa.Array) -> tuple[np.ndarray, pa.Array]:
-        """Each term's id; and the term as the vocabulary spells it, which is what a raw row holds."""
-        at = (lookup := self._lookup).positions(terms)
+    def look_up(self, terms: pa.Array, are_numbers: bool) -> tuple[np.ndarray, pa.Array]:
+        """Each term's id; and the term as the vocabulary spells it, which is what a raw row holds.
+
+        Typed cells that `are_numbers` have no spelling, so they find their value among words too.
+        """
+        lookup = self._lookup
+        if are_numbers and not lookup.by_value:
+            lookup = self.context.once(
+                "by value", lambda: dataclasses.replace(lookup, by_value=ParseNumerals())
+            )
+        if (missed := (at := lookup.positions(terms)) < 0).any():
+            at[missed] = lookup.positions(self._respelling.batch(terms.filter(missed)))
         if lookup.ids is not None:
             _, firsts, of_id = np.unique(lookup.ids, return_index=True, return_inverse=True)
             at = np.append(firsts[of_id], -1)[at]
         return lookup.ids_at(at), pc.coalesce(lookup.terms.take(pa.array(at, mask=at < 0)), terms)
 
+    def respell_in_graph(self, texts: Tensor) -> Tensor:
+        """The twin of what `look_up` tries. A term stays as it is where its tidy spelling is another's."""
+        terms, respelling = self._listed[0], self._respelling
+        kept = terms.filter(self._lookup.batch(terms) != self._lookup.batch(respelling.batch(terms)))
+        tidy = respelling.graph(texts)
+        return tf.where(Lookup(kept).graph(texts) < 0, tidy, texts) if len(kept) else tidy
+
     def to_ids(self) -> Chain:
         layout, unseen = self.layout, self.feature.unseen
         # An int64 has only one spelling.
-        has_spellings, unknown = layout.dtype != "int64", -1 if unseen == "ignore" else layout.unseen_id
+        by_value = self._lookup.by_value if layout.dtype != "int64" else None
+        unknown = -1 if unseen == "ignore" else layout.unseen_id
         lookup = self.context.once(
-            "ids", lambda: dataclasses.replace(self._lookup, unknown=unknown, by_value=has_spellings)
+            "ids", lambda: dataclasses.replace(self._lookup, unknown=unknown, by_value=by_value)
         )
         guard = Guard(lambda ids: ids == unknown, f"{self.context.where} has no id for a value")
         spelling = Spell([categories.WHOLE_NUMBER] if layout.integers else ())
@@ -390,7 +475,7 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
 
     def encode(self, rows: Rows) -> tuple[Any, CategoryStatistics]:
         counts = rows.counts or self.feature.count(rows, self.layout)
-        ids, terms = self.look_up(counts.terms)
+        ids, terms = self.look_up(counts.terms, is_number(flattened(rows.column.slice(0, 1))[0].values.type))
         width = self.layout.values + (not self.layout.hashed)
         hot = counting.move_columns(counts.matrix, ids, width, binary=True).astype(np.float32)
         if self.feature.unseen == "error":
@@ -447,7 +532,9 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
             if layout.listed:
                 multi_hot = Chain(CountTerms(self.to_ids(), layout.width, binary=True), Cast("float32"))
                 return multi_hot.graph(self._items_in_graph(inputs[column]))
-            return inputs[column] if layout.dtype == "int64" else Spell().graph(inputs[column])
+            if layout.integers:
+                return inputs[column] if layout.dtype == "int64" else Spell().graph(inputs[column])
+            return self.respell_in_graph(inputs[column])
 
         dtype = "int64" if layout.integers and not layout.listed else "string"
         is_padded = layout.listed and not self.feature.separator
@@ -466,13 +553,13 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
             items = tf.concat(
                 [items, tf.ragged.boolean_mask(tf.zeros_like(is_empty, tf.string), is_empty)], 1
             )
-        return Terms(items.values, items.row_splits)
+        return Terms(self.respell_in_graph(items.values), items.row_splits)
 
     def column_names(self) -> list[str] | None:
         if self.ids is None or self.layout.hashed:
             return None
         names = [value or "(empty)" for value in self.context.vocabulary.to_pylist()]
-        if (ids := self._lookup.ids) is not None:
+        if (ids := self._listed[1]) is not None:
             for id in np.flatnonzero(np.bincount(ids[ids >= 0]) > 1):
                 names[id] += " and others"
         return [*names[: self.layout.unseen_id], "(unseen)", *names[self.layout.unseen_id + 1 :]][: self.ids]
@@ -493,11 +580,21 @@ class FittedHashed(FittedCategory):
     def to_ids(self) -> Chain:
         buckets = self.feature.hash_buckets or 0
         hashing = Hash(buckets, empty=buckets if self.feature.empty == "own" else 0)
-        return Chain(Spell(_ONE_SPELLING if self.layout.numerals else ()), hashing)
+        return Chain(Spell(_ONE_SPELLING if self.layout.numerals else _ONE_TIME * self.layout.times), hashing)
 
-    def look_up(self, terms: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    @property
+    def _respelling(self) -> Chain:
+        """Spaces count in a word, as they do for HashingVectorizer."""
+        numerals = self.layout.numerals
+        tidy = Chain(Tidy(trims=numerals, composes=not numerals), Spell([_PADDED] * numerals))
+        return tidy if self.layout.is_tidy else Chain()
+
+    def look_up(self, terms: pa.Array, are_numbers: bool) -> tuple[np.ndarray, pa.Array]:
         spelling, hashing = self.to_ids().ops
-        return hashing.batch(terms := spelling.batch(terms)), terms
+        return hashing.batch(terms := spelling.batch(self._respelling.batch(terms))), terms
+
+    def respell_in_graph(self, texts: Tensor) -> Tensor:
+        return self._respelling.graph(texts)
 
     def profile(
         self, found: CategoryStatistics, reference: CategoryStatistics, is_train: bool

@@ -34,6 +34,8 @@ class Inputs:
     """How to mend a cell that its type refuses. `{}` stands for the feature."""
     no_label: int | None = None
     """Set where a label's gap in new data is a row without a label: what that row gets among integers."""
+    fills_gaps: bool = False
+    """Whether a gap gets a value, so that it is no row without a label."""
     features: Sequence[str] = ()
     """The other features that it is computed from."""
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -47,6 +49,12 @@ class Inputs:
         texts = (batch[name].values for name in self.columns if self.growth)
         sizes = (to_numpy(pc.binary_length(cells), 0) for cells in texts if is_text(cells.type))
         return np.int64(self.row_bytes + self.growth * sum(sizes))
+
+
+def types_of(inputs: Iterable[Inputs]) -> dict[str, ColumnType]:
+    """One for each column. Where features read it in several, that of numbers wins, which has marks."""
+    types = [item for one in inputs for item in one.columns.items()]
+    return dict(sorted(types, key=lambda item: item[1].kind == "number"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,8 +148,12 @@ class Rows:
 
 def typed(batch: Batch, name: str, kind: ColumnType, fix: str, reader: str) -> Column:
     """A column in a type. The batch keeps it beside the cells, so nobody parses those again."""
-    traits = name, kind.kind, kind.gaps, kind.format, kind.separator
-    key = name if kind.kind == "text" else "\0".join(map(str, traits))
+    if kind.kind == "text":
+        return parse(batch[name], kind, fix)
+    # What a fit adds to a type is what these cells showed, so they need not be parsed again for it.
+    key = "\0".join(
+        map(str, (name, kind.kind, kind.gaps, kind.format, kind.last_year, kind.timezone, kind.separator))
+    )
     if key not in batch:
         batch[key] = parse(batch[name], kind, fix, reader)
     return batch[key]

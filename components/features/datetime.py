@@ -8,10 +8,12 @@ import numpy as np
 import pydantic
 
 from sparsefx.components.columns.arrays import ABSENT
+from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.times import UNITS, check_format, why_not_in_graph
-from sparsefx.components.columns.types import GAP, numbers_in
+from sparsefx.components.columns.types import clock_reader, numbers_in
+from sparsefx.components.columns.zones import zone_named
 from sparsefx.components.lazy import Tensor, Tensors, tf
-from sparsefx.components.ops import Cast, Chain, ParseTimes, TimeParts
+from sparsefx.components.ops import Cast, Chain, TimeParts
 from sparsefx.components.records.values import Refuse
 from sparsefx.components.runtime.graphs import refusing
 from sparsefx.schemas.errors import warn
@@ -27,7 +29,17 @@ from .scaling import Scaled, Scaling, ScalingStatistics, warn_of_unlabelled
 from .statistics import Moments, histogram
 
 Part = Literal["year", "month", "day", "day_of_year", "weekday", "hour", "minute", "seconds"]
-TimeFormat = Annotated[str, pydantic.AfterValidator(check_format)]
+
+
+def _check_formats(formats: tuple[str, ...]) -> tuple[str, ...]:
+    if UNITS.keys() & formats:
+        raise ValueError("a Unix format cannot stand in a list. Give it alone.")
+    return formats
+
+
+_Format = Annotated[str, pydantic.AfterValidator(check_format)]
+_Formats = Annotated[tuple[_Format, ...], pydantic.Strict(False), pydantic.Field(min_length=1)]
+TimeFormat = _Format | Annotated[_Formats, pydantic.AfterValidator(_check_formats)]
 
 
 @record
@@ -43,7 +55,11 @@ class Datetime(Scaled):
 
     kind: Literal["datetime"] = "datetime"
     format: TimeFormat | None = None
-    """strptime's, `unix` for seconds since 1970, or `unix_ms`. By default, ISO 8601 and typed times."""
+    """strptime's, `iso` (the default), or a list of them to try in order; or `unix` or `unix_ms`."""
+    timezone: str | None = None
+    """The zone, such as America/Chicago, that Unix times and times with an offset are converted to."""
+    last_year: Annotated[int, pydantic.Field(ge=100, le=9999)] = 2068
+    """The latest year that the two digits of `%y` can mean."""
     parts: Annotated[list[Part], pydantic.Field(min_length=1)] = ["year", "month", "day", "weekday", "hour"]  # noqa: RUF012
     """The numbers that a time becomes, in this order. Monday is weekday 0, and `seconds` count from 1970."""
     cyclic: bool = False
@@ -57,6 +73,11 @@ class Datetime(Scaled):
         if len(set(parts)) < len(parts):
             raise ValueError("lists a part twice. List each once.")
         return parts
+
+    @pydantic.field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str | None) -> str | None:
+        return name if name is None or zone_named(name) else None
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
@@ -81,17 +102,18 @@ class Datetime(Scaled):
         return TimeParts(self.parts, self.cyclic)
 
     def inputs(self, layout: Any = None) -> Inputs:
+        kind = ColumnType(kind="time", format=self.format, last_year=self.last_year, timezone=self.timezone)
         if self.missing != "error":
-            return Inputs({self.column: ColumnType(kind="time", format=self.format)})
-        kind = ColumnType(kind="time", gaps="none", format=self.format)
-        return Inputs({self.column: kind}, "Set `missing: median` on {} to fill such cells.", no_label=-1)
+            return Inputs({self.column: kind}, fills_gaps=True)
+        kind, fix = dataclasses.replace(kind, gaps="none"), "Set `missing: median` on {} to fill such cells."
+        return Inputs({self.column: kind}, fix, no_label=-1)
 
     def scan(self, rows: Rows) -> TimeScan:
-        known = (times := numbers_in(rows.column))[times != ABSENT]
+        known = (times := numbers_in(rows.column))[times[:, 0] != ABSENT]
         return TimeScan(
             filled=known.size > 0,
-            range=[int(known.min()), int(known.max())] if known.size else [],
-            whole=self.format in UNITS and not (known % UNITS[self.format]).any(),
+            range=[int(known[:, 0].min()), int(known[:, 0].max())] if known.size else [],
+            whole=self.format in UNITS and not (known[:, 1] % UNITS[str(self.format)]).any(),
         )
 
     def fit(self, scans: Sequence[TimeScan], context: Context) -> Layout | OrderFit:
@@ -100,8 +122,10 @@ class Datetime(Scaled):
         if reason := why_not_in_graph(self.format):
             warn(f"{context.where} takes the slower exact path, since {reason}.")
         integers = all(scan.whole for scan in scans)
+        # `seconds` count in UTC, and the other parts are those of the clock.
+        shape = [2] if "seconds" in self.parts and len(self.parts) > 1 and self.timezone != "UTC" else []
         layout = TimeLayout(
-            shape=[], dtype="int64", sparse=False, range=(min(ends), max(ends)), integers=integers
+            shape=shape, dtype="int64", sparse=False, range=(min(ends), max(ends)), integers=integers
         )
         scaling = Scaling(self, [len(self.to_parts.names)], context)
         return scaling.with_order(layout, lambda rows: self.to_parts.batch(numbers_in(rows.column)))
@@ -124,10 +148,14 @@ class FittedDatetime(Fitted[Datetime, TimeLayout, TimeStatistics]):
     def _scaling(self) -> Scaling:
         return Scaling(self.feature, [len(self.column_names())], self.context)
 
+    def _raw(self, both: Any) -> Any:
+        """What the parts need of the times on their clocks and in UTC."""
+        return both if self.layout.shape else both[:, int(self.feature.parts == ["seconds"])]
+
     def encode(self, rows: Rows) -> tuple[np.ndarray, TimeStatistics]:
-        times = numbers_in(rows.column)
-        return times, TimeStatistics(
-            **vars(ScalingStatistics.measure(self.feature.to_parts.batch(times), self.feature.clip)),
+        times = (both := numbers_in(rows.column))[:, 0]
+        return np.ascontiguousarray(self._raw(both)), TimeStatistics(
+            **vars(ScalingStatistics.measure(self.feature.to_parts.batch(both), self.feature.clip)),
             times=Moments.of(Cast("float64").batch(times)),
             histogram=histogram(times[times != ABSENT], *self.layout.range),
         )
@@ -150,16 +178,18 @@ class FittedDatetime(Fitted[Datetime, TimeLayout, TimeStatistics]):
     def serving(self) -> Serving:
         column, format, optional = self.feature.column, self.feature.format, self.feature.missing != "error"
 
+        read = clock_reader(self.context.inputs.columns[column])
+
         def encode(inputs: Tensors) -> Tensor:
             if (cells := inputs[column]).dtype == tf.string:
                 gaps = tf.strings.regex_full_match(cells, GAP)
-                times = ParseTimes(format).graph(tf.where(gaps, "nan", cells))
+                times = read.graph(tf.where(gaps, "nan", cells))
             else:
                 gaps = tf.math.is_nan(numbers := Cast("float64").graph(cells))
-                times = ParseTimes(format).graph(numbers)
-            is_wrong = (times == ABSENT) & ~gaps if optional else times == ABSENT
+                times = read.graph(numbers)
+            is_wrong = (times[:, 0] == ABSENT) & ~gaps if optional else times[:, 0] == ABSENT
             problem = f"{self.context.where} holds what is no time of its format:"
-            return refusing(times, is_wrong, problem, tf.boolean_mask(cells, is_wrong))
+            return refusing(self._raw(times), is_wrong, problem, tf.boolean_mask(cells, is_wrong))
 
         form = Form(shape=[], dtype="int64" if self.layout.integers else "string", sparse=False)
         remedy = "Write the dates in ISO 8601, or with the usual directives."

@@ -25,7 +25,7 @@ from .numbers import NumbersScan
 from .order import OrderFit
 from .recognition import ColumnSummary, Proposal
 from .scaling import Scaled, Scaling, ScalingStatistics, warn_of_unlabelled
-from .statistics import Moments, histogram
+from .statistics import histogram
 
 
 class Dense(Scaled):
@@ -89,7 +89,7 @@ class Dense(Scaled):
     def inputs(self, layout: DenseLayout | None = None) -> Inputs:
         names = [self.column] if isinstance(self.column, str) else self.column
         if self.missing != "error":
-            return Inputs(dict.fromkeys(names, ColumnType(kind="number", gaps="any")))
+            return Inputs(dict.fromkeys(names, ColumnType(kind="number", gaps="any")), fills_gaps=True)
         # As among classes it is -1, unless that may be a label.
         no_label = ABSENT if layout and layout.range[0] < 0 else -1
         return Inputs(dict.fromkeys(names, ColumnType(kind="number", gaps="none")), self.fix, no_label)
@@ -108,9 +108,11 @@ class Dense(Scaled):
         return dataclasses.replace(layout, takes_fractions=layout.dtype != self.dtype and are_small)
 
     def fit(self, scans: Sequence[NumbersScan], context: Context) -> Layout | OrderFit:
-        layout = self.layout(scans, context)
+        layout = numbers.widened(self.layout(scans, context), context, numbers.are_blurred(scans))
         return Scaling(self, layout.shape, context).with_order(
-            layout, lambda rows: Cast("float64").batch(numbers.read(rows, layout, self.fill).stored)
+            layout,
+            lambda rows: numbers.read(rows, layout, self.fill).exact,
+            lambda quartiles: numbers.widened(layout, context, numbers.is_blurred(quartiles)),
         )
 
     @classmethod
@@ -123,22 +125,16 @@ class DenseStatistics(ScalingStatistics):
     missing: int
     histogram: np.ndarray
     inexact: int
-    given: Moments
-    """Before the values were rounded to float32."""
-    rounding: np.ndarray
-    """For each element, the sum of that rounding's squares."""
 
     @classmethod
     def of(cls, found: numbers.Numbers, layout: DenseLayout, clip: Any = None) -> "DenseStatistics":
-        (stored, exact, gaps), is_rounded = found, layout.dtype == "float32"
+        stored, _, gaps = found
         measured = cls.measure(values := Cast("float64").batch(stored), clip)
         return cls(
             **vars(measured),
             missing=gaps.sum(),
             histogram=histogram(values[~np.isnan(values)], *layout.range),
             inexact=count_inexact(stored),
-            given=Moments.of(exact) if is_rounded else measured.moments,
-            rounding=np.nansum(np.square(exact - values), axis=0),
         )
 
     def profile(self) -> NumbersProfile:
@@ -170,24 +166,16 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
     def encode(self, rows: Rows) -> tuple[np.ndarray, DenseStatistics]:
         found = numbers.read(rows, self.layout, self.feature.fill)
         statistics = DenseStatistics.of(found, self.layout, self.feature.clip)
-        return found.stored.reshape(-1, *self.layout.shape), statistics
+        return numbers.as_stored(found.stored, self.layout).reshape(-1, *self.layout.shape), statistics
 
     def profile(self, found: DenseStatistics, reference: DenseStatistics, is_train: bool) -> NumbersProfile:
-        moments, given, where = found.moments, found.given, self.context.where
+        moments, where = found.moments, self.context.where
         if is_train:
             self._scaling.check_train(found)
         if self.context.no_label is not None and found.missing:
             self._warn_of_gaps(-(-found.missing // moments.count.size))
         elif 2 * found.missing > max(found.rows, 2) * moments.count.size:
-            warn(
-                f"{where}: most cells of a split are empty or no number, and `missing` fills them. "
-                "Check the column for units or signs, as in `$5`."
-            )
-        if np.any((given.high > given.low) & (found.rounding > 1e-6 * given.squares)):
-            warn(
-                f"{where}: rounding to float32 loses some of its spread, as its values are large "
-                "and close together. Subtract a constant first, or write them as integers."
-            )
+            warn(f"{where}: most cells of a split are gaps or words, and `missing` fills them.")
         return found.profile()
 
     def _warn_of_gaps(self, rows: int) -> None:
@@ -209,7 +197,9 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         return Chain(Cast("float64"), self._scaling.ops(train))
 
     def serving(self) -> Serving:
-        return numbers.serving(self.layout, self.feature.column, self.feature.missing != "error")
+        feature = self.feature
+        is_shifted = feature.is_scaled and feature.scale != "log1p"
+        return numbers.serving(self.layout, feature.column, feature.missing != "error", is_shifted)
 
     def column_names(self) -> list[str] | None:
         columns = list(self.context.inputs.columns)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sparsefx.components.columns.column import Batch
+from sparsefx.components.lazy import Tensor, Tensors
+from sparsefx.components.ops import Unmark
 from sparsefx.components.records.examples import Encodable
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.schemas.layouts import DenseLayout
 
-from .base import AnyFitted, Scan
-from .context import Rows
+from .base import AnyFitted, Scan, Serving
+from .context import Rows, types_of
 from .numbers import have_fractions, in_type
 from .statistics import ByFeature
 
@@ -25,6 +27,18 @@ def encode_batch(
         rows = Rows(batch, field.context, counted(field.name), parts)
         raw[field.name], statistics[field.name] = field.encode(rows)
     return {field.name: raw[field.name] for field in fields}, statistics
+
+
+def serving_of(field: AnyFitted) -> Serving:
+    """Its `serving`, for which a value that `read.na_values` named is a gap, as it is in a file."""
+    serving, types = field.serving(), types_of(f.context.inputs for f in (field, *field.context.parts))
+    scalars = [name for name, form in serving.inputs.items() if not form.shape and name in types]
+    marked = {name: Unmark(types[name].na_values) for name in scalars if types[name].na_values}
+
+    def encode(inputs: Tensors) -> Tensor:
+        return serving.encode({**inputs, **{name: op.graph(inputs[name]) for name, op in marked.items()}})
+
+    return dataclasses.replace(serving, encode=encode)
 
 
 def first_warnings(scans: Iterable[Scan]) -> list[str]:
@@ -46,7 +60,10 @@ def for_new_data(fields: Sequence[AnyFitted], scans: Mapping[str, Sequence[Any]]
         if takes_fractions(field) and have_fractions(scans[field.name]):
             field = dataclasses.replace(field, layout=in_type(layout, "float32"))
         may_be_absent = field.context.new_label and not layout.sparse and field.name not in parts
-        fills_gaps = getattr(field.feature, "missing", "error") != "error"
-        if not may_be_absent or fills_gaps or any(scan.filled for scan in scans[field.name]):
+        if (
+            not may_be_absent
+            or field.context.inputs.fills_gaps
+            or any(scan.filled for scan in scans[field.name])
+        ):
             found.append(field)
     return found

@@ -1,20 +1,22 @@
 """Labels and their weights. A label that names a column is numbers, classes or a sparse row, by its data."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.columns.arrays import ABSENT, row_of
+from sparsefx.components.columns.arrays import ABSENT, is_text, row_of, to_numpy
 from sparsefx.components.columns.categories import are_lists, as_lists, distinct_values, flattened, is_listed
-from sparsefx.components.columns.cells import as_text, is_filled, number_type
+from sparsefx.components.columns.cells import as_text, beyond_int64, is_filled, number_type
 from sparsefx.components.columns.column import Column
-from sparsefx.components.columns.numerals import matches, parse_numbers
+from sparsefx.components.columns.gaps import GAP, NO_LABEL
+from sparsefx.components.columns.numerals import matches, parse_numbers, ungrouped
 from sparsefx.components.columns.types import is_gap, numbers_in
-from sparsefx.components.ops import Chain
+from sparsefx.components.columns.units import split_amounts
+from sparsefx.components.ops import Chain, Tidy
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.vocabulary import TermStatistics
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
@@ -28,13 +30,14 @@ from .context import Context, Rows, refuse_change
 from .dense import Dense, DenseStatistics, FittedDense
 from .ids import profile_values
 from .image import Image
-from .numbers import NumbersScan, layout_of
+from .numbers import NumbersScan, have_fractions, layout_of
 from .scaling import warn_of_unlabelled
 from .sparse import Sparse, SparseScan
 from .statistics import Frequencies
 
 NUMBERED_CLASSES = 1000
 """Integer labels that span fewer values than this are counted as classes."""
+_FEW_CLASSES = 100
 
 
 def as_label(name: str, feature: Feature | None) -> Feature:
@@ -65,13 +68,17 @@ class Classes(Category):
         scan = super().scan(rows)
         # Otherwise `count` refuses them, once all files have shown whether the cells are lists.
         if rows.skips and not (scan.listed or scan.lists or rows.context.new_label):
-            _refuse_empty(rows.column)
+            _refuse_unlabelled(rows.column, self.listed_values if self.vocabulary else tuple)
         return scan
 
     def count(self, rows: Rows, spelling: Spelling) -> TermCounts:
         if not (spelling.listed or rows.context.new_label):
-            _refuse_empty(rows.column)
+            _refuse_unlabelled(rows.column, self.listed_values if self.vocabulary else tuple)
         return super().count(rows, spelling)
+
+    def distinct(self, items: Column, spelling: Spelling) -> tuple[pa.Array, np.ndarray]:
+        """Spaces around a word, and its Unicode form, make no other class."""
+        return distinct_values(items, spelling.integers, Tidy().batch if spelling.is_tidy else None)
 
     def number_values(
         self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
@@ -198,7 +205,10 @@ class LabelScan(Scan):
     words: int = 0
     """How many values spell numbers, and how many do not."""
     first_word: str | None = None
-    """With its place."""
+    """As `Column.holding` names it."""
+    seems_numeric: bool = False
+    """Whether its numerals are amounts, or its words are gaps."""
+    digits: tuple[int, ...] = ()
 
 
 @record
@@ -225,20 +235,22 @@ class Label(Feature):
             return LabelScan(sparse=scan_as(Sparse))
         items, row_of_item = flattened(column)
         if not is_listed(column):
-            _refuse_empty(column)
+            _refuse_unlabelled(column)
         lengths = tuple(np.unique(np.bincount(row_of_item, minlength=len(column))).tolist())
-        all_numbers = is_listed(items) or number_type(items) is not None
+        all_numbers = is_listed(items) or number_type(items, amounts=True) is not None
         numeric = all_numbers and len(lengths) == 1 and lengths[0]
         if numeric and not is_listed(items):
             _refuse_long_integers(items)
         lists = as_lists(column) if are_lists(column) else column
-        is_word = np.zeros(len(items), bool) if all_numbers else _is_word(items)
+        is_word, seems_numeric = (np.zeros(len(items), bool), False) if all_numbers else _words(items)
         first = int(is_word.argmax()) if is_word.any() else None
         return LabelScan(
             lists=self.scan(Rows({self.column: lists}, rows.context)) if lists is not column else None,
             numerals=int((~is_word).sum()),
             words=int(is_word.sum()),
-            first_word=None if first is None else f"{quote(items.values[first])} at {items.where(first)}",
+            first_word=None if first is None else items.holding(first),
+            digits=_digits(column) if numeric else (),
+            seems_numeric=seems_numeric,
             lengths=lengths,
             listed=is_listed(column),
             numbers=scan_as(Numbers) if numeric else None,
@@ -255,16 +267,17 @@ class Label(Feature):
             return dataclasses.replace(Sparse(column=self.column).fit(sparse, context), label="sparse")
         one_length = len({(scan.lengths, scan.listed) for scan in scans}) == 1
         numbers = [scan.numbers for scan in scans if scan.numbers]
-        if len(numbers) == len(scans) and one_length and earlier in (None, "numbers"):
+        # `042` beside `42`, or `01` beside `001`, are codes that a number would merge.
+        padded = {length for scan in scans for length in scan.digits[1:]}
+        are_codes = (
+            not earlier and padded and max(padded) > min(scan.digits[0] for scan in scans if scan.digits)
+        )
+        if len(numbers) == len(scans) and one_length and not are_codes and earlier in (None, "numbers"):
             return dataclasses.replace(Numbers(column=self.column).layout(numbers, context), label="numbers")
         classes = [scan.classes for scan in scans if scan.classes]
         if len(classes) == len(scans) and earlier in (None, "classes"):
-            if 0 < 2 * (words := sum(scan.words for scan in scans)) < sum(scan.numerals for scan in scans):
-                first = next(scan.first_word for scan in scans if scan.words)
-                warn(
-                    f"label {quote(context.name)}: its values are numbers but for {words:,}, first "
-                    f"{first}, so all are taken for classes. Mend those, or make it a `category` feature."
-                )
+            if not earlier:
+                _check_words_among_numbers(scans)
             fit: Any = Classes(column=self.column).fit(classes, context)
             return dataclasses.replace(
                 fit, finish=lambda terms: dataclasses.replace(fit.finish(terms), label="classes")
@@ -287,30 +300,67 @@ class Label(Feature):
         return kind.parse({"kind": kind.model_fields["kind"].default, "column": self.column} | whole)
 
 
-def _is_word(column: Column) -> np.ndarray:
+def _words(column: Column) -> tuple[np.ndarray, bool]:
+    """Which cells are no numbers, and what `LabelScan.seems_numeric` says."""
     if not column.untyped:
-        return np.ones(len(column), bool)
+        return np.ones(len(column), bool), False
     texts, places = distinct_values(column)
-    return np.append(np.isnan(parse_numbers(texts, column.mark)), False)[places]
+    numbers = parse_numbers(
+        ungrouped(split_amounts(texts)[0], column.decimal, column.thousands), column.decimal
+    )
+    known, words = numbers[~(is_word := np.isnan(numbers))], texts.filter(is_word)
+    are_amounts = len(known) > _FEW_CLASSES or (known != np.floor(known)).any()
+    return np.append(is_word, False)[places], bool(are_amounts or matches(words, GAP).all())
+
+
+def _check_words_among_numbers(scans: Sequence[LabelScan]) -> None:
+    """They make classes of all values, which does no harm only where those were classes anyway."""
+    words, numerals = sum(scan.words for scan in scans), sum(scan.numerals for scan in scans)
+    if not 0 < 2 * words <= numerals:
+        return
+    problem = f"{next(scan.first_word for scan in scans if scan.words)}, and most labels are numbers."
+    if any(scan.seems_numeric or (scan.numbers and have_fractions([scan.numbers])) for scan in scans):
+        raise SparsefxValueError(
+            f"{problem}\n  Mend it, or list it in `read.na_values` and set `bad_rows: skip`. If the labels "
+            "are classes, make the label a `category` feature."
+        )
+    warn(f"{problem} It is one more class, and the classes are numbered in the order of their names.")
 
 
 def _refuse_long_integers(column: Column) -> None:
-    """Beyond int64 they would be taken for floats, and neighbours for one label."""
-    if not (column.untyped or column.values.type == pa.uint64()):
-        return
-    text = as_text(column)
-    if (pc.max(pc.binary_length(text)).as_py() or 0) < 19 or not matches(text, r"^\s*[+-]?[0-9]+\s*$").all():
-        return
-    if (numbers := parse_numbers(text)).dtype != np.int64:
-        row = int(np.abs(numbers).argmax())
-        problem = f"holds {quote(text[row])}, which is too large for a label of int64."
+    if (is_long := beyond_int64(column)).any():
+        row = int(is_long.argmax())
+        problem = f"holds {quote(as_text(column)[row])}, which is too large for a label of int64."
         column.fail(row, problem, "If its values are classes, also make it a `category` feature.")
 
 
-def _refuse_empty(column: Column) -> None:
+def _refuse_unlabelled(column: Column, classes: Callable[[], Collection[str]] = tuple) -> None:
+    """`classes` gives those that the config lists, which are no gaps whatever they are called."""
+    skip = "leave such rows out with `read: {bad_rows: skip}`"
     if not (filled := is_filled(column)).all():
-        fix = "Give the row a label. Only `apply` takes rows without one."
-        column.reject(int(filled.argmin()), "is empty, and it is the label.", fix)
+        column.reject(
+            int(filled.argmin()), "is empty, and it is the label.", f"Give the row a label, or {skip}."
+        )
+    texts, places = (
+        distinct_values(column) if is_text(column.values.type) else (pa.nulls(0, pa.string()), None)
+    )
+    for at in np.flatnonzero(matches(texts, NO_LABEL)):
+        if (word := texts[at].as_py().strip()) not in classes():
+            problem = f"holds {quote(word)}, so the row has no label."
+            fix = (
+                f"Give it one, or {skip}. If that is a class, make the label a `category` feature with a "
+                "`vocabulary` that lists it."
+            )
+            column.reject(int(np.argmax(places == at)), problem, fix)
+
+
+def _digits(column: Column) -> tuple[int, ...]:
+    """How many the shortest integer has, and then those that start with a zero, as codes do."""
+    if not (column.untyped and number_type(column) == "int"):
+        return ()
+    texts = pc.utf8_trim_whitespace(as_text(column).unique())
+    lengths = to_numpy(pc.utf8_length(texts))
+    return int(lengths.min()), *np.unique(lengths[matches(texts, r"^0\d")]).tolist()
 
 
 class Weight(Dense):

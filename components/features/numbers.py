@@ -1,18 +1,23 @@
 """For the kinds whose raw rows are their columns' numbers: how those are scanned, stored and served."""
 
 import dataclasses
+import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsefx.components import limits
-from sparsefx.components.columns.arrays import ABSENT
+from sparsefx.components.columns.arrays import ABSENT, is_text
+from sparsefx.components.columns.cells import as_text
 from sparsefx.components.columns.column import Column
+from sparsefx.components.columns.gaps import GAP
+from sparsefx.components.columns.numerals import matches
 from sparsefx.components.columns.types import is_gap, numbers_in
 from sparsefx.components.lazy import Tensor, Tensors, tf
-from sparsefx.components.ops import Cast, Chain, Fill
+from sparsefx.components.ops import Cast, Chain, Digits, Fill
 from sparsefx.components.records.values import storable
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import DenseLayout, Layout
@@ -20,8 +25,13 @@ from sparsefx.schemas.record import record
 
 from .base import Scan, Serving
 from .context import Context, Rows
+from .statistics import Moments
 
 EXACT_IN_FLOAT32 = 1 << 24
+_BLUR = 1e-4
+"""Float32 is wrong for numbers that it moves by more than this share of their spread."""
+_MEASURED = 256
+"""The elements of a row whose spread is looked at."""
 
 
 @record
@@ -32,11 +42,19 @@ class _ColumnScan:
     integers: bool
     fractions: bool
     range: list[float]
+    rounding: list[float]
+    """The most that float32 moves each measured element."""
+    moments: list[list[float]]
+    """The fields of their `Moments`."""
+    word: str | None
+    """Where the batch has no number: a cell that is no usual gap, as `Column.holding` names it."""
 
 
 @record
 class NumbersScan(Scan):
     columns: dict[str, _ColumnScan]
+    crosses_edge: bool = False
+    """Whether float32 would move a value into another bucket."""
 
 
 def scan(rows: Rows) -> NumbersScan:
@@ -46,14 +64,49 @@ def scan(rows: Rows) -> NumbersScan:
         known, is_float = values[~is_gap(values)], values.dtype.kind == "f"
         if is_float:
             storable(Fill(0).batch(values), column.reject)
+        sample = values.reshape(len(values), -1)
+        sample = Cast("float64").batch(sample[:, :: -(-sample.shape[1] // _MEASURED) or 1])
         columns[name] = _ColumnScan(
             where=column.where(0),
             shape=list(values.shape[1:]) if known.size else None,
             integers=not is_float,
             fractions=is_float and bool((known != np.floor(known)).any()),
             range=[float(known.min()), float(known.max())] if known.size else [],
+            rounding=_rounding(sample).tolist(),
+            moments=[np.nan_to_num(part).tolist() for part in vars(Moments.of(sample)).values()],
+            word=None if known.size else _first_word(rows.batch[name]),
         )
     return NumbersScan(columns=columns, filled=any(column.range for column in columns.values()))
+
+
+def _first_word(cells: Column) -> str | None:
+    is_word = ~matches(as_text(cells).fill_null(""), GAP) if is_text(cells.values.type) else np.zeros(0, bool)
+    return cells.holding(int(is_word.argmax())) if is_word.any() else None
+
+
+def _rounding(values: np.ndarray) -> np.ndarray:
+    return np.fmax.reduce(np.abs(values - values.astype(np.float32)), initial=0)
+
+
+def is_blurred(values: np.ndarray) -> bool:
+    """Whether float32 is wrong for the distance between the rows of `values`."""
+    return _is_blurred(_rounding(values), np.ptp(values, axis=0), values[0])
+
+
+def are_blurred(scans: Sequence[NumbersScan]) -> bool:
+    """Whether float32 is wrong for the deviation of any element."""
+    for name in scans[0].columns:
+        if found := [scan.columns[name] for scan in scans if scan.columns[name].range]:
+            total = functools.reduce(operator.add, (Moments(*np.array(column.moments)) for column in found))
+            deviation = np.sqrt(total.squares / np.maximum(total.count, 1))
+            if _is_blurred(np.max([column.rounding for column in found], axis=0), deviation, total.mean):
+                return True
+    return False
+
+
+def _is_blurred(rounding: np.ndarray, spread: np.ndarray, size: np.ndarray) -> bool:
+    # What differs only in float64's last digits is a constant.
+    return bool(((rounding > _BLUR * spread) & (spread > 1e-14 * np.abs(size))).any())
 
 
 def are_integers(scans: Sequence[NumbersScan]) -> bool:
@@ -87,6 +140,10 @@ def layout_of(
 def _shape_of(name: str, scans: Sequence[NumbersScan]) -> list[int]:
     columns = (scan.columns[name] for scan in scans[::-1])
     shapes = {tuple(column.shape): column.where for column in columns if column.shape is not None}
+    if not shapes and (word := next(filter(None, (scan.columns[name].word for scan in scans)), None)):
+        raise SparsefxValueError(
+            f"{word}, and no cell of it holds a number.\n  Make it a `category` feature."
+        )
     if len(shapes) > 1:
         (one, one_place), (other, other_place), *_ = shapes.items()
         raise SparsefxValueError(
@@ -98,13 +155,24 @@ def _shape_of(name: str, scans: Sequence[NumbersScan]) -> list[int]:
 
 def in_type(layout: DenseLayout, dtype: str) -> DenseLayout:
     columns = {name: dataclasses.replace(column, dtype=dtype) for name, column in layout.columns.items()}
-    return dataclasses.replace(layout, dtype=dtype, columns=columns)
+    return dataclasses.replace(layout, dtype="string" if dtype == "float64" else dtype, columns=columns)
+
+
+def widened(layout: DenseLayout, context: Context, is_wrong: bool) -> DenseLayout:
+    """In float64, if float32 `is_wrong` for it, or was for the fit that it extends."""
+    was_wide = context.earlier and context.earlier.layout["dtype"] == "string"
+    return in_type(layout, "float64") if layout.dtype == "float32" and (is_wrong or was_wide) else layout
+
+
+def as_stored(values: np.ndarray, layout: DenseLayout) -> np.ndarray:
+    return Digits().batch(values) if layout.dtype == "string" else values.astype(layout.dtype, copy=False)
 
 
 class Numbers(NamedTuple):
     """Each is `[rows, size]`."""
 
     stored: np.ndarray
+    """In the type of the layout's columns."""
     exact: np.ndarray
     """As float64, without the rounding to float32."""
     gaps: np.ndarray
@@ -128,13 +196,13 @@ def _read_column(column: Column, wanted: Layout, fill: float | None, where: str)
         problem = f"has {values.shape[1]:,} numbers, and {where} was fitted on {wanted.size:,}."
         column.fail(0, problem, "Give every row as many numbers.")
     gaps = is_gap(values)
-    if wanted.dtype == "float32":
+    if wanted.dtype != "int64":
         values = Cast("float64").batch(values)
     elif values.dtype.kind == "f":
         if (fractions := ~is_whole(values) & ~gaps).any():
             row, at = np.argwhere(fractions)[0]
             problem = f"holds {values[row, at]:g}, and {where} is stored as int64."
-            column.fail(row, problem, "Round it, or fit with `dtype: float32`.")
+            column.fail(row, problem, "Round it, or fit again with fractions in that column.")
         values = np.where(gaps, ABSENT, Fill(0).batch(values).astype(np.int64))
     values = values if fill is None else Fill(fill).batch(values)
     return Numbers(values.astype(wanted.dtype, copy=False), Cast("float64").batch(values), gaps)
@@ -145,16 +213,24 @@ def is_whole(values: np.ndarray | np.float64) -> np.ndarray:
     return (values == np.floor(values)) & (np.abs(values) < 2**53)
 
 
-def serving(layout: DenseLayout, column: str | list[str], optional: bool) -> Serving:
-    """A lone column is served in the feature's shape, and each of a list of them in its own."""
+def serving(
+    layout: DenseLayout, column: str | list[str], optional: bool, needs_digits: bool = True
+) -> Serving:
+    """A lone column is served in the feature's shape, and each of a list of them in its own.
+
+    Unless the feature `needs_digits` beyond those of float32, a request is not widened with the raw rows.
+    """
     layouts = {column: layout} if isinstance(column, str) else {name: layout.columns[name] for name in column}
+    dtype = layout.dtype.replace("string", "float64" if needs_digits else "float32")
+    forms = {name: dataclasses.replace(part.form, dtype=dtype) for name, part in layouts.items()}
+    # Another feature may have a column served in a wider type.
+    to_float = Cast("float32") if layout.dtype == "float32" else None
+    to_raw = Chain(Cast("float64"), Digits()) if layout.dtype == "string" else Chain(to_float)
 
     def encode(inputs: Tensors) -> Tensor:
-        # Another feature may have a column served as integers.
-        to_float = Chain(Cast("float32") if layout.dtype == "float32" else None)
         if isinstance(column, str):
-            return to_float.graph(inputs[column])
-        flat = [tf.reshape(to_float.graph(inputs[name]), [-1, layouts[name].size]) for name in layouts]
+            return to_raw.graph(inputs[column])
+        flat = [tf.reshape(to_raw.graph(inputs[name]), [-1, layouts[name].size]) for name in layouts]
         return tf.reshape(tf.concat(flat, axis=1), [-1, *layout.shape])
 
-    return Serving({name: part.form for name, part in layouts.items()}, encode, optional)
+    return Serving(forms, encode, optional)

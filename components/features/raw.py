@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparsefx.components.columns.arrays import is_text
 from sparsefx.components.columns.categories import is_listed, spell
-from sparsefx.components.columns.cells import number_type
+from sparsefx.components.columns.cells import beyond_int64, number_type
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.columns.types import is_gap, numbers_in
@@ -77,10 +77,16 @@ class Raw(Feature):
         # Integers with gaps become floats with NaN, unless float32 is too small for them.
         stay_integers = numbers.are_integers(numeric) and (self.sparse or not gaps)
         dtype = self.dtype or ("int64" if stay_integers else found.dtype)
+        where = f"{context.where}: column {quote(self.column)}"
         if dtype == "int64" and gaps and not self.sparse:
-            warn(
-                f"{context.where}: column {quote(self.column)} has gaps, which become the lowest int64. "
-                "Set `sparse: true` to leave them out, or `dtype: string`."
+            raise SparsefxValueError(
+                f"{where} has gaps, for which int64 has no value.\n"
+                "  Set `sparse: true` to leave them out, `dtype: string`, or `dtype: float32` to get NaN."
+            )
+        if not self.dtype and dtype == "float32" and numbers.are_blurred(numeric):
+            raise SparsefxValueError(
+                f"{where} holds numbers that are too close together for float32.\n  Scale it as a `dense` "
+                "feature, set `dtype: string` to get all digits, or `dtype: float32` to have it rounded."
             )
         return RawLayout(**vars(numbers.in_type(found, dtype)), gaps=gaps)
 
@@ -90,10 +96,11 @@ class Raw(Feature):
 
 
 def _are_numbers(column: Column) -> bool:
-    """Digits after a zero, as in a postcode, are text."""
-    return bool(number_type(column)) and not (
-        is_text(column.values.type) and matches(column.values, r"^\s*0\d").any()
-    )
+    """Digits after a zero, as in a postcode, are text. So is an id with more of them than int64 holds."""
+    if not number_type(column):
+        return False
+    is_padded = is_text(column.values.type) and matches(column.values, r"^\s*0\d").any()
+    return not is_padded and not beyond_int64(column).any()
 
 
 def _texts(column: Column) -> pa.Array:

@@ -81,8 +81,13 @@ class Scaling:
     shape: list[int]
     context: Context
 
-    def with_order(self, layout: Layout, values: Callable[[Rows], np.ndarray]) -> Layout | OrderFit:
-        """The layout, after the passes that a median or quartiles need."""
+    def with_order(
+        self,
+        layout: Layout,
+        values: Callable[[Rows], np.ndarray],
+        for_quartiles: Callable[[np.ndarray], Layout] | None = None,
+    ) -> Layout | OrderFit:
+        """The layout, after the passes that a median or quartiles need. The latter may change it."""
         if self.feature.missing != "median" and self.feature.scale != "robust":
             return layout
         if np.prod(self.shape) > limits.RANKED_ELEMENTS:
@@ -94,7 +99,11 @@ class Scaling:
         def finish(found: Ordered) -> Layout:
             np.save(file := io.BytesIO(), found.values)
             files.write_bytes(self._order_path, file.getbuffer())
-            return layout
+            return (
+                for_quartiles(found.values[2:8])
+                if for_quartiles and self.feature.scale == "robust"
+                else layout
+            )
 
         return OrderFit(values, self._ranks, finish)
 

@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from sparsefx.schemas.layouts import Layout
+from sparsefx.components.columns.units import TICKS
+from sparsefx.schemas.layouts import ColumnType, Layout
 from sparsefx.schemas.manifest import WEIGHT, Manifest
 from sparsefx.schemas.profiles.base import Coverage, Profile, Sample
 from sparsefx.schemas.record import Json, from_json
@@ -36,13 +37,20 @@ def fitted_features(
         feature = feature.decided(layouts[name]) if isinstance(feature, Label) else feature
         inputs = feature.inputs(layout := from_json(kind.layout_type, layouts[name]))
         types = {**inputs.columns, **(layout.types or {})}
+        if layout.types is None:
+            types = {column: _as_in_format_1(types[column]) for column in types}
         if name in new_labels and inputs.no_label:
-            types = {column: dataclasses.replace(types[column], gaps="empty") for column in types}
+            types = {column: dataclasses.replace(types[column], gaps="words") for column in types}
         parts = [fitted(part) for part in inputs.features]
         context = Context(name, folder, dataclasses.replace(inputs, columns=types), name in new_labels, parts)
         return found.setdefault(name, kind(name, feature, layout, context))
 
     return {name: fitted(name) for name in features if name in layouts}
+
+
+def _as_in_format_1(kind: ColumnType) -> ColumnType:
+    """Such a fit stored no types. It took all times in UTC, and durations in the unit of their type."""
+    return dataclasses.replace(kind, fitted_zone="UTC", unit=TICKS)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,5 @@ class Span:
     before: int
     """The lines or rows before it."""
     is_last: bool
-    decimal: str | None = None
-    """The decimal mark that a table's first rows show."""
     quoted: bool = False
-    """Whether those rows show that its quotes are quoting."""
+    """Whether a table's first rows show that its quotes are quoting."""

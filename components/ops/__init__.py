@@ -1,18 +1,19 @@
 """Fitted ops. Each is its constants, with `batch` for NumPy and Arrow beside `graph` for TensorFlow.
 
-`ParseTimes` and `Weigh` lie in the folders below this one, since `parse` and `Vectorizer` need them too.
+Those on times, and `Weigh`, lie in the folders below this one, since `parse` and `Vectorizer` need them too.
 """
 
 # ruff: noqa: F401
 from typing import Any, Protocol
 
-from sparsefx.components.columns.times import ParseTimes
+from sparsefx.components.columns.times import ParseTimes, ReadClocks
 from sparsefx.components.lazy import Tensor
 from sparsefx.components.text.weighting import Weigh
 
-from .ids import Combine, Hash, Lookup, LookupNumbers, OneHot, Spell
-from .numbers import Affine, Bucketize, Cast, Clip, Fill, Guard, Log1p, TimeParts
+from .ids import Combine, Hash, Lookup, LookupNumbers, OneHot, ParseNumerals, Spell
+from .numbers import Affine, Bucketize, Cast, Clip, Digits, Fill, Guard, Log1p, TimeParts, Unmark
 from .text import CountTerms, Tokenize
+from .tidying import Tidy
 
 
 class Op(Protocol):

@@ -99,22 +99,22 @@ class Lookup:
     ids: np.ndarray | None = None
     """That of each term. By default it is the term's position."""
     unknown: int = -1
-    by_value: bool = False
-    """Whether a numeral that is no term finds the first term of its value, as `2.0` does `2`."""
+    by_value: Any = None
+    """The op to float64 by which a string that is no term finds the first of its value, as `2.0` does `2`."""
 
     @functools.cached_property
     def _index(self) -> TermIndex:
         return TermIndex.of(self.terms)
 
     @functools.cached_property
-    def _numerals(self) -> LookupNumbers | None:
-        numbers = ParseNumerals().batch(self.terms) if self.by_value else np.zeros(0)
+    def _values(self) -> LookupNumbers | None:
+        numbers = self.by_value.batch(self.terms) if self.by_value else np.zeros(0)
         return None if np.isnan(numbers).all() else LookupNumbers(numbers)
 
     def positions(self, texts: pa.Array) -> np.ndarray:
         at = self._index.find(texts)
-        if (at < 0).any() and self._numerals:
-            return np.where(at < 0, self._numerals.batch(ParseNumerals().batch(texts)), at)
+        if (at < 0).any() and self._values:
+            return np.where(at < 0, self._values.batch(self.by_value.batch(texts)), at)
         return at
 
     def ids_at(self, at: np.ndarray) -> np.ndarray:
@@ -127,8 +127,9 @@ class Lookup:
 
     def graph(self, texts: Tensor) -> Tensor:
         at = graph_lookup.lookup(texts, arrays.to_bytes(self.terms))
-        if self._numerals:
-            at = tf.where(at < 0, self._numerals.graph(ParseNumerals().graph(texts)), at)
+        if self._values:
+            values = self.by_value.graph(tf.gather_nd(texts, missed := tf.where(at < 0)))
+            at = tf.tensor_scatter_nd_update(at, missed, self._values.graph(values))
         if self.ids is not None:
             return tf.gather(graph_table(np.append(self.unknown, self.ids), np.int64), at + 1)
         return at if self.unknown == -1 else tf.where(at < 0, np.int64(self.unknown), at)

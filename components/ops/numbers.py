@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from sparsefx.components.columns import calendar
-from sparsefx.components.columns.arrays import ABSENT
+from sparsefx.components.columns.arrays import ABSENT, to_numpy
+from sparsefx.components.columns.gaps import marked_numbers, pattern_of_marks, without_marks
 from sparsefx.components.columns.types import is_gap
 from sparsefx.components.lazy import Tensor, tf
 from sparsefx.components.runtime.graphs import graph_table, refusing
@@ -38,20 +40,36 @@ def by_element(values: Tensor, function: Callable[..., Tensor], *constants: Any)
 
 @dataclasses.dataclass(frozen=True)
 class Cast:
-    """To float32 or float64. A gap stays one."""
+    """To float32 or float64, from numbers or from what `Digits` gives. A gap stays one."""
 
     dtype: str
 
     def batch(self, values: np.ndarray) -> np.ndarray:
+        values = (
+            np.where(values == b"", b"nan", values).astype(np.float64) if values.dtype == object else values
+        )
         with np.errstate(over="ignore"):
             floats = values.astype(self.dtype, copy=False)
         return floats if values.dtype.kind == "f" else np.where(values == ABSENT, np.nan, floats)
 
     def graph(self, values: Tensor) -> Tensor:
+        if values.dtype == tf.string:
+            values = tf.strings.to_number(tf.where(values == "", "nan", values), tf.float64)
         floats = tf.cast(values, self.dtype)
         if values.dtype.is_floating or isinstance(values, tf.SparseTensor):
             return floats
         return tf.where(values == ABSENT, tf.constant(np.nan, self.dtype), floats)
+
+
+class Digits:
+    """From float64 to strings that give the same numbers back, since a tf.Example has no float64."""
+
+    def batch(self, values: np.ndarray) -> np.ndarray:
+        digits = pa.array(values.reshape(-1), from_pandas=True).cast(pa.string()).cast(pa.binary())
+        return to_numpy(digits, b"").reshape(values.shape)
+
+    def graph(self, values: Tensor) -> Tensor:
+        return tf.where(tf.math.is_nan(values), "", tf.strings.as_string(values, 16, scientific=True))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +88,26 @@ class Fill:
 
     def finds(self, values: Tensor) -> Tensor:
         return gaps_in_graph(values) if self.mark is None else values == tf.constant(self.mark, values.dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Unmark:
+    """Makes a gap of each number or string that is one of a data set's own `marks` for one."""
+
+    marks: Sequence[str]
+
+    def batch(self, cells: pa.Array) -> pa.Array:
+        return without_marks(cells, self.marks)
+
+    def graph(self, cells: Tensor) -> Tensor:
+        if cells.dtype == tf.string:
+            return tf.strings.regex_replace(cells, pattern_of_marks(self.marks), "")
+        if cells.dtype.is_floating:
+            is_marked = cells[:, None] == np.array(marked_numbers(self.marks), cells.dtype.name)
+            return tf.where(tf.reduce_any(is_marked, 1), tf.constant(np.nan, cells.dtype), cells)
+        return tf.where(
+            tf.strings.regex_full_match(tf.as_string(cells), pattern_of_marks(self.marks)), ABSENT, cells
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,7 +191,10 @@ class Bucketize:
 
 @dataclasses.dataclass(frozen=True)
 class TimeParts:
-    """From microseconds since 1970 to float64 `[rows, len(names)]`, with NaN for a gap."""
+    """From microseconds since 1970 to float64 `[rows, len(names)]`, with NaN for a gap.
+
+    Of times `[rows, 2]`, as `ReadClocks` gives them, the second is for `seconds` and the first for the rest.
+    """
 
     parts: Sequence[str]
     cyclic: bool = False
@@ -172,12 +213,12 @@ class TimeParts:
 
     def _numbers(self, times: Any, library: Any, as_float: Callable[[Any], Any]) -> Any:
         """`library` is NumPy or TensorFlow."""
-        gaps = times == ABSENT
-        times = library.where(gaps, np.int64(0), times)
-        found, numbers = calendar.parts_of(times), []
+        clock, in_utc = (times[:, 0], times[:, 1]) if len(times.shape) > 1 else (times, times)
+        gaps = clock == ABSENT
+        found, numbers = calendar.parts_of(library.where(gaps, np.int64(0), clock)), []
         for part in self.parts:
             if part == "seconds":
-                numbers.append(as_float(times) / calendar.SECOND)
+                numbers.append(as_float(in_utc) / calendar.SECOND)
                 continue
             value, period, first = found[part]()
             if period is None or not self.cyclic:

@@ -35,4 +35,8 @@ def _from_arrow(values: pa.Array, layout: Layout) -> Encodable:
         return scipy.sparse.csr_array(entries, (len(values), layout.width))
     while is_list(values.type):
         values = values.flatten()
-    return values if layout.dtype == "string" else to_numpy(values).reshape(-1, *layout.shape)
+    return (
+        values
+        if layout.dtype == "string" and not layout.shape
+        else to_numpy(values).reshape(-1, *layout.shape)
+    )

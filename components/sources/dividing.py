@@ -7,7 +7,6 @@ only all the quotes before a line break tell whether it ends a row, and only all
 import codecs
 import dataclasses
 import itertools
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -46,9 +45,6 @@ class Survey:
     """Whether each quote opens or closes a cell, or is doubled."""
     cuts: tuple[tuple[int, int] | None, tuple[int, int] | None]
     """The byte after its first line break outside quotes, and its lines before that byte."""
-    has_decimal_commas: bool = False
-    """Whether this byte range may hold numbers with decimal commas."""
-    decimal: str | None = None
     quoted: bool = False
 
 
@@ -141,21 +137,18 @@ def survey(job: Range) -> Survey:
         is_plain=is_utf8(characters) and b"\0" not in text and bool((codes[returns + 1] == ord("\n")).all()),
         is_sound=(is_sound(0), is_sound(1)),
         cuts=(cut(0), cut(1)),
-        has_decimal_commas=bool(table and table.delimiter != "," and re.search(rb",\d", lead[-1:] + text)),
-        decimal=table.decimal if table else None,
         quoted=bool(table and table.splitter.is_quoted),
     )
 
 
 def _cut(surveys: list[Survey], size: int) -> list[Span]:
-    decimal, starts, quotes, lines = surveys[0].decimal, [(0, 0)], 0, 0
+    starts, quotes, lines = [(0, 0)], 0, 0
     for number, seen in enumerate(surveys):
-        # Without a decimal mark from the first rows, later ones would decide it for the rest.
-        if not seen.is_plain or not seen.is_sound[quotes % 2] or (seen.has_decimal_commas and not decimal):
+        if not seen.is_plain or not seen.is_sound[quotes % 2]:
             return []
         if number and (cut := seen.cuts[quotes % 2]) and cut[0] < size:
             starts.append((cut[0], lines + cut[1]))
         quotes, lines = quotes + seen.quotes, lines + seen.lines
     ends = itertools.pairwise([*starts, (size, 0)] if quotes % 2 == 0 else [])
     quoted = surveys[0].quoted
-    return [Span(start, stop, before, stop == size, decimal, quoted) for (start, before), (stop, _) in ends]
+    return [Span(start, stop, before, stop == size, quoted) for (start, before), (stop, _) in ends]

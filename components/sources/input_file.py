@@ -26,6 +26,13 @@ def matching(wanted: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if name == wanted] or [n for n in names if _loosely(n) == _loosely(wanted)]
 
 
+def gap_marks(options: ReadOptions, column: str) -> tuple[str, ...]:
+    """The cells that `na_values` names for a column."""
+    if not isinstance(given := options.na_values, dict):
+        return tuple(given or ())
+    return tuple(mark for name in matching(column, list(given)) for mark in given[name])
+
+
 def absent_keys(source: str, wanted: Sequence[str], keys: Sequence[str]) -> list[str]:
     """The wanted keys that no row has. They are gaps, but may as well be misspelt, so each gets a warning."""
     absent = [name for name in wanted if not matching(name, keys)]

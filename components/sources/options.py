@@ -1,6 +1,7 @@
 """The `read` section of a config: what cannot be detected about the input files."""
 
 import contextlib
+import datetime
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -14,6 +15,14 @@ from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.reading import Reading
 
 from .formats import FORMATS
+
+
+def _as_written(mark: Any) -> Any:
+    """YAML makes a number of `-999`, and a date of `1900-01-01`."""
+    return str(mark) if type(mark) in (int, float, datetime.date) else mark
+
+
+_Marks = list[Annotated[str, pydantic.BeforeValidator(_as_written)]]
 
 
 class ReadOptions(Options):
@@ -39,6 +48,8 @@ class ReadOptions(Options):
     """For tables that write a quote inside a cell with a backslash before it."""
     thousands: Literal[",", ".", " ", "'"] | None = None
     """The separator of thousands. A space also stands for the no-break ones."""
+    na_values: _Marks | dict[str, _Marks] | None = None
+    """More cells that stand for a gap, such as `["-999"]`; or a mapping of columns to such lists."""
     keep_spaces: bool | None = None
     """True keeps the spaces that begin a table's cells, as in `39, State-gov`. False drops them."""
     sheet: str | None = None

@@ -1,7 +1,7 @@
 """From a source and the columns that are wanted, to parts that workers can read on their own."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,20 @@ from sparsefx.components import limits
 from sparsefx.components.columns.alignment import align, count_rows, cut
 from sparsefx.components.columns.arrays import is_text, to_numpy
 from sparsefx.components.columns.column import BadRow, Batch, Column
+from sparsefx.components.columns.gaps import without_marks
+from sparsefx.components.columns.marks import FileMarks, Marks
 from sparsefx.components.io.decoding import UNDECODED
 from sparsefx.components.io.paths import TABLE, Source
 from sparsefx.components.io.spans import Span
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, naming_damage, refuse_long
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
+from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import LISTED_SKIPS, FileReading, Reading, SkippedRow
 
 from .detection import detect, is_empty_part, partition_of, shards
 from .dialect import Dialect
 from .formats import FORMATS, MATRIX
-from .input_file import InputFile, Reader, matching, sift
+from .input_file import InputFile, Reader, gap_marks, matching, sift
 from .options import ReadOptions
 from .row_keys import RowKeys
 
@@ -160,11 +163,11 @@ def read_part(part: Part, keys: RowKeys | None = None) -> Iterator[Batch]:
 class PartReader:
     """Reads a part once. Its caller reports `reading`, which is whole when the batches end.
 
-    With `keys`, each batch also has the column `ROW_KEY`.
+    With `keys`, each batch also has the column `ROW_KEY`. `types` are those of the columns that have one.
     """
 
-    def __init__(self, part: Part, keys: RowKeys | None = None) -> None:
-        self._part, self._keys = part, keys
+    def __init__(self, part: Part, keys: RowKeys | None = None, types: Mapping[str, ColumnType] = {}) -> None:
+        self._part, self._keys, self._types, self._marks = part, keys, types, list[FileMarks]()
         self._files, self._skipped, self._count = list[FileReading](), list[SkippedRow](), 0
         self._spaced = False
         self._bad: dict[int, BadRow] = {}
@@ -174,6 +177,11 @@ class PartReader:
     def reading(self) -> Reading:
         files, listed = tuple(self._files), tuple(self._skipped)
         return Reading(files=files, skipped=self._count, first_skipped=listed, spaced=self._spaced)
+
+    @property
+    def marks(self) -> list[Marks]:
+        """Those that the numbers so far were read with."""
+        return [marks for file in self._marks for marks in file.found.values()]
 
     def batches(self, check: Callable[[Batch], object] | None = None) -> Iterator[Batch]:
         """As `read_part`. Where bad rows are skipped, so are those for which `check` raises `BadRow`."""
@@ -206,9 +214,14 @@ class PartReader:
         done = 0
         for planned in (file for file in run if file.columns):
             file, start = InputFile(planned.path, self._part.options, planned.wanted, planned.span), done
+            stated, is_table = (
+                (file.options.decimal_mark, file.options.thousands),
+                planned.format in ("csv", "tsv"),
+            )
+            self._marks.append(marks := FileMarks(*stated, self._types, has_typed_numbers=not is_table))
             with naming_damage(file.path):
                 for as_read in FORMATS[planned.format].load().batches(file, planned.names):
-                    batch = _as_asked(as_read, planned, file)
+                    batch = marks.settle(_as_asked(as_read, planned, file))
                     if file.rejected:
                         batch, rows = _with_gaps(batch, list(file.rejected))
                         rejected = zip((done + rows).tolist(), file.rejected.values(), strict=True)
@@ -228,20 +241,17 @@ def _describe(run: Sequence[PlannedFile]) -> str:
 
 
 def _as_asked(as_read: Batch, planned: PlannedFile, file: InputFile) -> Batch:
-    batch, first, options = {}, as_read[planned.names[0]], file.options
+    batch, first = {}, as_read[planned.names[0]]
     for asked, name in planned.columns.items():
         if name not in planned.names:
             value = pa.scalar(partition_of(file.path)[name], pa.large_string())
             batch[asked] = Column(
                 asked, pa.repeat(value, len(first)), file.path, first.positions, first.unit, True
             )
-        elif as_read[name].untyped:
-            batch[asked] = dataclasses.replace(as_read[name], name=asked)
         else:
-            decimal, thousands = options.decimal_mark or ".", options.thousands
-            batch[asked] = dataclasses.replace(
-                as_read[name], name=asked, decimal=decimal, thousands=thousands
-            )
+            batch[asked] = dataclasses.replace(as_read[name], name=asked)
+        if marks := gap_marks(file.options, asked):
+            batch[asked] = dataclasses.replace(batch[asked], values=without_marks(batch[asked].values, marks))
     return batch
 
 

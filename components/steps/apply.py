@@ -10,6 +10,7 @@ import pydantic
 from sparsefx.components.columns.kept import common_type
 from sparsefx.components.config.loading import expand_source
 from sparsefx.components.config.model import FeatureConfig, Patterns
+from sparsefx.components.features.context import types_of
 from sparsefx.components.features.encoding import for_new_data, takes_fractions
 from sparsefx.components.features.statistics import load_reference
 from sparsefx.components.features.stored import fitted_features
@@ -112,6 +113,7 @@ class Apply(Step, FeatureConfig):
         staged = Staging([(field.feature, field.context) for field in fields], self._kept).run(
             self._input, runner
         )
+        staged.written.check(types_of(field.context.inputs for field in fields))
         fields = for_new_data(fields, staged.scans)
         # The fitted type stays where it holds the new values.
         kept = {name: common_type(name, [found, self.kept[name]]) for name, found in staged.kept.items()}

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.columns import calendar
+from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.columns.times import ParseTimes, pattern_of
-from sparsefx.components.columns.types import GAP, is_gap
+from sparsefx.components.columns.types import is_gap
 from sparsefx.components.features.recognition import ColumnSummary
 
 _TIME_NAME = r"(^|_)(time|timestamp|ts|date|datetime|epoch|unix|created|updated|modified)(_|$)|_(at|on)$"

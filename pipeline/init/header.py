@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from sparsefx.components.columns.types import GAP
+from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.io.paths import TABLE, Source
 from sparsefx.components.sources.dialect import Dialect
 from sparsefx.components.sources.plan import first_table

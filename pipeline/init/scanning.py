@@ -12,8 +12,8 @@ from sparsefx.components.columns.arrays import is_text, to_numpy
 from sparsefx.components.columns.categories import are_lists, as_lists, flattened, is_listed, spell
 from sparsefx.components.columns.cells import as_entries, as_numbers
 from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.numerals import matches
-from sparsefx.components.columns.types import GAP
 from sparsefx.components.features.context import Context, Rows
 from sparsefx.components.features.image import image_size, read_images
 from sparsefx.components.features.label import Label

@@ -104,9 +104,7 @@ class TimesProfile(Profile[TimeLayout]):
         (low, high), bins = layout.range, len(self.histogram)
         edges = [moment(low + (high - low) * i // bins) for i in range(bins + 1)]
         days = [edge[:10] for edge in edges]
-        return Histogram(
-            "Rows by their time, in UTC", self.histogram, days if len(set(days)) > bins // 2 else edges
-        )
+        return Histogram("Rows by their time", self.histogram, days if len(set(days)) > bins // 2 else edges)
 
     def anomalies(self, sample: Sample[TimeLayout], train: Reference[Self] | None) -> Iterator[Finding]:
         return _missing(self.missing, sample.rows, "were filled in")

@@ -15,7 +15,8 @@ from sparsefx.components import load_vocabulary
 from sparsefx.components.features.category import new_values
 from sparsefx.components.features.context import Context, Inputs
 from sparsefx.components.io import files
-from sparsefx.components.ops import Lookup
+from sparsefx.components.ops import Lookup, ParseNumerals
+from sparsefx.components.records.examples import encode_examples
 from sparsefx.components.steps.example_gen.step import ExampleGen
 from sparsefx.pipeline import apply, run
 from sparsefx.schemas import SparsefxError
@@ -134,7 +135,9 @@ def test_a_table_gives_the_same_features_in_every_form(tmp_path, fitted):
 
 
 def test_a_spelling_finds_its_value_alike_offline_and_in_a_graph():
-    lookup = Lookup(pa.array(["007", "1,5", "2.0", "TRUE", "12e3", "1e-05", "0", "2.000"]), by_value=True)
+    lookup = Lookup(
+        pa.array(["007", "1,5", "2.0", "TRUE", "12e3", "1e-05", "0", "2.000"]), by_value=ParseNumerals()
+    )
     found = {"1.50": 1, "2": 2, "2,00": 2, "true": 3, "0.00001": 5, "-0.0": 6, "1.0E-5": 5}
     found |= dict.fromkeys(["7", "02", "12000", "false", "1", "", "inf", "1,500", "2." + "0" * 40, "2\n"], -1)
     assert lookup.batch(pa.array(list(found))).tolist() == list(found.values())
@@ -181,6 +184,38 @@ def test_the_fit_stores_its_types_and_they_read_a_file_that_shows_no_decimal_mar
         (tmp_path / "new.tsv").write_text(f"x\tday\n{cell}\t\n")
         out = apply(result.out, tmp_path / "new.tsv", tmp_path / "new").out
         assert read_all(out, "apply")["x"].tolist() == [value]
+
+
+def test_large_numbers_keep_their_spread_and_a_typed_time_its_zone(tmp_path):
+    seconds = np.array([0, 10, np.nan, 20])
+    table = pd.DataFrame({"whole": 1.7e9 + seconds, "half": 1.7e9 + 0.5 + seconds, "price": 0.1 + seconds})
+    table["nanos"] = pd.array([None if n != n else (17 * 10**8 + int(n)) * 10**9 for n in seconds], "Int64")
+    features = {name: {"kind": "dense", "scale": "z_score", "missing": "mean"} for name in table}
+    table["when"] = pd.Timestamp("2024-01-05 20:00", tz="America/New_York")
+    features |= {"when": {"kind": "datetime", "parts": ["weekday", "hour"]}}
+    features |= {"plain": {"kind": "dense", "column": "more", "missing": 0}}
+    result = run({"input": table.assign(more=table["half"]), "features": features}, tmp_path / "out")
+    inputs = {name: form["dtype"] for name, form in result.manifest["serving"]["inputs"].items()}
+    assert [inputs[name] for name in ("whole", "half", "price", "more")] == [
+        "int64",
+        "float64",
+        *["float32"] * 2,
+    ]
+
+    times = ["2024-01-05T20:00:00-05:00", "2024-01-06T01:00:00Z", "", "2024-01-05 20:00"]
+    cells = table.assign(more=0.0, when=times).iloc[[0, 1, 3]]
+    columns = {name: cells[name].to_numpy(dtype.replace("string", "O")) for name, dtype in inputs.items()}
+    serving = tf.saved_model.load(str(result.out / "serving"))
+    served = serving.transform({name: tf.constant(column) for name, column in columns.items()})
+    examples = encode_examples(columns | {"half": columns["half"].astype(str).astype(object)})
+    parsed = serving.signatures["serving_examples"](examples=tf.constant(examples.to_pylist()))
+    stored = read_all(result.out)
+    for name in ("whole", "half", "price", "nanos"):
+        assert_close(stored[name], np.array([-1, 0, 0, 1]) * 2**0.5)
+        assert_close(served[name].numpy(), stored[name][[0, 1, 3]])
+        assert_close(parsed[name].numpy(), stored[name][[0, 1, 3]])
+    assert stored["when"].tolist() == [[4, 20]] * 4
+    assert served["when"].numpy().tolist() == [[4, 20]] * 3
 
 
 @pytest.mark.parametrize("form", ["csv", "memory"])

@@ -48,6 +48,6 @@ def test_format_1_still_transforms_new_data(out, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(out):
     manifest = out / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
-    with pytest.raises(SparsefxError, match="format_version 2"):
+    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 3'))
+    with pytest.raises(SparsefxError, match="format_version 3"):
         read_all(out)

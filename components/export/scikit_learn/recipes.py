@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from sparsefx.components.columns.arrays import is_missing
-from sparsefx.components.columns.types import PANDAS_GAPS
+from sparsefx.components.columns.gaps import PANDAS_GAPS
 from sparsefx.components.config.names import check_name, free_name, plain_name
 from sparsefx.components.features.category import spelled
 from sparsefx.components.ops import Affine, Bucketize, Clip, Weigh

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 import tensorflow as tf
 
-from sparsefx.components.columns.types import PANDAS_GAPS
+from sparsefx.components.columns.gaps import PANDAS_GAPS
 from sparsefx.components.export.checking import check_same, check_sample
 from sparsefx.components.export.description import DESCRIPTION, FORMAT_VERSION, Description, Target
 from sparsefx.components.export.exported import ExportedModel

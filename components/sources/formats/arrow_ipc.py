@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.columns.arrays import is_text, make_column, to_numpy
+from sparsefx.components.columns.arrays import is_text, make_column, period_starts, to_numpy
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.staging import UNTYPED, WORKING_FOLDER
 from sparsefx.components.io.streams import BATCH_BYTES, open_seekable
@@ -53,7 +53,9 @@ def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Ba
         make = functools.partial(
             make_column, path=file.path, positions=some.positions, working_folder=file.working_folder
         )
-        return {f.name: make(f.name, rows[f.name], untyped=f.metadata == UNTYPED) for f in rows.schema}
+        return {
+            f.name: make(f.name, _values(f, rows[f.name]), untyped=f.metadata == UNTYPED) for f in rows.schema
+        }
 
     done = file.span.before if file.span else 0
     for whole in filter(len, stream):
@@ -68,3 +70,11 @@ def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Ba
             places = Column("", pa.array(rows), file.path, done + rows + 1)
             yield file.parsed(places, functools.partial(convert, whole))
         done += len(whole)
+
+
+def _values(field: pa.Field, values: pa.Array) -> pa.Array:
+    """Arrow knows pandas' Period only once pandas has told it, and else leaves its name on the field."""
+    if getattr(field.type, "extension_name", None) == "pandas.period":
+        return period_starts(values.storage, field.type.__arrow_ext_serialize__())
+    is_period = (stored := field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period"
+    return period_starts(values, stored[b"ARROW:extension:metadata"]) if is_period else values

@@ -14,7 +14,8 @@ import pyarrow.csv
 
 from sparsefx.components import limits
 from sparsefx.components.columns.column import BadRow, Batch, Column
-from sparsefx.components.columns.numerals import decimal_mark, matches
+from sparsefx.components.columns.marks import usual_mark
+from sparsefx.components.columns.numerals import matches
 from sparsefx.components.io import buffers
 from sparsefx.components.io.streams import copy_for_arrow, refuse_long
 from sparsefx.components.sources.dialect import COLONS, refuse_second_header
@@ -61,11 +62,13 @@ class Table:
         """Whether it has one column and so shows no delimiter. A comma may then be the end of a text."""
         self.splitter = Splitter(file, self.dialect, self._misfits)
         self.notes: dict[str, tuple[int, int]] = {}
-        self.decimal = file.options.decimal_mark or (file.span.decimal if file.span else None)
 
     def batches(self) -> Iterator[Batch]:
-        path, options = self.file.path, self.file.options
         refuse_second_header(self.file, self.dialect, self.unit)
+        first_cells = [
+            cell for row in self.dialect.sample for cell in row.cells if "," in cell or "." in cell
+        ]
+        path, mark = self.file.path, usual_mark(first_cells, self.delimiter)
         last, gaps = 0, np.zeros(0, np.int64)
         for rows, lines, blank, repeated, is_data in self._without_footer():
             columns, kept = self._cells(rows, lines, is_data)
@@ -80,8 +83,7 @@ class Table:
                 columns = [pc.replace_substring(values, COLONS, "::") for values in columns]
             if self.dialect.spaced:
                 columns = [pc.utf8_ltrim(values, " ") for values in columns]
-            self.decimal = self.decimal or decimal_mark(columns, self.delimiter)
-            details = path, lines[kept], self.unit, True, self.decimal, options.thousands
+            details = path, lines[kept], self.unit, True, mark
             yield {n: Column(n, values, *details) for n, values in zip(self.names, columns, strict=True)}
         self.splitter.finish()
         self._note(_BLANK, gaps if self.width > 1 else gaps[:0])

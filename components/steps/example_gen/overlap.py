@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sparsefx.components.columns.hashing import splitmix64
 from sparsefx.components.io import files
+from sparsefx.components.ops import Cast
 
 BUCKET_ROWS = 4_000_000
 
@@ -34,6 +35,7 @@ def _hash_strings(column: pa.Array) -> np.ndarray:
 def _hash_numbers(column: Any) -> np.ndarray:
     dense = isinstance(column, np.ndarray)
     values = np.ascontiguousarray(column.reshape(len(column), -1) if dense else column.data)
+    values = Cast("float64").batch(values) if values.dtype == object else values
     places = np.arange(values.shape[1]) if dense else column.indices
     bits = values.view(f"u{values.itemsize}").astype(np.uint64)
     entries = splitmix64(bits + places.astype(np.uint64) * np.uint64(0xD6E8FEB86659FD93))

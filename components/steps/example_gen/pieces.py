@@ -4,6 +4,7 @@ Cells are parsed once, here, and small files share a piece. Any worker can take 
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,9 +15,10 @@ import pyarrow as pa
 from sparsefx.components.columns.alignment import count_rows, cut, merged
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.kept import common_type, type_of
+from sparsefx.components.columns.marks import Marks, with_marks
 from sparsefx.components.columns.staging import load_batch, save_batch
 from sparsefx.components.features.base import Feature
-from sparsefx.components.features.context import Context, Rows
+from sparsefx.components.features.context import Context, Rows, types_of
 from sparsefx.components.features.encoding import first_warnings
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
@@ -26,12 +28,13 @@ from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.sources.dividing import Survey, divided, joined, survey
 from sparsefx.components.sources.plan import Part, PartReader
 from sparsefx.components.sources.row_keys import RowKeys
-from sparsefx.schemas.errors import SparsefxValueError, quote, warn
+from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote, warn
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
 from sparsefx.schemas.record import Json, from_json, record, to_json
 
 from .input import Input
+from .notations import Notations
 from .splitting import Splitter
 
 PIECE_BYTES = 64 << 20
@@ -72,7 +75,8 @@ class _Saved:
     """By split."""
     scans: dict[str, Json]
     kept: dict[str, str]
-    decimal_commas: list[str]
+    measures: list[tuple[str, tuple[str, str]]]
+    """The `measure` of each parsed column that has one, with its name."""
 
 
 @record
@@ -80,6 +84,7 @@ class _Read:
     saved: list[_Saved]
     readings: list[Reading]
     """One for each part."""
+    marks: list[Marks]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,14 +95,7 @@ class Staged:
     scans: dict[str, list[Any]]
     kept: dict[str, str]
     """For each column under `keep`, the type that holds all of its rows."""
-    decimal_commas: set[str]
-    """The columns of the files that have them."""
-
-    def with_marks(self, types: Mapping[str, ColumnType]) -> dict[str, ColumnType]:
-        marked = [
-            name for name in self.decimal_commas & types.keys() if types[name].kind in ("number", "time")
-        ]
-        return {**types, **{name: dataclasses.replace(types[name], decimal=",") for name in marked}}
+    written: Notations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +115,7 @@ class Staging:
         groups = divided(wholes, lambda ranges: runner.map("Survey", ranges, survey, Survey))
         parts = [(split, part) for split, group in zip(splits, groups, strict=True) for part in group]
         jobs = [(files.join(runner.scratch, "pieces", str(i)), *run) for i, run in enumerate(_runs(parts))]
-        read = runner.map("Read", jobs, self._read, _Read)
+        read = runner.map("Read", jobs, functools.partial(self._read, self._types(parts)), _Read)
         waiting = (reading for run in read for reading in run.readings)
         readings = [joined(list(itertools.islice(waiting, len(group)))) for group in groups]
         reading, saved = Reading.of(readings), [piece for run in read for piece in run.saved]
@@ -144,8 +142,23 @@ class Staging:
             reading,
             scans,
             {name: common_type(name, (piece.kept[name] for piece in saved)) for name in self.keep},
-            {name for piece in saved for name in piece.decimal_commas},
+            Notations.of(
+                (marks for run in read for marks in run.marks),
+                (measure for piece in saved for measure in piece.measures),
+            ),
         )
+
+    def _types(self, parts: Sequence[tuple[str, Part]]) -> dict[str, ColumnType]:
+        """Workers read the parts at once, so a fit first looks at the marks with which `train` begins."""
+        types = types_of(context.inputs for _, context in self.features)
+        is_fitted = any(kind.unit is not None for kind in types.values())
+        first = parts[0][1] if len(parts) > 1 and not is_fitted else None
+        if not first or not any(file.format in ("csv", "tsv") for run in first.runs for file in run):
+            return types
+        with collecting_warnings():  # The pass itself gives them.
+            next((reader := PartReader(first, types=types)).batches(), None)
+        shown = {marks.column: [marks] for marks in reader.marks}
+        return {name: with_marks(kind, shown.get(name, ())) for name, kind in types.items()}
 
     def _pieces(self, read: Sequence[_Read], runs: Sequence[list[Part]]) -> Iterator[Piece]:
         """A span of a file is a run of its own."""
@@ -158,15 +171,16 @@ class Staging:
             span = part.only_file.span if part.only_file and self.keys else None
             before = before + found.readings[0].files[0].rows if span and not span.is_last else 0
 
-    def _read(self, job: tuple[str, str, list[Part]]) -> _Read:
+    def _read(self, types: Mapping[str, ColumnType], job: tuple[str, str, list[Part]]) -> _Read:
         prefix, split, parts = job
-        saved, readers = list[_Saved](), [PartReader(part, self.keys) for part in parts]
+        saved, readers = list[_Saved](), [PartReader(part, self.keys, types) for part in parts]
         batches = itertools.chain.from_iterable(reader.batches(self._check) for reader in readers)
         for whole in merged(batches, BATCH_ROWS, BATCH_BYTES):
             for batch in _bounded(whole, [context for _, context in self.features]):
                 saved.append(self._save(batch, split, f"{prefix}-{len(saved)}"))
             progress.listener().advanced(count_rows(whole))
-        return _Read(saved=saved, readings=[reader.reading for reader in readers])
+        marks = [marks for reader in readers for marks in reader.marks]
+        return _Read(saved=saved, readings=[reader.reading for reader in readers], marks=marks)
 
     def _check(self, cells: Batch) -> None:
         self._scan(dict(cells), skips=True)
@@ -197,7 +211,7 @@ class Staging:
             rows=rows,
             scans=scans,
             kept={name: type_of(cells[name]) for name in self.keep},
-            decimal_commas=[name for name, column in cells.items() if column.decimal == ","],
+            measures=[(column.name, column.measure) for column in batch.values() if column.measure],
         )
 
 

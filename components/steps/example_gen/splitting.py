@@ -51,13 +51,12 @@ class ByValue:
     column: str
     splits: list[str]
     at: SplitAt
-    format: str | None
+    times: ColumnType
 
     def keys(self, batch: Batch) -> np.ndarray:
         column, fix = batch[self.column], "`split_at` needs a value in every row."
         if self.at.by_dates:
-            kind = ColumnType(kind="time", gaps="none", format=self.format)
-            values = numbers_in(typed(batch, self.column, kind, fix, "`split_at`"))
+            values = numbers_in(typed(batch, self.column, self.times, fix, "`split_at`"))[:, 1]
         else:
             values = as_numbers(column, lenient=False, fix=f"{fix} For a column of dates, give it ISO dates.")
             if values.ndim > 1:
@@ -85,5 +84,8 @@ def splitter_of(config: InputConfig, features: Mapping[str, Feature]) -> Splitte
     if (at := config.split_at) is None:
         return None
     times = (feature for feature in features.values() if isinstance(feature, Datetime))
-    formats = (feature.format for feature in times if feature.column == at.column)
-    return ByValue(at.column, ["train", *at.starts], at, at.format or next(formats, None))
+    feature = next((feature for feature in times if feature.column == at.column), Datetime())
+    kind = ColumnType(
+        kind="time", gaps="none", format=at.format or feature.format, last_year=feature.last_year
+    )
+    return ByValue(at.column, ["train", *at.starts], at, kind)

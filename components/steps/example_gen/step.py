@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, Self
 
 import pydantic
@@ -12,21 +12,25 @@ import pydantic
 from sparsefx.components.config.loading import expand_source
 from sparsefx.components.config.model import Config, FeatureConfig, InputConfig, KeepConfig
 from sparsefx.components.config.stored import storable
-from sparsefx.components.features.context import Context
+from sparsefx.components.features.base import Feature
+from sparsefx.components.features.context import Context, types_of
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.components.records.output import NoOutput, Output
 from sparsefx.components.records.shards import CONTENTS, read_contents
+from sparsefx.components.sources.input_file import gap_marks, matching
 from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.components.steps.artifacts import EXAMPLES, EXTENDED, FITTED, STOCK_EXAMPLES, VOCABULARY
 from sparsefx.components.steps.step import Folders, Runner, Step
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.manifest import Checksum, Manifest
-from sparsefx.schemas.record import to_json
+from sparsefx.schemas.record import Json, to_json
 
 from .contents import RawContents
 from .extending import Base, count_added, write_fits
 from .input import Input, stock_input
+from .notations import Notations
 from .splitting import Splitter, splitter_of
 
 
@@ -72,6 +76,12 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         columns = [
             c for name, field in self.fields.items() if name not in computed for c in field.inputs().columns
         ]
+        # A misspelt name would leave its marks to be read as values.
+        for name in self.read.na_values if isinstance(self.read.na_values, dict) else ():
+            if not matching(name, [*columns, *self.keep]) and not given.has([name]):
+                raise SparsefxValueError(
+                    f"read.na_values: the input has no column {quote(name)}.\n  {suggest(name, columns)}"
+                )
         columns += [*filter(None, [self._splitter.column if self._splitter else None]), *self.keep]
         return dataclasses.replace(
             given, columns=columns + [c for c in self.group_columns if c not in computed]
@@ -137,10 +147,9 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         fits = {name: feature.fit(staged.scans[name], contexts[name]) for name, feature in features.items()}
         refuse_empty_splits(self._splitter, ((piece.split, piece.rows) for piece in staged.pieces))
         layouts = to_json(finish_layouts(fits, contexts, staged.pieces, runner))
+        layouts = self._with_types(features, layouts, staged.written)
 
         fitted = list(fitted_features(features, layouts, files.join(folder, FITTED)).values())
-        for field in fitted:
-            layouts[field.name]["types"] = to_json(staged.with_marks(field.context.inputs.columns))
         extended = [field for field in fitted if contexts[field.name].earlier]
         added = count_added(base, extended) if base else None
         encoded = Encoding(fitted, labels, groups, staged.kept, folder).run(staged.pieces, runner)
@@ -152,6 +161,22 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         write_fits(contents, outputs[VOCABULARY])
         scans = (scan for found in staged.scans.values() for scan in found)
         return {path: checksum for scan in scans for path, checksum in (scan.files or {}).items()}
+
+    def _with_types(self, features: Mapping[str, Feature], layouts: Json, written: Notations) -> Json:
+        """The layouts, with how each feature's columns were read."""
+        untyped = fitted_features(features, {name: layouts[name] | {"types": {}} for name in layouts}, "")
+        declared = {name: field.context.inputs for name, field in untyped.items()}
+        numbers = [column for column, kind in types_of(declared.values()).items() if kind.kind == "number"]
+
+        def decide(column: str, kind: ColumnType) -> Json:
+            kind = dataclasses.replace(kind, na_values=gap_marks(self.read, column))
+            return to_json(written.decide(column, kind, numbers))
+
+        return {
+            name: layouts[name]
+            | {"types": {column: decide(column, kind) for column, kind in inputs.columns.items()}}
+            for name, inputs in declared.items()
+        }
 
     @classmethod
     def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:

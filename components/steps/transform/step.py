@@ -9,6 +9,7 @@ from typing import ClassVar
 from sparsefx.components.config.model import FeatureConfig, FunctionConfig
 from sparsefx.components.config.stored import storable
 from sparsefx.components.features.base import AnyFitted, Serving
+from sparsefx.components.features.encoding import serving_of
 from sparsefx.components.features.stored import fitted_features, stored_features
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, SCHEMA
@@ -93,7 +94,7 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         check = IdCheck.of(final.origins, final.numbered, application, train[0])
         application = dataclasses.replace(application, inspect=check)
 
-        features = {name: field.serving() for name, field in final.served_from.items()}
+        features = {name: serving_of(field) for name, field in final.served_from.items()}
         entry, path = _describe_inputs(features), files.join(graph_folder, "serving")
         with concurrent.futures.ThreadPoolExecutor(1) as beside:
             export = entry and beside.submit(

@@ -1,6 +1,7 @@
 """Times are read as Python reads them, on batches and in a graph."""
 
 import datetime
+import zoneinfo
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from sparsefx.schemas import SparsefxError
 from sparsefx.schemas.layouts import ColumnType
 
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+CLOCK, UTC = 0, 1
 FORMATS = [
     "%d/%b/%y %H:%M",
     "%a %b %d %H:%M:%S %Z %Y",
@@ -48,16 +50,23 @@ def random_times(seed, count=300, offsets=True):
     return [time.astimezone(zone) for time, zone in zip(times, zones, strict=True)] if offsets else times
 
 
-def offline(cells, format):
+def offline(cells, format, at=UTC, **options):
     column = make_column("when", pa.array(cells), "a.csv", np.arange(len(cells)) + 2)
-    return numbers_in(parse(column, ColumnType(kind="time", format=format), "")).tolist()
+    return numbers_in(parse(column, ColumnType(kind="time", format=format, **options), ""))[:, at].tolist()
 
 
-def in_graph(cells, format):
-    feature = Datetime(column="when", format=format, missing="median")
-    layout = {"shape": [], "dtype": "int64", "sparse": False, "range": (0, 0), "integers": False}
+def in_graph(cells, format, at=UTC, **options):
+    feature = Datetime(column="when", format=format, missing="median", **options)
+    layout = {
+        "shape": [2],
+        "dtype": "int64",
+        "sparse": False,
+        "range": (0, 0),
+        "integers": False,
+        "types": {},
+    }
     (fitted,) = fitted_features({"when": feature}, {"when": layout}, "").values()
-    return fitted.serving().encode({"when": tf.constant(np.array(cells))}).numpy().tolist()
+    return fitted.serving().encode({"when": tf.constant(np.array(cells))}).numpy()[:, at].tolist()
 
 
 @pytest.mark.parametrize("read", [offline, in_graph])
@@ -79,6 +88,36 @@ def test_iso_agrees_with_fromisoformat(read):
 
 
 @pytest.mark.parametrize("read", [offline, in_graph])
+def test_a_month_the_end_of_a_day_and_a_leap_second(read):
+    expected = [(2024, 1, 1), (2024, 1, 2), (2016, 12, 31, 23, 59, 59)]
+    found = read(["2024-01", "2024-01-01T24:00:00", "2016-12-31T23:59:60Z"], None)
+    assert found == [microseconds(datetime.datetime(*parts)) for parts in expected]
+
+
+@pytest.mark.parametrize("read", [offline, in_graph])
+@pytest.mark.parametrize("zone", [None, "America/New_York", "Australia/Lord_Howe", "Africa/Casablanca"])
+def test_the_clock_is_the_written_one_or_that_of_the_timezone(read, zone):
+    times = [time for time in random_times(1, 3000) if time.year < 2200]
+    change = datetime.datetime(2024, 3, 10, 7, tzinfo=datetime.UTC)
+    times += [change, change - datetime.timedelta(microseconds=1)]
+    local = [time.astimezone(zoneinfo.ZoneInfo(zone)) if zone else time for time in times]
+    clocks = [microseconds(time.replace(tzinfo=None)) for time in local]
+    assert read([time.isoformat() for time in times], None, CLOCK, timezone=zone) == clocks
+    if zone:
+        naive = [time.replace(tzinfo=None).isoformat() for time in local]
+        assert read(naive, None, CLOCK, timezone=zone) == clocks
+        assert read(naive, None, timezone=zone) == [microseconds(time.replace(fold=0)) for time in local]
+        assert read([int(change.timestamp())], "unix", CLOCK, timezone=zone) == clocks[-2:-1]
+
+
+@pytest.mark.parametrize("read", [offline, in_graph])
+def test_formats_are_tried_in_order_and_the_century_can_be_chosen(read):
+    formats, cells = ("%d/%m/%y", "%m/%d/%y", "iso"), ["02/03/55", "12/31/20", "2001-02-03"]
+    expected = [(1955, 3, 2), (2020, 12, 31), (2001, 2, 3)]
+    assert read(cells, formats, last_year=2020) == [microseconds(datetime.datetime(*day)) for day in expected]
+
+
+@pytest.mark.parametrize("read", [offline, in_graph])
 def test_unix_times(read):
     assert read([0, -1, 253402300799], "unix") == [0, -(10**6), 253402300799 * 10**6]
     assert read(["1.5", "-0.25", " 1e3 ", ""], "unix") == [1_500_000, -250_000, 10**9, ABSENT]
@@ -91,7 +130,7 @@ def test_unix_times(read):
         *((cell, None) for cell in ["2023-02-29", "1900-02-29", "2021-04-31", "2021-13-01", "0000-01-01"]),
         *(
             (cell, None)
-            for cell in ["2021-01-01 24:00", "2021-01-01T10:61", "30/09/2021", "1700000000", "soon"]
+            for cell in ["2021-01-01 24:01", "202101", "2021-01-01T10:61", "30/09/2021", "1700000000", "soon"]
         ),
         ("9999-12-31T23:00-02:00", None),
         ("31/Sep/21 17:20", "%d/%b/%y %H:%M"),

@@ -36,6 +36,7 @@ WORDS = [
     "a\0b",
 ]
 WORDS += ["\uffff", "😀", "2\n", "9" * 40, "x" * 70]
+UNTIDY = [" a\xa0", "\u0301e\u0301\u0301", "α\u0314\u0301\u0345", "\u1112\u1161\u11ab ", "e\u0301\uffff"]
 DATES = [
     "",
     "NaT",
@@ -146,11 +147,30 @@ CASES = {
         *((ops.ParseTimes(format), floats(rng)) for format in ("unix", "unix_ms")),
         (ops.ParseTimes("unix"), strings(rng, ["nan", "1.5", "-0.25", "1e3", "1e300"])),
     ],
+    "ReadClocks": lambda rng: [
+        *(
+            (ops.ReadClocks(ops.ParseTimes(format, last_year=2020), zone), strings(rng, DATES + PLAIN_DATES))
+            for format, zone in [(None, None), (("%d/%b/%y %H:%M", "iso"), "Europe/Berlin"), (None, "UTC")]
+        ),
+        (ops.ReadClocks(ops.ParseTimes("unix"), "America/Chicago"), rng.uniform(-5e9, 9e9, 300)),
+    ],
+    "Digits": lambda rng: [(Chain(ops.Digits(), ops.Cast("float64")), floats(rng, [2]))],
+    "Unmark": lambda rng: [
+        (Chain(ops.Unmark(["2", "é", "0.1", "-1"]), then), cells)
+        for then, cells in [
+            (ops.Spell(), strings(rng)),
+            (ops.Spell(), pa.array(rng.integers(-2, 4, 30))),
+            (None, pa.array(floats(rng))),
+            (None, pa.array(np.float32([0.1, 2, 3]))),
+        ]
+    ],
+    "Tidy": lambda rng: [(ops.Tidy(trims), strings(rng, WORDS + UNTIDY)) for trims in (False, True)],
+    "ParseNumerals": lambda rng: [(ops.ParseNumerals(), strings(rng))],
     "Spell": lambda rng: [(ops.Spell([WHOLE_NUMBER]), x) for x in (strings(rng), integers(rng))],
     "Lookup": lambda rng: [
         (ops.Lookup(terms(rng)), strings(rng)),
         (ops.Lookup(terms(rng)[:0], unknown=3), strings(rng)),
-        (ops.Lookup(terms(rng), rng.integers(-1, 4, 9), 4, by_value=True), strings(rng)),
+        (ops.Lookup(terms(rng), rng.integers(-1, 4, 9), 4, by_value=ops.ParseNumerals()), strings(rng)),
     ],
     "LookupNumbers": lambda rng: [
         (ops.LookupNumbers(floats(rng)[:size], precision), floats(rng))
@@ -190,9 +210,12 @@ def test_every_op_has_its_cases():
 @pytest.mark.parametrize("name", CASES)
 def test_a_batch_and_a_graph_agree(name, seed):
     for op, values in CASES[name](np.random.default_rng(seed)):
-        given = list(map(to_tensor, values)) if isinstance(values, list) else to_tensor(values)
+        plain = values.to_numpy() if isinstance(values, pa.NumericArray) else values
+        given = list(map(to_tensor, plain)) if isinstance(plain, list) else to_tensor(plain)
         ours, theirs = op.batch(values), as_array(tf.function(op.graph, autograph=False)(given))
-        if isinstance(ours, pa.Array):
+        if isinstance(ours, pa.NumericArray):
+            ours = ours.to_numpy(zero_copy_only=False)
+        elif isinstance(ours, pa.Array):
             ours = np.array(ours.cast(pa.large_binary()).to_pylist(), object)
         elif scipy.sparse.issparse(ours):
             ours, theirs = ours.toarray(), theirs.toarray()

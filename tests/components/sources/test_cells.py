@@ -35,7 +35,7 @@ def test_as_text(values, text):
         (["007", " +2 ", "-9007199254740993"], np.array([7, 2, -9007199254740993])),
         (["1e5", ".5", "5.", "−1"], np.array([1e5, 0.5, 5, -1])),
         (["1" + "0" * 20, "1e999"], np.array([1e20, np.inf])),
-        (["0.5", "", "n/a", None, "0x10", "nan"], np.array([0.5, NAN, NAN, NAN, NAN, NAN])),
+        (["0.5", "", "n/a", None, "k. A.", "nan"], np.array([0.5, NAN, NAN, NAN, NAN, NAN])),
         (["True", "false"], np.array([1, 0])),
         (["[1, 2]", "[ 3  4]"], np.array([[1, 2], [3, 4]])),
         (["[[1], [2]]", ""], np.array([[[1], [2]], [[NAN], [NAN]]])),

@@ -31,7 +31,7 @@ def frame(seed, cells=CELLS, rows=120):
 def read(parts):
     readers = [PartReader(part) for part in parts]
     rows = [
-        (name, cell, int(position), column.decimal)
+        (name, cell, int(position), name == "n" and column.decimal)
         for reader in readers
         for batch in reader.batches()
         for name, column in batch.items()

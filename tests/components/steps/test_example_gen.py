@@ -294,9 +294,8 @@ def test_bad_input_is_refused_with_its_place(tmp_path, source, feature, more, me
     "column, feature, message",
     [
         (one_entry(2**24 + 1), SPARSE, "lose digits in float32"),
-        ([1.7e9, 1.7e9 + 10, 1.7e9 + 20], DENSE, "loses some of its spread"),
         ([0.1, 0.1], DENSE, None),
-        (["$5", "$6", "7"], DENSE | {"missing": "mean"}, "most cells"),
+        (["five", "six", "7"], DENSE | {"missing": "mean"}, "most cells"),
         (["ab cd"], TEXT | {"token_pattern": r"\w(?=\w)\w"}, "slower exact path"),
     ],
 )

@@ -1,0 +1,161 @@
+"""Which of point and comma is a column's decimal mark, and what separates its thousands.
+
+Only a cell such as `2.500` can be read in two ways. The first of these that knows decides it: `read`, the
+column's other cells in that file, the file's other columns of numbers, the fit, and the file's format.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components.io import buffers
+from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.layouts import ColumnType
+from sparsefx.schemas.record import record
+
+from .column import Batch, Column
+from .numerals import SEPARATORS, grouped, matches
+from .units import split_amounts
+
+_OTHER = {".": ",", ",": "."}
+_NUMBER = ColumnType(kind="number")
+_MARKED = r"^[^\d]{0,8}\d*[.,]\d[^a-df-z]{0,40}.{0,6}$|^[^\d]{0,8}\d+[ '’\x{a0}\x{202f}]\d[^a-z]{0,40}.{0,6}$"
+_NUMERAL = r"^\s*[+\-−]?(?:{})(?:[eE][+-]?\d+)?\s*$"
+
+
+def _fraction(mark: str) -> str:
+    """The pattern of a number in which `mark` cannot separate thousands."""
+    return _NUMERAL.format(
+        rf"\d*[{mark}](\d\d?|\d{{4,}})|(0\d*|\d{{4,}})?[{mark}]\d+|\d+[{mark}]\d+[eE][+-]?\d+"
+    )
+
+
+class _Shown(NamedTuple):
+    decimal: str | None = None
+    thousands: str | None = None
+    doubtful: str = ""
+    """The marks of the cells that can be read in two ways."""
+
+
+def _shown(cells: pa.Array) -> _Shown:
+    """Where the cells mix both marks, one is taken, and the others are refused when they are parsed."""
+    data = buffers.contents(cells)[0].tobytes()
+    if b"," not in data and b"." not in data:
+        return _Shown()
+    if b"," not in data and b" " not in data and matches(cells[:64], _fraction(".")).any():
+        return _Shown(".")
+    if not len(cells := cells.filter(matches(cells, _MARKED))):
+        return _Shown()
+    cells, units = split_amounts(pc.unique(cells))
+    doubts = {mark: matches(cells, rf"^\s*[+\-−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$") for mark in _OTHER}
+    doubtful = "".join(mark for mark in doubts if doubts[mark].any())
+    for mark, thousands in itertools.product(_OTHER, SEPARATORS):
+        whole = grouped(separator := SEPARATORS[thousands])
+        # Four groups are more likely an address.
+        twice = rf"|[1-9]\d{{0,2}}{separator}\d{{2,3}}{separator}\d{{3}}" * (thousands == _OTHER[mark])
+        if thousands != mark and matches(cells, _NUMERAL.format(rf"{whole}[{mark}]\d+{twice}")).any():
+            return _Shown(mark, thousands, doubtful)
+    decimal = next((mark for mark in _OTHER if matches(cells, _fraction(mark)).any()), None)
+    # Nobody writes dollars with three digits after a decimal comma.
+    is_money = set(units[doubts[","]]) & set("$£¥₹")
+    return _Shown(decimal or ("." if is_money else None), None, doubtful)
+
+
+def usual_mark(cells: Iterable[str], delimiter: str) -> str:
+    """What a table's first cells, or else its delimiter, suggest. It never makes a separator of the other."""
+    sample = pa.array(cells, pa.large_string())
+    shown = [mark for mark in _OTHER if matches(sample, _fraction(mark)).any()]
+    return shown[0] if len(shown) == 1 else "," if delimiter == ";" else "."
+
+
+@record
+class Marks:
+    """Those of one column in one file."""
+
+    path: str
+    column: str
+    decimal: str
+    thousands: str | None
+    is_guess: bool
+    """Whether they decided a doubtful cell although the file did not show them."""
+
+
+@dataclasses.dataclass
+class FileMarks:
+    """Gives the batches of one file their marks. One that has decided a cell stays for the whole file."""
+
+    decimal: str | None
+    thousands: str | None
+    """These two are what `read` states."""
+    types: Mapping[str, ColumnType]
+    """The columns', with the marks of the fit if there is one. Without any, each may hold numbers."""
+    has_typed_numbers: bool
+    """Whether its format has numbers that reach us spelled with a point, whatever the fit's cells had."""
+    found: dict[str, Marks] = dataclasses.field(default_factory=dict)
+
+    def settle(self, batch: Batch) -> Batch:
+        """A reader leaves its `usual_mark` on each column."""
+        texts = (name for name, column in batch.items() if column.values.type == pa.large_string())
+        shown = {name: _shown(batch[name].values) for name in texts}
+        own = {name: seen.decimal for name, seen in shown.items() if seen.decimal}
+        own |= {name: marks.decimal for name, marks in self.found.items() if not marks.is_guess}
+        types = self.types or dict.fromkeys(batch, _NUMBER)
+        numbers = {name: kind for name, kind in types.items() if kind.kind == "number"}
+        of_numbers = _only({own[name] for name in own.keys() & numbers})
+        changed = _only({own[name] for name in own.keys() & numbers if own[name] != numbers[name].decimal})
+        settled = {}
+        for name, seen in shown.items():
+            # Beside columns of numbers with points, a label such as `1,2` is more likely a list.
+            decimal = own.get(name) or changed if name in numbers else of_numbers or own.get(name)
+            marks = self._marks(batch[name], seen, self.decimal or decimal)
+            if seen.decimal or seen.doubtful:
+                self.found[name] = marks
+            settled[name] = dataclasses.replace(batch[name], decimal=marks.decimal, thousands=marks.thousands)
+        return batch | settled
+
+    def _marks(self, column: Column, seen: _Shown, decimal: str | None) -> Marks:
+        before, fitted = self.found.get(column.name), self.types.get(column.name, _NUMBER)
+        if before and decimal != before.decimal:
+            return before
+        mark = decimal or fitted.decimal or column.decimal
+        is_typed_fraction = self.has_typed_numbers and column.untyped and fitted.thousands == "."
+        candidates = (
+            self.thousands,
+            before.thousands if before else None,
+            seen.thousands if seen.decimal == mark else None,
+            _OTHER[mark] if decimal and _OTHER[mark] in seen.doubtful else None,
+            fitted.thousands if mark == fitted.decimal and not is_typed_fraction else None,
+        )
+        thousands = next(filter(None, candidates), None)
+        return Marks(
+            path=column.path, column=column.name, decimal=mark, thousands=thousands, is_guess=not decimal
+        )
+
+
+def _only(values: set[str]) -> str | None:
+    return next(iter(values)) if len(values) == 1 else None
+
+
+def with_marks(kind: ColumnType, own: Sequence[Marks], others: Sequence[Marks] = ()) -> ColumnType:
+    """With those of a column's first file that has any, or else with those on which other columns agree."""
+    if not (files := own or (others if _only({marks.decimal for marks in others}) else ())):
+        return kind
+    decimal = files[0].decimal
+    thousands = (marks.thousands for marks in files if marks.thousands and marks.decimal == decimal)
+    return dataclasses.replace(kind, decimal=decimal, thousands=next(thousands, None))
+
+
+def refuse_wrong_guess(files: Sequence[Marks]) -> None:
+    """For one column of files, or of spans of one, that were read apart and must agree."""
+    shown = {marks.decimal: marks.path for marks in files if not marks.is_guess}
+    for guess in (marks for marks in files if marks.is_guess and _OTHER[marks.decimal] in shown):
+        other = _OTHER[guess.decimal]
+        raise SparsefxValueError(
+            f"{guess.path}: column {quote(guess.column)} holds such numbers as 2.500 or 2,500, and no cell "
+            f'near them shows its decimal mark. In {shown[other]} that is "{other}".\n'
+            "  Set `read.decimal`, or save all files one way."
+        ).with_read_key("decimal")
