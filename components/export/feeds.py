@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from sparsefx.components.columns.arrays import ABSENT
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.features.context import Rows, types_of
-from sparsefx.components.features.encoding import encode_batch, first_warnings, for_new_data, takes_fractions
+from sparsefx.components.features.encoding import encode_batch, for_new_data, takes_fractions
 from sparsefx.components.features.image import Image
 from sparsefx.components.features.statistics import ByFeature, load_reference, total_of, with_added
 from sparsefx.components.features.stored import FITTED, StoredFeature
@@ -43,7 +43,7 @@ class FeatureFeed:
 
     def __init__(self, description: Description, stored: FittedFeatures, folder: str) -> None:
         self.features, self._train, self._description = stored.fitted(folder), stored.train, description
-        self._folder, self._sums, self._notes = folder, list[ByFeature](), dict[str, list[str]]()
+        self._folder, self._sums = folder, list[ByFeature]()
         self.types = types_of(field.context.inputs for field in self.features)
 
     def columns(self) -> list[str]:
@@ -61,7 +61,6 @@ class FeatureFeed:
 
     def tensors(self, batch: Batch) -> Tensors:
         scans = self._scan(typed := dict(batch))
-        self._notes = {name: self._notes.get(name) or first_warnings(scans[name]) for name in scans}
         columns, statistics = encode_batch(for_new_data(self.features, scans), typed)
         self._sums = with_added(self._sums, statistics)
         raw = {name: to_tensor(column) for name, column in columns.items()}
@@ -99,8 +98,6 @@ class FeatureFeed:
             self._folder, {field.name: field.statistics_type for field in self.features}
         )
         for field in self.features:
-            for note in self._notes[field.name]:
-                warn(note)
             found = field.profile(totals[field.name], reference.get(field.name) or totals[field.name], False)
             if train := self._train:
                 profiles = {FITTED: from_json(field.profile_type, train.profile[field.name]), NEW: found}

@@ -43,8 +43,6 @@ class Scan:
     """Whether any row has a value."""
     files: dict[str, Checksum] | None = None
     """Those that its cells name. ExampleGen runs again when one changes."""
-    warnings: dict[str, str] | None = None
-    """By cause. Of all batches, the first for each cause is given."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -194,6 +194,8 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
                 f"{self.context.where}: integers above 2^24 lose digits in float32. "
                 "Set `dtype: int64` to keep them, or a `scale`."
             )
+        elif self.layout.dtype == "string" and not feature.is_scaled:
+            warn_of_blur(self.context.where)
         return Chain(Cast("float64"), self._scaling.ops(train))
 
     def serving(self) -> Serving:
@@ -204,3 +206,10 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
     def column_names(self) -> list[str] | None:
         columns = list(self.context.inputs.columns)
         return columns if len(columns) == self.layout.size > 1 else None
+
+
+def warn_of_blur(where: str) -> None:
+    warn(
+        f"{where}: rounding to float32 loses some of its spread, as its values are large and close together. "
+        "Give it a `scale`, as a `dense` feature."
+    )

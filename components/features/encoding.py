@@ -1,7 +1,7 @@
 """All features of a batch at once, for the rows that were fitted on and for new ones."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sparsefx.components.columns.column import Batch
@@ -11,9 +11,9 @@ from sparsefx.components.records.examples import Encodable
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.schemas.layouts import DenseLayout
 
-from .base import AnyFitted, Scan, Serving
+from .base import AnyFitted, Serving
 from .context import Rows, types_of
-from .numbers import have_fractions, in_type
+from .numbers import for_fractions, have_fractions
 from .statistics import ByFeature
 
 
@@ -41,24 +41,17 @@ def serving_of(field: AnyFitted) -> Serving:
     return dataclasses.replace(serving, encode=encode)
 
 
-def first_warnings(scans: Iterable[Scan]) -> list[str]:
-    found: dict[str, str] = {}
-    for scan in scans:
-        found = (scan.warnings or {}) | found
-    return list(found.values())
-
-
 def takes_fractions(field: AnyFitted) -> bool:
     return isinstance(field.layout, DenseLayout) and field.layout.takes_fractions
 
 
 def for_new_data(fields: Sequence[AnyFitted], scans: Mapping[str, Sequence[Any]]) -> list[AnyFitted]:
-    """Without a label that no row has, and with float32 rows where fitted integers now have fractions."""
+    """Without a label that no row has, and with rows of floats where fitted integers now have fractions."""
     found, parts = [], {part.name for field in fields for part in field.context.parts}
     for field in fields:
         layout: Any = field.layout
         if takes_fractions(field) and have_fractions(scans[field.name]):
-            field = dataclasses.replace(field, layout=in_type(layout, "float32"))
+            field = dataclasses.replace(field, layout=for_fractions(layout))
         may_be_absent = field.context.new_label and not layout.sparse and field.name not in parts
         if (
             not may_be_absent

@@ -27,10 +27,10 @@ from sparsefx.schemas.record import Json, from_json, record
 from .base import Feature, Fitted, Scan, Scope, VocabularyFit
 from .category import Category, CategoryScan, CategoryStatistics, FittedCategory, in_order, new_values
 from .context import Context, Rows, refuse_change
-from .dense import Dense, DenseStatistics, FittedDense
+from .dense import Dense, DenseStatistics, FittedDense, warn_of_blur
 from .ids import profile_values
 from .image import Image
-from .numbers import NumbersScan, have_fractions, layout_of
+from .numbers import NumbersScan, are_blurred, have_fractions, layout_of
 from .scaling import warn_of_unlabelled
 from .sparse import Sparse, SparseScan
 from .statistics import Frequencies
@@ -145,6 +145,8 @@ class Numbers(Dense):
     def layout(self, scans: Sequence[NumbersScan], context: Context) -> DenseLayout:
         """A class that the present rows lack keeps its place."""
         layout = super().layout(scans, context)
+        if layout.dtype == "float32" and are_blurred(scans):
+            warn_of_blur(f"label {quote(context.name)}")
         ends = [
             *layout.range,
             *(from_json(DenseLayout, context.earlier.layout).range if context.earlier else ()),

@@ -164,6 +164,13 @@ def widened(layout: DenseLayout, context: Context, is_wrong: bool) -> DenseLayou
     return in_type(layout, "float64") if layout.dtype == "float32" and (is_wrong or was_wide) else layout
 
 
+def for_fractions(layout: DenseLayout) -> DenseLayout:
+    """That of fitted integers, for new data that has fractions. Format 1 knew only float32."""
+    low, high = layout.range
+    is_wrong = layout.types and high > low and np.spacing(np.float32(max(-low, high))) > _BLUR * (high - low)
+    return in_type(layout, "float64" if is_wrong else "float32")
+
+
 def as_stored(values: np.ndarray, layout: DenseLayout) -> np.ndarray:
     return Digits().batch(values) if layout.dtype == "string" else values.astype(layout.dtype, copy=False)
 

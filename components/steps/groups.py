@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from sparsefx.components.columns.categories import is_listed, spell
+from sparsefx.components.columns.categories import distinct_values, is_listed
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.staging import load_batch
 from sparsefx.components.io import files
+from sparsefx.components.ops import Tidy
 from sparsefx.components.records.shards import Shard, sidecar_path
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
@@ -30,10 +31,9 @@ def group_rows(folder: str, shard: Shard, name: str) -> tuple[list[str], np.ndar
         column.fail(
             0, "holds several values a row, and rows are grouped by it.", "Name a column of single values."
         )
-    coded = spell(column).dictionary_encode()
-    ids = coded.indices.fill_null(-1).to_numpy()
+    values, ids = distinct_values(column, respell=Tidy().batch)
     if ids.min(initial=0) < 0:
         column.fail(
             int(ids.argmin()), "is empty, and rows are grouped by it.", "Give the row a value, or remove it."
         )
-    return coded.dictionary.to_pylist(), ids
+    return values.to_pylist(), ids

@@ -133,3 +133,12 @@ def test_a_model_on_a_released_fit_answers_in_the_labels_units_and_is_carried_ov
     with pytest.raises(SparsefxError, match="`extend_model` carries"):
         export_model(model, "model", features="fitted")
     export_model(extend_model(model, "fitted"), "model", features="fitted")
+
+
+def test_cells_mean_to_an_old_fit_what_they_meant(tmp_path, monkeypatch):
+    """Its times are in UTC, its durations in nanoseconds, and its categories and buckets as they were."""
+    shutil.unpack_archive(Path(__file__).with_name("cells-1.tar.xz"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert_split(
+        apply("cells", "new.parquet", "new").out, "apply", json.loads(Path("answers.json").read_text())
+    )

@@ -19,7 +19,6 @@ from sparsefx.components.columns.marks import Marks, with_marks
 from sparsefx.components.columns.staging import load_batch, save_batch
 from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import Context, Rows, types_of
-from sparsefx.components.features.encoding import first_warnings
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
 from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
@@ -134,8 +133,6 @@ class Staging:
         }
         if reading.skipped:
             warn(reading.warning())
-        for message in itertools.chain.from_iterable(map(first_warnings, scans.values())):
-            warn(message)
         pieces = self._pieces(read, [run for _, _, run in jobs])
         return Staged(
             sorted(pieces, key=lambda piece: (piece.split != "train", piece.split)),

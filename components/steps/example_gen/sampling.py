@@ -9,6 +9,7 @@ import pyarrow as pa
 from sparsefx.components.columns.types import is_gap
 from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.features.giveaways import Cells, relation, sample_size
+from sparsefx.components.ops import Cast
 from sparsefx.components.records.arrow_rows import read_rows
 from sparsefx.components.records.shards import Shard, sidecar_path
 from sparsefx.components.steps.artifacts import ARROW
@@ -47,6 +48,8 @@ def find_giveaways(
 
 
 def _cells(column: Any, rows: np.ndarray, layout: Layout) -> Cells:
+    if isinstance(layout, DenseLayout) and layout.columns and layout.dtype == "string":
+        column = Cast("float64").batch(np.asarray(column))
     if isinstance(column, pa.Array):
         column = column.take(rows).cast(pa.large_binary())
         return Cells(hash_rows([column]), ~is_gap(column.to_numpy(zero_copy_only=False)))

@@ -194,6 +194,10 @@ def test_only_what_float32_would_blur_is_stored_with_all_its_digits(fit, cells, 
     assert list(map(float, found.raw())) == (cells if dtype == "string" else np.float32(cells).tolist())
 
 
+def test_new_fractions_among_large_integers_keep_their_digits(fit):
+    assert fit([16_000_000, 16_000_020]).new([16_000_010.25]) == [16_000_010.25]
+
+
 def test_quartiles_that_are_close_together_keep_their_digits(fit):
     cells = [0.0, *(1.7e9 + np.arange(9))]
     assert list(map(float, fit(cells, DENSE | {"scale": "robust"}).raw())) == cells
