@@ -244,7 +244,7 @@ def test_a_cross_has_the_hash_that_the_manual_names(case):
 
 
 def test_the_parts_of_times_are_pandas(case):
-    times = pd.to_datetime(case.new["when"], utc=True, format="ISO8601").dt
+    times = case.new["when"].map(lambda cell: pd.Timestamp(cell).tz_localize(None)).dt
     case.check("when", np.column_stack([getattr(times, part) for part in PARTS]))
     week, month = 2 * np.pi * times.weekday / 7, 2 * np.pi * (times.day - 1) / times.days_in_month
     case.check(
@@ -305,7 +305,7 @@ DAYS = ["2024-01-31", "2024-02-01"]
         ([DAYS[0], "2024-02-30"], {"kind": "datetime", "missing": 0}, "row 2.*no time in ISO 8601"),
         ([1, 2], {"kind": "bucket"}, "`bins` or `boundaries`"),
         ([1, 2], {"kind": "bucket", "boundaries": [2, 1]}, "do not ascend"),
-        (["a", "b"], {"kind": "bucket", "bins": 2}, "holds no number"),
+        (["", "NA"], {"kind": "bucket", "bins": 2}, "holds no number"),
         ([1, 2], {"kind": "dense", "clip": [2, 1]}, "higher end first"),
         ([1, 2], {"kind": "category", "hash_buckets": 4, "min_frequency": 2}, "has no effect"),
         ([1, 2], {"kind": "category", "vocabulary": [1, 1.0]}, 'holds "1" twice'),

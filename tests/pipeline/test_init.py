@@ -67,7 +67,7 @@ def test_kinds_and_reasons():
     config = init(write_csv("rows.csv", columns), label="y")
     assert kinds(config) == {
         **dict.fromkeys(["body", "chinese"], "text"),
-        **dict.fromkeys(["price", "flag", "vector"], "dense"),
+        **dict.fromkeys(["price", "flag", "vector", "grouped"], "dense"),
         **dict.fromkeys(["city", "area"], "category"),
         "day": "datetime",
     }

@@ -110,7 +110,7 @@ def test_one_cell_that_is_no_list_keeps_a_column_plain(tmp_path, write):
 def test_an_odd_label_among_numbers_is_named(tmp_path, write):
     path = write("a.svm", "1 1:1\n-1 1:1\n1O 1:1\n1 1:1\n")
     assert (
-        f'"1O" at {path}, line 3'
+        f'{path}, line 3: column "label" holds "1O"'
         in example_gen(tmp_path, path, {"matrix": {"kind": "sparse"}}, label="label")[1]
     )
 

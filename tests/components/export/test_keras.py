@@ -104,10 +104,10 @@ def test_predict_is_apply_and_the_model_and_needs_no_folder(folder, tmp_path):
         SparsefxError, match='line 2: column "count" holds 2.5, and `serving_default` takes int64'
     ):
         export_model(model, tmp_path / "model", features=out, sample=folder / "new.csv")
-    (folder / "sample.csv").write_text(NEW.replace(";2,5;", ";2;"))
-    with pytest.raises(SparsefxError, match="line 3: `serving_default` gives another"):  # It gets 7 for 007.
+    (folder / "sample.csv").write_text(NEW.replace(";2,5;", ";2;").replace("007", "$7"))
+    with pytest.raises(SparsefxError, match="line 3: `serving_default` gives another"):  # It gets 7 for $7.
         export_model(model, tmp_path / "model", features=out, sample=folder / "sample.csv")
-    (folder / "sample.csv").write_text(NEW.replace(";2,5;", ";2;").replace("007", "8"))
+    (folder / "sample.csv").write_text(NEW.replace(";2,5;", ";2;"))
     export_model(model, tmp_path / "model", features=out, sample=folder / "sample.csv")
     (folder / "all.csv").write_text(NEW.replace("\n", ";1\n").replace("photo;1", "photo;unused"))
     apply(out, folder / "all.csv", tmp_path / "applied")

@@ -111,7 +111,8 @@ def test_text_in_a_csv_is_never_a_formula(model, tmp_path):
         ),
         ("zone", 12345678, 'line 39: column "zone" holds "12345678", which OneHotEncoder'),
         ("gain", "", 'line 39: column "gain" is empty or not finite, which LogisticRegression at'),
-        ("fare", "$5", 'line 39: column "fare" holds "$5", which is not a number'),
+        ("fare", "5kg", 'line 39: column "fare" holds "5kg", which is not a number'),
+        ("fare", "5%", 'line 39: column "fare" holds "5%", and the fit had plain numbers'),
     ],
 )
 def test_an_error_names_the_file_the_row_and_the_column(column, cell, message, model, tmp_path):

@@ -100,8 +100,17 @@ def test_it_asks_for_the_used_columns_and_takes_examples_of_any_number_type(tmp_
         {"scores": outputs["scores"].numpy(), "label": outputs["label"].numpy()[:, 0]}, pipeline, rows
     )
     assert model.signatures["serving_examples"](tf.constant([], tf.string))["scores"].shape == (0, 2)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="fare.* must hold"):
-        model.signatures["serving_examples"](tf.constant([example(fare=b"5")]))
+    first = {
+        name: v.encode() if isinstance(v, str) else v
+        for name, v in rows[list(dtypes)].dropna().to_dict("records")[0].items()
+    }
+    written, typed = (
+        model.signatures["serving_examples"](tf.constant([example(**first | {"fare": fare})]))
+        for fare in (b"5", 5)
+    )
+    assert (written["scores"].numpy() == typed["scores"].numpy()).all()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="five"):
+        model.signatures["serving_examples"](tf.constant([example(fare=b"five")]))
 
 
 @pytest.mark.parametrize("gap, missing", [(None, np.nan), (None, None), ("", np.nan), ("?", "?")])

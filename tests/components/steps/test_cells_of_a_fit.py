@@ -279,7 +279,7 @@ def test_times_with_different_offsets_keep_their_own_clocks_in_memory(fit):
 
 
 def labelled(*labels):
-    return " / ".join(["x,y", *(f'0,"{label}"' for label in labels)])
+    return " / ".join(["x,y", *(f'0,"{label}"' if "," in label else f"0,{label}" for label in labels)])
 
 
 @pytest.mark.parametrize(
