@@ -26,13 +26,15 @@ _MARKS = {
 }
 _WIDE = ["utf-8", "utf-16-le", "utf-16-be"]
 # An encoding that is left off this list would be taken for one that is on it.
-_ENCODINGS = {
+_LATIN = {
     **dict.fromkeys(["cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2"], b""),
     **dict.fromkeys(["cp850", "mac-roman"], rb"[\x80-\xa4]"),
-    **dict.fromkeys(["cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"], rb"[\x80-\xff]{2}"),
-    **dict.fromkeys(["gb18030", "big5", "cp932", "euc_jp", "cp949"], rb"[\x80-\xff]{2}"),
 }
-"""Each with what any text in it has: its small letters, or a word of another script."""
+"""Those of Latin script, each with bytes that any text in it has."""
+_OTHER_SCRIPTS = [
+    *("cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
+    *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
+]
 _SURE = 0.2
 """chardet's confidence in a sentence or more. A few words get less, and often the wrong encoding."""
 _SAMPLE_BYTES = 200_000
@@ -85,12 +87,12 @@ class Text:
         import chardet
 
         sample = block if is_wide else self._beyond_ascii()
-        guess = chardet.detect(sample, include_encodings=_WIDE if is_wide else _ENCODINGS)
+        guess = chardet.detect(sample, include_encodings=_WIDE if is_wide else [*_LATIN, *_OTHER_SCRIPTS])
         found = codecs.lookup(guess["encoding"] or "utf-8").name
         if is_wide or guess["confidence"] >= _SURE:
             return found
-        # Where the guess cannot be, the nearest rival of Windows-1252 takes its place.
-        found = found if re.search(_ENCODINGS.get(found, b""), sample) else "cp1250"
+        # Another script has words of several such bytes. A guess that cannot be gives way to cp1250.
+        found = found if re.search(_LATIN.get(found, rb"[\x80-\xff]{2}"), sample) else "cp1250"
         words = re.findall(rb"[\w\x80-\xff]+", _SIGNS.sub(b"", sample))
         word = next((w for w in words if w.decode(found, "replace") != w.decode("cp1252", "replace")), None)
         if self.usual or not word:
