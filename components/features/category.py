@@ -44,6 +44,7 @@ from sparsefx.schemas.profiles.values import CategoryProfile, HashedCategoryProf
 from sparsefx.schemas.record import Json, from_json, record
 
 from .base import Scan, Scope, Serving, VocabularyFit
+from .codes import why_codes
 from .context import Context, Inputs, Rows, refuse_change, refuse_empty_column
 from .ids import MOST_IDS, FittedIds, IdFeature, profile_values
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
@@ -51,6 +52,7 @@ from .statistics import Frequencies, Statistics
 
 _PRUNING = ("min_frequency", "max_categories")
 _UNSEEN = "<unseen>"
+_MEASURE = re.compile(r"\s*\d[\d.,]* ?([a-zµ°/²]{1,6}|[KMGB]B?|°[CF])\s*")
 _RARE = 5
 """The `min_frequency` that `init` writes."""
 
@@ -195,22 +197,30 @@ class Category(IdFeature):
                 f"Lists of values with {quote(column.separator)} between them, which become a multi-hot row."
             )
             return Proposal(reason, options | {"separator": column.separator})
-        if not (why := column.why_codes()) and not column.is_words:
+        if not (why := why_codes(column)) and not column.is_words:
             return None
+        measures, note = [cell for cell in column.sample if _MEASURE.fullmatch(cell)], ""
+        if len(column.counts) > FEW_ROWS and len(measures) > 0.8 * len(column.sample):
+            note = f"Without the units of cells such as {quote(measures[0])}, it could be `dense`."
         if column.filled >= FEW_ROWS and column.distinct_share > 0.9:
-            return column.as_id()
+            return Proposal(f"nearly all of its values differ. {note}") if note else column.as_id()
         count, rare = len(column.counts), sum(rows < _RARE for rows in column.counts.values())
         reason = f"{count:,} value{'s' * (count != 1)}, each of which gets an id."
         if count > DISTINCT:
             reason = f"Over {DISTINCT:,} values, which are hashed to their ids."
             options["hash_buckets"] = 1 << 17
-        elif rare >= 10 and rare < count:
+        elif (
+            rare >= 10
+            and 10 * sum(rows for rows in column.counts.values() if rows > _RARE) > column.counts.total()
+        ):
             reason = f"{count:,} values. The rare ones share an id with unseen ones, so that it is trained."
             options["min_frequency"] = _RARE
         elif rare >= 1000:
             reason = f"{count:,} rare values, which are hashed to their ids."
             options["hash_buckets"] = 1 << 15
-        return Proposal(reason + (f" {why} For amounts, use `kind: dense`." if why else ""), options)
+        return Proposal(
+            reason + (f" {why} For amounts, use `kind: dense`." if why else ""), options, note=note
+        )
 
     def inputs(self, layout: CategoryLayout | None = None) -> Inputs:
         is_list = self.separator or (layout and layout.listed)

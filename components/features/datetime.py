@@ -1,6 +1,9 @@
 """The `datetime` kind: a time as the numbers of its parts."""
 
 import dataclasses
+import datetime
+import json
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -24,7 +27,7 @@ from sparsefx.schemas.record import Json, record
 from .base import Fitted, Scan, Serving
 from .context import Context, Inputs, Rows, refuse_empty_column
 from .order import OrderFit
-from .recognition import ColumnSummary, Proposal
+from .recognition import DURATION_NAME, ColumnSummary, Proposal, Times
 from .scaling import Scaled, Scaling, ScalingStatistics, warn_of_unlabelled
 from .statistics import Moments, histogram
 
@@ -40,6 +43,30 @@ def _check_formats(formats: tuple[str, ...]) -> tuple[str, ...]:
 _Format = Annotated[str, pydantic.AfterValidator(check_format)]
 _Formats = Annotated[tuple[_Format, ...], pydantic.Strict(False), pydantic.Field(min_length=1)]
 TimeFormat = _Format | Annotated[_Formats, pydantic.AfterValidator(_check_formats)]
+
+
+def _parts_of(column: ColumnSummary, times: Times) -> list[Part] | None:
+    """For `init`: those that every cell has, unless they are the default."""
+
+    def all_have(directives: str) -> bool:
+        return all(re.search(f"%[{directives}]|^iso|^unix", format) for format in times.formats)
+
+    if not all_have("mbB"):
+        return (
+            ["seconds"] if column.is_named(DURATION_NAME) or "%M:%S" in times.formats else ["hour", "minute"]
+        )
+    if not all_have("Yy"):
+        return ["month", "day", "hour"]
+    if not all_have("d"):
+        return ["year", "month"]
+    return ["year", "month", "day", "weekday"] if times.all_midnight else None
+
+
+def _last_year(column: ColumnSummary) -> int:
+    """For `init`: births lie behind us and expiries ahead. Other dates seldom lie far ahead."""
+    if column.is_named("(^|_)(expir|exp(_|$)|due|matur|valid|until)"):
+        return Datetime.model_fields["last_year"].default
+    return datetime.date.today().year + (0 if column.is_named("birth|(^|_)(dob|born|bday)(_|$)") else 10)
 
 
 @record
@@ -81,21 +108,39 @@ class Datetime(Scaled):
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
-        if not (formats := column.time_formats):
+        if not (times := column.times):
             return None
-        # Of dates that are all in May, any month's name fits.
-        if len({(format or "").replace("%B", "%b") for format in formats}) > 1:
-            both = " or ".join(f'{{kind: datetime, format: "{format}"}}' for format in formats[:2])
-            return Proposal(f"it holds dates in which day and month could be swapped. Add it as {both}.")
-        options: dict[str, Any] = {"kind": "datetime"} | ({"format": formats[0]} if formats[0] else {})
+        if times.rivals:
+            rivals = (
+                [rival if one == times.rivals[0] else one for one in times.formats] for rival in times.rivals
+            )
+            ways = (
+                f"{{kind: datetime, format: {json.dumps(one[0] if len(one) == 1 else one)}}}"
+                for one in rivals
+            )
+            other = "year" if times.rivals[-1].startswith("%y") else "month"
+            return Proposal(
+                f"it holds dates in which day and {other} could be swapped. Add it as {' or '.join(ways)}."
+            )
+        formats = times.formats[0] if len(times.formats) == 1 else times.formats
+        options: dict[str, Any] = {"kind": "datetime"} | ({} if formats == "iso" else {"format": formats})
         options["scale"] = "z_score"
-        if column.all_midnight:
-            options["parts"] = ["year", "month", "day", "weekday"]
-        reason = "Times, which become the numbers of their parts. Also try `cyclic: true`."
-        if column.times < column.rows:
+        reason, note = "Times, which become the numbers of their parts. Also try `cyclic: true`.", ""
+        if parts := _parts_of(column, times):
+            options["parts"] = parts
+            reason = "Durations, each of which becomes one number." if parts == ["seconds"] else reason
+        if times.short_years:
+            last = _last_year(column)
+            years = {last - (last - year) % 100 for year in times.short_years}
+            options |= {} if years == times.short_years else {"last_year": last}
+            note = (
+                f"Its years of two digits are taken for {min(years)} to {max(years)}. "
+                "For another century, set `last_year` to the latest year that they can mean."
+            )
+        if times.rows < column.rows:
             options["missing"] = "median"
-            reason += " Empty cells get the medians."
-        return Proposal(reason, options)
+            reason += " Gaps get the medians."
+        return Proposal(reason, options, note=note)
 
     @property
     def to_parts(self) -> TimeParts:

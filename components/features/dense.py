@@ -10,6 +10,7 @@ import pydantic
 
 from sparsefx.components import limits
 from sparsefx.components.columns.arrays import ABSENT
+from sparsefx.components.columns.units import SECONDS
 from sparsefx.components.lazy import Tensor
 from sparsefx.components.ops import Cast, Chain, Clip, Fill
 from sparsefx.components.records.values import Refuse, count_inexact
@@ -20,6 +21,7 @@ from sparsefx.schemas.record import Json
 
 from . import numbers
 from .base import Fitted, Serving
+from .codes import why_codes
 from .context import Context, Inputs, Rows
 from .numbers import NumbersScan
 from .order import OrderFit
@@ -67,7 +69,7 @@ class Dense(Scaled):
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:
-        if not column.is_numbers or column.why_codes():
+        if not column.is_numbers or why_codes(column):
             return None
         if column.not_dense:
             lists = column.listed or any(cell.lstrip().startswith("[") for cell in column.sample)
@@ -77,13 +79,16 @@ class Dense(Scaled):
         if column.whole and column.low >= 0 and column.high <= 1:
             reason, options = "Zeros and ones, which need no scaling.", {"kind": "dense"}
         elif column.is_scalars:
-            reason = f"Numbers {span}, scaled to mean 0 and deviation 1."
+            what = {"": "Numbers", SECONDS: "Durations in seconds,"}.get(
+                column.unit, f"Numbers in {column.unit},"
+            )
+            reason = f"{what} {span}, scaled to mean 0 and deviation 1."
         else:
             reason = f"Arrays of shape {list(min(column.shapes))}, {span}. Each element is scaled."
         if column.gaps:
             options["missing"] = "mean" if column.numbers_in_train else 0
             fill = "the mean" if column.numbers_in_train else "0"
-            reason += f" Cells that are empty or no number get {fill}; the first is at {column.gaps}."
+            reason += f" Gaps get {fill}; the first is at {column.gaps}."
         return Proposal(reason, options)
 
     def inputs(self, layout: DenseLayout | None = None) -> Inputs:

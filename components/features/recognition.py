@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import itertools
 import re
 from typing import Any, NamedTuple
 
@@ -15,9 +14,12 @@ DISTINCT = 20_000
 FEW_ROWS = 20
 """Below this, that all values differ says nothing."""
 
+WORDS = 10
+"""The most distinct words that may stand among a column's numbers, for its gaps."""
+
 ID_NAME = r"(^|_)(id|uuid|guid|idx|index|key)$|^unnamed_\d+$|^index_level_\d+$"
-_CODE_NAME = r"(^|_)(id|zip|zipcode|postcode|code|type|class|category)$"
-_AMOUNT_NAME = r"(^|_)(n|num|number|count|total|age|length|size|days|years|price|amount|score|rating)(_|$)"
+CODE_NAME = r"(^|_)(id|uid|zip|zipcode|postcode|code|cd|type|class|category|sku|upc|ean|isbn|mcc|fips)$"
+DURATION_NAME = r"(^|_)(duration|length|elapsed|runtime|lap|pace|spent|taken|wait|delay|uptime)(_|$)"
 UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 """The scripts that put no spaces between words."""
 
@@ -28,6 +30,24 @@ class Proposal(NamedTuple):
     """The feature, without its `column`; or None, where the column is left out."""
     keep: bool = False
     """Whether a column that is no feature goes under `keep`."""
+    note: str = ""
+    """What the user must check about a feature. It is also said on the terminal."""
+
+    def noting(self, note: str) -> "Proposal":
+        return self._replace(note=f"{self.note} {note}".strip())
+
+
+class Times(NamedTuple):
+    formats: list[str]
+    """One for each form that the cells have, the commonest first."""
+    rivals: list[str]
+    """The formats that fit one form equally well, and give other times."""
+    rows: int
+    strays: list[str]
+    """The few cells that are no time, or that stand for none."""
+    all_midnight: bool
+    short_years: set[int]
+    """The years of two digits, as strptime takes them."""
 
 
 @dataclasses.dataclass
@@ -35,6 +55,8 @@ class ColumnSummary:
     """What one column holds."""
 
     name: str
+    columns: int = 1
+    """How many its table has."""
     rows: int = 0
     filled: int = 0
     filled_in_train: int = 0
@@ -57,20 +79,23 @@ class ColumnSummary:
     numbers_in_train: int = 0
     others: int = 0
     """The cells that are neither numbers nor a usual way to write a missing one."""
+    words: dict[str, None] = dataclasses.field(default_factory=dict)
+    """The cells without a digit, in their order, until there are more than `WORDS`."""
+    unit: str = ""
     gaps: str | None = None
     """Where the first missing number is."""
     shapes: set[tuple[int, ...]] = dataclasses.field(default_factory=set)
     whole: bool = True
     low: float = np.inf
     high: float = -np.inf
+    sentinels: collections.Counter[float] = dataclasses.field(default_factory=collections.Counter)
+    usual_range: tuple[float, float] = (np.inf, -np.inf)
+    """The rows of each number such as -999, and the range of the others."""
     unusable: str | None = None
     """Why no feature can read it."""
     not_dense: str | None = None
     """Why a dense feature cannot."""
-    time_formats: list[str | None] = dataclasses.field(default_factory=list)
-    """Those that fit all of its times. None is ISO 8601."""
-    times: int = 0
-    all_midnight: bool = True
+    times: Times | None = None
 
     @property
     def is_word_lists(self) -> bool:
@@ -78,7 +103,24 @@ class ColumnSummary:
 
     @property
     def is_numbers(self) -> bool:
-        return not self.is_word_lists and self.numbers > 0 and self.numbers >= 4 * self.others
+        if self.is_word_lists or not self.numbers or len(self.words) > WORDS or self.are_mixed_codes:
+            return False
+        if self.others and len(self.counts) <= FEW_ROWS:  # Such as 0, 1, 2 and `3+`.
+            return not self.not_dense and self.numbers >= 4 * self.others
+        return self.numbers >= 4 * self.others or (not self.not_dense and len(self.counts) > 2 * FEW_ROWS)
+
+    @property
+    def are_mixed_codes(self) -> bool:
+        """Whether most may be digits, but others such as `V57` or `85123A` show that they are no amounts."""
+        if not (self.others and self.not_dense):
+            return False
+        lettered = sum(bool(re.match(r"[A-Z]+-?\d", cell)) for cell in self.counts)
+        return lettered >= 3 or self.is_named(f"{ID_NAME}|{CODE_NAME}")
+
+    @property
+    def known(self) -> int:
+        """How many cells a feature would get a value from."""
+        return self.times.rows if self.times else self.numbers if self.is_numbers else self.filled
 
     @property
     def is_words(self) -> bool:
@@ -91,7 +133,7 @@ class ColumnSummary:
 
     @property
     def is_integers(self) -> bool:
-        return self.is_numbers and self.is_scalars and self.whole and not self.not_dense
+        return self.is_numbers and self.is_scalars and self.whole and not (self.not_dense or self.unit)
 
     @property
     def distinct_share(self) -> float:
@@ -129,24 +171,13 @@ class ColumnSummary:
         words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", self.name)
         return bool(re.search(pattern, "_".join(words).lower()))
 
-    def why_codes(self) -> str | None:
-        """Why its integers seem to be codes, and not amounts."""
-        if not self.is_integers:
-            return None
-        if self.is_named(_CODE_NAME) or any(re.match(r"0\d", cell) for cell in self.sample):
-            return "They are digits, but read as codes."
-        if self._is_jagged() and not self.is_named(_AMOUNT_NAME):
-            return "Their frequencies jump about, as codes' do."
-        return None
+    @property
+    def is_nameless(self) -> bool:
+        return bool(re.fullmatch(r"column_\d+", self.name))
+
+    @property
+    def is_leading(self) -> bool:
+        return self.name in ("column_1", "column_2")
 
     def as_id(self) -> Proposal:
         return Proposal(f"it looks like an id: {self.distinct_share:.0%} of its values differ.", keep=True)
-
-    def _is_jagged(self) -> bool:
-        """Whether small integers have several steep rises and falls in frequency, which amounts seldom do."""
-        if self.low not in (0, 1) or self.high > 200:
-            return False
-        counts = [self.counts[str(value)] for value in range(int(self.low), int(self.high) + 1)]
-        steps = list(itertools.pairwise(counts))
-        rises, falls = sum(b > 3 * a + 30 for a, b in steps), sum(a > 3 * b + 30 for a, b in steps)
-        return all(counts) and rises >= 2 and falls >= 2

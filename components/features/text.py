@@ -37,6 +37,8 @@ class Text(Tokenized):
     def propose(cls, column: ColumnSummary) -> Proposal | None:
         if not column.is_words or not column.has_terms or column.separator:
             return None
+        if not any(letter.isalpha() for cell in column.sample for letter in cell):  # Such as phone numbers.
+            return None
         length, words = column.length, column.words_a_row
         varied = column.distinct_share > 0.5 or len(column.counts) > (50 if length >= 4 else 1000)
         if not (length >= 8 or (length >= 1.5 and varied) or (length >= 3 and column.is_named("text"))):

@@ -85,11 +85,11 @@ def column_names(source: Source, read: ReadOptions) -> list[str]:
     return next((file.all_names for file in _files(source, read) if file.names), [])
 
 
-def first_table(paths: Sequence[str]) -> Dialect | None:
+def first_table(paths: Sequence[str], read: ReadOptions) -> Dialect | None:
     """The head of the first of some files, if its format has a header."""
-    file = next(_files(paths, ReadOptions()), None)
+    file = next(_files(paths, read), None)
     if file and FORMATS[file.format].has_header:
-        return FORMATS[file.format].load().dialect(InputFile(file.path, ReadOptions()))
+        return FORMATS[file.format].load().dialect(InputFile(file.path, read))
     return None
 
 

@@ -19,7 +19,7 @@ _read = click.option(
     "--read",
     multiple=True,
     metavar="KEY=VALUE",
-    help="A key of `read`, in place of the fitted one. Repeatable.",
+    help="A key of `read`, in place of the detected or fitted one. Repeatable.",
 )
 _ORCHESTRATOR = click.Choice(["direct", "tfx"])
 
@@ -112,7 +112,15 @@ def demo(out: str, orchestrator: str | None) -> None:
 )
 @click.option("--header/--no-header", default=None, help="Whether tables begin with their column names.")
 @click.option("--schema", is_flag=True, help="Print the config's JSON Schema, and write nothing.")
-def init(data: tuple[str, ...], label: str | None, config: str, header: bool | None, schema: bool) -> str:
+@_read
+def init(
+    data: tuple[str, ...],
+    label: str | None,
+    config: str,
+    header: bool | None,
+    schema: bool,
+    read: tuple[str, ...],
+) -> str:
     """Look at DATA, and write a config that runs as it is."""
     if schema:
         from sparsefx.components.config.json_schema import SCHEMA_FILE
@@ -120,7 +128,7 @@ def init(data: tuple[str, ...], label: str | None, config: str, header: bool | N
         return SCHEMA_FILE.read_text("utf-8").rstrip()
     from sparsefx.pipeline.init import write_config
 
-    return write_config(data, label, config, header)
+    return write_config(data, label, config, header, _read_keys(read))
 
 
 @_command

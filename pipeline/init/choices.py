@@ -1,13 +1,39 @@
-"""From what a column holds to its feature, or to the reason for leaving it out."""
+"""From what the columns hold to their features, or to the reasons for leaving them out, and to the split."""
 
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 import pyarrow as pa
 
 from sparsefx.components.columns.types import are_dates
 from sparsefx.components.features import KINDS
-from sparsefx.components.features.recognition import FEW_ROWS, ID_NAME, ColumnSummary, Proposal
+from sparsefx.components.features.giveaways import determines, explained, relation
+from sparsefx.components.features.recognition import DISTINCT, FEW_ROWS, ID_NAME, Proposal
+from sparsefx.components.steps.example_gen.splitting import assign_splits
+from sparsefx.schemas.errors import quote
+
+from .columns import ColumnScanner
+from .scanning import SHARES
+
+Columns = Mapping[str, ColumnScanner]
 
 
-def choose(column: ColumnSummary) -> Proposal:
+def choose_all(columns: Columns, label: str | None) -> dict[str, Proposal]:
+    alone = {name: _choose(column) for name, column in columns.items() if name != label}
+    if label is None:
+        return alone
+    chosen = {name: _beside_label(choice, columns[name], columns[label]) for name, choice in alone.items()}
+    if any(choice.options for choice in chosen.values()):
+        return chosen
+    return {
+        name: choice.noting(f"No other column is a feature, but {chosen[name].reason}")
+        if choice.options
+        else choice
+        for name, choice in alone.items()
+    }
+
+
+def _choose(column: ColumnScanner) -> Proposal:
     """The proposal of the first kind that has one, unless the column is of no use to any."""
     proposals = (proposal for kind in KINDS.values() if (proposal := kind.propose(column)))
     return _left_out(column) or next(
@@ -15,7 +41,7 @@ def choose(column: ColumnSummary) -> Proposal:
     )
 
 
-def _left_out(column: ColumnSummary) -> Proposal | None:
+def _left_out(column: ColumnScanner) -> Proposal | None:
     if column.unusable or not column.filled:
         return Proposal(column.unusable or "it is empty in every row.")
     if column.sparse or column.image:
@@ -26,17 +52,68 @@ def _left_out(column: ColumnSummary) -> Proposal | None:
         return None
     if len(column.counts) == 1 and column.filled == column.rows and column.rows > 1:
         return Proposal("it is constant, so a model can learn nothing from it.")
-    if column.time_formats:
+    if column.times:
         return None
     if are_dates(pa.array(column.sample, pa.large_string())):
-        return Proposal("it holds dates, but no one format fits all. Mend them, and add it as a `datetime`.")
+        example = f", such as {quote(column.no_time)}," if column.no_time else ""
+        return Proposal(
+            f"it holds dates, but many{example} fit no format. Mend them, and add it as a `datetime`."
+        )
     if column.is_integers and column.name == "qid":
-        return Proposal("it groups rows. With `split`, `split_by: qid` keeps each group in one split.")
+        return Proposal("it groups rows.", keep=True)
     return column.as_id() if column.distinct_share > 0.9 and _may_be_ids(column) else None
 
 
-def _may_be_ids(column: ColumnSummary) -> bool:
+def _may_be_ids(column: ColumnScanner) -> bool:
     if column.is_integers:
         counts_up = column.filled >= FEW_ROWS and column.high - column.low < 1.1 * column.filled
         return counts_up or column.is_named(ID_NAME)
     return column.is_words and column.is_named(ID_NAME) and column.length < 3
+
+
+def _beside_label(choice: Proposal, column: ColumnScanner, label: ColumnScanner) -> Proposal:
+    if not (choice.options and column.cells and label.cells):
+        return choice
+    how = relation(column.cells, label.cells)
+    if how in ("copy", "presence"):
+        advice = "If it is known before the label is, add it."
+        return Proposal(f"it gives the label away: {explained(how, quote(label.name))}. {advice}")
+    if column.is_named(ID_NAME) and len(column.counts) >= FEW_ROWS and _has_one_label_a_value(column, label):
+        return Proposal("it is an id, and the rows of one share their label.", keep=True)
+    if how:
+        return choice.noting(
+            f"Leave it out unless it is known before the label is: {explained(how, quote(label.name))}."
+        )
+    return choice
+
+
+def _has_one_label_a_value(column: ColumnScanner, label: ColumnScanner | None) -> bool:
+    return bool(column.cells and label and label.cells and determines(column.cells.keys, label.cells.keys))
+
+
+def choose_split(
+    columns: Columns, choices: Mapping[str, Proposal], label: str | None
+) -> tuple[str | None, str]:
+    """The column whose equal values must stay on one side of the split, if any, and why."""
+    for column, reason in _split_candidates(columns, choices, label):
+        # One value that very many rows have, such as the empty text, can upset the shares.
+        if column.cells and 0.08 < np.mean(assign_splits(column.cells.keys, SHARES, 0)) < 0.4:
+            return column.name, reason
+    return None, ""
+
+
+def _split_candidates(
+    columns: Columns, choices: Mapping[str, Proposal], label: str | None
+) -> Iterator[tuple[ColumnScanner, str]]:
+    kinds = {name: choice.options["kind"] for name, choice in choices.items() if choice.options}
+    texts = [columns[name] for name in kinds if kinds[name] == "text"]
+    ids = [columns[name] for name, choice in choices.items() if choice.keep]
+    for text in sorted(texts, key=lambda column: (column.filled < column.rows, column.distinct_share)):
+        # Beside other features, a text with few values is more like a category, which `eval` should share.
+        is_the_row = len(texts) == len(kinds) or text.distinct_share > 0.2
+        may_repeat = text.distinct_share < 1 or len(text.counts) > DISTINCT
+        if may_repeat and (is_the_row or _has_one_label_a_value(text, columns.get(label or ""))):
+            yield text, "A text that stands several times stays in one split, or scores would be too good."
+    for column in sorted(ids, key=lambda column: (column.distinct_share > 0.9, not column.is_named(ID_NAME))):
+        if column.filled == column.rows:
+            yield column, "The rows of one id stay in one split, also when rows are added or sorted."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.io.paths import TABLE, Source
 from sparsefx.components.sources.dialect import Dialect
+from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import first_table
 from sparsefx.schemas.errors import quote
 
@@ -57,10 +58,12 @@ def has_header(table: Dialect) -> bool | None:
     return None
 
 
-def find_header(sources: Mapping[str, Source], stated: bool | None, label: str | None) -> Header:
+def find_header(
+    sources: Mapping[str, Source], read: ReadOptions, stated: bool | None, label: str | None
+) -> Header:
     """One answer for all splits. `stated` is the user's own."""
     paths = [source.get(TABLE, []) if isinstance(source, dict) else source for source in sources.values()]
-    tables = [table for of_split in paths if (table := first_table(of_split))]
+    tables = [table for of_split in paths if (table := first_table(of_split, read))]
     if not tables or stated:
         return Header()
     names = [{name.casefold() for name in table.names} for table in tables]

@@ -18,7 +18,7 @@ _SPLIT_WORDS = {
 }
 
 
-def find_sources(data: Sequence[str]) -> dict[str, Source]:
+def find_sources(data: Sequence[str], read: ReadOptions) -> dict[str, Source]:
     """The source of each split, with `train` first."""
     named = [path for given in data for path in expand(files.absolute(given))]
     paths = list(dict.fromkeys(inner for path in named for inner in _split_files(path)))
@@ -28,7 +28,7 @@ def find_sources(data: Sequence[str]) -> dict[str, Source]:
     found = {path: _split_of(path.split("/")[shared:]) for path in paths}
     has_train = "train" in found.values()
     if not has_train and None not in found.values():
-        return {"train": _source(paths)}
+        return {"train": _source(paths, read)}
     groups: dict[str, list[str]] = {"train": []}
     for path, split in found.items():
         # Beside files that say they are for training, no other may slip into it.
@@ -36,7 +36,7 @@ def find_sources(data: Sequence[str]) -> dict[str, Source]:
         groups.setdefault(split or (other if has_train else "train"), []).append(path)
     if set(groups) == {"train", "test"}:
         groups["eval"] = groups.pop("test")
-    return {split: _source(group) for split, group in groups.items()}
+    return {split: _source(group, read) for split, group in groups.items()}
 
 
 def _split_files(path: str) -> list[str]:
@@ -59,11 +59,11 @@ def _split_of(parts: Sequence[str]) -> str | None:
     return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)
 
 
-def _source(paths: list[str]) -> Source:
+def _source(paths: list[str], read: ReadOptions) -> Source:
     """A list, or a mapping where bare arrays such as X.npz and y.npy are different columns."""
     columns: dict[str, list[str]] = {}
     for path in paths:
-        bare = column_names([path], ReadOptions()) == [MATRIX]
+        bare = len(paths) > 1 and column_names([path], read) == [MATRIX]
         words = [w for w in re.findall(r"[A-Za-z]+", _stem(path)) if w.lower() not in (*_SPLIT_WORDS, "of")]
         columns.setdefault("_".join(words) or MATRIX if bare else TABLE, []).append(path)
     return columns if len(columns) > 1 else paths

@@ -18,19 +18,20 @@ from sparsefx.components.config.names import check_name, free_name, plain_name
 from sparsefx.components.features.label import NUMBERED_CLASSES
 from sparsefx.components.features.recognition import FEW_ROWS, ColumnSummary, Proposal
 from sparsefx.components.io import files
-from sparsefx.components.io.paths import Source
+from sparsefx.components.io.paths import Source, source_files
 from sparsefx.components.runtime import progress
 from sparsefx.components.sources.detection import detect
 from sparsefx.components.sources.formats import FORMATS
 from sparsefx.components.sources.options import ReadOptions
+from sparsefx.components.sources.plan import column_names
 from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 from sparsefx.schemas.profiles.values import are_misnumbered
 
-from .choices import choose
-from .header import find_header
+from .header import Header, find_header
 from .inputs import find_sources
-from .scanning import SHARES, list_columns, scan_columns
+from .scanning import SHARES, Scanned
+from .surveying import Survey
 
 SEPARATE_NUMBERS = 32
 """More columns of numbers than this become one vector."""
@@ -38,45 +39,55 @@ SEPARATE_NUMBERS = 32
 _KEPT = "These look like ids. They are stored beside the rows, for `load_columns`, and are no features."
 
 
-def write_config(data: Sequence[str], label: str | None, config: str, header: bool | None = None) -> str:
+def write_config(
+    data: Sequence[str],
+    label: str | None,
+    config: str,
+    header: bool | None = None,
+    read: Mapping[str, Any] | None = None,
+) -> str:
     """Writes the config, and returns what to tell the user. `header` says whether tables have one."""
     if not data:
         raise SparsefxValueError("init needs data.\n  Name it, as in `sparsefx init train.csv test.csv`.")
     _refuse_existing(config)
-    sources = find_sources(data)
-    names, remark = find_header(sources, header, label)
-    read = ReadOptions(columns=names)
-    problems = list_columns(sources, read)
-    label = _find_label(label, problems, sources["train"], remark)
-    progress.listener().step_started("init")
     folder = os.path.dirname(files.absolute(config))
-    written = InputConfig.parse({"input": _relative(sources["train"], folder)}, base=folder)
-    keys = RowKeys.of(written.sources["train"]) if len(sources) == 1 else None
-    summaries = scan_columns(sources, read, [name for name in problems if not problems[name]], label, keys)
-    by_name = {summary.name: summary for summary in summaries}
-    choices = {
-        name: Proposal(problem) if problem else choose(by_name[name])
-        for name, problem in problems.items()
-        if name != label
-    }
+    try:
+        survey, remark = _start_survey(data, label, header, dict(read or {}), folder)
+        progress.listener().step_started("init")
+        found = survey.run()
+    except SparsefxValueError as error:
+        if not error.read_key:
+            raise
+        raise SparsefxValueError(
+            f"{error}\n  Give that to `init` as in `--read {error.read_key}=…`."
+        ) from None
+    choices, label, rows = survey.choices, survey.label, found.rows
     if not any(choice.options for choice in choices.values()):
         reasons = "".join(f"\n  {quote(name)}: {c.reason}" for name, c in list(choices.items())[:10])
         raise SparsefxValueError(
             f"no column can be a feature.{reasons}\n  Add one, or write the config by hand."
         )
 
-    rows = summaries[0].rows
-    label_name, label_feature = _label_entry(by_name[label]) if label else ("", None)
+    label_name, label_feature = (
+        _label_entry(found.columns[label], found.label_problem) if label else ("", None)
+    )
     features = _features(choices, label_name) | ({label_name: label_feature} if label_feature else {})
     kept = [name for name, choice in choices.items() if choice.keep]
-    candidates = "" if label else _label_candidates(choices, by_name)
+    candidates = "" if label else _label_candidates(choices, found.columns)
+    remarks = [
+        _without(folder, text) for text in (remark, *_reading_remarks(survey, found, read or {})) if text
+    ]
     lines = [
         f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}",
         *_comment(f"Written by `sparsefx init` from {rows:,} rows. Paths start at this file's folder."),
         "",
-        *_input_lines(sources, folder, rows),
-        *_comment(remark),
-        *([f"read: {_yaml({'columns': names})}"] if names else []),
+        *_input_lines(survey, folder),
+        *(line for text in remarks for line in _comment(text)),
+        *(
+            ["read:", *(f"  {key}: {_yaml(value)}" for key, value in survey.read.items())]
+            if survey.read
+            else []
+        ),
         "",
         *_feature_lines(features, choices, folder),
         *(["", *_comment(_KEPT), f"keep: {_yaml(kept)}"] if kept else []),
@@ -86,29 +97,65 @@ def write_config(data: Sequence[str], label: str | None, config: str, header: bo
     ]
     _create(config, "\n".join(lines) + "\n")
 
+    splits = ", ".join(SHARES if survey.keys else survey.sources)
     said = [
-        f"Wrote {config}",
-        f"  {rows:,} rows; splits: {', '.join(sources if not _divided(sources, rows) else SHARES)}",
-        *([f"  {remark}"] if remark else []),
+        f"{rows:,} rows; splits: {splits}" + (f", by {quote(survey.split_by)}" if survey.split_by else ""),
+        *remarks,
     ]
     said += [
-        f"  feature {name}: {c.options['kind']}"
+        f"feature {name}: {c.options['kind']}" + f". {c.note}" * bool(c.note)
         for name, c in features.items()
         if c.options and name != label_name
     ]
     said += [
-        f"  {'kept' if c.keep else 'left out'} {quote(name)}: {c.reason}"
+        f"{'kept' if c.keep else 'left out'} {quote(name)}: {_without(folder, c.reason)}"
         for name, c in choices.items()
         if not c.options
     ]
-    if label:
-        said.append(f"  label {label_name}")
-    else:
-        said.append(
-            f"  no label: set `label:` in the file, or delete it and pass --label COLUMN. {candidates}"
-        )
-    said.append(f"Read it, then: sparsefx run {shlex.quote(config)}")
+    no_label = f"no label: set `label:` in the file, or delete it and pass --label COLUMN. {candidates}"
+    said = [f"  {line}" for line in (*said, f"label {label_name}" if label else no_label)]
+    said = [f"Wrote {config}", *said, f"Read it, then: sparsefx run {shlex.quote(config)}"]
     return "\n".join(printable(line.rstrip()) for line in said)
+
+
+def _start_survey(
+    data: Sequence[str], label: str | None, header: bool | None, read: dict[str, Any], folder: str
+) -> tuple[Survey, str]:
+    """From the heads of the files. The text is what the user is told of their header."""
+    sources = find_sources(data, options := ReadOptions.parse(read, "--read"))
+    is_stated = options.columns or options.header_row
+    columns, remark = Header() if is_stated else find_header(sources, options, header, label)
+    options = ReadOptions.parse(read := read | ({"columns": columns} if columns else {}))
+    if not (names := list(dict.fromkeys(column_names(sources["train"], options)))):
+        raise SparsefxValueError(
+            f"{source_files(sources['train'])[0]} has no columns.\n  Name a file with data."
+        )
+    written = InputConfig.parse({"input": _relative(sources["train"], folder)}, base=folder)
+    keys = RowKeys.of(written.sources["train"]) if len(sources) == 1 else None
+    return Survey(
+        sources, names, _find_label(label, names, sources["train"], options, remark), read, keys
+    ), remark
+
+
+def _reading_remarks(survey: Survey, found: Scanned, given: Mapping[str, Any]) -> Iterator[str]:
+    """One for each thing that `init` has put under `read`."""
+    if (rows := survey.read.get("footer_rows")) and "footer_rows" not in given:
+        which = f"the last {rows} rows, which start with" if rows > 1 else "the last row, which is"
+        yield f"`footer_rows` leaves out {which} a total. If that is data, set it to 0."
+    if skipped := found.reading.skipped:
+        first, label = found.reading.first_skipped[0], found.columns.get(survey.label or "")
+        may_be_class = first.cause.endswith("has no label.") and label is not None and label.is_words
+        advice = " If that is a class, make the label a `category` whose `vocabulary` lists it."
+        yield (
+            f"`bad_rows: skip` leaves out {skipped:,} row{'s' * (skipped > 1)} with no label, or that "
+            f"cannot be read. The first is {first.place}: {first.cause}{advice * may_be_class}"
+        )
+    for name, marks in survey.marks.items():
+        yield f"`na_values` takes {', '.join(map(quote, marks))} in {quote(name)} for a gap."
+
+
+def _without(folder: str, text: str) -> str:
+    return text.replace(folder.rstrip("/") + "/", "") if folder != "/" else text
 
 
 def _refuse_existing(config: str) -> None:
@@ -135,29 +182,35 @@ def _create(config: str, text: str) -> None:
 
 
 def _find_label(
-    given: str | None, problems: Mapping[str, str | None], train: Source, remark: str
+    given: str | None, names: Sequence[str], train: Source, read: ReadOptions, remark: str
 ) -> str | None:
     if given is None:
         # Only these formats say which column is the label.
-        says = isinstance(train, list) and FORMATS[detect(train[0], ReadOptions())].labelled
-        return "label" if says and "label" in problems else None
-    alike = [name for name in problems if name.strip().casefold() == given.strip().casefold()]
-    if given not in problems and len(alike) != 1:
-        hint = f"{suggest(given, problems)}\n  {remark}".rstrip()
+        says = "label" in names and isinstance(train, list) and FORMATS[detect(train[0], read)].labelled
+        return "label" if says else None
+    alike = [name for name in names if name.strip().casefold() == given.strip().casefold()]
+    if given not in names and len(alike) != 1:
+        hint = f"{suggest(given, names)}\n  {remark}".rstrip()
         raise SparsefxValueError(f"--label: there is no column {quote(given)}. {hint}")
-    label = given if given in problems else alike[0]
-    if problems[label]:
-        raise SparsefxValueError(f"--label: {problems[label]}\n  Name only files whose rows have the label.")
-    return label
+    return given if given in names else alike[0]
 
 
-def _label_entry(column: ColumnSummary) -> tuple[str, Proposal | None]:
+def _label_entry(column: ColumnSummary, problem: str | None) -> tuple[str, Proposal | None]:
     """The label's name, and its feature where it needs one."""
     try:
         name, column_key = check_name(column.name), {}
     except ValueError:
         name, column_key = plain_name(column.name), {"column": column.name}
     classes = len(column.counts)
+    if problem:
+        if column.listed or column.sparse:
+            raise SparsefxValueError(problem)
+        if classes > FEW_ROWS and not column.are_mixed_codes:
+            fix = "Name a gap to `init` as in `--read 'na_values=[CELL]'`."
+            raise SparsefxValueError(f"{column.not_dense or problem}\n  {fix}")
+        return name, Proposal(
+            "The label. Its classes are numbers and words.", {"kind": "category"} | column_key
+        )
     are_classes = column.is_integers and classes < NUMBERED_CLASSES
     if are_classes and are_misnumbered(column.low, column.high, classes):
         reason = (
@@ -193,21 +246,21 @@ def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal
         missing = {"missing": 0 if 0 in fills else "mean"} if fills else {}
         options = {"kind": "dense", "scale": "z_score"} | missing
         reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
-        features[free_name("numbers", taken)] = Proposal(reason, options | {"column": list(numbers)})
+        notes = " ".join(f"{quote(header)}: {kept[header].note}" for header in numbers if kept[header].note)
+        features[free_name("numbers", taken)] = Proposal(
+            reason, options | {"column": list(numbers)}, note=notes
+        )
         kept = {header: choice for header, choice in kept.items() if header not in numbers}
-    for header, (reason, proposed, _) in kept.items():
-        assert proposed
+    for header, choice in kept.items():
         name = free_name(plain_name(header), taken)
-        features[name] = Proposal(reason, proposed | ({} if name == header else {"column": header}))
+        features[name] = choice._replace(
+            options=(choice.options or {}) | ({} if name == header else {"column": header})
+        )
     return features
 
 
-def _divided(sources: Mapping[str, Source], rows: int) -> bool:
-    return len(sources) == 1 and rows >= FEW_ROWS
-
-
-def _input_lines(sources: Mapping[str, Source], folder: str, rows: int) -> Iterator[str]:
-    if len(sources) > 1:
+def _input_lines(survey: Survey, folder: str) -> Iterator[str]:
+    if len(sources := survey.sources) > 1:
         yield from _comment(
             "The splits follow the files' names. Vocabularies and scales come from train alone."
         )
@@ -217,12 +270,12 @@ def _input_lines(sources: Mapping[str, Source], folder: str, rows: int) -> Itera
         )
         return
     yield f"input: {_yaml(_relative(sources['train'], folder))}"
-    if _divided(sources, rows):
-        yield from _comment(
-            "No file is named as a held-out split, so rows are divided by a hash of their position. "
-            "`split_by: COLUMN` keeps rows with equal values together."
-        )
+    if survey.keys:
+        how = "by a hash of their position. `split_by: COLUMN` keeps rows with equal values together."
+        how = f"by a hash of one column. {survey.split_reason}" if survey.split_by else how
+        yield from _comment(f"No file is named as a held-out split, so rows are divided {how}")
         yield f"split: {_yaml(SHARES)}"
+        yield from [f"split_by: {_yaml(survey.split_by)}"] if survey.split_by else []
     else:
         yield from _comment("These are too few rows to hold some out. With more, add:")
         yield f"# split: {_yaml(SHARES)}"
@@ -243,12 +296,12 @@ def _feature_lines(
     features: Mapping[str, Proposal], choices: Mapping[str, Proposal], folder: str
 ) -> Iterator[str]:
     yield "features:"
-    for name, (reason, options, _) in features.items():
-        yield from _comment(reason.replace(folder.rstrip("/") + "/", "") if folder != "/" else reason, "  ")
-        yield f"  {_yaml(name)}: {_yaml(options)}"
-    for header, (reason, options, keep) in choices.items():
-        if not (options or keep):
-            yield from _comment(f"Left out {quote(header)}: {reason}", "  ")
+    for name, feature in features.items():
+        yield from _comment(_without(folder, f"{feature.reason} {feature.note}"), "  ")
+        yield f"  {_yaml(name)}: {_yaml(feature.options)}"
+    for header, choice in choices.items():
+        if not (choice.options or choice.keep):
+            yield from _comment(f"Left out {quote(header)}: {_without(folder, choice.reason)}", "  ")
 
 
 def _comment(text: str, indent: str = "") -> list[str]:

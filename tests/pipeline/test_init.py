@@ -14,7 +14,7 @@ from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.components.steps.catalog import ExampleGen
 from sparsefx.pipeline.init import write_config
-from sparsefx.pipeline.init.scanning import scan_columns
+from sparsefx.pipeline.init.scanning import scan
 from sparsefx.schemas import SparsefxError
 from tests.support import command, read_examples, run_step, write_csv
 
@@ -33,7 +33,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 def init(*data, label=None, config="pipeline.yaml", run=True):
     """The config that was written, after ExampleGen has read all rows with it."""
-    write_config([str(path) for path in data], label, config)
+    Path("said.txt").write_text(write_config([str(path) for path in data], label, config))
     if run:
         run_step(ExampleGen, config, Path.cwd() / "steps")
     return YAML(typ="safe", pure=True).load(Path(config))
@@ -47,6 +47,11 @@ def comments():
     return " ".join(Path("pipeline.yaml").read_text().replace("#", "").split())
 
 
+def is_said(*texts):
+    """In the config's comments, and on the terminal."""
+    return all(text in comments() and text in Path("said.txt").read_text() for text in texts)
+
+
 def test_kinds_and_reasons():
     columns = TABLE | {
         "row": range(100, 100 + ROWS),
@@ -55,7 +60,7 @@ def test_kinds_and_reasons():
         "same": ["x"] * ROWS,
         "blank": [""] * ROWS,
         "day": [f"2024-01-{i % 28 + 1:02d}" for i in range(ROWS)],
-        "city": ["New York", "San Francisco", ""] * 20,
+        "city": ["New York", "San Francisco", "", "Rome"] * 15,
         "area": ["01234", "99501"] * 30,
         "flag": ["true", "false"] * 30,
         "vector": [f"[{i}, 0.5]" for i in range(ROWS)],
@@ -99,7 +104,7 @@ def test_dates_get_their_formats():
     assert (features["iso"]["missing"], "hour" in features["c4"]["parts"]) == ("median", False)
     assert [features[name]["kind"] for name in ("bytes", "trip_time")] == ["dense", "dense"]
     assert 'day and month could be swapped. Add it as {kind: datetime, format: "%d/%m/%Y"} or' in comments()
-    assert 'Left out "broken": it holds dates, but no one format fits all' in comments()
+    assert 'Left out "broken": it holds dates, but many, such as "2021-02-30", fit no' in comments()
 
 
 def test_categories_get_their_options():
@@ -309,7 +314,7 @@ def test_few_rows(rows):
     ("columns", "label", "said"),
     [
         (TABLE, "prize", 'Did you mean "price"'),
-        (TABLE | {"y": [*TABLE["y"][1:], ""]}, "y", "line 61.*it is the label"),
+        (TABLE | {"y": [""] * ROWS}, "y", "no rows that have a label"),
         ({"same": [1] * ROWS, "y": TABLE["y"]}, "y", "(?s)no column can be a feature.*constant"),
         ({"body": []}, None, "has no rows"),
     ],
@@ -382,8 +387,11 @@ def test_init_knows_which_rows_of_several_files_will_be_train():
         }
         write_csv(f"day{day}.csv", TABLE | {"row": range(ROWS * day, ROWS * day + ROWS)} | rare)
     config = init("day0.csv", "day1.csv", label="y")
+    assert config.pop("split_by") == "body"
     outputs, _ = run_step(ExampleGen, config | {"features": {"row": {"kind": "dense"}}}, Path.cwd() / "rows")
     train = {f"c{row['row'][0]}" for row in read_examples(outputs["examples"])}
     sources = {"train": [str(Path(name).absolute()) for name in config["input"]]}
-    scanned = scan_columns(sources, ReadOptions(), list(rare), None, RowKeys.of(sources["train"]))
-    assert {column.name for column in scanned if column.filled_in_train} == train & rare.keys()
+    scanned = scan(sources, ReadOptions(), list(rare), None, RowKeys.of(sources["train"]))
+    assert {
+        column.name for column in scanned.columns.values() if column.filled_in_train
+    } == train & rare.keys()

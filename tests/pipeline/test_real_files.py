@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from ruamel import yaml
 
+from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import first_table
 from sparsefx.components.steps.example_gen.step import ExampleGen
 from sparsefx.pipeline import apply, run
@@ -55,7 +56,7 @@ def example_gen(tmp_path, source, features, **config):
     ],
 )
 def test_whether_a_table_has_a_header(write, content, expected):
-    assert has_header(first_table([write("a.csv", content)])) is expected
+    assert has_header(first_table([write("a.csv", content)], ReadOptions())) is expected
 
 
 @pytest.mark.parametrize(
@@ -64,8 +65,11 @@ def test_whether_a_table_has_a_header(write, content, expected):
 )
 def test_real_tables_with_and_without_their_header(real_data, write, name):
     frame = pd.read_csv(real_data / name, nrows=300)
-    assert has_header(first_table([write("a.csv", frame.to_csv(index=False))])) is True
-    assert has_header(first_table([write("b.csv", frame.to_csv(index=False, header=False))])) is False
+    assert has_header(first_table([write("a.csv", frame.to_csv(index=False))], ReadOptions())) is True
+    assert (
+        has_header(first_table([write("b.csv", frame.to_csv(index=False, header=False))], ReadOptions()))
+        is False
+    )
 
 
 def test_init_names_the_columns_of_a_table_with_no_header(tmp_path, write):

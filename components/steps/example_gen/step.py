@@ -142,7 +142,8 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         source = given.paths() if stock else self.sources["train"]
         keys = RowKeys.of(source) if self.split and not self.split_by else None
         groups = [column for column in self.group_columns if column in given.columns]
-        readers = [(features[name], contexts[name]) for name in features]
+        # Labels come first, so that a row without one is skipped before a feature can refuse its cells.
+        readers = [(features[name], contexts[name]) for name in dict.fromkeys([*labels, *features])]
         staged = Staging(readers, self.keep, groups, self._splitter, keys).run(given, runner)
         fits = {name: feature.fit(staged.scans[name], contexts[name]) for name, feature in features.items()}
         refuse_empty_splits(self._splitter, ((piece.split, piece.rows) for piece in staged.pieces))
