@@ -19,11 +19,12 @@ from sparsefx.schemas.record import record
 
 from .column import Batch, Column
 from .numerals import SEPARATORS, grouped, matches
+from .times import UNITS
 from .units import split_amounts
 
 _OTHER = {".": ",", ",": "."}
 _NUMBER = ColumnType(kind="number")
-_MARKED = r"^[^\d]{0,8}\d*[.,]\d[^a-df-z]{0,40}.{0,6}$|^[^\d]{0,8}\d+[ '’\x{a0}\x{202f}]\d[^a-z]{0,40}.{0,6}$"
+_AMOUNT = r"^\D{0,8}[\d.,'’ \x{a0}\x{202f}]*\d([eE][+-]?\d+)?\D{0,8}$"
 _NUMERAL = r"^\s*[+\-−]?(?:{})(?:[eE][+-]?\d+)?\s*$"
 
 
@@ -34,6 +35,14 @@ def _fraction(mark: str) -> str:
     )
 
 
+def _separated(mark: str, thousands: str) -> str:
+    """The pattern of a number that shows both. Four groups between points are more likely an address."""
+    twice = {".,": r"|[1-9]\d{0,2}(,\d{2,3})+,\d{3}", ",.": r"|[1-9]\d{0,2}\.\d{3}\.\d{3}"}.get(
+        mark + thousands, ""
+    )
+    return _NUMERAL.format(rf"{grouped(SEPARATORS[thousands])}[{mark}]\d+{twice}")
+
+
 class _Shown(NamedTuple):
     decimal: str | None = None
     thousands: str | None = None
@@ -42,26 +51,34 @@ class _Shown(NamedTuple):
 
 
 def _shown(cells: pa.Array) -> _Shown:
-    """Where the cells mix both marks, one is taken, and the others are refused when they are parsed."""
     data = buffers.contents(cells)[0].tobytes()
     if b"," not in data and b"." not in data:
         return _Shown()
     if b"," not in data and b" " not in data and matches(cells[:64], _fraction(".")).any():
         return _Shown(".")
-    if not len(cells := cells.filter(matches(cells, _MARKED))):
+    first = _shown_by_all(cells[:64])
+    # The other cells can add only a separator of thousands.
+    may_add = not first.decimal or (
+        not first.thousands and any(x.encode() in data for x in (_OTHER[first.decimal], " "))
+    )
+    return _shown_by_all(cells) if may_add and len(cells) > 64 else first
+
+
+def _shown_by_all(cells: pa.Array) -> _Shown:
+    """Where the cells mix both marks, one is taken, and the others are refused when they are parsed."""
+    if not len(cells := pc.unique(cells.filter(matches(cells, _AMOUNT)))):
         return _Shown()
-    cells, units = split_amounts(pc.unique(cells))
-    doubts = {mark: matches(cells, rf"^\s*[+\-−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$") for mark in _OTHER}
-    doubtful = "".join(mark for mark in doubts if doubts[mark].any())
+    # Nobody writes dollars with three digits after a decimal comma.
+    is_money = matches(cells, r"^\W*[$£¥₹]\W*\d+,\d{3}\W*$").any()
+    is_plain = matches(cells, r"^[\d\s.,'’+\-−eE]*$")
+    cells = pa.concat_arrays([cells.filter(is_plain), split_amounts(cells.filter(~is_plain))[0]])
+    doubtful = "".join(
+        mark for mark in _OTHER if matches(cells, rf"^\s*[+\-−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$").any()
+    )
     for mark, thousands in itertools.product(_OTHER, SEPARATORS):
-        whole = grouped(separator := SEPARATORS[thousands])
-        # Four groups are more likely an address.
-        twice = rf"|[1-9]\d{{0,2}}{separator}\d{{2,3}}{separator}\d{{3}}" * (thousands == _OTHER[mark])
-        if thousands != mark and matches(cells, _NUMERAL.format(rf"{whole}[{mark}]\d+{twice}")).any():
+        if thousands != mark and matches(cells, _separated(mark, thousands)).any():
             return _Shown(mark, thousands, doubtful)
     decimal = next((mark for mark in _OTHER if matches(cells, _fraction(mark)).any()), None)
-    # Nobody writes dollars with three digits after a decimal comma.
-    is_money = set(units[doubts[","]]) & set("$£¥₹")
     return _Shown(decimal or ("." if is_money else None), None, doubtful)
 
 
@@ -99,7 +116,10 @@ class FileMarks:
 
     def settle(self, batch: Batch) -> Batch:
         """A reader leaves its `usual_mark` on each column."""
-        texts = (name for name, column in batch.items() if column.values.type == pa.large_string())
+        dates = {
+            name for name, kind in self.types.items() if kind.kind == "time" and kind.format not in UNITS
+        }
+        texts = (name for name in batch if name not in dates and batch[name].values.type == pa.large_string())
         shown = {name: _shown(batch[name].values) for name in texts}
         own = {name: seen.decimal for name, seen in shown.items() if seen.decimal}
         own |= {name: marks.decimal for name, marks in self.found.items() if not marks.is_guess}

@@ -140,14 +140,13 @@ def _used(
 
 
 def read_for(source: Any, fitted: Mapping[str, Any], given: Any) -> dict[str, Any]:
-    """The `read` for new data: a call's keys over the fit's. A bare table takes only the fit's gaps."""
+    """The `read` for new data: a call's keys over the fit's, which a bare table or matrix does without."""
     if given is not None and not isinstance(given, Mapping):
         raise SparsefxTypeError(
             f'`read` is a {type(given).__name__}.\n  Pass a dict, such as {{"sheet": "May"}}.'
         )
     may_name_files = isinstance(source, str | os.PathLike | list | tuple | Mapping)
-    kept = {key: value for key, value in fitted.items() if may_name_files or key == "na_values"}
-    return kept | dict(given or {})
+    return {**(fitted if may_name_files else {}), **(given or {})}
 
 
 def _is_path(value: Any) -> bool:

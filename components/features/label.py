@@ -30,7 +30,7 @@ from .context import Context, Rows, refuse_change
 from .dense import Dense, DenseStatistics, FittedDense, warn_of_blur
 from .ids import profile_values
 from .image import Image
-from .numbers import NumbersScan, are_blurred, have_fractions, layout_of
+from .numbers import COARSE, NumbersScan, are_blurred, have_fractions, layout_of
 from .scaling import warn_of_unlabelled
 from .sparse import Sparse, SparseScan
 from .statistics import Frequencies
@@ -145,7 +145,7 @@ class Numbers(Dense):
     def layout(self, scans: Sequence[NumbersScan], context: Context) -> DenseLayout:
         """A class that the present rows lack keeps its place."""
         layout = super().layout(scans, context)
-        if layout.dtype == "float32" and are_blurred(scans):
+        if layout.dtype == "float32" and are_blurred(scans, COARSE):
             warn_of_blur(f"label {quote(context.name)}")
         ends = [
             *layout.range,

@@ -30,6 +30,8 @@ from .statistics import Moments
 EXACT_IN_FLOAT32 = 1 << 24
 _BLUR = 1e-4
 """Float32 is wrong for numbers that it moves by more than this share of their spread."""
+COARSE = 1e-2
+"""The share from which that is worth a message, where the numbers cannot be kept in float64."""
 _MEASURED = 256
 """The elements of a row whose spread is looked at."""
 
@@ -90,23 +92,25 @@ def _rounding(values: np.ndarray) -> np.ndarray:
 
 def is_blurred(values: np.ndarray) -> bool:
     """Whether float32 is wrong for the distance between the rows of `values`."""
-    return _is_blurred(_rounding(values), np.ptp(values, axis=0), values[0])
+    return _is_blurred(_rounding(values) / _BLUR, np.ptp(values, axis=0), values[0])
 
 
-def are_blurred(scans: Sequence[NumbersScan]) -> bool:
-    """Whether float32 is wrong for the deviation of any element."""
+def are_blurred(scans: Sequence[NumbersScan], share: float = _BLUR) -> bool:
+    """Whether float32 moves any element by more than a share of its deviation."""
     for name in scans[0].columns:
         if found := [scan.columns[name] for scan in scans if scan.columns[name].range]:
             total = functools.reduce(operator.add, (Moments(*np.array(column.moments)) for column in found))
             deviation = np.sqrt(total.squares / np.maximum(total.count, 1))
-            if _is_blurred(np.max([column.rounding for column in found], axis=0), deviation, total.mean):
+            if _is_blurred(
+                np.max([column.rounding for column in found], axis=0) / share, deviation, total.mean
+            ):
                 return True
     return False
 
 
 def _is_blurred(rounding: np.ndarray, spread: np.ndarray, size: np.ndarray) -> bool:
     # What differs only in float64's last digits is a constant.
-    return bool(((rounding > _BLUR * spread) & (spread > 1e-14 * np.abs(size))).any())
+    return bool(((rounding > spread) & (spread > 1e-14 * np.abs(size))).any())
 
 
 def are_integers(scans: Sequence[NumbersScan]) -> bool:

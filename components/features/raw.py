@@ -83,7 +83,7 @@ class Raw(Feature):
                 f"{where} has gaps, for which int64 has no value.\n"
                 "  Set `sparse: true` to leave them out, `dtype: string`, or `dtype: float32` to get NaN."
             )
-        if not self.dtype and dtype == "float32" and numbers.are_blurred(numeric):
+        if not self.dtype and dtype == "float32" and numbers.are_blurred(numeric, numbers.COARSE):
             raise SparsefxValueError(
                 f"{where} holds numbers that are too close together for float32.\n  Scale it as a `dense` "
                 "feature, set `dtype: string` to get all digits, or `dtype: float32` to have it rounded."

@@ -221,7 +221,7 @@ class PartReader:
             self._marks.append(marks := FileMarks(*stated, self._types, has_typed_numbers=not is_table))
             with naming_damage(file.path):
                 for as_read in FORMATS[planned.format].load().batches(file, planned.names):
-                    batch = marks.settle(_as_asked(as_read, planned, file))
+                    batch = marks.settle(_as_asked(as_read, planned, file, self._types))
                     if file.rejected:
                         batch, rows = _with_gaps(batch, list(file.rejected))
                         rejected = zip((done + rows).tolist(), file.rejected.values(), strict=True)
@@ -240,7 +240,9 @@ def _describe(run: Sequence[PlannedFile]) -> str:
     return first + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
 
 
-def _as_asked(as_read: Batch, planned: PlannedFile, file: InputFile) -> Batch:
+def _as_asked(
+    as_read: Batch, planned: PlannedFile, file: InputFile, types: Mapping[str, ColumnType]
+) -> Batch:
     batch, first = {}, as_read[planned.names[0]]
     for asked, name in planned.columns.items():
         if name not in planned.names:
@@ -250,7 +252,7 @@ def _as_asked(as_read: Batch, planned: PlannedFile, file: InputFile) -> Batch:
             )
         else:
             batch[asked] = dataclasses.replace(as_read[name], name=asked)
-        if marks := gap_marks(file.options, asked):
+        if marks := gap_marks(file.options, asked) + (types[asked].na_values if asked in types else ()):
             batch[asked] = dataclasses.replace(batch[asked], values=without_marks(batch[asked].values, marks))
     return batch
 

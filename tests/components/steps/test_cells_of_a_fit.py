@@ -46,12 +46,12 @@ class Fit:
     def terms(self, name):
         return read_terms(f"{self.outputs['vocabulary']}/{name}.txt")
 
-    def new(self, data):
+    def new(self, data, **read):
         """The raw values of `x` as `predict` encodes them, or their ids."""
         stored = FittedFeatures(options={"x": self.contents.options["x"]}, layouts=self.contents.layouts)
         described = Description(format_version=2, inputs={}, targets=[], features=stored, read=self.read)
         feed = FeatureFeed(described, stored, f"{self.outputs['examples']}/{FITTED}")
-        with new_rows(self.source(data), described, ["x"]) as rows:
+        with new_rows(self.source(data), described, ["x"], read=read) as rows:
             (batch,) = rows.batches(["x"], types=feed.types)
             raw, (field,) = feed.tensors(batch)["x"], feed.features
         return (field.to_ids().graph(raw) if hasattr(field, "to_ids") else raw).numpy().tolist()
@@ -170,6 +170,7 @@ def test_a_data_set_names_its_own_gaps(fit, marks):
     found = fit(table, features=features, read={"na_values": marks})
     assert (found.raw(), found.raw("day")) == ([7, 7, -9990], [-(2**63), 86_400 * 10**6, -(2**63)])
     assert found.new([-999, 1]) == found.new([-999.0, 1.0]) == found.new(["-999", "1"]) == [7, 1]
+    assert found.new("x / -999 / 1 / 99", na_values=["99"]) == [7, 1, 7]
 
 
 def test_gaps_of_a_misspelt_column_are_refused(fit):
