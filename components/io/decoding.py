@@ -93,11 +93,12 @@ class Text:
             return found
         # Another script has words of several such bytes. A guess that cannot be gives way to cp1250.
         found = found if re.search(_LATIN.get(found, rb"[\x80-\xff]{2}"), sample) else "cp1250"
-        words = re.findall(rb"[\w\x80-\xff]+", _SIGNS.sub(b"", sample))
-        word = next((w for w in words if w.decode(found, "replace") != w.decode("cp1252", "replace")), None)
-        if self.usual or not word:
-            return self.usual or "cp1252"
-        ways = [f"{name} reads {quote(word.decode(name, 'replace'))}" for name in ("cp1252", found)]
+        usual, words = self.usual or "cp1252", re.findall(rb"[\w\x80-\xff]+", _SIGNS.sub(b"", sample))
+        odd = [w for w in dict.fromkeys(words) if w.decode(found, "replace") != w.decode(usual, "replace")]
+        # A few words are no clear sign against the fitted files' encoding.
+        if len(odd) <= (3 if self.usual else 0):
+            return usual
+        ways = [f"{name} reads {quote(odd[0].decode(name, 'replace'))}" for name in (usual, found)]
         raise SparsefxValueError(
             f"{self.path} is not UTF-8, and its encoding is in doubt: {', and '.join(ways)}.\n  {_FIX}."
         ).with_read_key("encoding")

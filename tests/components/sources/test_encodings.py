@@ -65,3 +65,9 @@ def test_new_data_has_the_fitted_encoding_unless_it_shows_another(write, text, e
     options = NewReadOptions.parse({"fitted": {"encoding": "cp1251"}})
     (part,) = plan_source([write("a.txt", table([text], encoding))], options, ["text"])
     assert next(read_part(part))["text"].values.to_pylist() == [text]
+
+
+def test_new_data_that_speaks_against_the_fitted_encoding_is_refused(write):
+    path = write("a.csv", table(["Łódź", "Wałęsa", "Gdańsk", "Wrocław", "Białystok"], "cp1250"))
+    with pytest.raises(SparsefxError, match="in doubt.*\n.*read.encoding"):
+        plan_source([path], NewReadOptions.parse({"fitted": {"encoding": "cp1252"}}), ["text"])
