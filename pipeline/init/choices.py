@@ -106,13 +106,19 @@ def _split_candidates(
     columns: Columns, choices: Mapping[str, Proposal], label: str | None
 ) -> Iterator[tuple[ColumnScanner, str]]:
     kinds = {name: choice.options["kind"] for name, choice in choices.items() if choice.options}
-    texts = [columns[name] for name in kinds if kinds[name] == "text"]
+    labels = columns.get(label or "")
+    # Short texts that each stand twice pass for a category.
+    rare = [
+        c for c in map(columns.__getitem__, kinds) if c.is_words and not c.times and c.distinct_share > 0.2
+    ]
+    repeated = {c.name for c in rare if len(c.counts) >= FEW_ROWS and _has_one_label_a_value(c, labels)}
+    texts = [columns[name] for name in kinds if kinds[name] == "text" or name in repeated]
     ids = [columns[name] for name, choice in choices.items() if choice.keep]
     for text in sorted(texts, key=lambda column: (column.filled < column.rows, column.distinct_share)):
         # Beside other features, a text with few values is more like a category, which `eval` should share.
         is_the_row = len(texts) == len(kinds) or text.distinct_share > 0.2
         may_repeat = text.distinct_share < 1 or len(text.counts) > DISTINCT
-        if may_repeat and (is_the_row or _has_one_label_a_value(text, columns.get(label or ""))):
+        if may_repeat and (is_the_row or _has_one_label_a_value(text, labels)):
             yield text, "A text that stands several times stays in one split, or scores would be too good."
     for column in sorted(ids, key=lambda column: (column.distinct_share > 0.9, not column.is_named(ID_NAME))):
         if column.filled == column.rows:

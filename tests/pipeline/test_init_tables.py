@@ -48,15 +48,15 @@ def stored(split="train"):
     return read_examples(outputs["examples"], split)
 
 
-@pytest.mark.parametrize("column", ["text", "case_id"])
+@pytest.mark.parametrize("column", ["text", "title", "case_id"])
 def test_what_stands_twice_stays_in_one_split(random, column):
     once = {
         "text": texts(random, 200),
         "case_id": random.permutation(200) * 7,
         "y": random.integers(0, 2, 200),
     }
-    once |= {"number": np.arange(200) + 0.5}
-    table = pd.DataFrame(once).drop(columns="text" if column == "case_id" else "case_id")
+    once |= {"number": np.arange(200) + 0.5, "title": [f"film {n}" for n in range(200)]}
+    table = pd.DataFrame(once)[[column, "number", "y"]]
     config = init(save(pd.concat([table, table]).assign(row=range(400))), label="y", run=False)
     train, held = ({row["number"][0] for row in stored(split)} for split in ("train", "eval"))
     assert config["split_by"] == column and len(held) > 20 and not train & held

@@ -51,3 +51,8 @@ def test_a_newer_format_is_refused_by_name(out):
     manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 3'))
     with pytest.raises(SparsefxError, match="format_version 3"):
         read_all(out)
+
+
+def test_format_1_still_cuts_a_word_at_its_mark(out, tmp_path):
+    columns = {"text": ["fig\u0301 fig kiwi\u0301s", "kiwi"], "size": [20, 40], "shop": ["a", "a"]}
+    assert_close(read_all(apply(out, columns, tmp_path / "new").out, "apply")["words"], TFIDF, 1e-5)
