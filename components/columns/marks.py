@@ -120,7 +120,10 @@ class FileMarks:
             name for name, kind in self.types.items() if kind.kind == "time" and kind.format not in UNITS
         }
         texts = (name for name in batch if name not in dates and batch[name].values.type == pa.large_string())
-        shown = {name: _shown(batch[name].values) for name in texts}
+        shown = {
+            name: (_shown_by_all if self._may_be_spelled(batch[name]) else _shown)(batch[name].values)
+            for name in texts
+        }
         own = {name: seen.decimal for name, seen in shown.items() if seen.decimal}
         own |= {name: marks.decimal for name, marks in self.found.items() if not marks.is_guess}
         types = self.types or dict.fromkeys(batch, _NUMBER)
@@ -137,20 +140,24 @@ class FileMarks:
             settled[name] = dataclasses.replace(batch[name], decimal=marks.decimal, thousands=marks.thousands)
         return batch | settled
 
+    def _may_be_spelled(self, column: Column) -> bool:
+        return self.has_typed_numbers and column.untyped
+
     def _marks(self, column: Column, seen: _Shown, decimal: str | None) -> Marks:
         before, fitted = self.found.get(column.name), self.types.get(column.name, _NUMBER)
         if before and decimal != before.decimal:
             return before
         mark = decimal or fitted.decimal or column.decimal
-        is_typed_fraction = self.has_typed_numbers and column.untyped and fitted.thousands == "."
         candidates = (
             self.thousands,
             before.thousands if before else None,
             seen.thousands if seen.decimal == mark else None,
             _OTHER[mark] if decimal and _OTHER[mark] in seen.doubtful else None,
-            fitted.thousands if mark == fitted.decimal and not is_typed_fraction else None,
+            fitted.thousands if mark == fitted.decimal else None,
         )
         thousands = next(filter(None, candidates), None)
+        if thousands == "." and "." in seen.doubtful and self._may_be_spelled(column) and not self.decimal:
+            thousands = None  # Its 2.125 may be a typed fraction, so it is refused.
         return Marks(
             path=column.path, column=column.name, decimal=mark, thousands=thousands, is_guess=not decimal
         )

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from sparsefx.components.columns.types import GAP
+from sparsefx.components.columns.gaps import GAP
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .formats import extension
@@ -217,8 +217,12 @@ def sniff(file: InputFile) -> Dialect:
     # A typed table may have spaces after the commas of its rows alone.
     typed = "".join(texts[bool(header and below and mark in ",;") :])
     # Below a header with such spaces, a cell in quotes may lack its own.
-    lacks = rf"{d}[^ {d}\r\n]" + "(?<!\0)" * bool(header and f"{mark} " in texts[0])
+    has_spaced_header = bool(header and f"{mark} " in texts[0])
+    lacks = rf"{d}[^ {d}\r\n]" + "(?<!\0)" * has_spaced_header
     spaced = mark != " " and bool(re.search(rf"{d} +\S", typed)) and not re.search(lacks, typed)
+    if file.fitted and file.fitted.spaced is not None:
+        # Only the header can overrule the fit, since a row must not depend on the others.
+        spaced = file.fitted.spaced or has_spaced_header
     spaced = spaced if options.keep_spaces is None else not options.keep_spaces
     quoted = bool(texts and re.fullmatch(rf"\0+({d}\0+){'*' if header else '+'}\s*", texts[0]))
     return Dialect(mark, names, above, header.start + 1 if header else 0, below, spaced, quoted)

@@ -109,6 +109,7 @@ class Habits(Options):
 
     footer: bool = False
     encoding: str | None = None
+    spaced: bool | None = None
 
 
 class NewReadOptions(ReadOptions):
@@ -127,12 +128,10 @@ def read_of_fit(manifest: Manifest) -> dict[str, Any]:
     """The `read` of a fit's config, with what its files decided, as `NewReadOptions` takes it."""
     read = dict((manifest.config or {}).get("read", {}))
     reading = manifest.reading or Reading()
-    if reading.spaced is not None:
-        read["keep_spaces"] = not reading.spaced
     # New data may come without the footer, so its last rows are not dropped unseen.
     footer = bool(read.get("footer_rows") and read.pop("footer_rows"))
     encodings = (f.encoding for f in reading.files if f.encoding and not f.encoding.startswith("utf"))
-    return read | {"fitted": {"footer": footer, "encoding": next(encodings, None)}}
+    return read | {"fitted": {"footer": footer, "encoding": next(encodings, None), "spaced": reading.spaced}}
 
 
 @contextlib.contextmanager

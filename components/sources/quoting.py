@@ -172,8 +172,11 @@ class Splitter:
         elif must and tabs and (gain < 0 or rows.strays or not cells):
             self.quoting, self._finds_quote, self._finds_escape = unquoted, False, False
             self._doubt = self._doubt or (line if gain == 0 and (doubled or not rows.strays) else None)
-        elif must and cells and (tabs or joins or rows.strays or not self._expects_quoting):
-            self._doubt = self._doubt or line
+        elif must and cells:
+            # A person who types a CSV quotes a whole column, or a cell whose spaces count.
+            is_typed = len(cells) >= len(given) > 1 or any(b'" ' in cell or b' "' in cell for cell in cells)
+            if tabs or joins or rows.strays or not (is_typed or self._expects_quoting):
+                self._doubt = self._doubt or line
 
     def finish(self) -> None:
         path, quoting = self._file.path, self.quoting

@@ -111,7 +111,7 @@ def _result(spelled: str, cell: Any, is_stale: bool) -> str:
     return _NO_RESULT if spelled.startswith("=") and is_absent else _spell(cell.value)
 
 
-@functools.lru_cache(8)
+@functools.lru_cache(3)
 def _sheet(path: str, stamp: Any, name: str | None) -> tuple[str, list[str]]:
     """A sheet's title and rows. Parsing is slow, and a file is looked at several times before it is read."""
     # openpyxl raises errors of every type for a damaged file.

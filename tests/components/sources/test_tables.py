@@ -16,6 +16,8 @@ import pytest
 
 from sparsefx.components import limits
 from sparsefx.components.columns import cells
+from sparsefx.components.sources.options import NewReadOptions
+from sparsefx.components.sources.plan import plan_source, read_part
 from sparsefx.pipeline.init import write_config
 from sparsefx.schemas.errors import SparsefxError, SparsefxWarning
 from tests.components.sources.reading import batches, numbers, reading, rows, values
@@ -306,3 +308,15 @@ def test_random_tables_come_back_or_are_refused_with_a_key(write, monkeypatch, d
     # Backslashes are mostly in doubt, and quoting seldom is.
     least = {"none, escaped": 0.05, "escaped": 0.2, "escaped, all": 0.3, "none": 0.3}.get(style, 0.85)
     assert plain > len(seeds) * least
+
+
+@pytest.mark.parametrize("body, cells", [('1,"a"\n2,"b"', ["a", "b"]), ('1,"a "\n2,b', ["a ", "b"])])
+def test_the_quotes_that_a_person_types_are_quoting(write, body, cells):
+    assert values(write("a.csv", f"n,t\n{body}\n"))["t"] == cells
+
+
+@pytest.mark.parametrize("header, cell", [("n,job", " Private"), ("n, job", "Private")])
+def test_only_its_header_shows_that_a_new_file_has_spaces_which_the_fit_lacked(write, header, cell):
+    options = NewReadOptions.parse({"fitted": {"spaced": False}})
+    (part,) = plan_source([write("a.csv", f"{header}\n30, Private\n")], options, ["job"])
+    assert next(read_part(part))["job"].values.to_pylist() == [cell]

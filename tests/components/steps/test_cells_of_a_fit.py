@@ -86,6 +86,13 @@ def test_a_doubtful_number_is_read_as_the_fit_read_it_unless_its_file_shows_othe
     assert found.new(other) == [2.5, 0.5]
 
 
+def test_a_workbook_s_own_fraction_is_no_thousand_beside_decimal_commas(fit, tmp_path):
+    pd.DataFrame({"x": ["1.234,50", 2.125]}).to_excel(path := tmp_path / "a.xlsx", index=False)
+    with pytest.raises(SparsefxError, match="read.decimal"):
+        fit(path)
+    assert fit(path, read={"decimal": ","}).raw() == [1234.5, 2.125]
+
+
 def test_a_separator_that_the_fit_never_saw_is_refused(fit):
     with pytest.raises(SparsefxError, match=r'holds "2.125".*\n.*read.thousands'):
         fit("x;y / 12,5;a").new("x;y / 2.125;a")
