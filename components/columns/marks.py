@@ -99,6 +99,8 @@ class Marks:
     thousands: str | None
     is_guess: bool
     """Whether they decided a doubtful cell although the file did not show them."""
+    is_borrowed: bool
+    """Whether only other columns showed them."""
 
 
 @dataclasses.dataclass
@@ -159,7 +161,12 @@ class FileMarks:
         if thousands == "." and "." in seen.doubtful and self._may_be_spelled(column) and not self.decimal:
             thousands = None  # Its 2.125 may be a typed fraction, so it is refused.
         return Marks(
-            path=column.path, column=column.name, decimal=mark, thousands=thousands, is_guess=not decimal
+            path=column.path,
+            column=column.name,
+            decimal=mark,
+            thousands=thousands,
+            is_guess=not decimal,
+            is_borrowed=bool(decimal) and not seen.decimal and (not before or before.is_borrowed),
         )
 
 

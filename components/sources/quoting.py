@@ -162,9 +162,11 @@ class Splitter:
         # Between tabs, Excel quotes just the cells that hold a comma.
         commas = [cell.count(b",") for cell in cells]
         by_excel = tabs and bool(cells) and all(commas) and sum(commas) == text.count(b",")
-        regular = ((doubled or by_excel) and not rows.strays) or len(cells) >= enough
         spanned = np.diff(rows.lines)
         joins = spanned.max() > 1
+        # As text such quotes fit only because an empty last cell passes for a trailing delimiter.
+        shields = not tabs and not joins and any(self.quoting.delimiter.encode() in cell for cell in cells)
+        regular = ((doubled or by_excel or shields) and not rows.strays) or len(cells) >= enough
         line += int(rows.lines[spanned.argmax()])
         if gain > 0 or (gain == 0 and regular):
             self._finds_quote, self._doubt = False, line if tabs and joins and rows.strays else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sparsefx.components.columns.column import Batch
+from sparsefx.components.columns.marks import Marks
 from sparsefx.components.features.context import Context, Rows
 from sparsefx.components.features.giveaways import sample_size
 from sparsefx.components.features.label import Label, LabelScan
@@ -30,6 +31,7 @@ class Scanned:
     rows_in_train: int
     columns: dict[str, ColumnScanner]
     reading: Reading
+    marks: list[Marks]
     label_problem: str | None
     """Why a run could not tell by itself what kind of label it has."""
 
@@ -49,7 +51,7 @@ def scan(
     columns = {name: ColumnScanner(name, columns=len(names)) for name in names}
     splitter, types = ByHash(split_by, SHARES, 0), dict.fromkeys(names, ColumnType(kind="number"))
     labelled, label_scans, readings = Label(column=label or ""), list[LabelScan](), list[Reading]()
-    context = Context(label or "", "", labelled.inputs())
+    context, marks = Context(label or "", "", labelled.inputs()), list[Marks]()
     random, size, draws, rows, trained = np.random.default_rng(0), sample_size(len(names)), [], 0, 0
 
     def check_label(batch: Batch) -> None:
@@ -76,6 +78,7 @@ def scan(
                     column.add(batch[name], in_train, picked)
                 progress.listener().advanced(count)
             readings.append(reader.reading)
+            marks += reader.marks
         if rows == before:
             which = " that have a label" * bool(label and readings and readings[-1].skipped)
             raise SparsefxValueError(
@@ -90,4 +93,4 @@ def scan(
                 labelled.fit(label_scans, context)
         except SparsefxValueError as error:
             problems.append(str(error))
-    return Scanned(rows, trained, columns, Reading.of(readings), next(iter(problems), None))
+    return Scanned(rows, trained, columns, Reading.of(readings), marks, next(iter(problems), None))

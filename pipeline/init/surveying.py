@@ -57,7 +57,18 @@ class Survey:
             if not (self._add_marks(found) or self._divide(found)):
                 for message in warnings:
                     warn(message)
+                self._state_decimal(found)
                 return found
+
+    def _state_decimal(self, found: Scanned) -> None:
+        """A run reads fewer columns, and must be told a mark that only the others showed."""
+        dense = {
+            name for name, choice in self.choices.items() if (choice.options or {}).get("kind") == "dense"
+        }
+        used = [marks for marks in found.marks if marks.column in {*dense, self.label}]
+        is_shown = any(marks.column in dense and not marks.is_borrowed for marks in used)
+        if not is_shown and (needy := [marks for marks in used if marks.is_borrowed and marks.thousands]):
+            self.read.setdefault("decimal", needy[0].decimal)
 
     def _add_marks(self, found: Scanned) -> bool:
         added = {}

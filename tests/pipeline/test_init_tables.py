@@ -347,3 +347,9 @@ def test_whatever_is_written_runs(seeds):
             assert any(cause in str(error) for cause in ("label", 'column "y"', "--read quote"))
         else:
             run_step(ExampleGen, f"{seed}.yaml", Path.cwd() / f"steps{seed}")
+
+
+def test_a_decimal_mark_that_only_a_left_out_column_shows_is_written_down():
+    units = [f"{n // 1000}.{n % 1000:03}" for n in range(1200, 9000, 173)]
+    assert init(save({"rate": "1,5", "units": units}, sep=";"))["read"] == {"decimal": ","}
+    assert {row["units"][0] for row in stored() + stored("eval")} == set(range(1200, 9000, 173))

@@ -320,3 +320,7 @@ def test_only_its_header_shows_that_a_new_file_has_spaces_which_the_fit_lacked(w
     options = NewReadOptions.parse({"fitted": {"spaced": False}})
     (part,) = plan_source([write("a.csv", f"{header}\n30, Private\n")], options, ["job"])
     assert next(read_part(part))["job"].values.to_pylist() == [cell]
+
+
+def test_a_quoted_delimiter_beside_an_empty_last_column(write):
+    assert rows(write("a.csv", 'a,y,z\n"34,034",0,\n5,1,\n')) == [["34,034", "0", ""], ["5", "1", ""]]
