@@ -67,6 +67,7 @@ _ONE_TIME = ((r"^(.{10})T", r"\1 "), (r"(:\d\d)\.0+$|(\.\d*[1-9])0+$", r"\1\2"),
 """The same for a time."""
 _PADDED = r"^(?:\+|(-)?)0*(\d)", r"\1\2"
 """The replacement that makes `1` of `01`, among numbers."""
+_COMPOSE = Tidy(trims=False)
 _TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?$"
 
 
@@ -304,7 +305,7 @@ class Category(IdFeature):
     def _frequent(self, values: list[str], train: TermStatistics, taken: int) -> list[str]:
         """As OneHotEncoder chooses them: of values that tie, the later ones stay."""
         vocabulary = pa.array(values, pa.large_string())
-        ids = Lookup(vocabulary, by_value=ParseNumerals()).batch(train.terms)
+        ids = Lookup(_COMPOSE.batch(vocabulary), by_value=ParseNumerals()).batch(_COMPOSE.batch(train.terms))
         rows, least = np.bincount(ids[ids >= 0], train.df[ids >= 0], len(values)), self.min_frequency or 0
         kept = rows >= (least if isinstance(least, int) else least * train.rows)
         if self.max_categories:
@@ -377,7 +378,12 @@ def _known_values(context: Context) -> list[str]:
 
 def new_values(values: list[str], context: Context, where: str) -> list[str]:
     """Those that have no id yet. Where all are numerals, none repeats an earlier one, as `2.0` does `2`."""
-    known = _known_values(context)
+    known, composed = _known_values(context), _COMPOSE.batch(pa.array(values, pa.large_string())).to_pylist()
+    # Of a word in two Unicode forms, the composed one stays.
+    written = set(values)
+    values = [
+        value for value, one in zip(values, composed, strict=True) if value == one or one not in written
+    ]
     taken, tidy = (Tidy().batch(pa.array(group, pa.large_string())) for group in (known, values))
     both = known + list(itertools.compress(values, ~to_numpy(pc.is_in(tidy, taken))))
     terms = pa.array(both, pa.large_string())

@@ -265,6 +265,11 @@ def test_a_category_is_found_in_its_other_unicode_form(fit, more, fitted, new):
     assert found.new([new]) == found.new([fitted]) != found.new(["Cafe"])
 
 
+def test_a_word_in_two_unicode_forms_is_one_value(fit):
+    found = fit(["Café", DECOMPOSED, "Tea"], CATEGORY | {"min_frequency": 2})
+    assert (found.terms("x"), found.new(["Café", DECOMPOSED, "Tea"])) == (["Café"], [0, 0, 1])
+
+
 def test_a_category_is_found_with_other_spaces_unless_the_fit_had_both(fit):
     found = fit([" Private", "a", "a "], CATEGORY)
     assert found.new(["Private", "Private\xa0", "a", "a ", " a", " "]) == [0, 0, 1, 2, 1, 3]
