@@ -130,6 +130,8 @@ class Rows:
     """The raw rows of the features that it is computed from."""
     skips: bool = False
     """Whether this scan only looks for the rows that `bad_rows: skip` leaves out."""
+    in_train: Any = True
+    """For a scan: which rows are those of `train`, or whether all are."""
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -143,7 +145,7 @@ class Rows:
         return next(iter(self.columns.values()))
 
     def read_as(self, inputs: Inputs) -> "Rows":
-        return Rows(self.batch, dataclasses.replace(self.context, inputs=inputs))
+        return Rows(self.batch, dataclasses.replace(self.context, inputs=inputs), in_train=self.in_train)
 
 
 def typed(batch: Batch, name: str, kind: ColumnType, fix: str, reader: str) -> Column:

@@ -100,7 +100,7 @@ class Dense(Scaled):
         return Inputs(dict.fromkeys(names, ColumnType(kind="number", gaps="none")), self.fix, no_label)
 
     def scan(self, rows: Rows) -> NumbersScan:
-        return numbers.scan(rows)
+        return numbers.scan(rows, Clip(*self.clip) if self.clip else None)
 
     def layout(self, scans: Sequence[NumbersScan], context: Context) -> DenseLayout:
         # Integers stay integers, unless float32 holds them too and the options call for fractions.

@@ -17,7 +17,7 @@ from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.columns.types import is_gap, numbers_in
 from sparsefx.components.lazy import Tensor, Tensors, tf
-from sparsefx.components.ops import Cast, Chain, Digits, Fill
+from sparsefx.components.ops import Cast, Chain, Clip, Digits, Fill
 from sparsefx.components.records.values import storable
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import DenseLayout, Layout
@@ -45,7 +45,7 @@ class _ColumnScan:
     fractions: bool
     range: list[float]
     rounding: list[float]
-    """The most that float32 moves each measured element."""
+    """The most that float32 moves each measured element in `train`."""
     moments: list[list[float]]
     """The fields of their `Moments`."""
     word: str | None
@@ -59,7 +59,7 @@ class NumbersScan(Scan):
     """Whether float32 would move a value into another bucket."""
 
 
-def scan(rows: Rows) -> NumbersScan:
+def scan(rows: Rows, clip: Clip | None = None) -> NumbersScan:
     columns = {}
     for name, column in rows.columns.items():
         values = numbers_in(column)
@@ -68,6 +68,8 @@ def scan(rows: Rows) -> NumbersScan:
             storable(Fill(0).batch(values), column.reject)
         sample = values.reshape(len(values), -1)
         sample = Cast("float64").batch(sample[:, :: -(-sample.shape[1] // _MEASURED) or 1])
+        # A scale is fitted on these, so an outlier elsewhere must not hide how close together they are.
+        sample = np.where(np.reshape(rows.in_train, (-1, 1)), Chain(clip).batch(sample), np.nan)
         columns[name] = _ColumnScan(
             where=column.where(0),
             shape=list(values.shape[1:]) if known.size else None,

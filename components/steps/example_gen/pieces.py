@@ -180,24 +180,26 @@ class Staging:
         return _Read(saved=saved, readings=[reader.reading for reader in readers], marks=marks)
 
     def _check(self, cells: Batch) -> None:
-        self._scan(dict(cells), skips=True)
+        self._scan(batch := dict(cells), skips=True)
+        if self.splitter:
+            self.splitter.keys(batch)
 
-    def _scan(self, batch: Batch, skips: bool = False) -> dict[str, Json]:
-        """Adds the typed columns to `batch`, and the splitter's keys."""
-        scans = {
-            context.name: to_json(feature.scan(Rows(batch, context, skips=skips)))
+    def _scan(self, batch: Batch, **details: Any) -> dict[str, Json]:
+        """Adds the typed columns to `batch`."""
+        return {
+            context.name: to_json(feature.scan(Rows(batch, context, **details)))
             for feature, context in self.features
         }
-        if self.splitter:
-            first = next(iter(batch.values()))
-            batch[_SPLIT] = Column(_SPLIT, pa.array(self.splitter.keys(batch)), first.path, first.positions)
-        return scans
 
     def _save(self, cells: Batch, split: str, path: str) -> _Saved:
-        scans, rows = self._scan(batch := dict(cells)), {split: count_rows(cells)}
+        batch, rows, in_train = dict(cells), {split: count_rows(cells)}, np.array(split == "train")
         if self.splitter:
-            assigned = self.splitter.assign(batch[_SPLIT].values.to_numpy(), 0)
+            first, keys = next(iter(batch.values())), self.splitter.keys(batch)
+            batch[_SPLIT] = Column(_SPLIT, pa.array(keys), first.path, first.positions)
+            assigned = self.splitter.assign(keys, 0)
             rows = {name: int((assigned == at).sum()) for at, name in enumerate(self.splitter.splits)}
+            in_train = assigned == list(self.splitter.splits).index("train")
+        scans = self._scan(batch, in_train=in_train)
         types = (item for _, context in self.features for item in context.inputs.columns.items())
         unparsed = {*self.keep, *self.groups, *(name for name, kind in types if kind.kind == "text")}
         save_batch(

@@ -202,6 +202,15 @@ def test_only_what_float32_would_blur_is_stored_with_all_its_digits(fit, cells, 
     assert list(map(float, found.raw())) == (cells if dtype == "string" else np.float32(cells).tolist())
 
 
+def test_an_outlier_that_no_scale_sees_does_not_cost_the_others_their_digits(fit):
+    cells = [1_700_000_000.5, 1_700_000_010.5, 9e12]
+    apart, clipped = (
+        fit(cells, split_at={"column": "x", "eval": 2e9}),
+        fit(cells, DENSE | {"clip": [0, 1_700_000_020]}),
+    )
+    assert list(map(float, apart.raw())) == list(map(float, clipped.raw()[:2])) == cells[:2]
+
+
 def test_new_fractions_among_large_integers_keep_their_digits(fit):
     assert fit([16_000_000, 16_000_020]).new([16_000_010.25]) == [16_000_010.25]
 
