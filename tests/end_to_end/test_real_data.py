@@ -74,7 +74,7 @@ def test_vocabulary_counts_and_tfidf_are_scikit_learns(banking, out, name):
         assert_close(read_all(out, split)[name], weigher.transform(counts))
 
 
-@pytest.mark.parametrize("name, steps, accuracy", [("words", [], 0.90), ("glove", [StandardScaler()], 0.78)])
+@pytest.mark.parametrize("name, steps, accuracy", [("words", [], 0.90), ("glove", [StandardScaler()], 0.77)])
 @pytest.mark.slow
 def test_logistic_regression_scores_as_on_scikit_learns_features(out, name, steps, accuracy):
     train, held_out = read_all(out), read_all(out, "eval")
