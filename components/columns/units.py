@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .arrays import to_numpy
+from .gaps import SPACE
 from .numerals import matches, parse_numbers
 
 SECONDS = "seconds"
@@ -20,7 +21,7 @@ _UNSURE = "seconds?"
 
 _CODES = "USD EUR GBP JPY CNY CHF CAD AUD NZD INR BRL MXN RUB KRW SEK NOK DKK PLN CZK HUF TRY ZAR SGD HKD"
 _CURRENCY = rf"[A-Z]{{0,3}}\p{{Sc}}|{_CODES.replace(' ', '|')}|kr\.?|zł|Kč|Ft|Rs\.?|руб\.?|円|元"
-_SPACES = r"[\s\x{a0}\x{202f}]*"
+_SPACES = f"{SPACE}*"
 _AMOUNT = (
     rf"^{_SPACES}(?P<start>[(+\-−]?){_SPACES}(?P<before>{_CURRENCY})?{_SPACES}(?P<inner>[(+\-−]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,'’ \x{{a0}}\x{{202f}}]*\d)?(?:[eE][+-]?\d+)?|-)"
