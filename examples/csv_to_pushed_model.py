@@ -16,21 +16,20 @@ CONFIG = {
 
 
 def run_fn(args):
-    """Trains on the output folder, and exports the model with its features."""
     import keras
 
     from sparsefx.components import FeatureEncoder, load_dataset
     from sparsefx.pipeline import export_model
     from sparsefx.schemas import load_specs
 
-    specs = load_specs(out := args.custom_config["out"])
+    specs = load_specs(args.train_files)
     model = keras.Sequential(
         [FeatureEncoder(specs), keras.layers.Dense(specs.labels.category.ids, "softmax")]
     )
     model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
-    batches = load_dataset(out, batch_size=128, shuffle=True).repeat()
+    batches = load_dataset(args.train_files, batch_size=128, shuffle=True).repeat()
     model.fit(batches, steps_per_epoch=args.train_steps, shuffle=False, verbose=0)
-    export_model(model, args.serving_model_dir, features=out)
+    export_model(model, args.serving_model_dir, features=args.train_files)
 
 
 def create_pipeline(data, work):
@@ -38,19 +37,15 @@ def create_pipeline(data, work):
 
     from sparsefx.pipeline import create_components
 
-    ours = create_components(CONFIG | {"input": data}, out=(out := os.path.join(work, "out")))
-    example_gen, spec_gen, transform, publisher = ours
+    example_gen, spec_gen, transform = ours = create_components(CONFIG | {"input": data})
     schema = spec_gen.outputs["schema"]
     statistics = tfx.components.StatisticsGen(examples=example_gen.outputs["examples"], schema=schema)
     validator = tfx.components.ExampleValidator(statistics=statistics.outputs["statistics"], schema=schema)
     trainer = tfx.components.Trainer(
         run_fn="csv_to_pushed_model.run_fn",
         examples=transform.outputs["transformed_examples"],
-        transform_graph=transform.outputs["transform_graph"],
         train_args=tfx.proto.TrainArgs(num_steps=300),
-        custom_config={"out": out},
     )
-    trainer.add_upstream_node(publisher)
     destination = tfx.proto.PushDestination(filesystem={"base_directory": os.path.join(work, "pushed")})
     pusher = tfx.components.Pusher(model=trainer.outputs["model"], push_destination=destination)
     return tfx.dsl.Pipeline(

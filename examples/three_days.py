@@ -11,17 +11,17 @@ import random
 import sys
 from pathlib import Path
 
-CONFIG = {"features": {"text": {"kind": "text", "weighting": "tfidf"}}, "label": "urgent"}
+CONFIG = {"features": {"text": {"kind": "text", "weighting": "tfidf"}}, "label": "priority"}
 DAYS = [("outage", "typo"), ("crash", "colour"), ("breach", "wording")]
 """Each day's word for an urgent ticket, and for another."""
 
 
 def write_day(folder, day):
     draw, path = random.Random(day), Path(folder, f"day-{day}", "rows.csv")
-    labels = draw.choices([0, 1], k=300)
-    rows = [f"{n},{DAYS[day][1 - y]} in {draw.choice(['login', 'search'])},{y}" for n, y in enumerate(labels)]
+    tickets = draw.choices([*zip(DAYS[day], ["urgent", "low"], strict=True)], k=300)
+    rows = [f"{n},{word} in {draw.choice(['login', 'search'])},{y}" for n, (word, y) in enumerate(tickets)]
     path.parent.mkdir(parents=True)
-    path.write_text("\n".join(["id,text,urgent", *rows]))
+    path.write_text("\n".join(["id,text,priority", *rows]))
 
 
 def run_fn(args):
@@ -31,11 +31,10 @@ def run_fn(args):
     from sparsefx.pipeline import export_model
     from sparsefx.schemas import load_specs
 
-    out = args.custom_config["out"]
-    model = keras.Sequential([FeatureEncoder(load_specs(out)), keras.layers.Dense(1, "sigmoid")])
+    model = keras.Sequential([FeatureEncoder(load_specs(args.train_files)), keras.layers.Dense(1, "sigmoid")])
     model.compile(keras.optimizers.Adam(0.03), "binary_crossentropy")
-    model.fit(load_dataset(out, batch_size=32, shuffle=True), epochs=3, shuffle=False, verbose=0)
-    export_model(model, args.serving_model_dir, features=out)
+    model.fit(load_dataset(args.train_files, batch_size=32, shuffle=True), epochs=3, shuffle=False, verbose=0)
+    export_model(model, args.serving_model_dir, features=args.train_files)
 
 
 def evaluation():
@@ -44,8 +43,8 @@ def evaluation():
 
     model = tfma.ModelSpec(
         model_type=tfma.TF_GENERIC,
-        signature_name="serving_examples",
-        label_key="urgent",
+        signature_name="evaluation_examples",
+        label_key="priority",
         prediction_key="scores",
     )
     least = tfma.MetricThreshold(value_threshold=tfma.GenericValueThreshold(lower_bound={"value": 0.9}))
@@ -72,18 +71,10 @@ def create_pipeline(work):
     earlier = tfx.dsl.Resolver(
         tfx.dsl.experimental.LatestArtifactStrategy, vocabulary=tfx.dsl.Channel(type=Vocabulary)
     ).with_id("earlier")
-    out = os.path.join(work, "out")
     ours = create_components(
-        CONFIG, out=out, examples=window.outputs["examples"], extends=earlier.outputs["vocabulary"]
+        CONFIG, examples=window.outputs["examples"], extends=earlier.outputs["vocabulary"]
     )
-    *_, transform, publisher = ours
-    trainer = tfx.components.Trainer(
-        run_fn="three_days.run_fn",
-        examples=transform.outputs["transformed_examples"],
-        transform_graph=transform.outputs["transform_graph"],
-        custom_config={"out": out},
-    )
-    trainer.add_upstream_node(publisher)
+    trainer = tfx.components.Trainer(ours[-1].outputs["transformed_examples"], run_fn="three_days.run_fn")
     model = trainer.outputs["model"]
     evaluator = tfx.components.Evaluator(today.outputs["examples"], model, eval_config=evaluation())
     destination = tfx.proto.PushDestination(filesystem={"base_directory": os.path.join(work, "pushed")})
@@ -106,10 +97,8 @@ def main(work):
     for day in range(len(DAYS)):
         write_day(os.path.join(work, "data"), day)
         tfx.orchestration.LocalDagRunner().run(create_pipeline(work))
-        terms, pushed = (
-            load_vocabulary(os.path.join(work, "out"), "text"),
-            os.listdir(os.path.join(work, "pushed")),
-        )
+        pushed = sorted(Path(work, "pushed").iterdir())
+        terms = load_vocabulary(pushed[-1] / "assets.extra" / "vocabulary", "text")
         print(f"day {day}: {len(pushed)} pushed; terms: {' '.join(terms)}")
 
 

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from sparsefx.components.io import files
+from sparsefx.components.records.locating import Stored
 from sparsefx.schemas.containers import is_of
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
@@ -17,7 +18,7 @@ def export_model(
     model: Any,
     path: str | os.PathLike[str],
     *,
-    features: str | os.PathLike[str] | None = None,
+    features: Stored | None = None,
     sample: Any = None,
     as_features: bool = False,
 ) -> None:
@@ -26,7 +27,8 @@ def export_model(
     Args:
         model: A trained Keras 3 model, or a fitted scikit-learn estimator or pipeline.
         path: A new or empty folder, or an earlier exported model, which is replaced.
-        features: For a Keras model, the output folder that it was trained on. Another fit is refused.
+        features: For a Keras model, the output folder that it was trained on, or an artifact of
+            SparseTransform. Another fit is refused.
         sample: Rows on which the exported model must answer as `model` does, or nothing is written. For
             scikit-learn they are what `model` takes, and for Keras a source, as under `input` in a config.
             They also go through `serving_default`, as a client would send them.

@@ -13,18 +13,10 @@ from sparsefx.components.runtime.cache import read_entry
 from sparsefx.components.steps.step import Folders, Step
 from sparsefx.schemas.errors import warn
 from sparsefx.schemas.manifest import Manifest
-from sparsefx.schemas.record import Json
 
 from .ancestry import extended_fits, moved_ids
 
 REPORT = "report.html"
-
-
-def manifest_of(config: Json) -> Manifest:
-    """That of a run, before its steps have described their outputs."""
-    return dataclasses.replace(
-        Manifest.empty(), config=config, label=config.get("label"), weight=config.get("weight")
-    )
 
 
 def publish(

@@ -22,7 +22,6 @@ from sparsefx.schemas.record import from_json, to_json
 from .orchestrators.cleanup import clean_up, note_contents
 from .orchestrators.direct import run_direct
 from .orchestrators.tfx import run_on_tfx
-from .publishing import manifest_of
 from .summary import summary_of
 
 ORCHESTRATORS = ("direct", "tfx")
@@ -101,7 +100,7 @@ def run(
         if orchestrator == "tfx":
             current = run_on_tfx(parsed, folder, workers, tuple(beam_args), cache)
         else:
-            manifest = manifest_of(storable(parsed))
+            manifest = Manifest.empty().with_config(storable(parsed))
             current = run_direct(steps, manifest, folder, workers, tuple(beam_args), cache)
         clean_up(folder, parsed, current, cache)
         return result_of(folder)

@@ -3,6 +3,7 @@
 These records are the stored format. A new field needs a default, so that older folders still open.
 """
 
+import dataclasses
 from typing import Literal
 
 import sparsefx
@@ -13,6 +14,9 @@ from .reading import Reading
 from .record import Json, record
 
 FORMAT_VERSION = 2
+
+RAW_FIT = "raw"
+"""In place of a fit's identity, in the artifacts that come before Transform."""
 
 WEIGHT = "$weight"
 """The name of the sample weight in a tf.Example, which no feature can have."""
@@ -125,6 +129,15 @@ class FittedProfile:
 
 
 @record
+class ArtifactEntry:
+    """An output of a TFX component, which holds some folders of an output folder."""
+
+    name: str
+    folders: dict[str, str]
+    """Where each of those folders lies in the artifact."""
+
+
+@record
 class Manifest:
     format_version: int
     sparsefx_version: str
@@ -160,6 +173,7 @@ class Manifest:
     applied: bool = False
     exported: bool = False
     """Whether the folder is an exported model. Its manifest then only lists the files."""
+    artifact: ArtifactEntry | None = None
 
     @property
     def label_names(self) -> list[str]:
@@ -169,6 +183,8 @@ class Manifest:
     @property
     def writer(self) -> str:
         """The function that writes such a folder."""
+        if self.artifact:
+            return "a TFX component"
         if self.exported or self.applied:
             return "export_model" if self.exported else "apply"
         return "write_examples" if self.config is None else "run"
@@ -180,6 +196,11 @@ class Manifest:
             return self.fitted
         profiles = {name: by_split["train"] for name, by_split in self.profile.items()}
         return FittedProfile(rows=self.splits["train"].rows, profile=profiles)
+
+    def with_config(self, config: Json) -> "Manifest":
+        return dataclasses.replace(
+            self, config=config, label=config.get("label"), weight=config.get("weight")
+        )
 
     @classmethod
     def empty(cls) -> "Manifest":

@@ -6,6 +6,7 @@ from typing import Any
 
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import TABLE, Source, expand
+from sparsefx.components.io.scratch import process_folder
 from sparsefx.components.records.folder import written_by_us
 from sparsefx.components.sources.formats import is_data_file
 from sparsefx.components.sources.input_file import matching
@@ -19,7 +20,10 @@ ConfigLike = str | os.PathLike[str] | Mapping[str, Any] | Config
 
 
 def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bool = True) -> Config:
-    """The checked config. What it holds in memory and uses is written as plain files, into `spill`."""
+    """The checked config. What it holds in memory and uses is written as plain files, into `spill`.
+
+    Without `needs_input`, a channel brings the rows, and data in memory is passed over.
+    """
     if isinstance(config, Config):
         return config
     if isinstance(config, str | os.PathLike):
@@ -28,6 +32,8 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
         base = os.path.dirname(files.absolute(where))
     elif isinstance(config, Mapping):
         where, base, given = "config", "", _without_vectorizers(config, spill)
+        if not needs_input:
+            given.pop("input", None)
     else:
         raise SparsefxTypeError(f"A config is a path or a dict, not {type(config).__name__}.")
     if not isinstance(given, dict):
@@ -112,7 +118,7 @@ def write_source(source: Any, spill: str | None, columns: Sequence[str], optiona
         )
     from sparsefx.components.columns.memory import write_columns
 
-    folder, given = _spill_folder(spill, "input"), _as_mapping(source)
+    folder, given = spill or process_folder(), _as_mapping(source)
     keys, of_table = _used(given, columns, optional)
     written = write_columns({key: given[key] for key in _in_memory(given) if key in keys}, folder, of_table)
     # Each is one file, named alone, so that `split` goes by the rows' positions and not by its name.
@@ -181,13 +187,4 @@ def _without_vectorizer(name: str, feature: Any, spill: str | None) -> Any:
         raise SparsefxValueError(
             f"config: features.{name}: `vectorizer` brings its own settings.\n  Leave out `{min(extra)}`."
         )
-    return options_of(feature["vectorizer"], _spill_folder(spill, f"features.{name}.vectorizer")) | others
-
-
-def _spill_folder(spill: str | None, key: str) -> str:
-    if spill is None:
-        raise SparsefxValueError(
-            f"config: {key} holds data in memory, which a component cannot carry.\n"
-            "  Save it to files, or use `create_pipeline`, which does."
-        )
-    return spill
+    return options_of(feature["vectorizer"], spill or process_folder()) | others

@@ -1,20 +1,19 @@
 """An output folder as tf.data. Nothing here imports Beam or tf.Transform."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.components.records.manifest import SCHEMA_FILES, split_of, stage_of
+from sparsefx.components.records.locating import Stored, locate
+from sparsefx.components.records.manifest import EPISODE_SCHEMA, SCHEMA_FILES, split_of, stage_of
 from sparsefx.components.records.output import Output, from_output
-from sparsefx.components.records.specs import schema_in
-from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
+from sparsefx.components.records.specs import check_layout, schema_in
+from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.parsing import parse_examples
 
 from .records import Reading
 
-_EPISODE_SCHEMA = "episodes/schema.pbtxt"
 _MAML_KEYS = {
     "features/train": "condition/features",
     "labels/train": "condition/labels",
@@ -23,8 +22,8 @@ _MAML_KEYS = {
 
 
 def load_dataset(
-    out: str | os.PathLike[str],
-    split: str = "train",
+    out: Stored,
+    split: str | None = None,
     *,
     batch_size: int | None = None,
     shuffle: bool = False,
@@ -38,8 +37,9 @@ def load_dataset(
     With `weight` in the config, it is (features, label, weight).
 
     Args:
-        out: An output folder.
-        split: The split's name.
+        out: An output folder, the artifact `transformed_examples` or `examples`, or a Trainer's `train_files`
+            or `eval_files`.
+        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
         batch_size: The rows of a batch, of which the last may be short. None gives single rows.
         shuffle: Whether the rows come in a new random order each epoch.
         seed: Makes that series of orders the same from run to run.
@@ -53,7 +53,7 @@ def load_dataset(
         >>> type(features["words"]).__name__, labels.shape.as_list()
         ('SparseTensor', [4])
     """
-    reading = Reading(batch_size, shuffle, seed, shard)
+    reading, split = Reading(batch_size, shuffle, seed, shard), split or locate(out).split
     return from_output(out, lambda output: rows_of(output, split, stage, reading, dense_labels))
 
 
@@ -61,6 +61,9 @@ def rows_of(
     output: Output, split: str, stage: str | None, reading: Reading, dense_labels: bool
 ) -> tf.data.Dataset:
     out, manifest = output.name, output.manifest
+    if stage in ("raw", "transformed"):
+        output.require(f"{stage} rows", "examples" if stage == "raw" else "transformed_examples")
+    output.require("rows", "transformed_examples", "examples")
     stage = stage_of(manifest, stage)
     entry = split_of(manifest.splits, split, f"{out} has no split")
     shards, label = entry.shards[stage], manifest.label
@@ -85,8 +88,8 @@ def _dense(label: Any) -> tf.Tensor:
 
 
 def load_episodes(
-    out: str | os.PathLike[str],
-    split: str = "train",
+    out: Stored,
+    split: str | None = None,
     *,
     batch_size: int | None = None,
     shuffle: bool = False,
@@ -96,8 +99,8 @@ def load_episodes(
     """One split's episodes as (features, labels), each a plain dict with flat keys.
 
     Args:
-        out: An output folder whose config has `episodes`.
-        split: The split's name.
+        out: An output folder whose config has `episodes`, that artifact, or a Trainer's files of it.
+        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
         batch_size: The episodes of a batch. None gives single episodes.
         shuffle: Whether the episodes come in a new random order each epoch.
         seed: Makes that series of orders the same from run to run.
@@ -109,18 +112,18 @@ def load_episodes(
         >>> "train/words" in features and "val/intent" in labels
         True
     """
-    if layout not in (layouts := ("train_val", "maml")):
-        raise SparsefxValueError(f"unknown layout {quote(layout)}. {suggest(layout, layouts)}")
-    reading = Reading(batch_size, shuffle, seed)
+    check_layout(layout)
+    reading, split = Reading(batch_size, shuffle, seed), split or locate(out).split
     return from_output(out, lambda output: _episodes(output, split, layout, reading))
 
 
 def _episodes(output: Output, split: str, layout: str, reading: Reading) -> tf.data.Dataset:
     out, manifest = output.name, output.manifest
+    output.require("episodes", "episodes")
     if manifest.episodes is None:
         raise SparsefxValueError(f"{out} has no episodes.\n  Add `episodes` to the config, and run it again.")
     shards = split_of(manifest.episodes.splits, split, f"{out} has no episodes of the split").shards
-    specs = dict(schema_in(output, _EPISODE_SCHEMA).items())
+    specs = dict(schema_in(output, EPISODE_SCHEMA).items())
 
     def arrange(parsed: dict[str, Any]) -> Any:
         if layout == "train_val":

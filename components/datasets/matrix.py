@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ import tensorflow as tf
 
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.stored import fitted_features
+from sparsefx.components.records.locating import Stored, locate
 from sparsefx.components.records.output import Output, from_output
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.manifest import TensorEntry
@@ -99,14 +99,14 @@ class Matrix:
         return [name for block in self._blocks for name in block.column_names()]
 
 
-def load_matrix(out: str | os.PathLike[str], split: str = "train") -> Matrix:
+def load_matrix(out: Stored, split: str | None = None) -> Matrix:
     """One split in memory, in row order: `.X`, `.y`, `.weights` and `.feature_names`.
 
     `X` is a CSR matrix of the features in the config's order, with ids one-hot.
 
     Args:
-        out: An output folder.
-        split: The split's name.
+        out: An output folder, the artifact `transformed_examples`, or a Trainer's files of it.
+        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
 
     Example:
         >>> from sklearn.linear_model import LogisticRegression
@@ -115,10 +115,11 @@ def load_matrix(out: str | os.PathLike[str], split: str = "train") -> Matrix:
         >>> model.n_features_in_ == len(train.feature_names)
         True
     """
-    return from_output(out, lambda output: _load(output, split))
+    return from_output(out, lambda output: _load(output, split or locate(out).split))
 
 
 def _load(output: Output, split: str) -> Matrix:
+    output.require("transformed rows", "transformed_examples")
     manifest, names = output.manifest, _column_names(output)
     blocks = [_Block.of(name, entry, names.get(name)) for name, entry in manifest.features.items()]
     parts, labels, weights = [], [], []

@@ -72,7 +72,7 @@ class Reading:
         window = max(1, min(SHUFFLE_ROWS, SHUFFLE_BYTES // row_bytes) // size) * size
 
         kept = [output.lasting_path(shard.path) for shard in shards]
-        paths = kept if all(kept) else [files.join(output.root, shard.path) for shard in shards]
+        paths = kept if all(kept) else [output.path_of(shard.path) for shard in shards]
         starts = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)[:-1]
         records_of = _fetching(output, shards) if is_fetched else _reading(paths)
         records = self._records(records_of, starts, index, count, self.shuffle and rows > window)

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparsefx.components.io import files
 from sparsefx.components.lazy import tf
+from sparsefx.components.records.locating import Stored, locate
 from sparsefx.components.records.output import Output, from_output
 from sparsefx.components.records.vocabulary import parse_terms
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote, suggest, warn
@@ -135,13 +136,13 @@ def _words_and_rows(words: Iterable[str] | Mapping[str, int]) -> tuple[list[str]
     return wanted, np.array(rows, np.int64)
 
 
-def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Embeddings:
+def load_embeddings(path: Stored, name: str | None = None) -> Embeddings:
     """The vectors in a GloVe, word2vec or fastText file, or those of feature `name` in an output folder.
 
     A folder's table starts with two rows of zeros, for padding and for unknown words. A file's does not.
 
     Args:
-        path: A file of vectors, or an output folder.
+        path: A file of vectors, an output folder, or an artifact of SparseTransform.
         name: An `embedding` feature of that folder. It can be left out if there is only one.
 
     Example:
@@ -149,7 +150,7 @@ def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Em
         >>> table.words[:2]
         ['<pad>', '<unk>']
     """
-    path = os.fspath(path)
+    path = locate(path).path
     real = file_of(path)
     if files.is_dir(real):
         return from_output(path, lambda output: _load_feature(output, name))
@@ -165,6 +166,7 @@ def load_embeddings(path: str | os.PathLike[str], name: str | None = None) -> Em
 
 def _load_feature(output: Output, name: str | None) -> Embeddings:
     out, manifest = output.name, output.manifest
+    output.require("embeddings", "transform_graph", "transformed_examples", "examples")
     stored = (
         path.removeprefix("embeddings/") for path in manifest.checksums if path.startswith("embeddings/")
     )

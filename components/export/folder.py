@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from typing import NoReturn, Self
@@ -12,6 +11,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.io.scratch import scratch_folder
 from sparsefx.components.records.folder import check_ours, claim, writing_to
+from sparsefx.components.records.locating import Stored, locate
 from sparsefx.components.records.manifest import MANIFEST, PRIVATE
 from sparsefx.components.records.output import NoOutput, Output, from_output
 from sparsefx.components.records.replacing import replace_content
@@ -29,11 +29,11 @@ _FORMAT_1 = (
 
 class Model(Output):
     @classmethod
-    def open(cls, out: str | os.PathLike[str]) -> Self:
+    def open(cls, out: Stored) -> Self:
         with contextlib.suppress(NoOutput):
             if (found := cls.find(out)).manifest.exported:
                 return found
-        if read_description(path := files.absolute(out), path).format_version > 1:
+        if read_description(path := files.absolute(locate(out).path), path).format_version > 1:
             refuse_damaged(path, f"{MANIFEST} is missing")
         manifest = _manifest_of(path, _FORMAT_1)
         return cls(path, path, manifest, json.dumps(to_json(manifest)).encode())

@@ -58,6 +58,7 @@ def extend_model(keras_model: keras.Model, features: str | os.PathLike[str] = "o
 
 class _Growth:
     def __init__(self, model: keras.Model, folder: Output) -> None:
+        folder.require("list of the fits that it extends")
         check_fitted(folder)
         self._model, self._folder, self._specs = model, folder, feature_specs(specs_of(folder, None))
         self._copies: dict[int, Any] = {}

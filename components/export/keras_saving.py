@@ -1,7 +1,6 @@
 """A Keras model and the features of its output folder as one SavedModel."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,10 +13,12 @@ from sparsefx.components.features.encoding import serving_of, takes_fractions
 from sparsefx.components.features.statistics import REFERENCE, load_reference, save_statistics
 from sparsefx.components.io import files
 from sparsefx.components.lazy import Tensors
+from sparsefx.components.records.locating import Stored
 from sparsefx.components.records.manifest import fit_of
 from sparsefx.components.records.output import Output, from_output
 from sparsefx.components.sources.options import read_of_fit
 from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.manifest import RAW_FIT
 
 from . import served_features
 from .checking import check_same, check_sample, stacked
@@ -33,7 +34,7 @@ def export_keras(
     model: keras.Model,
     folder: str,
     sample: Any,
-    features: str | os.PathLike[str],
+    features: Stored,
     as_features: bool,
     load_graph: Callable[[str], Any],
 ) -> None:
@@ -59,6 +60,11 @@ def _check_fit(model: keras.Model, output: Output) -> None:
     manifest = output.manifest
     if not (others := fits_of(model) - {fit_of(manifest)}):
         return
+    if RAW_FIT in others:
+        raise SparsefxValueError(
+            "The model was made from the specs of raw examples, and would be served transformed ones.\n"
+            "  Make it from the specs of `transformed_examples`, and train it on those."
+        )
     fix = (
         "This fit extends that one, so `extend_model` carries the model over. Train the result further."
         if others <= (manifest.extended_fits or {}).keys()
@@ -106,12 +112,13 @@ def _save(
         ),
         inputs,
     )
-    named = signatures(predict, inputs, served_features.required_columns(serving))
+    targets = [head.target for head in heads]
+    named = signatures(predict, inputs, served_features.required_columns(serving), targets)
     save(folder, named, predict=predict, from_stored=shared, graph=graph.saved, weights=call.state())
     description = Description(
         format_version=FORMAT_VERSION,
         inputs=inputs,
-        targets=[head.target for head in heads],
+        targets=targets,
         features=stored,
         kept=manifest.kept or {},
         read=read_of_fit(manifest),

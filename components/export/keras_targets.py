@@ -53,6 +53,7 @@ def full_floats(output: tf.Tensor) -> tf.Tensor:
 def check_fitted(folder: Output) -> None:
     """Refuses a folder that does not say what a model's inputs and outputs mean."""
     manifest, fix = folder.manifest, "Name the output of a run."
+    folder.require("transform graph", "transform_graph", "transformed_examples")
     if manifest.config is None or manifest.layouts is None:
         raise SparsefxValueError(f"{folder.name} holds examples, but was not fitted.\n  {fix}")
     for name in manifest.label_names:

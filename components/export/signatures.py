@@ -17,6 +17,7 @@ from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.list_names import sparse_list_names
 from sparsefx.schemas.manifest import ServingInput
 
+from .description import Target
 from .example_numbers import parse_numbers
 
 
@@ -61,6 +62,7 @@ def signatures(
     function: Any,
     inputs: Mapping[str, ServingInput],
     required: Collection[str],
+    targets: Sequence[Target] = (),
     *,
     padded: bool = True,
     prefix: str = "serving",
@@ -86,7 +88,27 @@ def signatures(
         bare = [name for name, x in outputs.items() if padded and x.dtype == tf.string and x.shape.rank == 1]
         return outputs | {name: outputs[name][:, None] for name in bare}
 
-    return {f"{prefix}_default": from_tensors, f"{prefix}_examples": from_examples}
+    @tf.function(input_signature=from_examples.input_signature, autograph=False)
+    def for_evaluator(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = from_examples(examples)
+        return outputs | {
+            f"{target.prefix}all_classes": tf.tile(tf.constant([target.classes]), [tf.size(examples), 1])
+            for target in targets
+            if target.classes
+        }
+
+    named = {f"{prefix}_default": from_tensors, f"{prefix}_examples": from_examples}
+    is_evaluable = targets and all(map(_evaluator_finds_classes, targets))
+    return named | ({"evaluation_examples": for_evaluator} if is_evaluable else {})
+
+
+def _evaluator_finds_classes(target: Target) -> bool:
+    """TFX's Evaluator looks a label of text up in the output `all_classes`, and takes a number for an id."""
+    classes = target.classes or []
+    are_ids = classes == [str(number) for number in range(len(classes))]
+    return not target.multi_label and (
+        are_ids or not all(re.fullmatch(r"[-+.\d]+", name) for name in classes)
+    )
 
 
 def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:

@@ -3,8 +3,10 @@
 A call locks what it works on, and the system ends the lock with the process.
 """
 
+import atexit
 import contextlib
 import fcntl
+import functools
 import glob
 import os
 import shutil
@@ -48,3 +50,10 @@ def scratch_folder() -> Iterator[str]:
     ):
         lock.enter_context(in_use(folder))
         yield folder
+
+
+@functools.cache
+def process_folder() -> str:
+    """A scratch folder that lasts as long as this process."""
+    atexit.register((stack := contextlib.ExitStack()).close)
+    return stack.enter_context(scratch_folder())

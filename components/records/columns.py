@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Checksum
 
+from .locating import Stored, locate
 from .manifest import split_of
 from .output import Output, from_output
 
@@ -29,12 +29,12 @@ def write_columns(folder: str, shard: str, table: pa.Table) -> dict[str, Checksu
     return {_path(shard): Checksum(bytes=len(data), sha256=hashlib.sha256(data).hexdigest())}
 
 
-def load_columns(out: str | os.PathLike[str], split: str = "train") -> "pd.DataFrame":
+def load_columns(out: Stored, split: str | None = None) -> "pd.DataFrame":
     """The columns under `keep` in the config, with the rows in the order of an unshuffled dataset.
 
     Args:
-        out: An output folder.
-        split: The split's name.
+        out: An output folder, or what else `load_dataset` takes.
+        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
 
     Example:
         >>> from sparsefx.pipeline import run
@@ -42,11 +42,12 @@ def load_columns(out: str | os.PathLike[str], split: str = "train") -> "pd.DataF
         >>> load_columns(run(config | {"keep": ["id"]}, "with-ids").out)["id"].tolist()
         ['a7', 'b2']
     """
-    return to_frame(from_output(out, lambda output: _table(output, split)))
+    return to_frame(from_output(out, lambda output: _table(output, split or locate(out).split)))
 
 
 def _table(output: Output, split: str) -> pa.Table:
-    shards = split_of(output.manifest.splits, split, f"{output.name} has no split").shards["raw"]
+    output.require("kept columns", "transformed_examples", "examples")
+    shards, *_ = split_of(output.manifest.splits, split, f"{output.name} has no split").shards.values()
     if _path(shards[0].path) not in output.manifest.checksums:
         raise SparsefxValueError(
             f"{output.name} has no kept columns.\n  List them under `keep` in the config, and run it again."

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 MANIFEST = "manifest.json"
 SCHEMA_FILES = {"raw": "schema/schema.pbtxt", "transformed": "transformed_examples/schema.pbtxt"}
+EPISODE_SCHEMA = "episodes/schema.pbtxt"
 
 PRIVATE = ".sparsefx"
 """The cache and ML Metadata. It also marks a folder as ours before its first run has ended."""
@@ -30,11 +31,11 @@ KEPT = f"{PRIVATE}/kept"
 """A link to each shard of the latest results, under its `kept_name`. On a store, a copy of each file."""
 
 
-_FITTED_PARTS = ("vocabulary/", "embeddings/", "assets/", "transform_graph/", "serving/", "profile/")
+FITTED_PARTS = ("vocabulary/", "embeddings/", "assets/", "transform_graph/", "serving/", "profile/")
 
 
 def fitted_files(manifest: Manifest) -> dict[str, Checksum]:
-    return {name: entry for name, entry in manifest.checksums.items() if name.startswith(_FITTED_PARTS)}
+    return {name: entry for name, entry in manifest.checksums.items() if name.startswith(FITTED_PARTS)}
 
 
 def fit_of(manifest: Manifest) -> str | None:
@@ -43,6 +44,11 @@ def fit_of(manifest: Manifest) -> str | None:
         return manifest.fit
     digests = sorted(f"{name} {entry.sha256}" for name, entry in fitted_files(manifest).items())
     return hashlib.sha256(json.dumps(digests).encode()).hexdigest()[:32]
+
+
+def manifest_beside(artifact: str) -> str:
+    """That of a Schema or a Vocabulary, whose readers take every file in the folder."""
+    return f"{artifact}.sparsefx.json"
 
 
 def kept_name(manifest: Manifest, shard: str) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +12,7 @@ import scipy.sparse
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
+from .locating import Stored
 from .output import Output, from_output
 
 GROUPS = "groups.json"
@@ -34,11 +34,11 @@ def write_matrix(folder: str, name: str, matrix: Any) -> None:
     files.write_bytes(files.join(folder, f"{name}.npz" if sparse else f"{name}.npy"), buffer.getbuffer())
 
 
-def load_means(out: str | os.PathLike[str], name: str) -> tuple[list[Any], Any]:
+def load_means(out: Stored, name: str) -> tuple[list[Any], Any]:
     """The sorted groups, and their float64 means of one feature: CSR if it is sparse, else an array.
 
     Args:
-        out: An output folder whose config has `means`.
+        out: An output folder whose config has `means`, or the artifact `means`.
         name: One of the features listed there.
 
     Example:
@@ -51,6 +51,7 @@ def load_means(out: str | os.PathLike[str], name: str) -> tuple[list[Any], Any]:
 
 def _means_of(output: Output, name: str) -> tuple[list[Any], Any]:
     out, manifest = output.name, output.manifest
+    output.require("means", "means")
     if manifest.means is None:
         raise SparsefxValueError(f"{out} has no means.\n  Add `means` to the config, and run it again.")
     if name not in (known := manifest.means.features):

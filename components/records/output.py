@@ -1,4 +1,4 @@
-"""Reading an output folder, which the next run may replace at any moment.
+"""Reading a component's artifact, or an output folder, which the next run may replace at any moment.
 
 Every file is checked against the one manifest that was read first. So a reader has one result, or an error.
 """
@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import hashlib
 import io
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, NoReturn, Self, TypeVar
@@ -18,7 +17,8 @@ from sparsefx.components.io.checksums import find_damage
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Manifest
 
-from .manifest import KEPT, MANIFEST, REPLACED, STAGED, kept_name, parse_manifest
+from .locating import Stored, locate
+from .manifest import KEPT, MANIFEST, REPLACED, STAGED, kept_name, manifest_beside, parse_manifest
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class Output:
     """The manifest's bytes."""
 
     @classmethod
-    def open(cls, out: str | os.PathLike[str]) -> Self:
+    def open(cls, out: Stored) -> Self:
         if (output := cls.find(out)).manifest.exported:
             raise NoOutput(
                 f"{output.name} is an exported model.\n  Name the folder that `sparsefx run` wrote."
@@ -50,17 +50,36 @@ class Output:
         return output
 
     @classmethod
-    def find(cls, out: str | os.PathLike[str]) -> Self:
+    def find(cls, out: Stored) -> Self:
         """Whatever has a manifest there, which an exported model has too."""
-        name, folder = os.fspath(out), files.absolute(out)
+        folder = files.absolute(name := locate(out).path)
+
         # A publication that ends between the first two looks has put the manifest back.
-        for root in (folder, files.join(folder, STAGED), folder):
+        inside = [(root, files.join(root, MANIFEST)) for root in (folder, files.join(folder, STAGED), folder)]
+        for root, path in [*inside, (folder, manifest_beside(folder))]:
             if root == folder or files.exists(files.join(folder, REPLACED)):
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    data = files.read_bytes(files.join(root, MANIFEST))
-                    return cls(name, root, parse_manifest(data, files.join(name, MANIFEST)), data)
+                    data = files.read_bytes(path)
+                    shown = files.join(name, MANIFEST) if path.endswith(f"/{MANIFEST}") else path
+                    return cls(name, root, parse_manifest(data, shown), data)
         cause = f"has no {MANIFEST}" if files.exists(folder) else "does not exist"
-        raise NoOutput(f"{name} {cause}.\n  Name the folder that `sparsefx run` wrote.")
+        raise NoOutput(
+            f"{name} {cause}.\n  Name the folder that `sparsefx run` wrote, or an artifact of our components."
+        )
+
+    def require(self, what: str, *holders: str) -> None:
+        """Refuses an artifact that is none of the `holders` of what is needed, and names the first two."""
+        if (artifact := self.manifest.artifact) and artifact.name not in holders:
+            others = " or ".join(f"`{holder}`" for holder in holders[:2]) or "an output folder"
+            raise SparsefxValueError(
+                f"{self.name} is the artifact `{artifact.name}`, which has no {what}.\n  Pass {others}."
+            )
+
+    def place_of(self, name: str) -> str:
+        """The path, from the root, of the file that the manifest lists under a name."""
+        folder, _, rest = name.partition("/")
+        places = self.manifest.artifact.folders if self.manifest.artifact else {}
+        return places[folder] + rest if folder in places else name
 
     @functools.cached_property
     def _kept(self) -> set[str]:
@@ -69,7 +88,8 @@ class Output:
     def path_of(self, name: str) -> str:
         """On a store, that of the copy which no later run writes over, if the folder has one."""
         is_kept = name in self.manifest.checksums and kept_name(self.manifest, name) in self._kept
-        return files.join(self.root, f"{KEPT}/{kept_name(self.manifest, name)}" if is_kept else name)
+        place = f"{KEPT}/{kept_name(self.manifest, name)}" if is_kept else self.place_of(name)
+        return files.join(self.root, place)
 
     def checked_path(self, name: str, *, content: bool = True) -> str:
         """The path of a file that is as the manifest has it now. Without `content`, its size is."""
@@ -92,7 +112,7 @@ class Output:
     def on_disk(self, start: str) -> Iterator[str]:
         """A local folder with the checked files whose names start in some way, under those names."""
         names = [name for name in self.manifest.checksums if name.startswith(start)]
-        if not files.is_url(self.root):
+        if not files.is_url(self.root) and not self.manifest.artifact:
             for name in names:
                 self.checked_path(name)
             yield self.root
@@ -115,11 +135,11 @@ class Output:
         return self.open(self.name) == self
 
     def refuse(self, name: str, damage: str) -> NoReturn:
-        path = files.join(self.name, name)
+        path = files.join(self.name, self.place_of(name))
         raise SparsefxValueError(f"{path} {damage}.\n  Copy the folder again, or run the pipeline again.")
 
 
-def from_output(out: str | os.PathLike[str], load: Callable[[Output], T], kind: type[Output] = Output) -> T:
+def from_output(out: Stored, load: Callable[[Output], T], kind: type[Output] = Output) -> T:
     """What `load` makes of the folder's result. If a run publishes meanwhile, it starts again."""
     for _ in range(_ATTEMPTS):
         output = kind.open(out)
@@ -131,10 +151,8 @@ def from_output(out: str | os.PathLike[str], load: Callable[[Output], T], kind: 
         else:
             if output.is_current():
                 return loaded
-    raise SparsefxValueError(
-        f"{os.fspath(out)} is replaced faster than it can be opened.\n  Open a copy of it."
-    )
+    raise SparsefxValueError(f"{output.name} is replaced faster than it can be opened.\n  Open a copy of it.")
 
 
-def read_manifest(out: str | os.PathLike[str]) -> Manifest:
+def read_manifest(out: Stored) -> Manifest:
     return Output.open(out).manifest

@@ -1,14 +1,14 @@
 """Vocabulary files: one term a line, with backslashes and line breaks escaped and nothing stripped."""
 
-import os
 import re
 from collections.abc import Iterable
 
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 
+from .locating import Stored, locate
 from .manifest import stage_of
-from .output import Output, from_output
+from .output import NoOutput, Output, from_output
 
 FUNCTION_VOCABULARIES = "function_vocabulary"
 """In a TransformGraph: those that tf.Transform fitted for the user's function."""
@@ -34,11 +34,11 @@ def unescape(line: str) -> str:
     return re.sub(r"\\([nr\\])", lambda match: _UNESCAPED[match[1]], line)
 
 
-def load_vocabulary(out: str | os.PathLike[str], name: str, *, stage: str | None = None) -> list[str]:
+def load_vocabulary(out: Stored, name: str, *, stage: str | None = None) -> list[str]:
     """The terms, categories or labels of `name` in an output folder: item i is column or id i.
 
     Args:
-        out: An output folder.
+        out: An output folder, the artifact `vocabulary`, or another of SparseExampleGen or SparseTransform.
         name: A feature, a label, or the `vocab_filename` of a vocabulary in `preprocessing_fn`.
         stage: "raw" gives a feature's also where `preprocessing_fn` has changed its ids or columns.
 
@@ -47,12 +47,19 @@ def load_vocabulary(out: str | os.PathLike[str], name: str, *, stage: str | None
         >>> len(intents)
         2
     """
-    return from_output(out, lambda output: vocabulary_of(output, name, stage))
+    try:
+        return from_output(out, lambda output: vocabulary_of(output, name, stage))
+    except NoOutput:
+        # A Vocabulary that was copied without the manifest beside it is plain files.
+        if files.exists(path := files.join(files.absolute(locate(out).path), f"{name}.txt")):
+            return read_terms(path)
+        raise
 
 
 def vocabulary_of(output: Output, name: str, stage: str | None) -> list[str]:
     out, manifest = output.name, output.manifest
-    final = stage_of(manifest, stage) == "transformed"
+    output.require("vocabularies", "vocabulary", "transform_graph", "transformed_examples", "examples")
+    final = stage != "raw" and stage_of(manifest, stage) == "transformed"
     folders = [f"transform_graph/{FUNCTION_VOCABULARIES}"] * final + ["vocabulary"]
     paths = {
         path.removeprefix(f"{folder}/").removesuffix(".txt"): path

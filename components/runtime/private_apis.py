@@ -8,6 +8,7 @@ import base64
 import bz2
 import contextlib
 import functools
+import sys
 import tempfile
 import threading
 import types
@@ -19,6 +20,21 @@ SKLEARN_NGRAMS = ("_word_ngrams", "_char_ngrams", "_char_wb_ngrams")
 """CountVectorizer's own methods. Subclasses override them, and only their names tell us that one has."""
 
 _tracing = threading.RLock()
+
+
+class ToldOfPipelineRoot:
+    """For a TFX component. Runners name the root only in the call that stages its Python modules."""
+
+    def use_root(self, root: str) -> None:
+        raise NotImplementedError
+
+    def _resolve_pip_dependencies(self, pipeline_root: str) -> None:
+        self.use_root(pipeline_root)
+
+
+def is_read_by_kubeflow() -> bool:
+    """In a property of a TFX Pipeline. Every runner reads the same attributes, and none says which it is."""
+    return sys._getframe(2).f_globals["__name__"].startswith("tfx.orchestration.kubeflow.")
 
 
 def regex_internals() -> tuple[Any, Any]:

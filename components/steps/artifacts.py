@@ -1,6 +1,7 @@
 """The folders that pass between the built-in steps."""
 
 from sparsefx.components.io import files
+from sparsefx.components.records.manifest import FITTED_PARTS, SCHEMA_FILES
 from sparsefx.components.records.shards import CONTENTS
 
 from .step import Artifact
@@ -24,8 +25,12 @@ EXAMPLES = Artifact("examples", "Examples", _WORKING_FILES | {f"{FITTED}/": "", 
 VOCABULARY = Artifact("vocabulary", "Vocabulary")
 EXTENDED = Artifact("extends", "Vocabulary")
 RAW_SCHEMA = Artifact("schema", "Schema")
-TRANSFORM_GRAPH = Artifact("transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None})
-TRANSFORMED_EXAMPLES = Artifact("transformed_examples", "Examples", _WORKING_FILES)
+META_SCHEMA = Artifact("meta_schema", "Schema", {"": "episodes/"})
+_FIT = (*FITTED_PARTS, *SCHEMA_FILES.values())
+TRANSFORM_GRAPH = Artifact(
+    "transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None}, _FIT
+)
+TRANSFORMED_EXAMPLES = Artifact("transformed_examples", "Examples", _WORKING_FILES, (*_FIT, "columns/"))
 EPISODES = Artifact("episodes", "Examples", _WORKING_FILES)
 MEANS = Artifact("means", "Means", _WORKING_FILES)
 

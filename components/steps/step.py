@@ -13,6 +13,7 @@ from sparsefx.components.config.model import Config
 from sparsefx.components.io import files
 from sparsefx.components.options import Options
 from sparsefx.components.records.folder import written_by_us
+from sparsefx.components.records.manifest import MANIFEST
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Checksum, Manifest
 
@@ -22,6 +23,9 @@ else:
     Runner = Any  # A config is checked without importing Beam.
 
 Folders = Mapping["Artifact", str]
+
+CARRIED = "carried"
+"""In a TFX artifact: the files of other artifacts without which it could not be used alone."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,9 +37,13 @@ class Artifact:
     """The name of one of TFX's standard artifact types, or of one of ours."""
     places: Mapping[str, str | None] = dataclasses.field(default_factory=dict, compare=False)
     """Where the files whose paths start in some way go in the output folder. None keeps them out of it."""
+    carries: tuple[str, ...] = dataclasses.field(default=(), compare=False)
+    """How the names start of the output folder's other files that it takes along under TFX."""
 
     def place_of(self, path: str) -> str | None:
         """A file's path in the output folder. By default it is in a folder of the artifact's name."""
+        if path == MANIFEST or path.startswith(f"{CARRIED}/"):
+            return None
         for start, place in self.places.items():
             if path.startswith(start):
                 return None if place is None else place + path.removeprefix(start)

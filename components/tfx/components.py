@@ -11,40 +11,18 @@ from sparsefx.components.steps.catalog import STEPS
 from sparsefx.components.steps.step import Artifact, Step
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
-from .installation import require_tfx
+from .artifact_types import artifact_type
+from .in_memory import HoldsSettings
 
-require_tfx()
 with keeping_keras():
     from tfx import types
     from tfx.dsl.components.base import base_beam_component, executor_spec
-    from tfx.types import standard_artifacts
     from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
 
-    from .execution import ContentDriver, StepExecutor
+    from .execution import ContentDriver, StepExecutor, step_type
 
 
-class Vocabulary(types.Artifact):
-    """A folder with `<name>.txt` for each feature or label that has terms.
-
-    Example:
-        >>> from tfx.types import Channel
-        >>> earlier = Channel(type=Vocabulary)  # For a Resolver, whose output goes to `extends`.
-    """
-
-    TYPE_NAME = "sparsefx.Vocabulary"
-
-
-class Means(types.Artifact):
-    TYPE_NAME = "sparsefx.Means"
-
-
-def artifact_type(artifact: Artifact) -> type[types.Artifact]:
-    return {"Vocabulary": Vocabulary, "Means": Means}.get(artifact.tfx_type) or getattr(
-        standard_artifacts, artifact.tfx_type
-    )
-
-
-class _StepComponent(base_beam_component.BaseBeamComponent):
+class _StepComponent(HoldsSettings, base_beam_component.BaseBeamComponent):
     STEP: ClassVar[type[Step]]
     EXECUTOR_SPEC = executor_spec.BeamExecutorSpec(StepExecutor)
     DRIVER_CLASS = ContentDriver
@@ -54,13 +32,16 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
         if step is None:
             return
         cls.STEP = STEPS[step]
-        inputs = (*cls.STEP.inputs, *optional)
+        inputs, outputs = (*cls.STEP.inputs, *optional), step_type(step, has_episodes=True).outputs
         members = {
             "PARAMETERS": {name: ExecutionParameter(type=str) for name in ("step", "settings")},
             "INPUTS": {
                 a.name: ChannelParameter(type=artifact_type(a), optional=a in optional) for a in inputs
             },
-            "OUTPUTS": {a.name: ChannelParameter(type=artifact_type(a)) for a in cls.STEP.outputs},
+            "OUTPUTS": {
+                a.name: ChannelParameter(type=artifact_type(a), optional=a not in cls.STEP.outputs)
+                for a in outputs
+            },
         }
         cls.SPEC_CLASS = type(f"{step}Spec", (ComponentSpec,), members)
         _COMPONENTS.setdefault(step, cls)
@@ -70,7 +51,7 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
         has_rows = bool(given.keys() - {artifacts.EXTENDED.name})
         parsed = load_config(config, needs_input=not has_rows)
         refuse_callables(parsed.callables(), "a TFX component")
-        if (step := self.STEP.of(parsed)) is None:
+        if (step := step_type(self.STEP.name, parsed.episodes is not None).of(parsed)) is None:
             section = next(key for key, field in self.STEP.model_fields.items() if field.is_required())
             raise SparsefxValueError(
                 f"{self.STEP.name} needs `{section}` in its config.\n  Add that section."
@@ -80,14 +61,12 @@ class _StepComponent(base_beam_component.BaseBeamComponent):
         # Where a channel brings the rows, the config's `input` must not enter the cache key.
         settings = {key: value for key, value in step.to_dict().items() if key != "input" or not has_rows}
         outputs = {a.name: types.Channel(type=artifact_type(a)) for a in step.outputs}
-        super().__init__(
-            spec=self.SPEC_CLASS(step=step.name, settings=json.dumps(settings), **given, **outputs)
-        )
+        super().__init__(spec=self.SPEC_CLASS(step=step.name, settings="", **given, **outputs))
+        self.set_settings(settings)
 
     def publish_to(self, out: str | None) -> None:
         """Tells the step of the output folder, so that it takes none of that for its input."""
-        settings = json.loads(self.exec_properties["settings"])
-        self.exec_properties["settings"] = json.dumps(settings | {"output": out})
+        self.set_settings(json.loads(self.exec_properties["settings"]) | {"output": out})
 
 
 _COMPONENTS: dict[str, type[_StepComponent]] = {}
@@ -104,7 +83,8 @@ class SparseExampleGen(
     """Gives `examples` and `vocabulary`.
 
     Args:
-        config: The path of a YAML config, or the same as a dict. Every component takes the same one.
+        config: The path of a YAML config, or the same as a dict, which may hold matrices, frames and fitted
+            vectorizers. Every component takes the same one.
         examples: A stock ExampleGen's channel, in place of `input` in the config.
         extends: An earlier run's `vocabulary`, as a Resolver finds it. It may be empty, as on the first day.
 
@@ -119,7 +99,7 @@ class SparseExampleGen(
 
 
 class SpecGen(_StepComponent, step="SpecGen", optional=(artifacts.VOCABULARY,)):
-    """Gives the `schema` of raw examples.
+    """Gives the `schema` of raw examples, and with `episodes` in the config the `meta_schema` of those.
 
     Args:
         config: As for `SparseExampleGen`.

@@ -10,18 +10,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfx.dsl.components.base import base_beam_executor, base_driver, base_executor
+from tfx.orchestration import pipeline
 from tfx.proto import example_gen_pb2
 from tfx.proto.orchestration import driver_output_pb2
 
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import version_of
 from sparsefx.components.records.shards import CONTENTS, Contents, read_contents
+from sparsefx.components.runtime import private_apis
 from sparsefx.components.runtime.cache import TfxResult, entry_path
 from sparsefx.components.steps.artifacts import EXAMPLES, EXTENDED, STOCK_EXAMPLES, write_spans
 from sparsefx.components.steps.catalog import STEPS
+from sparsefx.components.steps.example_gen.step import ExampleGen
 from sparsefx.components.steps.execution import cached, execute, key_of
-from sparsefx.components.steps.step import Artifact, Step
+from sparsefx.components.steps.spec_gen import MetaSpecGen
+from sparsefx.components.steps.step import Artifact, Folders, Step
 from sparsefx.schemas.errors import SparsefxValueError
+
+from .manifests import open_input, write_manifests
 
 WORKERS_VARIABLE = "SPARSEFX_WORKERS"
 """The number of threads. As a parameter it would be part of TFX's cache key."""
@@ -84,13 +90,41 @@ def _version_of(folder: str) -> list[str]:
     return [folder, *(f"{name} {version_of(files.join(folder, name))}" for name in names)]
 
 
-def _step_of(properties: Mapping[str, Any]) -> Step:
-    return STEPS[properties["step"]].parse(json.loads(properties["settings"]))
+def step_type(name: str, has_episodes: bool) -> type[Step]:
+    return MetaSpecGen if name == MetaSpecGen.name and has_episodes else STEPS[name]
+
+
+def step_of(properties: Mapping[str, Any]) -> Step:
+    settings = json.loads(properties["settings"])
+    return step_type(properties["step"], "episodes" in settings).parse(settings)
 
 
 def _pointer(step: Step, outputs: Channels, key: str) -> str:
     """The file that says where the last result for a key is."""
     return files.join(os.path.dirname(uris_of(outputs)[step.outputs[0].name]), ".keys", f"{key}.json")
+
+
+def earlier_result(step: Step, outputs: Channels, key: str) -> TfxResult | None:
+    """The last result for a key, if it is still as it was written."""
+    if not files.exists(pointer := _pointer(step, outputs, key)):
+        return None
+    last = files.read_record(pointer, TfxResult)
+    return last if cached(step, last.outputs) else None
+
+
+def set_properties(step: Step, inputs: Channels, outputs: Channels) -> None:
+    """What stock components need to know of our Examples."""
+    span = max(
+        (_span_of(one) for declared in _read_by(step, inputs) for one in inputs[declared.name]), default=0
+    )
+    for declared in (artifact for artifact in step.outputs if artifact.tfx_type == "Examples"):
+        (artifact,) = outputs[declared.name]
+        artifact.split_names = json.dumps(list(read_contents(artifact.uri, Contents, step.name).splits))
+        artifact.span = span
+        artifact.set_int_custom_property("span", span)
+        payload = example_gen_pb2.PayloadFormat.Name(example_gen_pb2.FORMAT_TF_EXAMPLE)
+        artifact.set_string_custom_property("payload_format", payload)
+        artifact.set_string_custom_property("file_format", "tfrecords_gzip")
 
 
 class ContentDriver(base_driver.BaseDriver):
@@ -101,16 +135,26 @@ class ContentDriver(base_driver.BaseDriver):
     """
 
     def run(self, execution_info: Any) -> driver_output_pb2.DriverOutput:
-        step, token = _step_of(execution_info.exec_properties), uuid.uuid4().hex
+        step = step_of(execution_info.exec_properties)
         read = _read_by(step, execution_info.input_dict)
         key = key_of(step, {a.name: list(map(_version_of, folders)) for a, folders in read.items()})
-        if files.exists(pointer := _pointer(step, execution_info.output_dict, key)):
-            last = files.read_record(pointer, TfxResult)
-            token = last.token if cached(step, last.outputs) else token
+        last = earlier_result(step, execution_info.output_dict, key)
         output = driver_output_pb2.DriverOutput()
         output.exec_properties["content_key"].string_value = key
-        output.exec_properties["result_token"].string_value = token
+        output.exec_properties["result_token"].string_value = last.token if last else uuid.uuid4().hex
         return output
+
+
+class ContentCachedPipeline(pipeline.Pipeline):
+    """Caches only where ContentDriver runs. Kubeflow skips it, and its own cache misses a changed file."""
+
+    @property
+    def enable_cache(self) -> bool:
+        return self._caches and not private_apis.is_read_by_kubeflow()
+
+    @enable_cache.setter
+    def enable_cache(self, caches: bool) -> None:
+        self._caches = caches
 
 
 class StepExecutor(base_beam_executor.BaseBeamExecutor):
@@ -120,32 +164,39 @@ class StepExecutor(base_beam_executor.BaseBeamExecutor):
         self._beam_args = list(getattr(context, "beam_pipeline_args", None) or ())
 
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
-        step = _step_of(exec_properties)
+        step = step_of(exec_properties)
         read, outputs = _read_by(step, input_dict), folders_of(output_dict, step.outputs)
-        variable = os.environ.get(WORKERS_VARIABLE)
-        workers = _workers.get() or (int(variable) if variable else None)
-        inputs, spans = {}, outputs[step.outputs[0]] + ".spans"
+        inputs, scratch = {}, outputs[step.outputs[0]] + ".inputs"
         for declared, folders in read.items():
-            inputs[declared] = folders[0] if len(folders) == 1 else spans
+            inputs[declared] = folders[0] if len(folders) == 1 else scratch
             if len(folders) > 1:
-                write_spans(spans, folders)
+                write_spans(scratch, folders)
         try:
-            entry = execute(step, inputs, outputs, self._beam_args, workers)
+            if EXAMPLES in inputs and not files.exists(files.join(inputs[EXAMPLES], CONTENTS)):
+                stock = inputs[EXAMPLES]
+                inputs |= {STOCK_EXAMPLES: stock, EXAMPLES: self._vectorized(step, stock, scratch)}
+            self._execute(step, inputs, outputs)
         finally:
-            files.remove(spans)
-        span = max((_span_of(one) for declared in read for one in input_dict[declared.name]), default=0)
-        for warning in entry.warnings:
-            logging.getLogger("sparsefx").warning(warning)
-        for declared in (artifact for artifact in step.outputs if artifact.tfx_type == "Examples"):
-            (artifact,) = output_dict[declared.name]
-            artifact.split_names = json.dumps(
-                list(read_contents(outputs[declared], Contents, step.name).splits)
-            )
-            artifact.span = span
-            artifact.set_int_custom_property("span", span)
-            payload = example_gen_pb2.PayloadFormat.Name(example_gen_pb2.FORMAT_TF_EXAMPLE)
-            artifact.set_string_custom_property("payload_format", payload)
-            artifact.set_string_custom_property("file_format", "tfrecords_gzip")
+            files.remove(scratch)
+        set_properties(step, input_dict, output_dict)
         if key := exec_properties.get("content_key"):
             result = TfxResult(token=exec_properties["result_token"], outputs=uris_of(output_dict))
             files.write_json(_pointer(step, output_dict, key), result)
+
+    def _execute(self, step: Step, inputs: Folders, outputs: Folders) -> None:
+        variable, before = os.environ.get(WORKERS_VARIABLE), open_input(step, inputs)
+        workers = _workers.get() or (int(variable) if variable else None)
+        entry = execute(step, inputs, outputs, self._beam_args, workers)
+        write_manifests(step, before, outputs, entry)
+        for warning in entry.warnings:
+            logging.getLogger("sparsefx").warning(warning)
+
+    def _vectorized(self, step: Any, stock: str, scratch: str) -> str:
+        """The `examples` that SparseExampleGen would make of a stock component's."""
+        if step.extends:
+            raise SparsefxValueError(
+                "`extends` needs SparseExampleGen.\n  Give it the stock Examples, and pass on what it gives."
+            )
+        outputs = {artifact: files.join(scratch, artifact.name) for artifact in ExampleGen.outputs}
+        self._execute(ExampleGen.raw_part(step, [], has_function=True), {STOCK_EXAMPLES: stock}, outputs)
+        return outputs[EXAMPLES]

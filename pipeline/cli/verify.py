@@ -27,12 +27,13 @@ def _check(output: Output) -> int:
     manifest, listed = output.manifest, output.manifest.checksums
     # A store has each file twice. While a run publishes, only the copies that we read are whole.
     is_mirrored, paths = not is_pending(output.root), {output.path_of(name): name for name in listed}
-    paths |= {files.join(output.root, name): name for name in listed if is_mirrored}
+    paths |= {files.join(output.root, output.place_of(name)): name for name in listed if is_mirrored}
     damages = files.for_each(lambda path: find_damage(path, listed[paths[path]]), paths)
     found = {name: damage for name, damage in zip(paths.values(), damages, strict=True) if damage}
     for stage in {path.partition("/")[0] for path in listed if "/Split-" in path and is_mirrored}:
         # Stock readers take every file in a split's folder, so a stray one adds rows for them.
-        inside = files.walk(folder) if files.is_dir(folder := files.join(output.root, stage)) else ()
+        folder = files.join(output.root, output.place_of(f"{stage}/"))
+        inside = files.walk(folder) if files.is_dir(folder) else ()
         present = (
             f"{stage}/{p}" for p in inside if p.startswith("Split-") and os.path.basename(p) != ".DS_Store"
         )

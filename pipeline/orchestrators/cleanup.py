@@ -59,7 +59,7 @@ def _remove_old_results(root: str, current: set[str], spared: int) -> None:
         used = {os.path.basename(path) for path in paths if path in current}
         kept = used.union(sorted(ended.keys() - used, key=ended.__getitem__, reverse=True)[:spared])
         for path in paths:
-            if os.path.basename(path).removesuffix(".json") not in kept:
+            if os.path.basename(path).partition(".")[0] not in kept:
                 files.remove(path)
         for output in _entries(step):
             for pointer in _entries(files.join(output, ".keys")):

@@ -80,7 +80,7 @@ def create_pipeline(
         name: The pipeline's name.
         metadata_path: ML Metadata's SQLite file. It defaults to `metadata.sqlite` in a local root.
         beam_args: Beam's command-line arguments.
-        cache: Pass False for Kubeflow v2, which skips the driver that keeps the cache from going stale.
+        cache: Whether a node is skipped when nothing that it depends on has changed. On Kubeflow none is.
 
     Example:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
@@ -91,12 +91,14 @@ def create_pipeline(
     is_local(beam_args)
     nodes = create_components(load_config(config, files.join(root, INPUTS)), out=out)
     with keeping_keras():
-        from tfx.orchestration import metadata, pipeline
+        from tfx.orchestration import metadata
+
+        from sparsefx.components.tfx.execution import ContentCachedPipeline
 
     if metadata_path is None and not files.is_url(root):
         metadata_path = files.join(root, "metadata.sqlite")
     connection = metadata_path and metadata.sqlite_metadata_connection_config(files.absolute(metadata_path))
-    return pipeline.Pipeline(
+    return ContentCachedPipeline(
         name, root, connection, components=nodes, enable_cache=cache, beam_pipeline_args=list(beam_args)
     )
 

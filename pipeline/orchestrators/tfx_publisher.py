@@ -14,9 +14,12 @@ from sparsefx.components.config.stored import storable
 from sparsefx.components.io import files
 from sparsefx.components.records.manifest import MANIFEST, PRIVATE
 from sparsefx.components.steps.catalog import STEPS
-from sparsefx.components.tfx.components import artifact_type
+from sparsefx.components.tfx import artifact_types
+from sparsefx.components.tfx.artifact_types import artifact_type
 from sparsefx.components.tfx.execution import Channels, folders_of, uris_of
-from sparsefx.pipeline.publishing import manifest_of, publish
+from sparsefx.components.tfx.in_memory import HoldsSettings
+from sparsefx.pipeline.publishing import publish
+from sparsefx.schemas.manifest import Manifest
 
 PUBLISHED = "published.json"
 """In the private folder: the artifacts that the output folder was last made from."""
@@ -24,16 +27,10 @@ PUBLISHED = "published.json"
 _ARTIFACTS = [artifact for step in STEPS.values() for artifact in step.outputs]
 
 
-class Published(types.Artifact):
-    """A copy of the manifest that was published."""
-
-    TYPE_NAME = "sparsefx.Manifest"
-
-
 class _Spec(ComponentSpec):
-    PARAMETERS: ClassVar = {name: ExecutionParameter(type=str) for name in ("config", "out")}
+    PARAMETERS: ClassVar = {name: ExecutionParameter(type=str) for name in ("settings", "out")}
     INPUTS: ClassVar = {a.name: ChannelParameter(type=artifact_type(a), optional=True) for a in _ARTIFACTS}
-    OUTPUTS: ClassVar = {"manifest": ChannelParameter(type=Published)}
+    OUTPUTS: ClassVar = {"manifest": ChannelParameter(type=artifact_types.Manifest)}
 
 
 class AlwaysDriver(base_driver.BaseDriver):
@@ -49,18 +46,18 @@ class PublishExecutor(base_executor.BaseExecutor):
     def Do(self, input_dict: Channels, output_dict: Channels, exec_properties: dict[str, Any]) -> None:
         out, folders = exec_properties["out"], folders_of(input_dict, _ARTIFACTS)
         steps = [step for step in STEPS.values() if step.outputs[0] in folders]
-        publish(manifest_of(json.loads(exec_properties["config"])), steps, folders, out)
+        publish(Manifest.empty().with_config(json.loads(exec_properties["settings"])), steps, folders, out)
         files.link(files.join(out, MANIFEST), files.join(uris_of(output_dict)["manifest"], MANIFEST))
         files.write_json(files.join(out, PRIVATE, PUBLISHED), uris_of(input_dict) | uris_of(output_dict))
 
 
-class Publisher(base_component.BaseComponent):
+class Publisher(HoldsSettings, base_component.BaseComponent):
     SPEC_CLASS = _Spec
     EXECUTOR_SPEC = executor_spec.ExecutorClassSpec(PublishExecutor)
     DRIVER_CLASS = AlwaysDriver
 
     def __init__(self, config: Config, out: str, channels: dict[str, Any]) -> None:
-        manifest = types.Channel(type=Published)
-        super().__init__(
-            spec=_Spec(config=json.dumps(storable(config)), out=out, manifest=manifest, **channels)
-        )
+        manifest = types.Channel(type=artifact_types.Manifest)
+        published = {name: channel for name, channel in channels.items() if name in _Spec.INPUTS}
+        super().__init__(spec=_Spec(settings="", out=out, manifest=manifest, **published))
+        self.set_settings(storable(config))

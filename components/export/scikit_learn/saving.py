@@ -46,13 +46,14 @@ def _save(estimator: Any, folder: str, sample: Any) -> Description:
 
     shared = traced(with_unknown, forms, exact=True)
     predict = traced(lambda columns: {k: x for k, x in shared(columns).items() if UNKNOWN not in k}, forms)
-    save(folder, signatures(predict, inputs, ()), predict=predict, with_unknown=shared)
+    targets = [] if isinstance(result, Table) else [_target(result)]
+    save(folder, signatures(predict, inputs, (), targets), predict=predict, with_unknown=shared)
     positions = {name: at for at, name in enumerate(request.names) if name in forms}
     has_spaces = any(word.startswith(" ") for words in (forms, *root.words.values()) for word in words)
     return Description(
         format_version=FORMAT_VERSION,
         inputs=inputs,
-        targets=[] if isinstance(result, Table) else [_target(result)],
+        targets=targets,
         positions=positions if request.is_positional else None,
         read={"keep_spaces": True} if has_spaces else {},
         gap_words={name: [x for x in PANDAS_GAPS if x not in words] for name, words in root.words.items()},

@@ -34,12 +34,12 @@ from sparsefx.components.records.tensors import to_columns
 from sparsefx.components.runtime import mistakes, progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.steps.groups import group_rows
-from sparsefx.components.steps.transform.contents import TransformedContents, transformed_contents
+from sparsefx.components.steps.transform.contents import transformed_contents
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
 from sparsefx.schemas.manifest import LeftOutTasks
-from sparsefx.schemas.meta import create_meta_spec
 from sparsefx.schemas.parsing import parse_examples
-from sparsefx.schemas.spec import ExtendedTensorSpec
+
+from .specs import Episode
 
 SHARD_ROWS, SHARD_BYTES = 65_536, 32 << 20
 
@@ -58,7 +58,8 @@ def write_episodes(
             f"episodes.count: there is no split {quote(split)}. {suggest(split, contents.splits)}"
         )
     stored = dict(read_schema(files.join(source, SCHEMA)).items())
-    assembly = Assembly(options, stored, _way_labels(options, contents), folder, runner.scratch)
+    episode = Episode(options, stored, contents.label_columns)
+    assembly = Assembly(episode, folder, runner.scratch)
 
     shards = [(split, shard) for split in counts for shard in contents.splits[split].shards]
     sizes = runner.map(
@@ -91,7 +92,7 @@ def write_episodes(
         )
     splits = list_splits((key[0], files.read_record(assembly.receipt(key), Shard)) for key in blocks)
     tasks = {split: len(plan.usable) for split, plan in plans.items()}
-    write_schema(files.join(folder, SCHEMA), assembly.meta_specs())
+    write_schema(files.join(folder, SCHEMA), episode.specs)
     return splits, tasks, left_out
 
 
@@ -115,15 +116,6 @@ class _Fetched(NamedTuple):
 def _sizes(source: str, task: str, shard: Shard) -> dict[str, int]:
     names, ids = group_rows(source, shard, task)
     return dict(zip(names, np.bincount(ids).tolist(), strict=True))
-
-
-def _way_labels(options: EpisodeOptions, contents: TransformedContents) -> list[str]:
-    """The labels that become the way's number. Where none is the task, one named after it is added."""
-    if options.ways is None:
-        return []
-    named = [name for name, columns in contents.label_columns.items() if columns == [options.task]]
-    clashes = options.task in contents.forms or "/" in options.task
-    return named or ["$way" if clashes else options.task]
 
 
 def _usable_tasks(table: "TaskTable", options: EpisodeOptions, split: str) -> tuple[np.ndarray, LeftOutTasks]:
@@ -243,26 +235,9 @@ class Plan:
 class Assembly:
     """Joins the rows that were fetched for a block into its shard of episodes."""
 
-    options: EpisodeOptions
-    specs: dict[str, ExtendedTensorSpec]
-    way_labels: list[str]
+    episode: Episode
     folder: str
     scratch: str
-
-    def meta_specs(self) -> dict[str, ExtendedTensorSpec]:
-        specs = self.specs | {
-            f"labels/{name}": ExtendedTensorSpec([], tf.int64, name, ids=self.options.ways)
-            for name in self.way_labels
-        }
-        ways = self.options.ways or 1
-        meta: dict[str, ExtendedTensorSpec] = {}
-        for part in ("features", "labels"):
-            row = {spec.name: spec for key, spec in specs.items() if key.startswith(f"{part}/")}
-            halves = create_meta_spec(
-                row, part, ways * self.options.train_samples, ways * self.options.val_samples
-            )
-            meta |= {f"{part}/{key}": spec for key, spec in halves.items()}
-        return meta
 
     def receipt(self, key: tuple[str, int]) -> str:
         return files.join(self.scratch, "episodes", key[0], f"{key[1]}.json")
@@ -271,14 +246,15 @@ class Assembly:
         parts = list(parts)
         records = np.array([record for part in parts for record in part.records()], object)
         records = records[np.argsort(np.concatenate([part.slots for part in parts]))]
-        ways, cut = self.options.ways or 1, self.options.train_samples
-        records = records.reshape(-1, ways, cut + self.options.val_samples)
-        count, meta = len(records), {spec.name: spec for spec in self.meta_specs().values()}
+        options, row = self.episode.options, self.episode.row
+        ways, cut = options.ways or 1, options.train_samples
+        records = records.reshape(-1, ways, cut + options.val_samples)
+        count, meta = len(records), {spec.name: spec for spec in self.episode.specs.values()}
         tensors = {name: tf.zeros([count, 1], tf.int64) for name in meta if name.startswith("val_mode/")}
         for half, rows in (("train", records[:, :, :cut]), ("val", records[:, :, cut:])):
-            parsed = {self.specs[k].name: t for k, t in parse_examples(rows.reshape(-1), self.specs).items()}
+            parsed = {row[key].name: tensor for key, tensor in parse_examples(rows.reshape(-1), row).items()}
             parsed |= dict.fromkeys(
-                self.way_labels, tf.constant(np.indices(rows.shape)[1].reshape(-1), tf.int64)
+                self.episode.way_labels, tf.constant(np.indices(rows.shape)[1].reshape(-1), tf.int64)
             )
             tensors |= {f"{half}/{name}": _by_episode(tensor, count) for name, tensor in parsed.items()}
         columns = to_columns(tensors, meta, count, lambda row: f"split {quote(key[0])}, episodes")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from sparsefx.components.records.shards import Contents
+from sparsefx.components.records.shards import Contents, read_contents
 from sparsefx.components.steps.artifacts import EXAMPLES
 from sparsefx.schemas.layouts import Layout
 from sparsefx.schemas.manifest import WEIGHT, SplitEntry
@@ -43,6 +43,10 @@ class RawContents(EncodedContents):
     def specs(self) -> dict[str, "ExtendedTensorSpec"]:
         specs = {name: from_json(Layout, layout).form.spec(name) for name, layout in self.layouts.items()}
         return keyed(specs, self.labels)
+
+
+def raw_contents(folder: str) -> RawContents:
+    return read_contents(folder, RawContents, "SparseExampleGen")
 
 
 def keyed(

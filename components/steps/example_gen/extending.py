@@ -64,7 +64,15 @@ class Base:
                 "  Name that run's output folder under `extends` in the config, this once."
             )
         fits = files.read_record(path, dict[str, Fit])
-        return cls(fits, lambda name: files.read_bytes(files.join(folder, f"{name}.txt")))
+
+        def read(name: str) -> bytes:
+            file = files.join(folder, f"{name}.txt")
+            data = files.read_bytes(file) if files.exists(file) else b""
+            if hashlib.sha256(data).hexdigest() != fits[name].vocabulary:
+                raise SparsefxValueError(f"extends: {file} has changed since it was written.\n  Restore it.")
+            return data
+
+        return cls(fits, read)
 
     @property
     def digest(self) -> str:

@@ -17,7 +17,7 @@ from sparsefx.components.features.context import Context, types_of
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.components.records.output import NoOutput, Output
-from sparsefx.components.records.shards import CONTENTS, read_contents
+from sparsefx.components.records.shards import CONTENTS
 from sparsefx.components.sources.input_file import gap_marks, matching
 from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.components.steps.artifacts import EXAMPLES, EXTENDED, FITTED, STOCK_EXAMPLES, VOCABULARY
@@ -27,7 +27,7 @@ from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.manifest import Checksum, Manifest
 from sparsefx.schemas.record import Json, to_json
 
-from .contents import RawContents
+from .contents import RawContents, raw_contents
 from .extending import Base, count_added, write_fits
 from .input import Input, stock_input
 from .notations import Notations
@@ -181,7 +181,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
 
     @classmethod
     def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
-        raw = read_contents(outputs[EXAMPLES], RawContents, "SparseExampleGen")
+        raw = raw_contents(outputs[EXAMPLES])
         return dataclasses.replace(
             manifest,
             splits=raw.split_entries(),
@@ -204,16 +204,3 @@ def _refuse_shared_files(names: Iterable[str], scratch: str) -> None:
             raise SparsefxValueError(
                 f"{quote(one)} and {quote(other)} are one name to the output's file system.\n  Rename one."
             )
-
-
-def open_examples(folder: str, config: FeatureConfig, runner: Runner) -> tuple[str, RawContents]:
-    """ExampleGen's folder and its contents. The Examples of a stock component go through ExampleGen first."""
-    if not files.exists(files.join(folder, CONTENTS)):
-        if config.extends:
-            raise SparsefxValueError(
-                "`extends` needs SparseExampleGen.\n  Give it the stock Examples, and pass on what it gives."
-            )
-        outputs = {artifact: files.join(runner.scratch, artifact.name) for artifact in ExampleGen.outputs}
-        ExampleGen.raw_part(config, [], has_function=True).run({STOCK_EXAMPLES: folder}, outputs, runner)
-        folder = outputs[EXAMPLES]
-    return folder, read_contents(folder, RawContents, "SparseExampleGen")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.features.raw import Raw
+from sparsefx.components.steps.example_gen.contents import keyed
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.manifest import WEIGHT
 from sparsefx.schemas.spec import ExtendedTensorSpec
@@ -53,6 +54,11 @@ class Outputs:
         ]
         names.sort(key=lambda name: (name == WEIGHT, name in self.plan.labels))
         return {name: self.found[name] for name in names}
+
+    def stored_specs(self, ids: Mapping[str, int]) -> dict[str, ExtendedTensorSpec]:
+        """As a schema holds them, with each one's number of ids."""
+        specs = {name: spec.from_spec(spec, ids=ids.get(name)) for name, spec in self.specs.items()}
+        return keyed(specs, self.plan.labels)
 
     @property
     def served(self) -> dict[str, ExtendedTensorSpec]:

@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from sparsefx.components.config.model import FeatureConfig, FunctionConfig
 from sparsefx.components.config.stored import storable
@@ -20,17 +20,21 @@ from sparsefx.components.steps.artifacts import (
     FITTED,
     GROUPS,
     RAW_SCHEMA,
+    STOCK_EXAMPLES,
     TRANSFORM_GRAPH,
     TRANSFORMED_EXAMPLES,
 )
-from sparsefx.components.steps.example_gen.contents import RawContents, keyed
-from sparsefx.components.steps.example_gen.step import open_examples
+from sparsefx.components.steps.example_gen.contents import RawContents, raw_contents
 from sparsefx.components.steps.step import Folders, Runner, Step
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.manifest import WEIGHT, Manifest, ServingEntry, TensorEntry
 
 from .contents import TransformedContents, transformed_contents, with_transformed
+
+if TYPE_CHECKING:
+    from .application import Application
+    from .outputs import Outputs
 
 
 class Transform(Step, FunctionConfig, FeatureConfig):
@@ -56,40 +60,46 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         if isinstance(self.preprocessing_fn, str):
             user_code.check_defined(self.preprocessing_fn)
 
-    def run(self, inputs: Folders, outputs: Folders, runner: Runner) -> None:
+    def analyze(
+        self, source: str, raw: RawContents, folder: str, runner: Runner
+    ) -> tuple["Application", "Outputs", str]:
+        """Writes the graph into `folder`. Returns what applies it, what it gives, and the fit's identity."""
         from sparsefx.components.export.saved_graph import detach
-        from sparsefx.components.export.served_features import save_features
-        from sparsefx.components.records.specs import write_schema
 
         from .analysis import Analysis
         from .application import Application
-        from .batch_check import refuse_batch_dependence
         from .graph import Graph
         from .identity import fit_identity
-        from .metadata import inferred_ids, write_metadata
         from .outputs import Outputs, Plan
-        from .schema_check import check_schema
-        from .vocabularies import IdCheck, write_function_vocabularies
+        from .vocabularies import write_function_vocabularies
 
-        graph_folder, folder = outputs[TRANSFORM_GRAPH], outputs[TRANSFORMED_EXAMPLES]
-        source, raw = open_examples(inputs[EXAMPLES], self, runner)
-        fields, labels, train = self._fitted(source, raw), self.labels, raw.splits["train"].shards
-        stock = None if source == inputs[EXAMPLES] else inputs[EXAMPLES]
-        columns = [column for field in fields.values() for column in field.context.inputs.columns]
-        check_schema(inputs[RAW_SCHEMA], raw.specs(), source, stock, columns, runner)
-        plan = Plan(fields, [*self.features], labels, self.preprocessing_fn is not None)
+        fields, train = self._fitted(source, raw), raw.splits["train"].shards
+        plan = Plan(fields, [*self.features], self.labels, self.preprocessing_fn is not None)
         progress.listener().phase_started("analyzing", None)
         # This also keeps other threads' analyses out, which tf.Transform traces through the same globals.
-        with (
-            user_imports.loaded(self.preprocessing_fn) as function,
-            writable(graph_folder) as plain,
-        ):
+        with user_imports.loaded(self.preprocessing_fn) as function, writable(folder) as plain:
             analysis = Analysis([*fields.values()], plan.roles, source, train, raw.added is not None)
             write_function_vocabularies(plain, analysis.run(function, raw.specs(), plain, runner))
             detach(saved := files.join(plain, "transform_fn"))
-            fit = fit_identity(fields, labels, files.join(source, FITTED), saved)
-        application = Application(graph := Graph(graph_folder), analysis.fields, source)
-        final = Outputs(plan, graph, application.output_specs(train[0]))
+            fit = fit_identity(fields, self.labels, files.join(source, FITTED), saved)
+        application = Application(graph := Graph(folder), analysis.fields, source)
+        return application, Outputs(plan, graph, application.output_specs(train[0])), fit
+
+    def run(self, inputs: Folders, outputs: Folders, runner: Runner) -> None:
+        from sparsefx.components.export.served_features import save_features
+        from sparsefx.components.records.specs import write_schema
+
+        from .batch_check import refuse_batch_dependence
+        from .metadata import inferred_ids, write_metadata
+        from .schema_check import check_schema
+        from .vocabularies import IdCheck
+
+        graph_folder, folder = outputs[TRANSFORM_GRAPH], outputs[TRANSFORMED_EXAMPLES]
+        raw = raw_contents(source := inputs[EXAMPLES])
+        fields, train = self._fitted(source, raw), raw.splits["train"].shards
+        columns = [column for field in fields.values() for column in field.context.inputs.columns]
+        check_schema(inputs[RAW_SCHEMA], raw.specs(), source, inputs.get(STOCK_EXAMPLES), columns, runner)
+        application, final, fit = self.analyze(source, raw, graph_folder, runner)
         specs, served = final.specs, final.served
         check = IdCheck.of(final.origins, final.numbered, application, train[0])
         application = dataclasses.replace(application, inspect=check)
@@ -98,23 +108,21 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         entry, path = _describe_inputs(features), files.join(graph_folder, "serving")
         with concurrent.futures.ThreadPoolExecutor(1) as beside:
             export = entry and beside.submit(
-                save_features, final.part or graph, features, entry.inputs, served, path
+                save_features, final.part or final.graph, features, entry.inputs, served, path
             )
             splits, seen = application.run(raw.splits, specs, folder, runner)
             if export:
                 export.result()
-        if function:
+        if self.preprocessing_fn:
             runner.map(
                 "CheckBatches", [train], functools.partial(refuse_batch_dependence, application), type(None)
             )
 
         ids = final.untouched_ids | check.ids(seen, specs) | inferred_ids(graph_folder)
-        stored = keyed(
-            {name: spec.from_spec(spec, ids=ids.get(name)) for name, spec in specs.items()}, labels
-        )
+        stored = final.stored_specs(ids)
         write_metadata(graph_folder, raw.specs(), stored)
         write_schema(files.join(folder, SCHEMA), stored)
-        # A stock Trainer gets the TransformGraph and no artifact of ours, so this holds all that it needs.
+        # These are the vocabularies that name the final features' ids, for readers of a TransformGraph.
         files.link_tree(files.join(source, FITTED, "vocabulary"), files.join(graph_folder, "vocabulary"))
         for name in (outdated := check.outdated(seen)):
             files.remove(files.join(graph_folder, "vocabulary", f"{name}.txt"))
