@@ -74,7 +74,9 @@ def create_pipeline(work):
     ours = create_components(
         CONFIG, examples=window.outputs["examples"], extends=earlier.outputs["vocabulary"]
     )
-    trainer = tfx.components.Trainer(ours[-1].outputs["transformed_examples"], run_fn="three_days.run_fn")
+    trainer = tfx.components.Trainer(
+        examples=ours[-1].outputs["transformed_examples"], run_fn="three_days.run_fn"
+    )
     model = trainer.outputs["model"]
     evaluator = tfx.components.Evaluator(today.outputs["examples"], model, eval_config=evaluation())
     destination = tfx.proto.PushDestination(filesystem={"base_directory": os.path.join(work, "pushed")})
@@ -97,8 +99,8 @@ def main(work):
     for day in range(len(DAYS)):
         write_day(os.path.join(work, "data"), day)
         tfx.orchestration.LocalDagRunner().run(create_pipeline(work))
-        pushed = sorted(Path(work, "pushed").iterdir())
-        terms = load_vocabulary(pushed[-1] / "assets.extra" / "vocabulary", "text")
+        vocabulary = max(Path(work).glob("artifacts/SparseExampleGen/vocabulary/*/"), key=os.path.getmtime)
+        terms, pushed = load_vocabulary(vocabulary, "text"), os.listdir(os.path.join(work, "pushed"))
         print(f"day {day}: {len(pushed)} pushed; terms: {' '.join(terms)}")
 
 

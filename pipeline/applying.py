@@ -15,6 +15,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.checksums import version_of
 from sparsefx.components.io.scratch import scratch_folder
 from sparsefx.components.records.folder import claim, written_by_us
+from sparsefx.components.records.locating import Stored, locate
 from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES, fit_of, fitted_files
 from sparsefx.components.records.output import Output, read_manifest
 from sparsefx.components.sources.options import advising_read, read_of_fit
@@ -29,7 +30,7 @@ from .running import Result, result_of
 
 
 def apply(
-    fitted: str | os.PathLike[str],
+    fitted: Stored,
     data: Any,
     out: str | os.PathLike[str],
     *,
@@ -43,7 +44,7 @@ def apply(
     It warns of each way in which the rows differ from those that were fitted on.
 
     Args:
-        fitted: The output folder of a run.
+        fitted: The output folder of a run, or an artifact of SparseTransform.
         data: A source, as under `input` in a config. It need not have the label.
         out: Another folder: a new one, or one whose only split has this name, which is replaced.
         split: The name that the rows get, by default `apply`. With `append` the default is a name that `out`
@@ -60,11 +61,11 @@ def apply(
     check_split_name(name := DEFAULT_SPLIT if split is None else split)
     if append and overwrite:
         raise SparsefxValueError("`append` keeps what `overwrite` replaces.\n  Choose one of them.")
-    folder = files.absolute(out)
-    if written_by_us(files.absolute(fitted))(folder):
+    folder, fitted = files.absolute(out), files.absolute(locate(fitted).path)
+    if written_by_us(fitted)(folder):
         raise SparsefxValueError(f"{folder} is the fitted folder, or a part of it.\n  Name another.")
     check_replaceable(folder, split, append or overwrite)
-    output = Output.open(files.absolute(fitted))
+    output = Output.open(fitted)
     with scratch_folder() as spill, advising_read():
         step = _step(output, data, spill, name, folder, read)
         step.check()
@@ -87,6 +88,7 @@ def _step(
     output: Output, data: Any, spill: str, split: str, out: str, read: Mapping[str, Any] | None
 ) -> Apply:
     manifest = output.manifest
+    output.require("transform graph", "transform_graph", "transformed_examples")
     if manifest.config is None or manifest.applied:
         raise SparsefxValueError(
             f"{output.name} holds examples, but was not fitted.\n  Name the output of a run."
@@ -105,27 +107,31 @@ def _step(
 def _write(step: Apply, fitted: Output, new: Appended, out: str) -> None:
     files.remove(work := files.join(out, PRIVATE, "apply"))
     try:
-        kept = _pin(fitted, pinned := files.join(work, "fitted"))
+        pinned = _pinned(fitted, files.join(work, "fitted"))
+        kept = {name: pinned.path_of(name) for name in fitted_files(pinned.manifest)}
         outputs = {artifact: files.join(work, artifact.name) for artifact in step.outputs}
-        execute(step, {FITTED_OUTPUT: pinned}, outputs)
-        manifest = dataclasses.replace(fitted.manifest, checksums=fitted.manifest.checksums | new.checksums)
+        execute(step, {FITTED_OUTPUT: pinned.root}, outputs)
+        manifest = dataclasses.replace(pinned.manifest, checksums=pinned.manifest.checksums | new.checksums)
         publish(manifest, [Apply], outputs, out, kept | new.sources, complete=new.before)
     finally:
         files.remove(work)
 
 
-def _pin(output: Output, folder: str) -> dict[str, str]:
-    """Links what was fitted into `folder`, where no later run replaces it. Returns the files to publish."""
-    kept = list(fitted_files(output.manifest))
-    files.write_bytes(files.join(folder, MANIFEST), output.identity)
+def _pinned(output: Output, folder: str) -> Output:
+    """Links what was fitted into `folder`, as an output folder that no later run replaces."""
+    pinned = dataclasses.replace(
+        output, root=folder, manifest=dataclasses.replace(output.manifest, artifact=None)
+    )
+    files.write_json(files.join(folder, MANIFEST), pinned.manifest)
     try:
-        for name in [*kept, *SCHEMA_FILES.values()]:
+        for name in [*fitted_files(output.manifest), *SCHEMA_FILES.values()]:
             files.link(output.checked_path(name, content=False), files.join(folder, name))
-            dataclasses.replace(output, root=folder).checked_path(name)
+            pinned.checked_path(name)
     except (SparsefxValueError, FileNotFoundError):
         if output.is_current():
+            output.checked_path(name)  # This names the file where it lies in an artifact.
             raise
         raise SparsefxValueError(
             f"{output.name} was replaced while it was opened.\n  Apply it again."
         ) from None
-    return {name: files.join(folder, name) for name in kept}
+    return pinned

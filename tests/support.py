@@ -91,6 +91,16 @@ def run_step(kind, config, folder, inputs=None, workers=None):
     return {artifact.name: path for artifact, path in outputs.items()}, to_json(entry)
 
 
+def channel_of(kind, *folders):
+    """A TFX channel that holds the folders as artifacts of a standard type."""
+    from tfx.types import Channel, standard_artifacts
+
+    artifacts = [getattr(standard_artifacts, kind)() for _ in folders]
+    for artifact, folder in zip(artifacts, folders, strict=True):
+        artifact.uri = str(folder)
+    return Channel(artifacts[0].type).set_artifacts(artifacts)
+
+
 def write_manifest(out, checksums):
     from sparsefx.components.io import files
     from sparsefx.schemas.manifest import Manifest

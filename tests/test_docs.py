@@ -62,6 +62,33 @@ def test_the_tutorial_works_on_real_tables(path, label, real_data, tmp_path, mon
     assert (names["answers"]["label"] == table[label][1::2].to_numpy()).mean() > 0.5
 
 
+TWO_DEVICES = """
+import tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+"""
+AS_ON_ONE = """
+assert strategy.num_replicas_in_sync == 2
+model.set_weights(start)
+model.compile(keras.optimizers.SGD(0.1), "binary_crossentropy")
+model.fit(load_dataset("out", batch_size=2, dense_labels=True), epochs=5, verbose=0)
+for ours, theirs, before in zip(mirrored.get_weights(), model.get_weights(), start, strict=True):
+    assert abs(ours - theirs).max() < 1e-6 < abs(ours - before).max()
+"""
+
+
+@pytest.mark.slow
+def test_the_loop_for_several_devices_trains_as_fit_does_on_one(tmp_path):
+    first, *others = (block[2] for block in blocks_of(ROOT / "docs" / "keras.md"))
+    (loop,) = (text for text in others if "MirroredStrategy()" in text)
+    loop = loop.replace("Strategy()", 'Strategy(["CPU:0", "CPU:1"])')
+    loop = loop.replace("train = ", "start = mirrored.get_weights()\ntrain = ")
+    code = TWO_DEVICES + first + loop + AS_ON_ONE
+    (tmp_path / "script.py").write_text(code)
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
 def run_blocks(blocks, tmp_path):
     names = {"__name__": "example"}
     with mock.patch.dict(KINDS), keeping_keras(), warnings.catch_warnings():

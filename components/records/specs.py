@@ -135,10 +135,11 @@ def _as_maml(episode: TensorSpecStruct) -> TensorSpecStruct:
 
 def _fitted_ids(manifest: Manifest, stage: str) -> Iterator[tuple[str, int]]:
     """What the layouts say of ids, which raw schemas and those of earlier releases do not."""
-    layouts = manifest.layouts or {}
-    unchanged = stage == "transformed" and not (manifest.config or {}).get("preprocessing_fn")
-    for name, entry in manifest.labels.items():
-        if entry.kind == "category" or (entry.kind == "label" and layouts[name]["label"] == "classes"):
+    layouts, config = manifest.layouts or {}, manifest.config or {}
+    unchanged = stage == "transformed" and not config.get("preprocessing_fn")
+    for name in layouts.keys() & manifest.label_names:
+        kind = config["features"].get(name, {}).get("kind")
+        if kind == "category" or (kind is None and layouts[name]["label"] == "classes"):
             yield f"labels/{name}", from_json(CategoryLayout, layouts[name]).values
     for name, entry in manifest.features.items() if unchanged else ():
         if entry.kind == "category" and (entry.sparse or entry.dtype == "int64"):

@@ -1,17 +1,20 @@
-import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
 
 from sparsefx.components.runtime.isolation import keeping_keras
-from sparsefx.components.tfx import MeanGen, SparseExampleGen, SparseTransform, SpecGen
-from sparsefx.pipeline import create_pipeline
+from sparsefx.components.tfx import MeanGen, SparseExampleGen, SparseTransform, SpecGen, run_component
+from sparsefx.pipeline import create_pipeline, export_model
 from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
-from tests.support import read_all, read_examples, write_csv
+from tests.support import channel_of, read_all, read_examples, write_csv
 
 ROWS = {
     "text": ["card not arrived", "exchange rate today"] * 100,
@@ -115,7 +118,8 @@ def test_three_days_keep_their_ids_through_trainer_evaluator_and_pusher(tmp_path
         "day 1: 2 pushed; terms: in login outage search typo colour crash",
         "day 2: 3 pushed; terms: in login outage search typo colour crash breach wording",
     ]
-    assert sum(len(read_examples(tmp_path / "out" / "examples", split)) for split in ("train", "eval")) == 600
+    last = max(tmp_path.glob("artifacts/SparseExampleGen/examples/[0-9]*/"), key=lambda path: int(path.name))
+    assert sum(len(read_examples(last, split)) for split in ("train", "eval")) == 600
 
 
 @pytest.mark.slow
@@ -133,21 +137,38 @@ def test_a_pipeline_runs_under_beam_dag_runner(tfx, tmp_path, monkeypatch):
     np.testing.assert_array_equal(read_all(tmp_path / "out")["n"], ROWS["n"])
 
 
-def test_a_pipeline_compiles_for_kubeflow_v2(tfx, tmp_path):
-    episodes = {"task": "category", "train_samples": 1, "val_samples": 1}
-    config = CONFIG | {
-        "input": "gs://bucket/a.csv",
-        "episodes": episodes,
-        "means": {"by": "category", "features": ["n"]},
-    }
-    pipeline = create_pipeline(config, "gs://bucket/root", cache=False)
-    kubeflow = tfx.orchestration.experimental
-    kubeflow.KubeflowV2DagRunner(kubeflow.KubeflowV2DagRunnerConfig(), str(tmp_path), "spec.json").run(
-        pipeline
+def test_the_evaluator_scores_named_classes_as_scikit_learn_does(tfx, tmp_path):
+    import tensorflow_model_analysis as tfma
+
+    texts, labels = ["card fee", "the rate", "send it"] * 8, ["card", "rate", "transfer"] * 8
+    pipeline = make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, labels)
+    export_model(pipeline, tmp_path / "model/Format-Serving")
+    labels[:5] = ["rate"] * 5
+    (tmp_path / "csv").mkdir()
+    write_csv(tmp_path / "csv/a.csv", {"text": texts, "intent": labels})
+    whole = tfx.proto.Output(split_config={"splits": [{"name": "eval", "hash_buckets": 1}]})
+    stock = tfx.components.CsvExampleGen(str(tmp_path / "csv"), output_config=whole)
+    model = {"signature_name": "evaluation_examples", "label_key": "intent", "prediction_key": "scores"}
+    names = ["SparseCategoricalAccuracy", "SparseCategoricalCrossentropy"]
+    config = tfma.EvalConfig(
+        model_specs=[model | {"model_type": tfma.TF_GENERIC}],
+        metrics_specs=[{"metrics": [{"class_name": name} for name in names]}],
+        slicing_specs=[{}],
     )
-    tasks = json.loads((tmp_path / "spec.json").read_text())["pipelineSpec"]["root"]["dag"]["tasks"]
-    assert tasks.keys() == {"SparseExampleGen", "SpecGen", "SparseTransform", "EpisodeGen", "MeanGen"}
-    assert tasks["MeanGen"]["dependentTasks"] == ["SparseTransform"]
+    evaluator = tfx.components.Evaluator(
+        stock.outputs["examples"], channel_of("Model", tmp_path / "model"), eval_config=config
+    )
+    (found,) = tfma.load_metrics(run_component(evaluator, tmp_path)["evaluation"].uri)
+    metrics = {one.key.name: one.value.double_value.value for one in found.metric_keys_and_values}
+    assert metrics["sparse_categorical_accuracy"] == pytest.approx(pipeline.score(texts, labels))
+    expected = log_loss(labels, pipeline.predict_proba(texts))
+    assert metrics["sparse_categorical_crossentropy"] == pytest.approx(expected, 1e-5)
+
+
+def test_a_model_whose_classes_the_evaluator_would_misread_has_no_signature_for_it(tmp_path):
+    for classes, is_offered in (([0, 1], True), ([1, 2], False)):
+        export_model(LogisticRegression().fit([[0.0], [1.0]], classes), tmp_path)
+        assert ("evaluation_examples" in tf.saved_model.load(tmp_path).signatures) == is_offered
 
 
 def test_a_component_needs_its_section_of_the_config():

@@ -7,10 +7,10 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from sparsefx.components.runtime.isolation import keeping_keras
-from sparsefx.components.steps.catalog import ExampleGen, SpecGen, Transform
 from sparsefx.components.steps.transform.analysis import Analysis
+from sparsefx.components.tfx import SparseExampleGen, SparseTransform, SpecGen, run_component
 from sparsefx.schemas import SparsefxError
-from tests.support import run_step, write_csv
+from tests.support import channel_of, write_csv
 
 FEATURES = {"t": {"kind": "text"}, "c": {"kind": "category"}, "n": {"kind": "dense"}}
 COLUMNS = {"t": ["fig kiwi", "plum", ""], "c": ["a", "b", ""], "n": [1, 2, 3]}
@@ -34,15 +34,20 @@ def no_analysis(monkeypatch):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("made")
-    folders, _ = run_step(ExampleGen, CONFIG, folder)
-    return folders | run_step(SpecGen, CONFIG, folder, folders)[0]
+    folder, example_gen = tmp_path_factory.mktemp("made"), SparseExampleGen(config=CONFIG)
+    spec_gen = SpecGen(config=CONFIG, examples=example_gen.outputs["examples"])
+    made = run_component(example_gen, folder) | run_component(spec_gen, folder)
+    return {name: artifact.uri for name, artifact in made.items()}
 
 
 def transform(folder, examples, schema, config=CONFIG):
     (folder / "given").mkdir(exist_ok=True)
     (folder / "given/schema.pbtxt").write_text(text_format.MessageToString(schema))
-    run_step(Transform, config, folder, {"examples": examples, "schema": str(folder / "given")})
+    channels = {
+        "examples": channel_of("Examples", examples),
+        "schema": channel_of("Schema", folder / "given"),
+    }
+    run_component(SparseTransform(config=config, **channels), folder)
 
 
 def curated(folder, name, text):
@@ -98,7 +103,9 @@ def test_stock_examples_may_be_described_as_they_are_or_as_spec_gen_does(tmp_pat
     with tf.io.TFRecordWriter(str(stock / "Split-train/a.gz"), "GZIP") as writer:
         writer.write(tf.train.Example(features={"feature": lists}).SerializeToString())
     schema = schema_pb2.Schema(feature=[{"name": n, "type": "INT" if n == "n" else "BYTES"} for n in "tcn"])
-    ours = run_step(SpecGen, config, tmp_path, {"examples": str(stock)})[0]["schema"]
+    ours = run_component(SpecGen(config=config, examples=channel_of("Examples", stock)), tmp_path)[
+        "schema"
+    ].uri
     for agreeing in (schema, curated(ours, "n", "int_domain { max: 3 }")):
         with pytest.raises(AcceptedError):
             transform(tmp_path, str(stock), agreeing, config)
@@ -112,8 +119,6 @@ def test_stock_schema_gens_schemas_pass(tmp_path, monkeypatch):
     monkeypatch.undo()
     with keeping_keras():
         from tfx import v1 as tfx
-
-        from sparsefx.components.tfx import SparseExampleGen, SparseTransform
 
     (tmp_path / "csv").mkdir()
     write_csv(tmp_path / "csv/span-4.csv", {name: cells * 20 for name, cells in COLUMNS.items()})

@@ -1,69 +1,79 @@
-"""Channels of several artifacts, through the driver and the executor that every component has."""
-
-import types
+"""Channels of several artifacts, and of those that stock components make."""
 
 import pytest
 import tensorflow as tf
 
+from sparsefx.components import load_dataset, load_vocabulary
 from sparsefx.components.runtime.isolation import keeping_keras
-from sparsefx.components.tfx import SparseExampleGen, SpecGen
-from sparsefx.schemas import SparsefxError
-from tests.support import read_examples
+from sparsefx.components.tfx import SparseExampleGen, SparseTransform, SpecGen, run_component
+from sparsefx.schemas import SparsefxError, load_specs
+from tests.support import channel_of, read_examples
 
 with keeping_keras():
-    from tfx.types import Channel, standard_artifacts
-
-    from sparsefx.components.tfx.execution import ContentDriver, StepExecutor
+    from tfx import v1 as tfx
 
 CONFIG = {"features": {"t": {"kind": "text"}}}
-CHANNEL = Channel(standard_artifacts.Examples)
 
 
-def stock(folder, span, text):
+def stock(folder, text):
     (folder / "Split-train").mkdir(parents=True, exist_ok=True)
     example = tf.train.Example(features={"feature": {"t": {"bytes_list": {"value": [text.encode()]}}}})
     with tf.io.TFRecordWriter(str(folder / "Split-train/data.gz"), "GZIP") as writer:
         writer.write(example.SerializeToString())
-    artifact = standard_artifacts.Examples()
-    artifact.uri = str(folder)
-    artifact.set_int_custom_property("span", span)
-    return artifact
+    return folder
 
 
-def launch(component, inputs, folder):
-    """The arguments of an executor."""
-    outputs = {name: [channel.type()] for name, channel in component.outputs.items()}
-    for name, (artifact,) in outputs.items():
-        artifact.uri = str(folder / name / "1")
-    return {"input_dict": inputs, "output_dict": outputs, "exec_properties": component.exec_properties}
+def spans(folders):
+    channel = channel_of("Examples", *folders.values())
+    for artifact, span in zip(channel.get(), folders, strict=True):
+        artifact.set_int_custom_property("span", span)
+    return channel
 
 
-def execute(component, inputs, folder):
-    StepExecutor().Do(**(arguments := launch(component, inputs, folder)))
-    return arguments["output_dict"]
+def examples_of(channel, folder):
+    return run_component(SparseExampleGen(config=CONFIG, examples=channel), folder)["examples"]
 
 
 def test_every_span_is_read_in_order_and_the_latest_is_passed_on(tmp_path):
-    spans = [stock(tmp_path / "a", 10, "kiwi"), stock(tmp_path / "b", 9, "plum fig")]
-    example_gen, spec_gen = (kind(config=CONFIG, examples=CHANNEL) for kind in (SparseExampleGen, SpecGen))
-    (examples,) = execute(example_gen, {"source": spans}, tmp_path / "both")["examples"]
+    both = spans({10: stock(tmp_path / "a", "kiwi"), 9: stock(tmp_path / "b", "plum fig")})
+    examples = examples_of(both, tmp_path)
     assert [row["t$sparse_indices_0"] for row in read_examples(examples.uri)] == [[0, 2], [1]]
     assert examples.span == examples.get_int_custom_property("span") == 10
 
-    execute(spec_gen, {"examples": spans}, tmp_path)
-    assert "max: 2" in (tmp_path / "schema/1/schema.pbtxt").read_text()
+    schema = run_component(SpecGen(config=CONFIG, examples=both), tmp_path)["schema"]
+    assert load_specs(schema).features.t.shape == [3]
 
-    apart = execute(example_gen, {"source": spans[:1]}, tmp_path / "one")["examples"]
+    apart = channel_of("Examples", examples.uri, examples_of(spans({1: tmp_path / "a"}), tmp_path).uri)
     with pytest.raises(SparsefxError, match="2 artifacts, which were fitted apart.*\n.*one SparseExampleGen"):
-        execute(spec_gen, {"examples": [examples, *apart]}, tmp_path)
+        run_component(SpecGen(config=CONFIG, examples=apart), tmp_path)
 
 
-def test_every_span_and_its_content_enters_the_cache_key(tmp_path):
-    def key(*spans):
-        arguments = launch(SparseExampleGen(config=CONFIG, examples=CHANNEL), {"source": spans}, tmp_path)
-        output = ContentDriver(None).run(types.SimpleNamespace(**arguments))
-        return output.exec_properties["content_key"].string_value
+def test_a_result_is_taken_again_until_a_span_or_its_content_changes(tmp_path):
+    first, second = stock(tmp_path / "a", "fig"), stock(tmp_path / "b", "kiwi")
+    made = examples_of(spans({1: first, 2: second}), tmp_path)
+    again = examples_of(spans({2: second, 1: first}), tmp_path)
+    assert (again.uri, again.span, again.split_names) == (made.uri, 2, '["train"]')
+    assert load_vocabulary(examples_of(spans({1: first}), tmp_path), "t") == ["fig"]
+    changed = examples_of(spans({1: first, 2: stock(second, "plum")}), tmp_path)
+    assert (load_vocabulary(changed, "t"), load_vocabulary(made, "t")) == (["fig", "plum"], ["fig", "kiwi"])
 
-    first, second = stock(tmp_path / "a", 1, "fig"), stock(tmp_path / "b", 2, "kiwi")
-    assert key(first, second) == key(second, first) != key(first)
-    assert key(first, second) != key(first, stock(tmp_path / "b", 2, "plum"))
+
+def test_stock_examples_from_an_importer_give_a_whole_artifact(tmp_path):
+    kind = tfx.types.standard_artifacts.Examples
+    examples = tfx.dsl.Importer(str(stock(tmp_path / "a", "fig kiwi fig")), kind).outputs["result"]
+    schema = SpecGen(config=CONFIG, examples=examples).outputs["schema"]
+    made = run_component(SparseTransform(config=CONFIG, examples=examples, schema=schema), tmp_path)
+    (row,) = load_dataset(made["transformed_examples"])
+    assert row["t"].values.numpy().tolist() == [2, 1]
+    assert load_vocabulary(made["transformed_examples"], "t") == ["fig", "kiwi"]
+
+
+def test_what_cannot_run_alone_is_named(tmp_path):
+    empty = tfx.dsl.Channel(tfx.types.standard_artifacts.Examples)
+    with pytest.raises(SparsefxError, match="SpecGen: the channel `examples` is empty"):
+        run_component(SpecGen(config=CONFIG, examples=empty), tmp_path)
+    latest = tfx.dsl.Resolver(tfx.dsl.experimental.LatestArtifactStrategy, examples=empty)
+    with pytest.raises(SparsefxError, match="Resolver needs a metadata store"):
+        run_component(SpecGen(config=CONFIG, examples=latest.outputs["examples"]), tmp_path)
+    with pytest.raises(SparsefxError, match="A dict cannot be run"):
+        run_component(CONFIG, tmp_path)
