@@ -37,7 +37,7 @@ def run_component(component: Any, folder: str | os.PathLike[str] | None = None) 
             that lasts as long as the process.
 
     Example:
-        >>> from sparsefx.components.tfx import SparseExampleGen
+        >>> from sparsefx.components import load_vocabulary
         >>> config = {"input": {"text": ["fig kiwi"]}, "features": {"text": {"kind": "text"}}}
         >>> artifacts = run_component(SparseExampleGen(config=config))
         >>> load_vocabulary(artifacts["vocabulary"], "text")

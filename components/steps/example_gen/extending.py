@@ -39,6 +39,7 @@ class Base:
     @classmethod
     def of_output(cls, output: Output) -> Self:
         manifest = output.manifest
+        output.require("vocabularies", "vocabulary", "transform_graph", "transformed_examples", "examples")
         if manifest.config is None or manifest.layouts is None:
             raise SparsefxValueError(
                 f"extends: {output.name} holds examples, but was not fitted.\n  Name the output of a run."

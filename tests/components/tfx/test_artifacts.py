@@ -44,6 +44,7 @@ TABLE = pd.DataFrame(
 VECTORIZER = CountVectorizer(ngram_range=(1, 2)).fit(TEXTS[:3])
 COUNTS = VECTORIZER.transform(TEXTS)
 SOURCES = {"train": {"table": TABLE, "bow": COUNTS}, "eval": {"table": TABLE[:5], "bow": COUNTS[:5]}}
+TINY = {"input": {"t": ["fig"]}, "features": {"t": {"kind": "text"}}}
 LABELS = [0, 1, 2, 0] * 6
 
 
@@ -181,11 +182,12 @@ def test_a_model_of_raw_specs_is_refused(made, tmp_path):
         ("examples", lambda at: apply(at, SOURCES["eval"], f"{at}.new"), "no transform graph"),
         (
             "examples",
-            lambda at: run({"input": "a.csv", "features": {"a": {"kind": "dense"}}}, at),
+            lambda at: run(TINY, at),
             "TFX comp",
         ),
         ("schema", lambda at: load_specs(at, layout="maml"), "no specs of episodes.\n  Pass `meta_schema`"),
         ("schema", lambda at: load_vocabulary(at, "t"), "no vocabularies"),
+        ("schema", lambda at: run(TINY | {"extends": at}, f"{at}.new"), "no vocabularies"),
         ("vocabulary", load_specs, "no specs"),
         ("means", load_episodes, "no episodes.\n  Pass `episodes`"),
         ("episodes", lambda at: load_means(at, "age"), "no means"),
@@ -286,3 +288,11 @@ def test_a_component_warns_and_fails_as_a_run_does():
     config = {"input": {"x": [1, 2], "y": ["a", None]}, "features": {"x": {"kind": "dense"}}, "label": "y"}
     with pytest.warns(SparsefxWarning, match="skipped"):
         run_component(SparseExampleGen(config=config | {"read": {"bad_rows": "skip"}}))
+
+
+def test_artifacts_open_on_a_store(tmp_path):
+    nodes = create_components(TINY | {"input": {"t": TEXTS, "y": LABELS}, "label": "y"})
+    rows = run_component(nodes[-1], "ram://artifacts")["transformed_examples"]
+    assert_close(load_matrix(rows).X, CountVectorizer().fit_transform(TEXTS), 0)
+    assert load_specs(run_component(nodes[1], "ram://artifacts")["schema"]).features.t.shape == [8]
+    export_model(model_of(load_specs(rows)), tmp_path, features=rows, sample={"t": TEXTS})
