@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 import pydantic
 
 from sparsefx.components.columns import categories
-from sparsefx.components.columns.arrays import ABSENT, is_number, offsets_of, to_numpy
+from sparsefx.components.columns.arrays import ABSENT, is_number, offsets_of
 from sparsefx.components.columns.categories import INTEGER, as_lists, distinct_values, flattened, is_listed
 from sparsefx.components.columns.column import Column
-from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.lazy import Tensor, Tensors, tf
 from sparsefx.components.ops import (
@@ -26,9 +25,7 @@ from sparsefx.components.ops import (
     Hash,
     Lookup,
     ParseNumerals,
-    ParseTimes,
     Spell,
-    Tidy,
 )
 from sparsefx.components.ops.ids import NUMERAL
 from sparsefx.components.options import FilePath
@@ -48,6 +45,18 @@ from .codes import why_codes
 from .context import Context, Inputs, Rows, refuse_change, refuse_empty_column
 from .ids import MOST_IDS, FittedIds, IdFeature, profile_values
 from .recognition import DISTINCT, FEW_ROWS, ColumnSummary, Proposal
+from .spellings import (
+    COMPOSE,
+    TIME,
+    HashedSpellings,
+    Spellings,
+    are_all,
+    as_values_allow,
+    in_order,
+    known_values,
+    new_values,
+    with_empty,
+)
 from .statistics import Frequencies, Statistics
 
 _PRUNING = ("min_frequency", "max_categories")
@@ -55,34 +64,6 @@ _UNSEEN = "<unseen>"
 _MEASURE = re.compile(r"\s*\d[\d.,]* ?([a-zµ°/²]{1,6}|[KMGB]B?|°[CF])\s*")
 _RARE = 5
 """The `min_frequency` that `init` writes."""
-
-_ONE_SPELLING = (
-    (r"^(-?[0-9]+)[.,]0+$", r"\1"),
-    (r"^(-?[0-9]+)[.,]([0-9]*[1-9])0*$", r"\1.\2"),
-    ("(?i)^true$", "True"),
-    ("(?i)^false$", "False"),
-)
-"""The replacements that spell a number or a truth value as Python does, where no vocabulary can decide."""
-_ONE_TIME = ((r"^(.{10})T", r"\1 "), (r"(:\d\d)\.0+$|(\.\d*[1-9])0+$", r"\1\2"), (" 00:00(:00)?$", ""))
-"""The same for a time."""
-_PADDED = r"^(?:\+|(-)?)0*(\d)", r"\1\2"
-"""The replacement that makes `1` of `01`, among numbers."""
-_COMPOSE = Tidy(trims=False)
-_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?$"
-
-
-def _are_all(values: pa.Array, pattern: str) -> bool:
-    """But for the words that stand for a gap."""
-    return bool(matches(values, f"{pattern}|{GAP}").all())
-
-
-def _as_values_allow(spelling: Spelling, values: Iterable[str]) -> Spelling:
-    terms = pa.array(values, pa.large_string())
-    numerals, times = (
-        spelling.numerals and _are_all(terms, NUMERAL),
-        spelling.times and _are_all(terms, _TIME),
-    )
-    return dataclasses.replace(spelling, numerals=numerals, times=times and not numerals)
 
 
 @record
@@ -100,7 +81,7 @@ class CategoryScan(Scan):
         for items in (flattened(column.slice(0, 16))[0], flattened(column)[0]):
             values, _ = distinct_values(items)
             integers = bool(matches(values, INTEGER).all())
-            numerals, times = integers or _are_all(values, NUMERAL), not integers and _are_all(values, _TIME)
+            numerals, times = integers or are_all(values, NUMERAL), not integers and are_all(values, TIME)
             if not (numerals or times):
                 break
         listed = as_lists(column) if categories.are_lists(column) else column
@@ -281,7 +262,7 @@ class Category(IdFeature):
         ids, lengths = ids[ids >= 0], np.bincount(row_of_item[ids >= 0], minlength=len(column))
         if self.empty == "own":
             ids = np.insert(ids, offsets_of(lengths)[:-1][lengths == 0], len(terms))
-            terms, lengths = _with_empty(terms), np.maximum(lengths, 1)
+            terms, lengths = with_empty(terms), np.maximum(lengths, 1)
         return counting.count(Tokens(terms, ids, offsets_of(lengths)))
 
     def distinct(self, items: Column, spelling: Spelling) -> tuple[pa.Array, np.ndarray]:
@@ -290,7 +271,7 @@ class Category(IdFeature):
     def number_values(
         self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
     ) -> CategoryLayout:
-        train, known = fitted["train"], _known_values(context)
+        train, known = fitted["train"], known_values(context)
         values = new_values(in_order(filter(None, train.terms.to_pylist()), spelling), context, context.where)
         is_pruned = self.min_frequency or self.max_categories
         frequent = self._frequent(values, train, len(known)) if is_pruned else values
@@ -299,13 +280,13 @@ class Category(IdFeature):
                 f"{context.where}: none of its {len(values):,} values is frequent enough for an id. "
                 "Lower `min_frequency`, raise `max_categories`, or use `hash_buckets`."
             )
-        layout = self.with_new_values(frequent, _as_values_allow(spelling, values), context)
+        layout = self.with_new_values(frequent, as_values_allow(spelling, values), context)
         return dataclasses.replace(layout, rare=len(values) - len(frequent))
 
     def _frequent(self, values: list[str], train: TermStatistics, taken: int) -> list[str]:
         """As OneHotEncoder chooses them: of values that tie, the later ones stay."""
         vocabulary = pa.array(values, pa.large_string())
-        ids = Lookup(_COMPOSE.batch(vocabulary), by_value=ParseNumerals()).batch(_COMPOSE.batch(train.terms))
+        ids = Lookup(COMPOSE.batch(vocabulary), by_value=ParseNumerals()).batch(COMPOSE.batch(train.terms))
         rows, least = np.bincount(ids[ids >= 0], train.df[ids >= 0], len(values)), self.min_frequency or 0
         kept = rows >= (least if isinstance(least, int) else least * train.rows)
         if self.max_categories:
@@ -321,7 +302,7 @@ class Category(IdFeature):
         """They follow the earlier ones, and the id that unseen values had."""
         if not context.earlier:
             return self.with_values(values, spelling, context)
-        spelling = _as_values_allow(spelling, _known_values(context) + values)
+        spelling = as_values_allow(spelling, known_values(context) + values)
         terms, unseen_at = context.earlier.terms, from_json(CategoryLayout, context.earlier.layout).unseen_at
         if values and unseen_at is None and self.has_unseen_id:
             taken = {*terms, *values}
@@ -339,7 +320,7 @@ class Category(IdFeature):
             )
         values = values + [""] * (self.empty == "own" and "" not in given)
         context.write_vocabulary(values)
-        return self.layout(_as_values_allow(spelling, list(given)), len(values), len(values) + 1)
+        return self.layout(as_values_allow(spelling, list(given)), len(values), len(values) + 1)
 
     def layout(self, spelling: Spelling, values: int, ids: int) -> CategoryLayout:
         return CategoryLayout(
@@ -360,47 +341,6 @@ def _first_values(mapping: Mapping[str, int | None]) -> dict[int | None, str]:
     return {id: value for value, id in reversed(list(mapping.items()))}
 
 
-def _with_empty(terms: pa.Array) -> pa.Array:
-    return pa.concat_arrays([terms, pa.array([""], terms.type)])
-
-
-def in_order(values: Iterable[str], spelling: Spelling) -> list[str]:
-    return sorted(values, key=int if spelling.integers else None)
-
-
-def _known_values(context: Context) -> list[str]:
-    """Those that have an id in the result that a run extends."""
-    if not context.earlier:
-        return []
-    unseen_at = from_json(CategoryLayout, context.earlier.layout).unseen_at
-    return [value for id, value in enumerate(context.earlier.terms) if value and id != unseen_at]
-
-
-def new_values(values: list[str], context: Context, where: str) -> list[str]:
-    """Those that have no id yet. Where all are numerals, none repeats an earlier one, as `2.0` does `2`."""
-    known, composed = _known_values(context), _COMPOSE.batch(pa.array(values, pa.large_string())).to_pylist()
-    # Of a word in two Unicode forms, the composed one stays.
-    written = set(values)
-    values = [
-        value for value, one in zip(values, composed, strict=True) if value == one or one not in written
-    ]
-    taken, tidy = (Tidy().batch(pa.array(group, pa.large_string())) for group in (known, values))
-    both = known + list(itertools.compress(values, ~to_numpy(pc.is_in(tidy, taken))))
-    terms = pa.array(both, pa.large_string())
-    if np.isnan(numbers := ParseNumerals().batch(terms)).any():
-        return both[len(known) :]
-    plain = pc.replace_substring_regex(pc.ascii_lower(terms), r"[.,]0+$", "").dictionary_encode()
-    kept = np.unique(plain.indices.to_numpy(), return_index=True)[1]
-    order = kept[np.argsort(numbers[kept], kind="stable")]
-    if (twins := np.flatnonzero(numbers[order[1:]] == numbers[order[:-1]])).size:
-        one, other = (quote(both[at]) for at in order[twins[0] : twins[0] + 2])
-        warn(
-            f"{where}: {one} and {other} get two ids, as versions or codes would. "
-            "If they are one number, spell it one way."
-        )
-    return [both[at] for at in kept if at >= len(known)]
-
-
 @dataclasses.dataclass(frozen=True)
 class CategoryStatistics(Statistics):
     frequencies: Frequencies
@@ -417,14 +357,6 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         return self.layout.values + (self.feature.unseen == "own")
 
     @property
-    def _respelling(self) -> Chain:
-        """What is tried for a value that the vocabulary does not spell so."""
-        if not self.layout.is_tidy:
-            return Chain()
-        is_ascii = self.context.once("ascii", lambda: pc.all(pc.string_is_ascii(self._listed[0])).as_py())
-        return Chain(Tidy(composes=not is_ascii), Spell([_PADDED]) if self.layout.numerals else None)
-
-    @property
     def _listed(self) -> tuple[pa.Array, np.ndarray | None]:
         """The terms, and their ids where those are not their positions."""
         if not isinstance(mapping := self.feature.vocabulary, dict):
@@ -435,55 +367,16 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         return pa.array(list(mapping), pa.large_string()), ids
 
     @property
-    def _lookup(self) -> Lookup:
-        """With the tidy spelling of each term that has another, unless that is a term or is empty."""
-
-        def make() -> Lookup:
-            (terms, ids), layout = self._listed, self.layout
-            tidy = self._respelling.batch(terms)
-            added = np.flatnonzero(to_numpy(pc.not_equal(tidy, terms)))
-            added = added[~to_numpy(pc.is_in(tidy.take(added), _with_empty(terms))) if len(added) else []]
-            added = added[np.unique(tidy.take(added).dictionary_encode().indices, return_index=True)[1]]
-            if len(added):
-                ids = np.arange(len(terms)) if ids is None else ids
-                terms, ids = pa.concat_arrays([terms, tidy.take(added)]), np.append(ids, ids[added])
-            by_time = Chain(ParseTimes(None), Cast("float64")) if layout.times else None
-            by_value = ParseNumerals() if layout.numerals or not layout.is_tidy else by_time
-            return Lookup(terms, ids, layout.unseen_id, by_value)
-
-        return self.context.once("lookup", make)
-
-    def look_up(self, terms: pa.Array, are_numbers: bool) -> tuple[np.ndarray, pa.Array]:
-        """Each term's id; and the term as the vocabulary spells it, which is what a raw row holds.
-
-        Typed cells that `are_numbers` have no spelling, so they find their value among words too.
-        """
-        lookup = self._lookup
-        if are_numbers and not lookup.by_value:
-            lookup = self.context.once(
-                "by value", lambda: dataclasses.replace(lookup, by_value=ParseNumerals())
-            )
-        if (missed := (at := lookup.positions(terms)) < 0).any():
-            at[missed] = lookup.positions(self._respelling.batch(terms.filter(missed)))
-        if lookup.ids is not None:
-            _, firsts, of_id = np.unique(lookup.ids, return_index=True, return_inverse=True)
-            at = np.append(firsts[of_id], -1)[at]
-        return lookup.ids_at(at), pc.coalesce(lookup.terms.take(pa.array(at, mask=at < 0)), terms)
-
-    def respell_in_graph(self, texts: Tensor) -> Tensor:
-        """The twin of what `look_up` tries. A term stays as it is where its tidy spelling is another's."""
-        terms, respelling = self._listed[0], self._respelling
-        kept = terms.filter(self._lookup.batch(terms) != self._lookup.batch(respelling.batch(terms)))
-        tidy = respelling.graph(texts)
-        return tf.where(Lookup(kept).graph(texts) < 0, tidy, texts) if len(kept) else tidy
+    def spellings(self) -> Spellings:
+        return self.context.once("spellings", lambda: Spellings(*self._listed, self.layout))
 
     def to_ids(self) -> Chain:
         layout, unseen = self.layout, self.feature.unseen
         # An int64 has only one spelling.
-        by_value = self._lookup.by_value if layout.dtype != "int64" else None
+        by_value = self.spellings.lookup.by_value if layout.dtype != "int64" else None
         unknown = -1 if unseen == "ignore" else layout.unseen_id
         lookup = self.context.once(
-            "ids", lambda: dataclasses.replace(self._lookup, unknown=unknown, by_value=by_value)
+            "ids", lambda: dataclasses.replace(self.spellings.lookup, unknown=unknown, by_value=by_value)
         )
         guard = Guard(lambda ids: ids == unknown, f"{self.context.where} has no id for a value")
         spelling = Spell([categories.WHOLE_NUMBER] if layout.integers else ())
@@ -491,7 +384,9 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
 
     def encode(self, rows: Rows) -> tuple[Any, CategoryStatistics]:
         counts = rows.counts or self.feature.count(rows, self.layout)
-        ids, terms = self.look_up(counts.terms, is_number(flattened(rows.column.slice(0, 1))[0].values.type))
+        ids, terms = self.spellings.look_up(
+            counts.terms, is_number(flattened(rows.column.slice(0, 1))[0].values.type)
+        )
         width = self.layout.values + (not self.layout.hashed)
         hot = counting.move_columns(counts.matrix, ids, width, binary=True).astype(np.float32)
         if self.feature.unseen == "error":
@@ -510,7 +405,7 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         """Lists as their multi-hot rows, and single values as the vocabulary spells them."""
         if self.layout.listed:
             return hot
-        terms = _with_empty(counts.terms)
+        terms = with_empty(counts.terms)
         if self.layout.dtype == "string":
             return pa.DictionaryArray.from_arrays(_term_of_rows(counts), terms)
         numbers = pc.if_else(matches(terms, INTEGER), terms, None).cast(pa.int64())
@@ -550,7 +445,7 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
                 return multi_hot.graph(self._items_in_graph(inputs[column]))
             if layout.integers:
                 return inputs[column] if layout.dtype == "int64" else Spell().graph(inputs[column])
-            return self.respell_in_graph(inputs[column])
+            return self.spellings.in_graph(inputs[column])
 
         dtype = "int64" if layout.integers and not layout.listed else "string"
         is_padded = layout.listed and not self.feature.separator
@@ -569,7 +464,7 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
             items = tf.concat(
                 [items, tf.ragged.boolean_mask(tf.zeros_like(is_empty, tf.string), is_empty)], 1
             )
-        return Terms(self.respell_in_graph(items.values), items.row_splits)
+        return Terms(self.spellings.in_graph(items.values), items.row_splits)
 
     def column_names(self) -> list[str] | None:
         if self.ids is None or self.layout.hashed:
@@ -593,24 +488,15 @@ class FittedHashed(FittedCategory):
     def id_count(self) -> int:
         return self.layout.values
 
-    def to_ids(self) -> Chain:
-        buckets = self.feature.hash_buckets or 0
-        hashing = Hash(buckets, empty=buckets if self.feature.empty == "own" else 0)
-        return Chain(Spell(_ONE_SPELLING if self.layout.numerals else _ONE_TIME * self.layout.times), hashing)
-
     @property
-    def _respelling(self) -> Chain:
-        """Spaces count in a word, as they do for HashingVectorizer."""
-        numerals = self.layout.numerals
-        tidy = Chain(Tidy(trims=numerals, composes=not numerals), Spell([_PADDED] * numerals))
-        return tidy if self.layout.is_tidy else Chain()
+    def spellings(self) -> HashedSpellings:  # type: ignore[override]
+        buckets = self.feature.hash_buckets or 0
+        return HashedSpellings(
+            Hash(buckets, empty=buckets if self.feature.empty == "own" else 0), self.layout
+        )
 
-    def look_up(self, terms: pa.Array, are_numbers: bool) -> tuple[np.ndarray, pa.Array]:
-        spelling, hashing = self.to_ids().ops
-        return hashing.batch(terms := spelling.batch(self._respelling.batch(terms))), terms
-
-    def respell_in_graph(self, texts: Tensor) -> Tensor:
-        return self._respelling.graph(texts)
+    def to_ids(self) -> Chain:
+        return self.spellings.to_ids
 
     def profile(
         self, found: CategoryStatistics, reference: CategoryStatistics, is_train: bool

@@ -14,7 +14,7 @@ from sparsefx.components.columns.units import SECONDS
 from sparsefx.components.lazy import Tensor
 from sparsefx.components.ops import Cast, Chain, Clip, Fill
 from sparsefx.components.records.values import Refuse, count_inexact
-from sparsefx.schemas.errors import warn
+from sparsefx.schemas.errors import SparsefxValueError, warn
 from sparsefx.schemas.layouts import ColumnType, DenseLayout, Layout
 from sparsefx.schemas.profiles.numbers import NumbersProfile
 from sparsefx.schemas.record import Json
@@ -133,7 +133,7 @@ class DenseStatistics(ScalingStatistics):
 
     @classmethod
     def of(cls, found: numbers.Numbers, layout: DenseLayout, clip: Any = None) -> "DenseStatistics":
-        stored, _, gaps = found
+        stored, gaps = found.stored, found.gaps
         measured = cls.measure(values := Cast("float64").batch(stored), clip)
         return cls(
             **vars(measured),
@@ -194,14 +194,21 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         if feature.dtype == "int64":
             fill = None if feature.fill is None else Fill(feature.fill)
             return Chain(fill, Clip(*feature.clip) if feature.clip else None)
-        if train.inexact and not feature.is_scaled:
-            warn(
-                f"{self.context.where}: integers above 2^24 lose digits in float32. "
-                "Set `dtype: int64` to keep them, or a `scale`."
-            )
-        elif self.layout.dtype == "string" and not feature.is_scaled:
-            warn_of_blur(self.context.where)
+        if (train.inexact or self.layout.dtype == "string") and not feature.is_scaled:
+            self._check_rounding(train)
         return Chain(Cast("float64"), self._scaling.ops(train))
+
+    def _check_rounding(self, train: DenseStatistics) -> None:
+        """Of unscaled numbers that float32 does not hold. A user who writes `dtype` out has chosen that."""
+        moments, where = train.clipped if self.feature.clip else train.moments, self.context.where
+        fix = "Set `dtype: int64` to keep them, or a `scale`" if train.inexact else "Give it a `scale`"
+        if "dtype" not in self.feature.model_fields_set and numbers.lose_spread(moments):
+            raise SparsefxValueError(
+                f"{where}: its numbers are too close together for float32.\n"
+                f"  {fix}. To have them rounded, set `dtype: float32`."
+            )
+        lost = "integers above 2^24 lose digits" if train.inexact else "its values lose some of their spread"
+        warn(f"{where}: {lost} in float32. {fix}.")
 
     def serving(self) -> Serving:
         feature = self.feature
@@ -211,10 +218,3 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
     def column_names(self) -> list[str] | None:
         columns = list(self.context.inputs.columns)
         return columns if len(columns) == self.layout.size > 1 else None
-
-
-def warn_of_blur(where: str) -> None:
-    warn(
-        f"{where}: rounding to float32 loses some of its spread, as its values are large and close together. "
-        "Give it a `scale`, as a `dense` feature."
-    )

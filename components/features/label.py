@@ -25,14 +25,15 @@ from sparsefx.schemas.profiles.values import NumberedClassesProfile
 from sparsefx.schemas.record import Json, from_json, record
 
 from .base import Feature, Fitted, Scan, Scope, VocabularyFit
-from .category import Category, CategoryScan, CategoryStatistics, FittedCategory, in_order, new_values
+from .category import Category, CategoryScan, CategoryStatistics, FittedCategory
 from .context import Context, Rows, refuse_change
-from .dense import Dense, DenseStatistics, FittedDense, warn_of_blur
+from .dense import Dense, DenseStatistics, FittedDense
 from .ids import profile_values
 from .image import Image
 from .numbers import COARSE, NumbersScan, are_blurred, have_fractions, layout_of
 from .scaling import warn_of_unlabelled
 from .sparse import Sparse, SparseScan
+from .spellings import in_order, new_values
 from .statistics import Frequencies
 
 NUMBERED_CLASSES = 1000
@@ -146,7 +147,10 @@ class Numbers(Dense):
         """A class that the present rows lack keeps its place."""
         layout = super().layout(scans, context)
         if layout.dtype == "float32" and are_blurred(scans, COARSE):
-            warn_of_blur(f"label {quote(context.name)}")
+            raise SparsefxValueError(
+                f"label {quote(context.name)}: its numbers are too close together for float32.\n"
+                "  Make it a `dense` feature with a `scale`, or with `dtype: float32` to have them rounded."
+            )
         ends = [
             *layout.range,
             *(from_json(DenseLayout, context.earlier.layout).range if context.earlier else ()),

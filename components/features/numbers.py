@@ -31,7 +31,7 @@ EXACT_IN_FLOAT32 = 1 << 24
 _BLUR = 1e-4
 """Float32 is wrong for numbers that it moves by more than this share of their spread."""
 COARSE = 1e-2
-"""The share from which that is worth a message, where the numbers cannot be kept in float64."""
+"""The share from which that is refused, where the numbers cannot be kept in float64."""
 _MEASURED = 256
 """The elements of a row whose spread is looked at."""
 
@@ -108,6 +108,13 @@ def are_blurred(scans: Sequence[NumbersScan], share: float = _BLUR) -> bool:
             ):
                 return True
     return False
+
+
+def lose_spread(moments: Moments) -> bool:
+    """Whether float32 is too coarse for the deviation of any element."""
+    size = np.where(moments.count > 0, np.maximum(-moments.low, moments.high), 0)
+    deviation = np.sqrt(moments.squares / np.maximum(moments.count, 1))
+    return _is_blurred(np.spacing(size.astype(np.float32)) / 2 / COARSE, deviation, size)
 
 
 def _is_blurred(rounding: np.ndarray, spread: np.ndarray, size: np.ndarray) -> bool:

@@ -12,8 +12,8 @@ import tensorflow as tf
 from PIL import Image
 
 from sparsefx.components import load_vocabulary
-from sparsefx.components.features.category import new_values
 from sparsefx.components.features.context import Context, Inputs
+from sparsefx.components.features.spellings import new_values
 from sparsefx.components.io import files
 from sparsefx.components.ops import Lookup, ParseNumerals
 from sparsefx.components.records.examples import encode_examples

@@ -10,8 +10,9 @@ from sparsefx.components import limits
 from sparsefx.components.records.specs import read_schema
 from sparsefx.components.steps.catalog import ExampleGen, SpecGen, Transform
 from sparsefx.components.steps.example_gen import pieces
-from sparsefx.schemas import ExtendedTensorSpec, SparsefxError
-from tests.support import png_header, read_examples, run_step
+from sparsefx.pipeline import run
+from sparsefx.schemas import ExtendedTensorSpec, SparsefxError, SparsefxWarning
+from tests.support import png_header, read_all, read_examples, run_step
 
 DENSE = {"kind": "dense"}
 
@@ -224,3 +225,21 @@ def test_a_sparse_output_of_another_rank_and_examples_that_lack_a_column(tmp_pat
     assert [served[name].numpy()[0] for name in ("whole", "mean", "c", "f")] == [7, 1.5, 2, 2.5]
     with pytest.raises(tf.errors.InvalidArgumentError, match="required"):
         serving.signatures["serving_examples"](tf.constant([b""]))
+
+
+@pytest.mark.parametrize("cells", [[1.7e9 + 0.5, 1.7e9 + 10, 1.7e9 + 20], [2**40 + 1, 2**40 + 2, 2**40 + 3]])
+def test_numbers_that_float32_would_merge_are_refused_unless_it_is_asked_for(tmp_path, cells):
+    def final(column, **options):
+        config = {"input": {"x": column}, "features": {"x": {"kind": "dense", **options}}}
+        return read_all(run(config, tmp_path / "out").out)["x"]
+
+    with pytest.raises(SparsefxError, match='^feature "x": .* too close together for float32.\n.*`scale`'):
+        final(cells)
+    with pytest.warns(SparsefxWarning, match="in float32"):
+        assert final(cells, dtype="float32").tolist() == np.float32(cells).tolist()
+
+
+def test_a_label_that_float32_would_merge_is_refused(tmp_path):
+    config = {"input": {"x": [1, 2], "y": [1.7e9 + 0.5, 1.7e9 + 10]}, "features": {"x": {"kind": "dense"}}}
+    with pytest.raises(SparsefxError, match='^label "y": .* too close together.*\n.*`dense` feature with a'):
+        run(config | {"label": "y"}, tmp_path)

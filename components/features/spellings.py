@@ -1,0 +1,160 @@
+"""When two cells are one value of a category: `2.0` and `2`, `01` and `1`, or two Unicode forms of a word."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components.columns.arrays import to_numpy
+from sparsefx.components.columns.gaps import GAP
+from sparsefx.components.columns.numerals import matches
+from sparsefx.components.lazy import Tensor, tf
+from sparsefx.components.ops import Cast, Chain, Hash, Lookup, ParseNumerals, ParseTimes, Spell, Tidy
+from sparsefx.components.ops.ids import NUMERAL
+from sparsefx.schemas.errors import quote, warn
+from sparsefx.schemas.layouts import CategoryLayout, Spelling
+from sparsefx.schemas.record import from_json
+
+from .context import Context
+
+_ONE_SPELLING = (
+    (r"^(-?[0-9]+)[.,]0+$", r"\1"),
+    (r"^(-?[0-9]+)[.,]([0-9]*[1-9])0*$", r"\1.\2"),
+    ("(?i)^true$", "True"),
+    ("(?i)^false$", "False"),
+)
+"""The replacements that spell a number or a truth value as Python does, where no vocabulary can decide."""
+_ONE_TIME = ((r"^(.{10})T", r"\1 "), (r"(:\d\d)\.0+$|(\.\d*[1-9])0+$", r"\1\2"), (" 00:00(:00)?$", ""))
+"""The same for a time."""
+_PADDED = r"^(?:\+|(-)?)0*(\d)", r"\1\2"
+"""The replacement that makes `1` of `01`, among numbers."""
+COMPOSE = Tidy(trims=False)
+TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?$"
+
+
+def are_all(values: pa.Array, pattern: str) -> bool:
+    """But for the words that stand for a gap."""
+    return bool(matches(values, f"{pattern}|{GAP}").all())
+
+
+def as_values_allow(spelling: Spelling, values: Iterable[str]) -> Spelling:
+    terms = pa.array(values, pa.large_string())
+    numerals, times = (
+        spelling.numerals and are_all(terms, NUMERAL),
+        spelling.times and are_all(terms, TIME),
+    )
+    return dataclasses.replace(spelling, numerals=numerals, times=times and not numerals)
+
+
+def with_empty(terms: pa.Array) -> pa.Array:
+    return pa.concat_arrays([terms, pa.array([""], terms.type)])
+
+
+def in_order(values: Iterable[str], spelling: Spelling) -> list[str]:
+    return sorted(values, key=int if spelling.integers else None)
+
+
+def known_values(context: Context) -> list[str]:
+    """Those that have an id in the result that a run extends."""
+    if not context.earlier:
+        return []
+    unseen_at = from_json(CategoryLayout, context.earlier.layout).unseen_at
+    return [value for id, value in enumerate(context.earlier.terms) if value and id != unseen_at]
+
+
+def new_values(values: list[str], context: Context, where: str) -> list[str]:
+    """Those that have no id yet. Where all are numerals, none repeats an earlier one, as `2.0` does `2`."""
+    known, composed = known_values(context), COMPOSE.batch(pa.array(values, pa.large_string())).to_pylist()
+    # Of a word in two Unicode forms, the composed one stays.
+    written = set(values)
+    values = [
+        value for value, one in zip(values, composed, strict=True) if value == one or one not in written
+    ]
+    taken, tidy = (Tidy().batch(pa.array(group, pa.large_string())) for group in (known, values))
+    both = known + list(itertools.compress(values, ~to_numpy(pc.is_in(tidy, taken))))
+    terms = pa.array(both, pa.large_string())
+    if np.isnan(numbers := ParseNumerals().batch(terms)).any():
+        return both[len(known) :]
+    plain = pc.replace_substring_regex(pc.ascii_lower(terms), r"[.,]0+$", "").dictionary_encode()
+    kept = np.unique(plain.indices.to_numpy(), return_index=True)[1]
+    order = kept[np.argsort(numbers[kept], kind="stable")]
+    if (twins := np.flatnonzero(numbers[order[1:]] == numbers[order[:-1]])).size:
+        one, other = (quote(both[at]) for at in order[twins[0] : twins[0] + 2])
+        warn(
+            f"{where}: {one} and {other} get two ids, as versions or codes would. "
+            "If they are one number, spell it one way."
+        )
+    return [both[at] for at in kept if at >= len(known)]
+
+
+class Spellings:
+    """Finds the term of a vocabulary that a cell spells. `ids` are the terms', where not their positions."""
+
+    def __init__(self, terms: pa.Array, ids: np.ndarray | None, layout: CategoryLayout) -> None:
+        self._terms, self._respelling = terms, Chain()
+        if layout.is_tidy:
+            is_ascii = pc.all(pc.string_is_ascii(terms)).as_py()
+            self._respelling = Chain(
+                Tidy(composes=not is_ascii), Spell([_PADDED]) if layout.numerals else None
+            )
+        # A term is also found by its tidy spelling, unless that is another term or is empty.
+        tidy = self._respelling.batch(terms)
+        self._untidy = np.flatnonzero(to_numpy(pc.not_equal(tidy, terms)))
+        added = self._untidy
+        added = added[~to_numpy(pc.is_in(tidy.take(added), with_empty(terms))) if len(added) else []]
+        added = added[np.unique(tidy.take(added).dictionary_encode().indices, return_index=True)[1]]
+        if len(added):
+            ids = np.arange(len(terms)) if ids is None else ids
+            terms, ids = pa.concat_arrays([terms, tidy.take(added)]), np.append(ids, ids[added])
+        by_time = Chain(ParseTimes(None), Cast("float64")) if layout.times else None
+        by_value = ParseNumerals() if layout.numerals or not layout.is_tidy else by_time
+        self.lookup = Lookup(terms, ids, layout.unseen_id, by_value)
+
+    @functools.cached_property
+    def _by_number(self) -> Lookup:
+        return (
+            self.lookup
+            if self.lookup.by_value
+            else dataclasses.replace(self.lookup, by_value=ParseNumerals())
+        )
+
+    def look_up(self, terms: pa.Array, are_numbers: bool) -> tuple[np.ndarray, pa.Array]:
+        """Each term's id; and the term as the vocabulary spells it, which is what a raw row holds.
+
+        Typed cells that `are_numbers` have no spelling, so they find their value among words too.
+        """
+        lookup = self._by_number if are_numbers else self.lookup
+        if (missed := (at := lookup.positions(terms)) < 0).any():
+            at[missed] = lookup.positions(self._respelling.batch(terms.filter(missed)))
+        if lookup.ids is not None:
+            _, firsts, of_id = np.unique(lookup.ids, return_index=True, return_inverse=True)
+            at = np.append(firsts[of_id], -1)[at]
+        return lookup.ids_at(at), pc.coalesce(lookup.terms.take(pa.array(at, mask=at < 0)), terms)
+
+    def in_graph(self, texts: Tensor) -> Tensor:
+        """The twin of what `look_up` tries. A term stays as it is where its tidy spelling is another's."""
+        untidy = self._terms.take(self._untidy)
+        kept = untidy.filter(self.lookup.batch(untidy) != self.lookup.batch(self._respelling.batch(untidy)))
+        tidy = self._respelling.graph(texts)
+        return tf.where(Lookup(kept).graph(texts) < 0, tidy, texts) if len(kept) else tidy
+
+
+class HashedSpellings:
+    """The same with no vocabulary to decide. Spaces count in a word, as they do for HashingVectorizer."""
+
+    def __init__(self, hashing: Hash, layout: CategoryLayout) -> None:
+        numerals = layout.numerals
+        tidy = Chain(Tidy(trims=numerals, composes=not numerals), Spell([_PADDED] * numerals))
+        self._respelling = tidy if layout.is_tidy else Chain()
+        self.to_ids = Chain(Spell(_ONE_SPELLING if numerals else _ONE_TIME * layout.times), hashing)
+
+    def look_up(self, terms: pa.Array, are_numbers: bool) -> tuple[np.ndarray, pa.Array]:
+        spelling, hashing = self.to_ids.ops
+        return hashing.batch(terms := spelling.batch(self._respelling.batch(terms))), terms
+
+    def in_graph(self, texts: Tensor) -> Tensor:
+        return self._respelling.graph(texts)
