@@ -85,8 +85,10 @@ def _read_by(step: Step, channels: Channels) -> dict[Artifact, list[str]]:
 
 
 def _version_of(folder: str) -> list[str]:
-    """An imported folder can change under its path. Ours are written once."""
-    names = [] if files.exists(entry_path(folder)) or not files.is_dir(folder) else files.walk(folder)
+    """An imported folder can change under its path. One of ours changes with its cache entry."""
+    if files.exists(entry := entry_path(folder)):
+        return [folder, version_of(entry)]
+    names = files.walk(folder) if files.is_dir(folder) else []
     return [folder, *(f"{name} {version_of(files.join(folder, name))}" for name in names)]
 
 

@@ -1,5 +1,7 @@
 """Channels of several artifacts, and of those that stock components make."""
 
+import shutil
+
 import pytest
 import tensorflow as tf
 
@@ -56,6 +58,14 @@ def test_a_result_is_taken_again_until_a_span_or_its_content_changes(tmp_path):
     assert load_vocabulary(examples_of(spans({1: first}), tmp_path), "t") == ["fig"]
     changed = examples_of(spans({1: first, 2: stock(second, "plum")}), tmp_path)
     assert (load_vocabulary(changed, "t"), load_vocabulary(made, "t")) == (["fig", "plum"], ["fig", "kiwi"])
+
+
+def test_a_new_result_at_an_old_path_is_not_taken_for_the_old_one(tmp_path):
+    for text in ("fig", "kiwi plum"):
+        shutil.rmtree(tmp_path / "SparseExampleGen", ignore_errors=True)
+        examples = SparseExampleGen(config=CONFIG | {"input": {"t": [text]}}).outputs["examples"]
+        schema = run_component(SpecGen(config=CONFIG, examples=examples), tmp_path)["schema"]
+        assert load_specs(schema).features.t.shape == [len(text.split())]
 
 
 def test_stock_examples_from_an_importer_give_a_whole_artifact(tmp_path):
