@@ -170,6 +170,8 @@ class Manifest:
     episodes: EpisodesEntry | None = None
     means: MeansEntry | None = None
     checksums: dict[str, Checksum]
+    predicted: bool = False
+    """Whether the folder holds the parts that `predict` wrote. Its manifest then only lists them."""
     applied: bool = False
     exported: bool = False
     """Whether the folder is an exported model. Its manifest then only lists the files."""
@@ -187,7 +189,7 @@ class Manifest:
             return "a TFX component"
         if self.exported or self.applied:
             return "export_model" if self.exported else "apply"
-        return "write_examples" if self.config is None else "run"
+        return "predict" if self.predicted else "write_examples" if self.config is None else "run"
 
     @property
     def train(self) -> FittedProfile:

@@ -13,7 +13,7 @@ from sparsefx.components.io import files
 from sparsefx.components.io.checksums import describe_file
 from sparsefx.components.records.examples import Lists, encode_examples
 from sparsefx.components.records.folder import claim
-from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES
+from sparsefx.components.records.manifest import PRIVATE, SCHEMA_FILES, manifest_path
 from sparsefx.components.records.output import Output
 from sparsefx.components.records.replacing import replace_content
 from sparsefx.components.records.shards import shard_path, write_shard
@@ -79,7 +79,7 @@ def _other_splits(
     out: str, split: str, forms: Mapping[str, TensorEntry]
 ) -> tuple[dict[str, SplitEntry], dict[str, Checksum]]:
     """The splits that stay, and the checksums of their shards."""
-    if not files.exists(files.join(out, MANIFEST)):
+    if not files.exists(manifest_path(out)):
         return {}, {}
     output = Output.open(out)
     manifest = output.manifest

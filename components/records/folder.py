@@ -10,7 +10,7 @@ import filelock
 from sparsefx.components.io import files, leases
 from sparsefx.schemas.errors import SparsefxValueError
 
-from .manifest import LEASES, MANIFEST, PRIVATE
+from .manifest import LEASES, MANIFEST, PRIVATE, manifest_path
 from .output import NoOutput, Output
 from .replacing import finish_replacing, folders_above, listed_files
 
@@ -36,7 +36,7 @@ def earlier_result(out: str) -> Output | None:
         raise SparsefxValueError(f"{out} is a file, not a folder.\n  {fix}")
     names = set(files.list_dir(out)) - {".DS_Store", "lost+found"}
     try:
-        files.read_json(files.join(out, MANIFEST))["format_version"]
+        files.read_json(manifest_path(out))["format_version"]
         is_ours = True
     except FileNotFoundError:
         is_ours = not names or PRIVATE in names

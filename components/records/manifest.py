@@ -5,6 +5,7 @@ import json
 import posixpath
 from typing import TypeVar
 
+from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
 from sparsefx.schemas.manifest import FORMAT_VERSION, Checksum, Manifest
 from sparsefx.schemas.record import from_json
@@ -26,6 +27,9 @@ REPLACED = f"{PRIVATE}/replaced.json"
 
 LEASES = f"{PRIVATE}/leases"
 """On a store: where a run says that it is writing."""
+
+_HIDDEN_MANIFEST = "_sparsefx.json"
+"""The manifest of predictions. Readers of a Parquet folder pass over it, and would fail on `MANIFEST`."""
 
 KEPT = f"{PRIVATE}/kept"
 """A link to each shard of the latest results, under its `kept_name`. On a store, a copy of each file."""
@@ -54,6 +58,16 @@ def manifest_beside(artifact: str) -> str:
 def kept_name(manifest: Manifest, shard: str) -> str:
     """A name that no other content has, and that still tells which shard a message is about."""
     return f"{shard.replace('/', '.')}.{manifest.checksums[shard].sha256}"
+
+
+def manifest_name(manifest: Manifest) -> str:
+    return _HIDDEN_MANIFEST if manifest.predicted else MANIFEST
+
+
+def manifest_path(folder: str) -> str:
+    """Where a folder has its manifest, if it has one."""
+    hidden = files.join(folder, _HIDDEN_MANIFEST)
+    return hidden if files.exists(hidden) else files.join(folder, MANIFEST)
 
 
 def parse_manifest(data: bytes, path: str) -> Manifest:

@@ -13,7 +13,7 @@ from sparsefx.components.io.leases import check_held
 from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.record import record
 
-from .manifest import KEPT, LEASES, MANIFEST, PRIVATE, kept_name
+from .manifest import KEPT, LEASES, PRIVATE, kept_name, manifest_name, manifest_path
 from .output import Output
 
 _STATE = f"{PRIVATE}/mirror.json"
@@ -55,16 +55,16 @@ def commit(out: str, sources: Mapping[str, str], manifest: Manifest, old: list[s
     kept = dict(
         zip((kept_name(manifest, name) for name in sources), files.for_each(keep, names), strict=True)
     )
-    listed = dict.fromkeys({*old, *sources} - {MANIFEST}, "") | state.listed
+    listed = dict.fromkeys({*old, *sources} - {manifest_name(manifest)}, "") | state.listed
     check_held(files.join(out, LEASES))
     files.write_json(files.join(out, _STATE), _State(is_pending=True, listed=listed, kept=kept))
-    files.write_json(files.join(out, MANIFEST), manifest)
+    files.write_json(files.join(out, manifest_name(manifest)), manifest)
     return sorted(kept)
 
 
 def mirror(out: str) -> None:
     """Gives the listed names the content that the manifest says, also after a run that was killed."""
-    if not (state := _state(out)).is_pending or not files.exists(files.join(out, MANIFEST)):
+    if not (state := _state(out)).is_pending or not files.exists(manifest_path(out)):
         return
     output = Output.find(out)
     names = {files.join(out, name): name for name in state.listed}

@@ -18,7 +18,7 @@ from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Manifest
 
 from .locating import Stored, locate
-from .manifest import KEPT, MANIFEST, REPLACED, STAGED, kept_name, manifest_beside, parse_manifest
+from .manifest import KEPT, MANIFEST, REPLACED, STAGED, kept_name, manifest_beside, manifest_path, parse_manifest
 
 T = TypeVar("T")
 
@@ -47,19 +47,22 @@ class Output:
             raise NoOutput(
                 f"{output.name} is an exported model.\n  Name the folder that `sparsefx run` wrote."
             )
+        if output.manifest.predicted:
+            raise NoOutput(
+                f"{output.name} holds predictions.\n  Read it as Parquet, as with pd.read_parquet."
+            )
         return output
 
     @classmethod
     def find(cls, out: Stored) -> Self:
         """Whatever has a manifest there, which an exported model has too."""
         folder = files.absolute(name := locate(out).path)
-
         # A publication that ends between the first two looks has put the manifest back.
-        inside = [(root, files.join(root, MANIFEST)) for root in (folder, files.join(folder, STAGED), folder)]
-        for root, path in [*inside, (folder, manifest_beside(folder))]:
+        looks = [(root, manifest_path) for root in (folder, files.join(folder, STAGED), folder)]
+        for root, manifest_of in [*looks, (folder, manifest_beside)]:
             if root == folder or files.exists(files.join(folder, REPLACED)):
                 with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                    data = files.read_bytes(path)
+                    data = files.read_bytes(path := manifest_of(root))
                     shown = files.join(name, MANIFEST) if path.endswith(f"/{MANIFEST}") else path
                     return cls(name, root, parse_manifest(data, shown), data)
         cause = f"has no {MANIFEST}" if files.exists(folder) else "does not exist"

@@ -18,7 +18,17 @@ from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Manifest
 
 from . import mirroring
-from .manifest import KEPT, MANIFEST, PRIVATE, REPLACED, STAGED, kept_name, parse_manifest
+from .manifest import (
+    KEPT,
+    MANIFEST,
+    PRIVATE,
+    REPLACED,
+    STAGED,
+    kept_name,
+    manifest_name,
+    manifest_path,
+    parse_manifest,
+)
 
 KEPT_RESULTS = 3
 """The results whose shards stay for datasets that are open: the current one, and the two before it."""
@@ -27,8 +37,8 @@ KEPT_RESULTS = 3
 def listed_files(folder: str) -> list[str]:
     """The files of the result in a folder, with its manifest last."""
     try:
-        path = files.join(folder, MANIFEST)
-        return [*parse_manifest(files.read_bytes(path), path).checksums, MANIFEST]
+        path = manifest_path(folder)
+        return [*parse_manifest(files.read_bytes(path), path).checksums, os.path.basename(path)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -45,12 +55,12 @@ def replace_content(out: str, sources: Mapping[str, str], manifest: Manifest) ->
     try:
         for name, source in sources.items():
             files.link(source, files.join(staged, name))
-        files.write_json(files.join(staged, MANIFEST), manifest)
+        files.write_json(files.join(staged, manifest_name(manifest)), manifest)
         _keep_modes(out, staged, old)
         shards = _keep_shards(out, manifest)
         if not _swap(os.path.realpath(out), old):
             files.write_json(files.join(out, REPLACED), old)
-            files.remove(files.join(out, MANIFEST))
+            files.remove(manifest_path(out))
     finally:
         finish_replacing(out)
     if shards:
@@ -62,7 +72,7 @@ def finish_replacing(out: str) -> None:
     if files.is_url(out):
         return mirroring.mirror(out)
     staged, replaced = files.join(out, STAGED), files.join(out, REPLACED)
-    if files.exists(replaced) and not files.exists(files.join(out, MANIFEST)):
+    if files.exists(replaced) and not files.exists(manifest_path(out)):
         old, new = files.read_json(replaced), listed_files(staged)
         changed = [
             name
