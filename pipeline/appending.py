@@ -17,9 +17,10 @@ def check_replaceable(out: str, split: str | None, has_leave: bool) -> None:
     if (earlier := earlier_result(out)) is None:
         return
     manifest = earlier.manifest
-    if manifest.exported or manifest.artifact:
-        held = "an exported model" if manifest.exported else "a component's artifact"
-        raise SparsefxValueError(f"{out} is {held}.\n  Name another folder.")
+    if manifest.exported:
+        raise SparsefxValueError(f"{out} is an exported model.\n  Name another folder.")
+    if manifest.predicted or manifest.artifact:
+        raise SparsefxValueError(f"{out} holds what `{manifest.writer}` wrote.\n  Name another folder.")
     if has_leave:
         return
     fix = "Name another folder, or replace it with `overwrite=True` or `--overwrite`."

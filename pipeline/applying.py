@@ -4,20 +4,21 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparsefx.components.config.loading import read_for, refuse_callables, write_source
 from sparsefx.components.config.names import check_split_name
 from sparsefx.components.config.stored import marked_callables
+from sparsefx.components.config.working import spill_folder, working_folder
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import version_of
-from sparsefx.components.io.scratch import scratch_folder
-from sparsefx.components.records.folder import claim, written_by_us
+from sparsefx.components.records.folder import written_by_us
 from sparsefx.components.records.locating import Stored, locate
 from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES, fit_of, fitted_files
 from sparsefx.components.records.output import Output, read_manifest
+from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.sources.options import advising_read, read_of_fit
 from sparsefx.components.steps.apply import FITTED_OUTPUT, Apply
 from sparsefx.components.steps.execution import execute
@@ -38,6 +39,7 @@ def apply(
     append: bool = False,
     read: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    beam_args: Sequence[str] = (),
 ) -> Result:
     """Writes an output folder whose split is `data`, encoded and transformed as `fitted` was.
 
@@ -52,6 +54,7 @@ def apply(
         append: Whether the other splits of `out` stay. They must be from the same fit.
         read: Keys as under `read` in a config, which take the place of the fitted ones.
         overwrite: Whether other splits in `out`, or another run's output there, may be replaced.
+        beam_args: Beam's command-line arguments, as for choosing a runner.
 
     Example:
         >>> result = apply("out", {"text": ["where is my card"], "age": [40]}, "new")
@@ -62,21 +65,22 @@ def apply(
     if append and overwrite:
         raise SparsefxValueError("`append` keeps what `overwrite` replaces.\n  Choose one of them.")
     folder, fitted = files.absolute(out), files.absolute(locate(fitted).path)
+    shared = None if is_local(beam_args) else folder
     if written_by_us(fitted)(folder):
         raise SparsefxValueError(f"{folder} is the fitted folder, or a part of it.\n  Name another.")
     check_replaceable(folder, split, append or overwrite)
     output = Output.open(fitted)
-    with scratch_folder() as spill, advising_read():
+    with spill_folder(data, shared) as spill, advising_read():
         step = _step(output, data, spill, name, folder, read)
         step.check()
-        with claim(folder):
+        with working_folder(folder, f"{PRIVATE}/apply") as work:
             check_replaceable(folder, split, append or overwrite)
-            digest = hashlib.sha256(json.dumps(files.for_each(version_of, step.files)).encode()).hexdigest()
+            digest = _digest(step.files, spill)
             fit = fit_of(output.manifest)
             new = Appended.to(folder, split, digest, fit) if append else Appended(name, digest)
             if new.split != name:  # A new step looks at the head of each file again.
                 step = Apply.parse(step.to_dict() | {"split": new.split})
-            _write(step, output, new, folder)
+            _write(step, output, new, folder, work, beam_args)
             result = result_of(folder)
             for feature in stored_features(read_manifest(folder)).values():
                 for anomaly in feature_anomalies(feature, [new.split]):
@@ -104,17 +108,19 @@ def _step(
     return Apply.parse(settings | {"data": write_source(data, spill, *columns)})
 
 
-def _write(step: Apply, fitted: Output, new: Appended, out: str) -> None:
-    files.remove(work := files.join(out, PRIVATE, "apply"))
-    try:
-        pinned = _pinned(fitted, files.join(work, "fitted"))
-        kept = {name: pinned.path_of(name) for name in fitted_files(pinned.manifest)}
-        outputs = {artifact: files.join(work, artifact.name) for artifact in step.outputs}
-        execute(step, {FITTED_OUTPUT: pinned.root}, outputs)
-        manifest = dataclasses.replace(pinned.manifest, checksums=pinned.manifest.checksums | new.checksums)
-        publish(manifest, [Apply], outputs, out, kept | new.sources, complete=new.before)
-    finally:
-        files.remove(work)
+def _digest(paths: list[str], spill: str) -> str:
+    """Data in memory has the same one whether it was written to a disk or to a store."""
+    versions = files.for_each(lambda p: (files.checksum if p.startswith(spill) else version_of)(p), paths)
+    return hashlib.sha256(json.dumps(versions).encode()).hexdigest()
+
+
+def _write(step: Apply, fitted: Output, new: Appended, out: str, work: str, beam_args: Sequence[str]) -> None:
+    pinned = _pinned(fitted, files.join(work, "fitted"))
+    kept = {name: pinned.path_of(name) for name in fitted_files(pinned.manifest)}
+    outputs = {artifact: files.join(work, artifact.name) for artifact in step.outputs}
+    execute(step, {FITTED_OUTPUT: pinned.root}, outputs, beam_args)
+    manifest = dataclasses.replace(pinned.manifest, checksums=pinned.manifest.checksums | new.checksums)
+    publish(manifest, [Apply], outputs, out, kept | new.sources, complete=new.before)
 
 
 def _pinned(output: Output, folder: str) -> Output:

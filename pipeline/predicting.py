@@ -1,10 +1,14 @@
 """`predict`: any source through an exported model."""
 
 import os
+import pathlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from sparsefx.components.io import files
+from sparsefx.components.io.paths import Source, source_files
+from sparsefx.components.records.folder import INPUTS
+from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote, warn
 
 if TYPE_CHECKING:
@@ -23,7 +27,9 @@ class _Options(TypedDict, total=False):
 @overload
 def predict(path: Path, data: Any, *, out: None = None, **options: Unpack[_Options]) -> "pd.DataFrame": ...
 @overload
-def predict(path: Path, data: Any, *, out: Path, **options: Unpack[_Options]) -> int: ...
+def predict(
+    path: Path, data: Any, *, out: Path, beam_args: Sequence[str] = (), **options: Unpack[_Options]
+) -> int: ...
 def predict(  # type: ignore[misc]
     path: Path,
     data: Any,
@@ -32,6 +38,7 @@ def predict(  # type: ignore[misc]
     out: Path | None = None,
     read: Mapping[str, Any] | None = None,
     top_k: int | None = None,
+    beam_args: Sequence[str] = (),
 ) -> Any:
     """A row for each row of `data`: the kept columns, `label`, and `score_<class>` or `score`.
 
@@ -46,6 +53,8 @@ def predict(  # type: ignore[misc]
             The result is then the number of rows.
         read: Keys as under `read` in a config, which take the place of the fitted ones.
         top_k: Gives a row's best classes, as `top_1`, `top_1_score` and so on, in place of every score.
+        beam_args: Beam's command-line arguments, as for choosing a runner. With any, `out` is a folder, which
+            gets Parquet parts whose sorted names are in row order.
 
     Example:
         >>> from sklearn.feature_extraction.text import CountVectorizer
@@ -63,10 +72,13 @@ def predict(  # type: ignore[misc]
     from sparsefx.components.export.exported import ExportedModel
     from sparsefx.components.export.feeds import NEW
     from sparsefx.components.export.folder import model_copy
-    from sparsefx.components.export.prediction_files import PARQUET, write_predictions, writer_of
+    from sparsefx.components.export.prediction_files import (
+        PARQUET,
+        check_folder,
+        write_predictions,
+        writer_of,
+    )
     from sparsefx.components.export.predictions import predictions
-    from sparsefx.components.io.paths import source_files
-    from sparsefx.components.records.columns import to_frame
 
     from .report.anomalies import feature_anomalies
 
@@ -74,20 +86,45 @@ def predict(  # type: ignore[misc]
     if top_k is not None and not is_whole(top_k, 1):
         raise SparsefxValueError(f"top_k is {quote(top_k)}.\n  Give 1 or more, or leave it out.")
     out = None if out is None else files.absolute(out)
-    writer = PARQUET if out is None else writer_of(out)
+    shared = None if is_local(beam_args) else out
+    if beam_args:
+        check_folder(out)
+    writer = PARQUET if out is None or beam_args else writer_of(out)
     with collecting_warnings() as warned, model_copy(path) as folder:
-        with (model := ExportedModel(folder, path)).rows_of(data, keep, read) as rows:
-            tables = predictions(model, rows, keep, top_k, writer.score_bytes)
-            if out is None:
-                frame = to_frame(pa.concat_tables(tables, promote_options="permissive"))
-            elif any(file == out or files.is_same(file, out) for file in source_files(rows.source)):
-                raise SparsefxValueError(
-                    f"{out} is among the data.\n  Name another file for the predictions."
-                )
+        model = ExportedModel(folder, path)
+        if top_k and not any(target.classes for target in model.description.targets):
+            raise SparsefxValueError("`top_k` is for a model that has classes.\n  Leave it out.")
+        with model.rows_of(data, keep, read, shared) as rows:
+            if out and _is_among(out, rows.source, is_folder=bool(beam_args)):
+                other = "a folder apart from it" if beam_args else "another file"
+                raise SparsefxValueError(f"{out} is among the data.\n  Name {other} for the predictions.")
+            kept = rows.kept_columns(keep, model.description.kept)
+            if out and beam_args:
+                from sparsefx.components.steps.predict import predict_parts
+
+                predict_parts(model, rows, kept, top_k, out, beam_args)
             else:
-                write_predictions(tables, out)
+                tables = predictions(model, rows, rows.kept_types(kept), top_k, writer.score_bytes)
+                if out:
+                    write_predictions(tables, out)
+                else:
+                    frame = pa.concat_tables(tables).to_pandas()
         for feature in model.feed.report(model.answered):
             warned += [anomaly.text for anomaly in feature_anomalies(feature, [NEW])]
     for message in warned:
         warn(message, stacklevel=2)
     return frame if out is None else model.answered
+
+
+def _is_among(out: str, source: Source, *, is_folder: bool) -> bool:
+    """Whether `out` is a file of the source; or as a folder, holds one or lies in a folder of the source."""
+
+    def real(path: str) -> pathlib.PurePath:
+        return pathlib.PurePath(path if files.is_url(path) else os.path.realpath(path))
+
+    if not is_folder:
+        return any(file == out or files.is_same(file, out) for file in source_files(source))
+    named = [path for group in source.values() for path in group] if isinstance(source, dict) else source
+    folder, spill = real(out), real(files.join(out, INPUTS))
+    paths = (path for path in map(real, {*named, *source_files(source)}) if path.parent != spill)
+    return any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in paths)

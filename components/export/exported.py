@@ -2,9 +2,10 @@
 
 import codecs
 import contextlib
+import copy
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import tensorflow as tf
 
@@ -35,6 +36,7 @@ _SCORE_BYTES, _NAME_BYTES = 32, 256
 class ExportedModel:
     def __init__(self, folder: str, name: str) -> None:
         """`folder` must not change from here on. `name` is what a message calls the model."""
+        self.folder, self.name = folder, name
         self.description = description = read_description(folder, name)
         self.feed: ColumnFeed | FeatureFeed = ColumnFeed(description)
         self.answered = 0
@@ -51,10 +53,21 @@ class ExportedModel:
             cause = str(error).strip().split("\n")[0].replace(folder, name)
             refuse_damaged(name, f"TensorFlow cannot load it ({printable(cause[:200])})")
 
+    def anew(self) -> Self:
+        """The same loaded model for a pass of its own, which may run beside others."""
+        model = copy.copy(self)
+        model.feed, model.answered = copy.copy(self.feed), 0
+        model.feed.sums = []
+        return model
+
     def rows_of(
-        self, data: Any, keep: Sequence[str] | None = None, read: Mapping[str, Any] | None = None
+        self,
+        data: Any,
+        keep: Sequence[str] | None = None,
+        read: Mapping[str, Any] | None = None,
+        shared: str | None = None,
     ) -> contextlib.AbstractContextManager[NewRows]:
-        return new_rows(data, self.description, self.feed.columns(), keep, read)
+        return new_rows(data, self.description, self.feed.columns(), keep, read, shared)
 
     def answer(self, rows: NewRows, kept: Collection[str] = ()) -> Iterator[tuple[Batch, Tensors]]:
         """Each batch, which also has the columns `kept`, with the model's outputs."""

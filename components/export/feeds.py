@@ -2,10 +2,10 @@
 
 A feed is made for one pass over one source. `check` raises `BadRow` for a row that `bad_rows: skip` leaves
 out, `tensors` is what the model gets, and `request` what a client would send. After the last batch, `report`
-warns of what the rows showed, and gives the profiles to compare.
+warns of what the rows showed, and gives the profiles to compare. It goes by `sums`, the running total of
+the batches' statistics, which also add up over workers.
 """
 
-import collections
 import dataclasses
 from typing import Any
 
@@ -18,7 +18,13 @@ from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.features.context import Rows, types_of
 from sparsefx.components.features.encoding import encode_batch, for_new_data, takes_fractions
 from sparsefx.components.features.image import Image
-from sparsefx.components.features.statistics import ByFeature, load_reference, total_of, with_added
+from sparsefx.components.features.statistics import (
+    ByFeature,
+    Statistics,
+    load_reference,
+    total_of,
+    with_added,
+)
 from sparsefx.components.features.stored import FITTED, StoredFeature
 from sparsefx.components.lazy import Tensor, Tensors, tf
 from sparsefx.components.records.tensors import to_tensor
@@ -43,7 +49,8 @@ class FeatureFeed:
 
     def __init__(self, description: Description, stored: FittedFeatures, folder: str) -> None:
         self.features, self._train, self._description = stored.fitted(folder), stored.train, description
-        self._folder, self._sums = folder, list[ByFeature]()
+        self._folder, self.sums = folder, list[ByFeature]()
+        self.statistics_types = {field.name: field.statistics_type for field in self.features}
         self.types = types_of(field.context.inputs for field in self.features)
 
     def columns(self) -> list[str]:
@@ -62,7 +69,7 @@ class FeatureFeed:
     def tensors(self, batch: Batch) -> Tensors:
         scans = self._scan(typed := dict(batch))
         columns, statistics = encode_batch(for_new_data(self.features, scans), typed)
-        self._sums = with_added(self._sums, statistics)
+        self.sums = with_added(self.sums, statistics)
         raw = {name: to_tensor(column) for name, column in columns.items()}
         for field in self.features:
             if name := next(iter(field.context.inputs.columns), None):
@@ -93,10 +100,8 @@ class FeatureFeed:
         return saved.from_stored(self.tensors(batch))
 
     def report(self, rows: int) -> list[StoredFeature]:
-        totals, compared = total_of(self._sums), []
-        reference = load_reference(
-            self._folder, {field.name: field.statistics_type for field in self.features}
-        )
+        totals, compared = total_of(self.sums), []
+        reference = load_reference(self._folder, self.statistics_types)
         for field in self.features:
             found = field.profile(totals[field.name], reference.get(field.name) or totals[field.name], False)
             if train := self._train:
@@ -106,12 +111,18 @@ class FeatureFeed:
         return compared
 
 
+@dataclasses.dataclass(frozen=True)
+class _Unknown(Statistics):
+    rows: int
+    """Those in which a pipeline knew nothing of a column."""
+
+
 class ColumnFeed:
     """For a scikit-learn pipeline, which takes the columns themselves."""
 
     def __init__(self, description: Description) -> None:
         self._forms, self._gap_words = description.inputs, description.gap_words or {}
-        self._unknown = collections.Counter[str]()
+        self.sums, self.statistics_types = list[ByFeature](), dict.fromkeys(self._forms, _Unknown)
         number, text = ColumnType(kind="number", gaps="words", unit=""), ColumnType(kind="text")
         self.types = {name: text if form.dtype == "string" else number for name, form in self._forms.items()}
 
@@ -136,13 +147,13 @@ class ColumnFeed:
 
     def answer(self, saved: Any, batch: Batch) -> Tensors:
         outputs = getattr(saved, "with_unknown", saved.predict)(self.tensors(batch))
-        for name in [name for name in outputs if name.startswith(UNKNOWN)]:
-            self._unknown[name.removeprefix(UNKNOWN)] += int(np.sum(outputs.pop(name)))
+        unknown = {name: int(np.sum(outputs.pop(UNKNOWN + name, 0))) for name in self._forms}
+        self.sums = with_added(self.sums, {name: _Unknown(rows) for name, rows in unknown.items()})
         return outputs
 
     def report(self, rows: int) -> list[StoredFeature]:
         """A pipeline keeps no profile of its training data, so only what holds for most rows is telling."""
-        for name, count in self._unknown.items():
-            if 2 * count > rows:
+        for name, unknown in total_of(self.sums).items():
+            if isinstance(unknown, _Unknown) and 2 * (count := int(unknown.rows)) > rows:
                 warn(f"column {quote(name)}, in {NEW}: {of_rows(count, rows)} hold nothing that was fitted.")
         return []

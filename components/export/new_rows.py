@@ -7,22 +7,26 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 
-from sparsefx.components.columns.column import Batch
-from sparsefx.components.columns.kept import EMPTY, common_type, type_of
+from sparsefx.components.columns.arrays import is_list
+from sparsefx.components.columns.column import Batch, Column
+from sparsefx.components.columns.kept import EMPTY, NESTED, common_type, kept_table, type_of
 from sparsefx.components.config.loading import expand_source, read_for, write_source
 from sparsefx.components.config.model import Patterns
+from sparsefx.components.config.working import spill_folder
 from sparsefx.components.io.paths import Source
-from sparsefx.components.io.scratch import scratch_folder
 from sparsefx.components.options import Options
 from sparsefx.components.sources.formats import is_data_file
 from sparsefx.components.sources.input_file import absent_keys, matching
 from sparsefx.components.sources.options import ReadOptions, RequestReadOptions, advising_read
-from sparsefx.components.sources.plan import PartReader, column_names, plan_source
-from sparsefx.schemas.errors import collecting_warnings, quote, warn
+from sparsefx.components.sources.plan import Part, PartReader, column_names, plan_source
+from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote, warn
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
+from sparsefx.schemas.record import record
 
 from .description import Description
 
@@ -41,10 +45,69 @@ class _Given(Options):
     data: Patterns
 
 
-@dataclasses.dataclass(frozen=True)
+@record
+class Kept:
+    """What the columns beside the answers are like, in a form that adds up over batches and workers."""
+
+    types: dict[str, str]
+    with_gaps: tuple[str, ...] = ()
+    lists: str = pa.schema([]).serialize().hex().decode()
+    """The schema of those that hold lists, in hexadecimal, since Arrow cannot parse such a type's name."""
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Kept":
+        def has_gaps(column: Column) -> bool:
+            cells = column.values
+            return cells.null_count > 0 or (column.untyped and not pc.min(pc.binary_length(cells)).as_py())
+
+        types = {name: type_of(column) for name, column in batch.items()}
+        lists = pa.schema({n: _lists(batch[n].values).type for n in types if types[n] == NESTED})
+        with_gaps = tuple(name for name, column in batch.items() if has_gaps(column))
+        return cls(types=types, with_gaps=with_gaps, lists=lists.serialize().hex().decode())
+
+    def __add__(self, other: "Kept") -> "Kept":
+        types = {name: common_type(name, [kind, other.types[name]]) for name, kind in self.types.items()}
+        lists = self._schema
+        for field in other._schema:
+            try:
+                lists = pa.unify_schemas([lists, pa.schema([field])], promote_options="permissive")
+            except pa.ArrowException:
+                raise SparsefxValueError(
+                    f"keep: column {quote(field.name)} has lists of several types.\n  Save them one way."
+                ) from None
+        with_gaps = tuple(sorted({*self.with_gaps, *other.with_gaps}))
+        return Kept(types=types, with_gaps=with_gaps, lists=lists.serialize().hex().decode())
+
+    @property
+    def _schema(self) -> pa.Schema:
+        return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(self.lists)))
+
+    def table(self, batch: Batch) -> pa.Table:
+        table = kept_table(batch, self.types)
+        for field in self._schema:
+            values = _lists(table[field.name].combine_chunks()).cast(field.type)
+            table = table.set_column(table.column_names.index(field.name), field, values)
+        return table
+
+
+def _lists(values: pa.Array) -> pa.Array:
+    """A reader takes lists without any item for lists of text, while other batches may show numbers."""
+    is_void = is_list(values.type) and (items := values.flatten()).null_count == len(items)
+    return pa.array(values.to_pylist(), pa.large_list(pa.null())) if is_void else values
+
+
+@dataclasses.dataclass
 class NewRows:
     source: Source
     read: ReadOptions
+    share: Sequence[Part] = ()
+    """For one of several workers: the parts that it reads, in place of a source."""
+    readings: list[Reading] = dataclasses.field(default_factory=list)
+    """How a share's parts were read, once its batches have ended."""
+
+    def parts(self, columns: Sequence[str]) -> list[Part]:
+        columns = list(dict.fromkeys(columns))
+        return [part.only(columns) for part in self.share] or plan_source(self.source, self.read, columns)
 
     def batches(
         self,
@@ -53,26 +116,31 @@ class NewRows:
         types: Mapping[str, ColumnType] = {},
     ) -> Iterator[Batch]:
         readings = []
-        for part in plan_source(self.source, self.read, list(dict.fromkeys(columns))):
+        for part in self.parts(columns):
             yield from (reader := PartReader(part, types=types)).batches(check)
             readings.append(reader.reading)
-        if (reading := Reading.of(readings)).skipped:
+        self.note(readings)
+
+    def note(self, readings: list[Reading]) -> None:
+        """There is one warning for all skipped rows, so a share leaves that to the whole source."""
+        if self.share:
+            self.readings = readings
+        elif (reading := Reading.of(readings)).skipped:
             warn(reading.warning())
 
-    def kept_types(self, asked: Sequence[str] | None, fitted: Mapping[str, str]) -> dict[str, str]:
-        """For the columns `asked`, or else the `fitted` ones, the type that holds all rows. It reads them."""
+    def kept_columns(self, asked: Sequence[str] | None, fitted: Mapping[str, str]) -> Kept:
+        """The columns `asked`, or else the `fitted` ones, before any row is read."""
         if asked is None:
             names = column_names(self.source, self.read) if fitted else []
             asked = [name for name in fitted if matching(name, names)]
             for name in fitted.keys() - set(asked):
                 warn(f"keep: the data has no column {quote(name)}, so it is not kept.")
-        types = {name: fitted.get(name, EMPTY) for name in asked}
+        return Kept(types={name: fitted.get(name, EMPTY) for name in asked})
+
+    def kept_types(self, kept: Kept) -> Kept:
+        """The same columns, in the types that hold all rows. It reads them."""
         with collecting_warnings():  # The pass that predicts gives them.
-            for batch in self.batches(asked) if asked else ():
-                types = {
-                    name: common_type(name, [kind, type_of(batch[name])]) for name, kind in types.items()
-                }
-        return types
+            return sum(map(Kept.of, self.batches(list(kept.types)) if kept.types else ()), kept)
 
 
 @contextlib.contextmanager
@@ -82,15 +150,19 @@ def new_rows(
     columns: Sequence[str],
     keep: Sequence[str] | None = None,
     read: Mapping[str, Any] | None = None,
+    shared: str | None = None,
 ) -> Iterator[NewRows]:
-    """`columns` are those that the model reads. `keep` and `read` are as `predict` takes them."""
+    """`columns` are those that the model reads, and `shared` is a folder that remote workers can reach.
+
+    `keep` and `read` are as `predict` takes them.
+    """
     options = RequestReadOptions.parse(read_for(data, description.read, read), "read")
     needed, optional = [*columns, *(keep or ())], [*description.kept] if keep is None else []
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         data = _by_column(data, needed, optional)
-    with scratch_folder() as spill, advising_read():
-        source = write_source(_named(data, columns, description.positions), spill, needed, optional)
-        given = _Given.parse({"data": source})
+    data = _named(data, columns, description.positions)
+    with spill_folder(data, shared) as spill, advising_read():
+        given = _Given.parse({"data": write_source(data, spill, needed, optional)})
         yield NewRows(expand_source(given.data), options)
 
 

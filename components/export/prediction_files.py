@@ -15,8 +15,8 @@ import pyarrow.parquet
 
 from sparsefx.components.columns.arrays import is_number, is_text
 from sparsefx.components.io import files
-from sparsefx.components.records.folder import writing_to
-from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.components.records.folder import check_ours, writing_to
+from sparsefx.schemas.errors import SparsefxValueError
 
 
 class Writer(NamedTuple):
@@ -31,27 +31,17 @@ _NUMBER = r"^[+\-][0-9.,]+([eE][+\-]?[0-9]+)?$"
 
 def _parquet(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
     with contextlib.ExitStack() as stack:
-        schema = None
+        writer = None
         for table in tables:
-            if schema is None:
+            if writer is None:
                 # Scores hardly repeat, and Parquet holds every column's statistics in memory to the end.
                 others = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
                 writer = pyarrow.parquet.ParquetWriter(
-                    file, schema := table.schema, use_dictionary=others, write_statistics=others
+                    file, table.schema, use_dictionary=others, write_statistics=others
                 )
                 stack.enter_context(writer)
-            writer.write_table(table if table.schema == schema else _cast(table, schema))
+            writer.write_table(table)
             del table  # The next one is not to be made beside it.
-
-
-def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    try:
-        return table.cast(schema)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        name = next(a.name for a, b in zip(schema, table.schema, strict=True) if a != b)
-        raise SparsefxValueError(
-            f"column {quote(name)} changes its type in later rows.\n  Write .jsonl or .csv."
-        ) from None
 
 
 def _jsonl(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
@@ -123,6 +113,16 @@ def writer_of(path: str) -> Writer:
     if (writer := _WRITERS.get(os.path.splitext(path)[1].lower())) is None or files.is_dir(path):
         raise SparsefxValueError(f"{path} cannot hold predictions.\n  Name a .parquet, .jsonl or .csv file.")
     return writer
+
+
+def check_folder(path: str | None) -> None:
+    """Refuses what cannot take the parts that Beam's workers write. Spark's habit of `x.parquet/` is fine."""
+    if path is None or _WRITERS.get(os.path.splitext(path)[1].lower(), PARQUET) is not PARQUET:
+        raise SparsefxValueError(
+            "With Beam's arguments, `predict` writes a folder of Parquet parts.\n"
+            '  Name one, as in `out="predictions"` or `--out predictions`.'
+        )
+    check_ours(path, "predict")
 
 
 def write_predictions(tables: Iterator[pa.Table], path: str) -> None:

@@ -4,7 +4,8 @@ With many classes a call of the model takes few rows, and Arrow and Parquet spen
 table. So scores stay matrices until a run of calls is long enough to make one table of.
 """
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,12 @@ import tensorflow as tf
 from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.arrays import nest, offsets_of
 from sparsefx.components.columns.entries import entries_of
-from sparsefx.components.columns.kept import kept_table
 from sparsefx.components.lazy import Tensors
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .description import Target
 from .exported import ExportedModel
-from .new_rows import NewRows
+from .new_rows import Kept, NewRows
 
 TABLE_ROWS, OTHER_BYTES = 1 << 16, 32 << 20
 """What one table holds at most, beside its scores."""
@@ -29,27 +29,32 @@ Answers = dict[str | tuple[str, ...], Any]
 """Arrow arrays by the names of their columns, and matrices by the names of all of theirs."""
 
 
+NO_ROWS = "the data has no rows.\n  Name a file with data."
+
+
+class NoRows(SparsefxValueError):
+    """There is nothing to predict, which is no mistake in one worker's share."""
+
+
 def predictions(
-    model: ExportedModel, rows: NewRows, keep: Sequence[str] | None, top_k: int | None, score_bytes: int
+    model: ExportedModel, rows: NewRows, kept: Kept, top_k: int | None, score_bytes: int
 ) -> Iterator[pa.Table]:
-    """At least one table, each with scores of up to `score_bytes`."""
-    targets, types = model.description.targets, rows.kept_types(keep, model.description.kept)
-    if top_k and not any(target.classes for target in targets):
-        raise SparsefxValueError("`top_k` is for a model that has classes.\n  Leave it out.")
+    """At least one table, each with scores of up to `score_bytes`. All have one schema."""
+    targets = model.description.targets
     readers = [_TargetReader(target, top_k) for target in targets]
     run: _Run | None = None
-    for batch, outputs in model.answer(rows, types):
+    for batch, outputs in model.answer(rows, kept.types):
         answers = {} if targets else _features(outputs["features"])
         for reader in readers:
             answers |= reader.read(outputs)
         if run and not run.has_room(count_rows(batch)):
-            yield run.table()
+            yield run.table(kept.with_gaps)
             run = None
         run = run or _Run(answers, count_rows(batch), score_bytes)
-        run.add(kept_table(batch, types), answers, count_rows(batch))
+        run.add(kept.table(batch), answers, count_rows(batch))
     if run is None:
-        raise SparsefxValueError("the data has no rows.\n  Name a file with data.")
-    yield run.table()
+        raise NoRows(NO_ROWS)
+    yield run.table(kept.with_gaps)
 
 
 class _Run:
@@ -77,15 +82,27 @@ class _Run:
                 self._bytes += values.nbytes
         self._rows += rows
 
-    def table(self) -> pa.Table:
-        kept, columns = pa.concat_tables(self._kept, promote_options="permissive"), dict[str, Any]()
+    def table(self, with_gaps: Collection[str]) -> pa.Table:
+        beside, columns = pa.concat_tables(self._kept), dict[str, Any]()
         for names, values in self._answers.items():
             if isinstance(names, tuple):
                 columns |= dict(zip(names, map(pa.array, values[:, : self._rows]), strict=True))
             else:
                 columns[names] = pa.concat_arrays(values)
-        kept_names = [f"kept_{name}" if name in columns else name for name in kept.column_names]
-        return pa.table([*kept.columns, *columns.values()], [*kept_names, *columns])
+        renamed = {name: f"kept_{name}" if name in columns else name for name in beside.column_names}
+        notes = _for_pandas({renamed[name]: beside[name].type for name in with_gaps})
+        return pa.table([*beside.columns, *columns.values()], [*renamed.values(), *columns], metadata=notes)
+
+
+def _for_pandas(with_gaps: Mapping[str, pa.DataType]) -> dict[str, str] | None:
+    """The note by which pandas keeps integers that have gaps. Without it, it rounds them to floats."""
+    columns = [
+        {"name": name, "field_name": name, "pandas_type": str(kind), "metadata": None}
+        | {"numpy_type": "UInt64" if kind == pa.uint64() else "Int64"}
+        for name, kind in with_gaps.items()
+        if pa.types.is_integer(kind)
+    ]
+    return {"pandas": json.dumps({"index_columns": [], "columns": columns})} if columns else None
 
 
 class _TargetReader:

@@ -15,7 +15,7 @@ from typing import ParamSpec, TypeVar
 
 from sparsefx.components.io import files
 from sparsefx.components.io.stores import StoreError
-from sparsefx.schemas.errors import SparsefxError
+from sparsefx.schemas.errors import SparsefxError, SparsefxValueError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -31,7 +31,12 @@ def noting(folder: str | None) -> Iterator[None]:
         yield
     except SparsefxError as error:
         if folder:
-            note = [type(error).__module__, type(error).__name__, str(error)]
+            note = [
+                type(error).__module__,
+                type(error).__name__,
+                str(error),
+                getattr(error, "read_key", None),
+            ]
             # A failure to write the note must not hide the error from the runner's own report.
             with contextlib.suppress(OSError, StoreError):
                 files.write_json(files.join(folder, f"{uuid.uuid4().hex}.json"), note)
@@ -53,8 +58,9 @@ def noted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 def read_noted(folder: str) -> SparsefxError | None:
     """One of the errors that workers wrote down, if there is any."""
     for path in files.glob(folder, "*.json"):
-        module, name, message = files.read_json(path)
+        module, name, message, read_key = files.read_json(path)
         kind = getattr(sys.modules.get(module), name, None)
         is_known = isinstance(kind, type) and issubclass(kind, SparsefxError)
-        return kind(message) if kind and is_known else SparsefxError(message)
+        error = kind(message) if kind and is_known else SparsefxError(message)
+        return error.with_read_key(read_key) if isinstance(error, SparsefxValueError) else error
     return None

@@ -5,12 +5,16 @@ only all the quotes before a line break tell whether it ends a row, and only all
 """
 
 import codecs
+import collections
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
+from sparsefx.components.columns.column import Batch
+from sparsefx.components.columns.numerals import matches
 from sparsefx.components.io import files, spans
 from sparsefx.components.io.decoding import is_utf8
 from sparsefx.components.io.spans import Span
@@ -31,6 +35,9 @@ _CONTINUING = bytes(range(0x80, 0xC0))
 
 Range = tuple[Part, int]
 """A part of one file, and the byte at which the range starts."""
+
+ColumnMarks = tuple[str, str, str, str | None]
+"""A file and a column, with a decimal mark and a separator of thousands."""
 
 
 @record
@@ -76,6 +83,22 @@ def joined(readings: Sequence[Reading]) -> Reading:
         return whole
     file = dataclasses.replace(whole.files[0], rows=sum(part.rows for part in whole.files))
     return dataclasses.replace(whole, files=(file,))
+
+
+def marks_of(batch: Batch) -> Iterator[ColumnMarks]:
+    """Those that a batch of a range was read with, and those that the rows before it may have settled."""
+    for column in batch.values():
+        if column.values.type == pa.large_string():
+            yield column.path, column.name, column.decimal, column.thousands
+            other = "," if column.decimal == "." else "."
+            if matches(column.values, rf"^\D*[1-9]\d{{0,2}}[{other}]\d{{3}}\D*$").any():
+                yield column.path, column.name, column.decimal, other
+
+
+def unsure_files(marks: Iterable[ColumnMarks]) -> set[str]:
+    """Those whose ranges may give other numbers than one reader, which keeps the marks that it has met."""
+    ways = collections.Counter((path, column) for path, column, _, _ in set(marks))
+    return {path for (path, _), count in ways.items() if count > 1}
 
 
 def _divisible(part: Part) -> PlannedFile | None:

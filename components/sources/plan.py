@@ -1,7 +1,7 @@
 """From a source and the columns that are wanted, to parts that workers can read on their own."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,16 @@ class Part:
     def only_file(self) -> PlannedFile | None:
         found = [file for run in self.runs for file in run]
         return found[0] if len(found) == 1 else None
+
+    def only(self, columns: Collection[str]) -> "Part":
+        """The same rows, of some of the columns."""
+        runs = (
+            tuple(_planned(file, {n: file.columns.get(n) for n in columns}, ()) for file in run)
+            for run in self.runs
+        )
+        return Part(
+            tuple(run for run in runs if any(file.columns for file in run)) or self.runs, self.options
+        )
 
 
 def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) -> Iterator[PlannedFile]:

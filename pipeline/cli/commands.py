@@ -4,6 +4,7 @@ import contextlib
 import errno
 import functools
 import gc
+import itertools
 import os
 import sys
 import traceback
@@ -21,6 +22,7 @@ _read = click.option(
     metavar="KEY=VALUE",
     help="A key of `read`, in place of the detected or fitted one. Repeatable.",
 )
+_data_and_beam_args = click.argument("data", nargs=-1, required=True, metavar="DATA... [-- BEAM_ARGS...]")
 _ORCHESTRATOR = click.Choice(["direct", "tfx"])
 
 
@@ -147,7 +149,7 @@ def inspect(folder: str, split: str | None, rows: int, as_json: bool, check: boo
 
 @_command
 @click.argument("fitted", metavar="DIR")
-@click.argument("data", nargs=-1, required=True)
+@_data_and_beam_args
 @click.option("--out", required=True, metavar="DIR2", help="The folder for the result.")
 @click.option("--split", metavar="NAME", help="The name of its split. The default is apply, or a free name.")
 @click.option("--append", is_flag=True, help="Keep the other splits of DIR2.")
@@ -158,14 +160,20 @@ def apply(fitted: str, data: tuple[str, ...], out: str, read: tuple[str, ...], *
     from sparsefx.pipeline.applying import apply as apply_pipeline
     from sparsefx.pipeline.summary import summarize
 
-    apply_pipeline(fitted, list(data), out, read=_read_keys(read), **options)
+    paths, beam_args = _apart(data)
+    apply_pipeline(fitted, paths, out, read=_read_keys(read), beam_args=beam_args, **options)
     return summarize(out)
 
 
 @_command
 @click.argument("model")
-@click.argument("data", nargs=-1, required=True)
-@click.option("--out", required=True, metavar="FILE", help="A .parquet, .jsonl or .csv file.")
+@_data_and_beam_args
+@click.option(
+    "--out",
+    required=True,
+    metavar="PATH",
+    help="A .parquet, .jsonl or .csv file, or with BEAM_ARGS a folder.",
+)
 @click.option(
     "--keep", multiple=True, metavar="COLUMN", help="A column to put beside the answers. Repeatable."
 )
@@ -185,9 +193,20 @@ def predict(
     from sparsefx.components.export.new_rows import FileName
     from sparsefx.pipeline import predicting
 
-    files = [*map(FileName, data)]
-    rows = predicting.predict(model, files, keep=keep or None, out=out, read=_read_keys(read), top_k=top_k)
+    paths, beam_args = _apart(data)
+    files, keys = [*map(FileName, paths)], _read_keys(read)
+    rows = predicting.predict(
+        model, files, keep=keep or None, out=out, read=keys, top_k=top_k, beam_args=beam_args
+    )
     return f"{rows:,} row{'s' * (rows != 1)} in {out}"
+
+
+def _apart(arguments: tuple[str, ...]) -> tuple[list[str], tuple[str, ...]]:
+    """The data and Beam's arguments. Click drops the `--` between them, but only after it can a flag come."""
+    paths = list(itertools.takewhile(lambda argument: not argument.startswith("--"), arguments))
+    if not paths:
+        raise SparsefxError("no data is named.\n  Put its files before the `--`.")
+    return paths, arguments[len(paths) :]
 
 
 def _read_keys(pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -212,7 +231,7 @@ def _read_keys(pairs: tuple[str, ...]) -> dict[str, Any]:
 @_command
 @click.argument("folder", metavar="DIR")
 def verify(folder: str) -> str:
-    """Check every file of the output or the exported model in DIR against its manifest."""
+    """Check every file of the output, model or predictions in DIR against its manifest."""
     from .verify import verify as verify_folder
 
     return verify_folder(folder)

@@ -1,7 +1,8 @@
-"""Checks an output folder or an exported model against its manifest."""
+"""Checks an output folder, an exported model or a folder of predictions against its manifest."""
 
 import contextlib
 import os
+from typing import Any, Self
 
 from sparsefx.components.export.folder import Model
 from sparsefx.components.io import files
@@ -13,13 +14,21 @@ from sparsefx.components.records.output import Output, from_output
 from sparsefx.schemas.errors import SparsefxValueError, printable
 
 
+class _Result(Output):
+    """An output folder, or one of predictions."""
+
+    @classmethod
+    def open(cls, out: Any) -> Self:
+        return cls.find(out)
+
+
 def verify(out: str) -> str:
     """A line that says what was checked, or an error that lists what differs."""
     if (found := Output.find(out)).root != files.absolute(out) or is_pending(files.absolute(out)):
         # Claiming ends the publication that a killed run began. A live one ends its own.
         with contextlib.suppress(SparsefxValueError), claim(files.absolute(out)):
             pass
-    count = from_output(out, _check, Model if found.manifest.exported else Output)
+    count = from_output(out, _check, Model if found.manifest.exported else _Result)
     return printable(f"{out} is whole: {count:,} files match the manifest.")
 
 

@@ -1,13 +1,20 @@
-"""The whole pipeline on Apache Flink, with workers that share only a store and a folder with the driver."""
+"""`run`, `apply` and `predict` on Apache Flink, whose workers share a store and a folder with the driver."""
 
 import json
 import sys
 
+import keras
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
-from sparsefx.components import load_means
-from sparsefx.pipeline import run
-from sparsefx.schemas import SparsefxError
+from sparsefx.components import FeatureEncoder, load_dataset, load_means
+from sparsefx.components.io import files, spans
+from sparsefx.pipeline import apply, export_model, predict, run
+from sparsefx.schemas import SparsefxError, SparsefxWarning, load_specs
 from tests.conftest import ROOT
 from tests.end_to_end.servers import free_port, serving
 from tests.support import assert_close, read_all, read_examples, shard_per_file, unpacked, write_csv
@@ -94,3 +101,64 @@ def test_a_workers_error_reaches_the_user_as_itself(beam_args, tmp_path):
         SparsefxError, match=r'^\S*a.csv, line 3: column "x" holds "n/a".*\n  Set `missing.*cells.$'
     ):
         run(config, tmp_path / "out", beam_args=beam_args)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_apply_gives_the_local_result(project, out, s3, beam_args, tmp_path):
+    """The table is on the store, and the matrix in memory."""
+    s3.upload(out, "apply/fit")
+    s3.put("apply/eval.parquet", (table := project.folder / "eval.parquet").read_bytes())
+    data = {"bow": project.matrices["eval"]}
+    local = apply(out, data | {"table": table}, tmp_path / "local")
+    data["table"] = "s3://data/apply/eval.parquet"
+    remote = apply("s3://data/apply/fit", data, "s3://data/apply/out", beam_args=beam_args)
+    shards = [path for path in local.manifest["checksums"] if path.endswith(".gz")]
+    assert unpacked(s3.download("apply/out", tmp_path / "flink"), shards) == unpacked(local.out, shards) != {}
+    assert remote.manifest["profile"] == local.manifest["profile"]
+    assert not [name for name in files.walk("s3://data/apply/out") if name.endswith(".arrow")]
+
+
+TEXTS = pd.DataFrame({"id": range(600), "text": [f"w{i % 50} w{i % 7}" for i in range(600)]})
+
+
+def test_predict_gives_scikit_learns_answers_in_parts_and_then_replaces_them(
+    s3, beam_args, tmp_path, monkeypatch
+):
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(TEXTS["text"], TEXTS["id"] % 3)
+    export_model(pipeline, model := "s3://data/predict/model")
+    monkeypatch.setattr(spans, "SPAN_BYTES", 1000)
+    s3.put("predict/new.parquet", TEXTS.to_parquet(row_group_size=50))
+    options = {"out": "s3://data/predict/out", "keep": ["id"], "beam_args": beam_args}
+    for data, count, is_divided in [("s3://data/predict/new.parquet", 600, True), (TEXTS[:5], 5, False)]:
+        assert predict(model, data, **options) == count
+        found = pd.read_parquet(folder := s3.download("predict/out", tmp_path / str(count)))
+        assert found["id"].tolist() == list(range(count))
+        assert (len(list(folder.glob("*.parquet"))) > 1) == is_divided
+        np.testing.assert_allclose(
+            found.iloc[:, 2:], pipeline.predict_proba(TEXTS["text"][:count]), atol=1e-9
+        )
+    assert not [name for name in files.walk(options["out"]) if name.endswith((".arrow", ".pb"))]
+
+
+@shard_per_file()
+def test_predict_gives_a_keras_models_answers_warnings_and_errors(s3, beam_args, tmp_path):
+    features = {"text": {"kind": "text", "weighting": "tfidf"}, "id": {"kind": "dense", "scale": "z_score"}}
+    rows = TEXTS[:200].assign(y=["a", "b"] * 100)
+    fit = run({"input": rows, "features": features, "label": "y"}, tmp_path / "fit").out
+    trained = keras.Sequential([FeatureEncoder(load_specs(fit), 4), keras.layers.Dense(2, "softmax")])
+    trained(next(iter(load_dataset(fit, batch_size=1)))[0])
+    export_model(trained, model := "s3://data/keras/model", features=fit)
+    for number in range(6):
+        s3.put(f"keras/{number}.csv", TEXTS[100 * number :][:100].to_csv(index=False).encode())
+    data, options = "s3://data/keras/*.csv", {"out": "s3://data/keras/out", "beam_args": beam_args}
+    with pytest.warns(SparsefxWarning) as expected:
+        frame = predict(model, data, top_k=1)
+    with pytest.warns(SparsefxWarning) as warned:
+        predict(model, data, top_k=1, **options)
+    assert [str(one.message) for one in warned if one.category is SparsefxWarning] == [
+        str(one.message) for one in expected if one.category is SparsefxWarning
+    ]
+    s3.put("keras/6.csv", b"id,text\n1,w1\nn/a,w2\n")
+    with pytest.raises(SparsefxError, match=r'^s3://data/keras/6.csv, line 3: column "id" .*\n.*skip`.$'):
+        predict(model, data, **options)
+    pd.testing.assert_frame_equal(pd.read_parquet(s3.download("keras/out", tmp_path / "out")), frame)

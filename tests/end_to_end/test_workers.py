@@ -1,22 +1,31 @@
-"""Whole runs whose workers are in another process, with another working folder, or try everything twice."""
+"""Whole jobs whose workers are in another process, with another working folder, or try everything twice."""
 
 import contextlib
 import importlib
+import os
 import subprocess
 import sys
+import tempfile
 import warnings
 
 import apache_beam as beam
+import keras
+import pandas as pd
 import pytest
 
+from sparsefx.components import FeatureEncoder, load_dataset
+from sparsefx.components.export.new_rows import NewRows
 from sparsefx.components.runtime import runner
-from sparsefx.pipeline import run
-from sparsefx.schemas import SparsefxError
+from sparsefx.pipeline import apply, export_model, predict, run
+from sparsefx.schemas import SparsefxError, SparsefxWarning, load_specs
 from tests.support import LOOPBACK, read_all, shard_per_file, unpacked, watching
 
-# The workers are embedded in the service, so it needs no port but its own. It ends with its input.
+# The workers are embedded in the service, so it needs no port but its own. It ends with its input, and notes
+# each file that it opens.
 SERVICE = """
 import os, sys
+log = open("opened", "a", buffering=1)
+sys.addaudithook(lambda event, details: event == "open" and print(ascii(details[0]), file=log))
 from apache_beam.runners.portability.local_job_service import LocalJobServicer
 print(LocalJobServicer(os.getcwd()).start_grpc_server(0), flush=True)
 sys.stdin.read()
@@ -50,15 +59,18 @@ CONFIG = {
 
 
 @pytest.fixture(scope="module")
-def beam_args(tmp_path_factory):
+def service_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("jobs")
+
+
+@pytest.fixture(scope="module")
+def beam_args(service_folder):
     with contextlib.suppress(ImportError):  # As TFX does. Even where it fails, it has given Beam a coder.
         importlib.import_module("tensorflow_data_validation")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     addresses = set()
     with (
-        subprocess.Popen(
-            [sys.executable, "-c", SERVICE], cwd=tmp_path_factory.mktemp("jobs"), **pipes
-        ) as jobs,
+        subprocess.Popen([sys.executable, "-c", SERVICE], cwd=service_folder, **pipes) as jobs,
         watching([jobs.pid], addresses),
     ):
         endpoint = f"--job_endpoint=localhost:{int(jobs.stdout.readline())}"
@@ -202,3 +214,78 @@ def test_a_function_that_fails_only_on_a_worker_is_named_with_its_line(folder, b
         SparsefxError, match=r"^\S*relative.py, line 3: FileNotFoundError: .*\n  Mend.*back.$"
     ):
         run_in(folder, SMALL | {"preprocessing_fn": "relative.py:f"}, "relative", beam_args=beam_args)
+
+
+NEW = {"id": list(range(60)), "t": ["fig", "new words", "kiwi fig"] * 20, "n": [90.5, 70, 80] * 20}
+
+
+@pytest.fixture(scope="module")
+def fit(folder):
+    features = {"t": {"kind": "text", "weighting": "tfidf"}, "n": {"kind": "dense", "scale": "z_score"}}
+    rows = {"id": [1] * 40, "t": ["fig kiwi", "plum"] * 20, "n": range(40), "y": ["a", "b"] * 20}
+    return run_in(folder, {"input": rows, "features": features, "label": "y", "keep": ["id"]}, "fit").out
+
+
+def export_any_model(fit, path):
+    model = keras.Sequential([FeatureEncoder(load_specs(fit), 4), keras.layers.Dense(2, "softmax")])
+    model(next(iter(load_dataset(fit, batch_size=1)))[0])
+    export_model(model, path, features=fit)
+    return path
+
+
+@pytest.fixture(scope="module")
+def model(fit, folder):
+    return export_any_model(fit, folder / "model")
+
+
+@pytest.fixture
+def opened(service_folder, beam_args, tmp_path, monkeypatch):
+    """Gives the files that the workers have opened in this test. None may be a temporary of the driver."""
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary := tmp_path / "temporary"))
+    temporary.mkdir()
+    start = (log := service_folder / "opened").stat().st_size
+    yield lambda: log.read_text()[start:]
+    assert str(temporary) not in log.read_text()
+
+
+def with_warnings(function, *arguments, **options):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = function(*arguments, **options)
+    return result, sorted(str(one.message) for one in caught if one.category is SparsefxWarning)
+
+
+def test_apply_takes_data_in_memory_to_another_process(fit, beam_args, opened, tmp_path):
+    local, expected = with_warnings(apply, fit, NEW, tmp_path / "local")
+    remote, warned = with_warnings(apply, fit, NEW, tmp_path / "remote", beam_args=beam_args)
+    assert records(remote) == records(local) and warned == expected != []
+    assert remote.manifest["splits"] == local.manifest["splits"]
+    assert ".arrow" in opened() and not list(tmp_path.rglob("*.arrow"))
+
+
+def test_another_process_loads_one_model_once_although_it_is_replaced(
+    fit, model, beam_args, opened, tmp_path, monkeypatch
+):
+    for number in range(4):
+        pd.DataFrame(NEW)[15 * number :][:15].to_csv(tmp_path / f"{number}.csv", index=False)
+    (tmp_path / "4.csv").write_bytes("id,t,n\n,café,1\n61,fig,x\n".encode("cp1252"))
+    arguments, read = (model, tmp_path / "*.csv"), {"bad_rows": "skip"}
+    frame, expected = with_warnings(predict, *arguments, read=read)
+    parts = NewRows.parts
+    monkeypatch.setattr(NewRows, "parts", lambda *given: export_any_model(fit, model) and parts(*given))
+    with shard_per_file():
+        rows, warned = with_warnings(
+            predict, *arguments, read=read, out=tmp_path / "out", beam_args=beam_args
+        )
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), frame)
+    assert rows == 61 and len(list(tmp_path.glob("out/*.parquet"))) == 5
+    assert warned == expected and all(any(x in one for one in warned) for x in ("skipped", "4.csv", '"n"'))
+    assert opened().count("sparsefx.json") == 1
+
+
+def test_predicts_advice_is_the_same_from_another_process(model, beam_args, opened, tmp_path):
+    errors, rows = [], [{"t": "fig", "n": "1,5"}, {"t": "fig", "n": "2.5"}]
+    for options in ({}, {"out": tmp_path / "out", "beam_args": beam_args}):
+        with pytest.raises(SparsefxError, match="data in memory, row .*\n.*\n.*--read decimal") as caught:
+            predict(model, rows, keep=[], **options)
+        errors.append((type(caught.value), str(caught.value)))
+    assert errors[0] == errors[1] and os.listdir(tmp_path / "out/.sparsefx") == ["lock"]

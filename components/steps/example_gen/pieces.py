@@ -113,7 +113,7 @@ class Staging:
         splits, wholes = [split for split, _ in given.parts], [part for _, part in given.parts]
         groups = divided(wholes, lambda ranges: runner.map("Survey", ranges, survey, Survey))
         parts = [(split, part) for split, group in zip(splits, groups, strict=True) for part in group]
-        jobs = [(files.join(runner.scratch, "pieces", str(i)), *run) for i, run in enumerate(_runs(parts))]
+        jobs = [(files.join(runner.scratch, "pieces", str(i)), *run) for i, run in enumerate(runs_of(parts))]
         read = runner.map("Read", jobs, functools.partial(self._read, self._types(parts)), _Read)
         waiting = (reading for run in read for reading in run.readings)
         readings = [joined(list(itertools.islice(waiting, len(group)))) for group in groups]
@@ -221,7 +221,7 @@ def refuse_empty_splits(splitter: Splitter | None, rows: Iterable[tuple[str, int
         raise SparsefxValueError(f"split {quote(min(empty))} is empty: {splitter.why_empty(sum(counts))}")
 
 
-def _runs(parts: list[tuple[str, Part]]) -> Iterator[tuple[str, list[Part]]]:
+def runs_of(parts: list[tuple[str, Part]]) -> Iterator[tuple[str, list[Part]]]:
     """Neighbours of one split that one worker reads, since each alone would make a small piece."""
     alone = [file.path if (file := part.only_file) and not file.span else None for _, part in parts]
     paths = [path for path in alone if path]
