@@ -1,7 +1,9 @@
 """`predict` with Beam's local runner. The oracles are scikit-learn and plain `predict`."""
 
+import functools
 import gc
 import io
+import itertools
 import os
 import shutil
 import warnings
@@ -22,11 +24,15 @@ from sklearn.pipeline import make_pipeline
 from sparsefx.components import load_dataset, write_examples
 from sparsefx.components.export.exported import ExportedModel
 from sparsefx.components.io import files, spans
+from sparsefx.components.records.folder import claim
+from sparsefx.components.records.output import Output
+from sparsefx.components.records.replacing import replace_content
 from sparsefx.components.runtime import runner
 from sparsefx.pipeline import apply, export_model, predict, run
 from sparsefx.pipeline.cli.commands import cli
 from sparsefx.pipeline.cli.verify import verify
 from sparsefx.schemas import SparsefxError, SparsefxWarning
+from tests.components.export.test_model_folder import failing, in_a_child, kill
 from tests.components.export.test_predict import command
 from tests.support import python_without_sparsefx, shard_per_file
 
@@ -48,12 +54,21 @@ def model(pipeline, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def fit(tmp_path_factory):
+    return run({"input": ROWS, "features": {"fare": {"kind": "dense"}}}, tmp_path_factory.mktemp("fit")).out
+
+
 @pytest.fixture(autouse=True)
 def many_parts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(spans, "SPAN_BYTES", 300)
     with shard_per_file():
         yield
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def parts(out="out"):
@@ -77,7 +92,7 @@ def as_without_beam(model, data, **options):
     return frame, found
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.csv", slow("a.jsonl"), slow("a.parquet")])
 def test_a_big_file_is_divided_and_a_retry_adds_no_row(name, pipeline, model, monkeypatch):
     ROWS.to_csv("a.csv", index=False)
     ROWS.to_json("a.jsonl", orient="records", lines=True)
@@ -109,7 +124,7 @@ def test_parts_have_one_schema_whatever_each_file_holds(model):
 
 
 @pytest.mark.parametrize(
-    "first, later, value", [("1,5", "2.500", 2500), ("1,234.5", "2,500", 2500), ("1.5", "2.500", 2.5)]
+    "first, later, value", [("1,5", "2.500", 2500), slow("1,234.5", "2,500", 2500), slow("1.5", "2.500", 2.5)]
 )
 def test_the_marks_of_a_files_first_rows_hold_for_its_last(first, later, value, pipeline, model):
     fares = [first] + ["1"] * 88 + [later]
@@ -132,7 +147,7 @@ def test_bad_rows_are_named_or_counted_over_all_parts(model):
     assert os.listdir("out/.sparsefx") == ["lock"]
 
 
-@pytest.mark.parametrize("mine", [[], ["_notes.txt"]], ids=["exchanged", "in place"])
+@pytest.mark.parametrize("mine", [slow([]), ["_notes.txt"]], ids=["exchanged", "in place"])
 def test_fewer_parts_leave_no_stale_one_and_other_files_stay(mine, model, tmp_path):
     ROWS.to_csv("a.csv", index=False)
     result = command(model, "a.csv", "--out", "out", "--keep", "id", "--", *LOCAL)
@@ -148,6 +163,7 @@ def test_fewer_parts_leave_no_stale_one_and_other_files_stay(mine, model, tmp_pa
     assert (tmp_path / "out/part-00001.parquet").read_text() == "mine" and "is whole" in verify("out")
 
 
+@pytest.mark.slow
 def test_a_folder_on_a_store_is_replaced_too(model, tmp_path):
     ROWS.to_csv("a.csv", index=False)
     for data in ("a.csv", ROWS[:3]):
@@ -156,13 +172,38 @@ def test_a_folder_on_a_store_is_replaced_too(model, tmp_path):
     assert len(pd.read_parquet(io.BytesIO(files.read_bytes(f"{out}/part-00000.parquet")))) == 3
 
 
-def test_mistakes_in_the_call_change_nothing(model, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("has_own_file", [False, True], ids=["exchanged", "in place"])
+def test_a_kill_at_any_moment_leaves_the_old_parts_or_the_new(has_own_file, model, tmp_path):
+    ROWS[:40].to_csv("a.csv", index=False)
+    both = [
+        predict(model, data, out=out, beam_args=LOCAL) for data, out in [("a.csv", "old"), (ROWS[:3], "new")]
+    ]
+    manifest, seen = Output.find("new").manifest, set()
+    if has_own_file:
+        (tmp_path / "old/_notes.txt").write_text("mine")
+
+    def replace(moment, out):
+        with failing(moment, kill, ["link", "replace", "rename", "remove", "unlink"]), claim(out):
+            replace_content(out, {name: f"new/{name}" for name in manifest.checksums}, manifest)
+
+    for moment in itertools.count():
+        out = str(shutil.copytree("old", tmp_path / str(moment)))
+        was_killed = in_a_child(functools.partial(replace, moment, out))
+        assert not has_own_file or "is whole" in verify(out)
+        seen.add(len(pd.read_parquet(out)))
+        if not was_killed:
+            break
+    assert seen == set(both)
+
+
+def test_mistakes_in_the_call_change_nothing(model, fit, tmp_path):
     os.mkdir("data")
     ROWS.to_csv("data/a.csv", index=False)
     shutil.copytree(model, "model")
     (tmp_path / "part-0.csv").touch()
     predict(model, "data", out="done", keep=["text", "fare"], beam_args=LOCAL)
-    fit = run({"input": "data/a.csv", "features": {"fare": {"kind": "dense"}}}, "fit").out
+    shutil.copytree(fit, "fit")
     before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
     for data, out, message in [
         ("data", None, "folder of Parquet parts"),
@@ -193,10 +234,9 @@ def test_mistakes_in_the_call_change_nothing(model, tmp_path):
     assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before
 
 
-def test_apply_hands_its_last_arguments_to_beam():
+def test_apply_hands_its_last_arguments_to_beam(fit):
     ROWS.to_csv("a.csv", index=False)
-    run({"input": "a.csv", "features": {"fare": {"kind": "dense"}}}, "fit")
-    result = CliRunner().invoke(cli, ["apply", "fit", "a.csv", "--out", "out", "--", "--no_such_option"])
+    result = CliRunner().invoke(cli, ["apply", str(fit), "a.csv", "--out", "out", "--", "--no_such_option"])
     assert result.exit_code == 2 and 'Beam has no option "--no_such_option"' in result.output
 
 
