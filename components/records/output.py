@@ -18,7 +18,16 @@ from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Manifest
 
 from .locating import Stored, locate
-from .manifest import KEPT, MANIFEST, REPLACED, STAGED, kept_name, manifest_beside, manifest_path, parse_manifest
+from .manifest import (
+    KEPT,
+    MANIFEST,
+    REPLACED,
+    STAGED,
+    kept_name,
+    manifest_beside,
+    manifest_path,
+    parse_manifest,
+)
 
 T = TypeVar("T")
 
