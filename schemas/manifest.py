@@ -184,9 +184,9 @@ class Manifest:
 
     @property
     def writer(self) -> str:
-        """The function that writes such a folder."""
+        """What writes such a folder: mostly a function of ours."""
         if self.artifact:
-            return "a TFX component"
+            return "TFX"
         if self.exported or self.applied:
             return "export_model" if self.exported else "apply"
         return "predict" if self.predicted else "write_examples" if self.config is None else "run"

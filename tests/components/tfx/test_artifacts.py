@@ -183,7 +183,7 @@ def test_a_model_of_raw_specs_is_refused(made, tmp_path):
         (
             "examples",
             lambda at: run(TINY, at),
-            "TFX comp",
+            "what `TFX` wrote",
         ),
         ("schema", lambda at: load_specs(at, layout="maml"), "no specs of episodes.\n  Pass `meta_schema`"),
         ("schema", lambda at: load_vocabulary(at, "t"), "no vocabularies"),
