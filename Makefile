@@ -29,7 +29,7 @@ test-slow: setup
 
 # The servers get a network that has loopback alone. Beam's Java services listen on every interface.
 ISOLATED := unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' sh
-test-s3: setup .tools/s3/ready
+test-s3: setup .tools/s3/ready .tools/gcs/ready
 	$(ISOLATED) $(BIN)/pytest -m s3 -rP tests/end_to_end
 
 test-flink: setup .tools/s3/ready .tools/flink/ready
@@ -67,6 +67,10 @@ $(UV):
 
 .tools/s3/ready:
 	$(MAMBA) create -q -y -p "$(CURDIR)/.tools/s3" -c conda-forge --override-channels seaweedfs=4
+	touch $@
+
+.tools/gcs/ready:
+	GOBIN="$(CURDIR)/.tools/gcs" go install github.com/fsouza/fake-gcs-server@v1.56.1
 	touch $@
 
 .tools/flink/ready: tests/end_to_end/flink-pom.xml

@@ -19,7 +19,7 @@ from typing import IO, Any, TypeVar
 from sparsefx.schemas.record import from_json, to_json
 
 from .scratch import in_use, remove_abandoned
-from .stores import Info, naming_outage, partial_path, refuse_secrets, store_of
+from .stores import S3_COPY_BYTES, Info, naming_outage, partial_path, refuse_secrets, store_of
 
 T = TypeVar("T")
 
@@ -49,7 +49,9 @@ class _RemoteReader(io.RawIOBase):
 
     def __init__(self, path: str) -> None:
         self._path, self._file = path, store_of(path).open(path)
-        self._size, self._at, self._ahead, self._step = self._file.size(), 0, memoryview(b""), _LEAST_READ
+        with naming_outage(path):
+            self._size = self._file.size()
+        self._at, self._file_at, self._ahead, self._step = 0, 0, memoryview(b""), _LEAST_READ
 
     def readable(self) -> bool:
         return True
@@ -61,8 +63,13 @@ class _RemoteReader(io.RawIOBase):
         if (size := min(size, self._size - self._at)) <= 0:
             return b""
         with naming_outage(self._path):
-            self._file.seek(self._at)
-            return self._file.read(size)
+            # On GCS, each seek begins another download of the rest of the file.
+            is_there, self._file_at = self._file_at == self._at, -1
+            if not is_there:
+                self._file.seek(self._at)
+            data = self._file.read(size)
+        self._file_at = self._at + len(data)
+        return data
 
     def readinto(self, buffer: Any) -> int:
         if not self._ahead:
@@ -189,7 +196,7 @@ def size(path: str) -> int:
 
 
 def tag(path: str) -> str | None:
-    """A store's own checksum of a file, which costs no download."""
+    """A store's own checksum of a file, for which it need not be read."""
     return store_of(path).tag(path) if is_url(path) else None
 
 
@@ -197,7 +204,8 @@ def stamp(path: str) -> str | None:
     """What changes when a file is written, or None if it is not there."""
     try:
         if is_url(path):
-            return tag(path) or str(tuple(info(path)))
+            # On GCS a checksum costs the start of a download, and the times are fine enough.
+            return (not path.startswith("gcs://") and tag(path)) or str(tuple(info(path)))
         return f"{(local := os.stat(path)).st_size} {local.st_mtime_ns}"
     except (FileNotFoundError, NotADirectoryError):
         return None
@@ -262,7 +270,8 @@ def remove(path: str) -> None:
 
 def link(source: str, target: str) -> None:
     """Gives `target` the content of the file `source`: by a hard link or the store's own copy, if it can."""
-    if is_url(source) and is_url(target) and store_of(source) is store_of(target):
+    is_one_store = is_url(source) and is_url(target) and store_of(source) is store_of(target)
+    if is_one_store and not (source.startswith("s3://") and size(source) > S3_COPY_BYTES):
         store_of(source).copy(source, target)
     elif is_url(source) or is_url(target):
         with open_read(source) as given, writing(target) as file:

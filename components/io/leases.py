@@ -49,9 +49,7 @@ def leased(folder: str) -> Iterator[None]:
         del _held[key]
         ended.set()
         renewing.join()
-        _left.add(lease)
-        with contextlib.suppress(StoreError):
-            files.remove(lease)
+        _let_go(lease)
 
 
 def check_held(folder: str) -> None:
@@ -64,19 +62,27 @@ def _take(folder: str) -> str:
     for attempt in range(_TRIES):
         time.sleep(attempt * random.random())
         lease = files.join(folder, f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex}")
-        files.write_bytes(lease, b"")
-        others = [path for name in files.list_dir(folder) if (path := files.join(folder, name)) != lease]
-        if all(_is_abandoned(other, files.info(lease).changed) for other in others):
-            for other in others:
-                files.remove(other)
-            return lease
-        files.remove(lease)
+        with contextlib.ExitStack() as unless_taken:
+            unless_taken.callback(_let_go, lease)
+            files.write_bytes(lease, b"")
+            others = [path for name in files.list_dir(folder) if (path := files.join(folder, name)) != lease]
+            if all(_is_abandoned(other, files.info(lease).changed) for other in others):
+                for other in others:
+                    files.remove(other)
+                unless_taken.pop_all()
+                return lease
     raise Taken
+
+
+def _let_go(lease: str) -> None:
+    _left.add(lease)
+    with contextlib.suppress(StoreError):
+        files.remove(lease)
 
 
 def _renew(lease: str, ended: threading.Event) -> None:
     while not ended.wait(SECONDS / 8):
-        with contextlib.suppress(StoreError):
+        with contextlib.suppress(StoreError, FileNotFoundError):
             if not files.exists(lease):
                 return
             files.write_bytes(lease, b"")

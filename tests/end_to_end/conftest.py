@@ -14,7 +14,7 @@ import scipy.sparse
 from PIL import Image
 
 from sparsefx.pipeline import run
-from tests.end_to_end.servers import s3  # noqa: F401
+from tests.end_to_end.servers import gcs, s3, store  # noqa: F401
 
 WORDS = ["the", "cat", "sat", "жук", "école", "mat", "dog", "ran", "far", "away"]
 VECTORS = dict(zip([*WORDS[:8], "later"], np.random.default_rng(0).normal(size=(9, 4)).round(3), strict=True))
