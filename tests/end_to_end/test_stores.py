@@ -137,6 +137,23 @@ def test_training_exporting_applying_and_predicting(store, monkeypatch):
     assert "is whole" in verify(f"{store.url}/train/days")
 
 
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.jsonl", "a.parquet", "a.feather", "a.xlsx", "a.npz"])
+def test_streamed_and_indexed_formats_are_read(store, name, tmp_path):
+    rows = pd.DataFrame({"v": [1, 2, 3]})
+    write = {
+        "a.csv.gz": partial(rows.to_csv, index=False),
+        "a.jsonl": partial(rows.to_json, orient="records", lines=True),
+        "a.parquet": rows.to_parquet,
+        "a.feather": rows.to_feather,
+        "a.xlsx": partial(rows.to_excel, index=False),
+        "a.npz": partial(np.savez, v=rows["v"]),
+    }
+    write[name](tmp_path / name)
+    store.upload(tmp_path, "formats")
+    config = {"input": f"{store.url}/formats/{name}", "features": {"v": {"kind": "dense"}}}
+    assert read_all(run(config, tmp_path / "out").out)["v"].tolist() == [1, 2, 3]
+
+
 def test_patterns_match_what_they_do_on_disk(store, tmp_path):
     for name in [
         "a.csv",
@@ -194,7 +211,6 @@ def test_a_run_with_nothing_to_do_moves_no_data(store):
         sum(own["bytes"] for n, own in listed.items() if n.startswith(start)) for start in ("", "examples/")
     )
     print(f"input {len(data):,}, output {stored:,}, first run {first:,}, second run {second:,} bytes")
-    print("downloads", first_begun, second_begun)
     # The input is read, the output written, and the raw examples read for Transform. Requests have headers.
     # On GCS, Arrow begins a download whenever it opens a file, and that fills the sockets' buffers.
     assert len(data) + stored + raw < first < len(data) + stored + raw + 12e6 + first_begun * 0.5e6
