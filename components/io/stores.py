@@ -241,9 +241,7 @@ class _GFile:
         # `isdir` would hide an error of the store.
         with contextlib.suppress(FileNotFoundError), naming_outage(url):
             found = self._gfile.stat(url)
-            return (
-                Info(True, 0, 0) if found.is_directory else Info(False, found.length, found.mtime_nsec / 1e9)
-            )
+            return Info(found.is_directory, found.length, found.mtime_nsec / 1e9)
         return None
 
     def tag(self, url: str) -> None:
