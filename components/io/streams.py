@@ -17,7 +17,7 @@ from isal import isal_zlib
 from xopen import xopen
 
 from sparsefx.components import limits
-from sparsefx.schemas.errors import SparsefxValueError, printable
+from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, printable
 
 from . import files, stores
 
@@ -33,7 +33,7 @@ def naming_damage(path: str, *others: type[Exception]) -> Iterator[None]:
     """Turns what libraries raise for a damaged file, and `others`, into an error that names it."""
     try:
         yield
-    except SparsefxValueError:
+    except SparsefxError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         cause = error.strerror or "cannot be opened"
@@ -63,11 +63,12 @@ def open_unpacked(path: str) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def open_seekable(path: str) -> Iterator[Any]:
+def open_seekable(path: str, *, for_arrow: bool = True) -> Iterator[Any]:
     """For formats with an index at the end: a compressed file is unpacked into a temporary one.
 
     Where it can be, a file is opened by Arrow, whose threads can outlive a read: one that lets go of a Python
-    object while the interpreter exits aborts the process.
+    object while the interpreter exits aborts the process. `zipfile` seeks to the very end, which Arrow's
+    files on GCS cannot do, so it needs `for_arrow=False`.
     """
     with contextlib.ExitStack() as stack:
         if is_packed(path):
@@ -78,7 +79,7 @@ def open_seekable(path: str) -> Iterator[Any]:
                 copy.write(block)
             copy.flush()
             path = copy.name
-        if stores.is_arrows(path):
+        if for_arrow and stores.is_arrows(path):
             stack.enter_context(stores.naming_outage(path, any_error=False))
             yield stack.enter_context(stores.store_of(path).open(path))
         else:

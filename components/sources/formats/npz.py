@@ -21,7 +21,7 @@ from .npy import ArrayReader
 class _Archive:
     def __init__(self, file: InputFile, stack: contextlib.ExitStack) -> None:
         self.file, self.path, self._stack = file, file.path, stack
-        self.opened = stack.enter_context(open_seekable(file.path))
+        self.opened = stack.enter_context(open_seekable(file.path, for_arrow=False))
         self._zip = stack.enter_context(zipfile.ZipFile(self.opened))
         members = self._zip.infolist()
         if not members or not all(m.filename.endswith(".npy") and not m.flag_bits & 1 for m in members):

@@ -115,7 +115,7 @@ def _result(spelled: str, cell: Any, is_stale: bool) -> str:
 def _sheet(path: str, stamp: Any, name: str | None) -> tuple[str, list[str]]:
     """A sheet's title and rows. Parsing is slow, and a file is looked at several times before it is read."""
     # openpyxl raises errors of every type for a damaged file.
-    with naming_damage(path, Exception), open_seekable(path) as opened:
+    with naming_damage(path, Exception), open_seekable(path, for_arrow=False) as opened:
         is_stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', _settings(path, opened)))
         load = functools.partial(openpyxl.load_workbook, opened, read_only=True, keep_links=False)
         sheet = _choose(path, load(), name)
