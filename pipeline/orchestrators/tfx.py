@@ -12,6 +12,7 @@ from sparsefx.components.records.manifest import PRIVATE
 from sparsefx.components.runtime.beam_args import is_local
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.components.steps.catalog import steps_of
+from sparsefx.components.steps.spec_gen import SpecGen
 from sparsefx.components.tfx.installation import require_tfx
 from sparsefx.schemas.errors import SparsefxValueError
 
@@ -36,7 +37,16 @@ def create_components(
         >>> [node.id for node in create_components(config, out="published")]
         ['SparseExampleGen', 'SpecGen', 'SparseTransform', 'Publisher']
     """
-    parsed = load_config(config, needs_input=examples is None)
+    return _nodes(load_config(config, needs_input=examples is None), out, examples, extends)
+
+
+def _nodes(
+    parsed: Config,
+    out: str | os.PathLike[str] | None,
+    examples: Any = None,
+    extends: Any = None,
+    with_meta_schema: bool = True,
+) -> list[Any]:
     folder = None if out is None else files.absolute(out)
     refuse_callables(parsed.callables(), "a TFX pipeline")
     if folder:
@@ -55,7 +65,9 @@ def create_components(
             if nodes
             else {"examples": examples, "extends": extends}
         )
-        nodes.append(component_of(step.name)(config=parsed, **inputs))
+        sees_episodes = with_meta_schema or not isinstance(step, SpecGen)
+        config = parsed if sees_episodes else parsed.model_copy(update={"episodes": None})
+        nodes.append(component_of(step.name)(config=config, **inputs))
         nodes[-1].publish_to(folder)
         channels.update(nodes[-1].outputs)
     return [*nodes, Publisher(parsed, folder, channels)] if folder else nodes
@@ -90,6 +102,17 @@ def create_pipeline(
     root = files.absolute(pipeline_root)
     is_local(beam_args)
     nodes = create_components(load_config(config, files.join(root, INPUTS)), out=out)
+    return _pipeline(nodes, name, root, metadata_path, beam_args, cache)
+
+
+def _pipeline(
+    nodes: list[Any],
+    name: str,
+    root: str,
+    metadata_path: str | os.PathLike[str] | None,
+    beam_args: Sequence[str],
+    cache: bool,
+) -> Any:
     with keeping_keras():
         from tfx.orchestration import metadata
 
@@ -113,9 +136,9 @@ def run_on_tfx(
             "  Use the direct orchestrator, or `create_pipeline` with a `metadata_path`."
         )
     root, database = files.join(out, PRIVATE, "tfx"), files.join(out, PRIVATE, "metadata.sqlite")
-    pipeline = create_pipeline(
-        config, root, out=out, metadata_path=database, beam_args=beam_args, cache=cache
-    )
+    # Nobody can take `meta_schema` from this pipeline, and it would cost a second analysis.
+    nodes = _nodes(config, out, with_meta_schema=False)
+    pipeline = _pipeline(nodes, "sparsefx", root, database, beam_args, cache)
     with keeping_keras():
         from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 
