@@ -133,7 +133,7 @@ class DenseStatistics(ScalingStatistics):
 
     @classmethod
     def of(cls, found: numbers.Numbers, layout: DenseLayout, clip: Any = None) -> "DenseStatistics":
-        stored, gaps = found.stored, found.gaps
+        stored, _, gaps = found
         measured = cls.measure(values := Cast("float64").batch(stored), clip)
         return cls(
             **vars(measured),

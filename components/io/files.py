@@ -211,6 +211,10 @@ def stamp(path: str) -> str | None:
         return None
 
 
+def stamps(paths: list[str]) -> dict[str, str | None]:
+    return dict(zip(paths, for_each(stamp, paths), strict=True))
+
+
 def list_dir(path: str) -> list[str]:
     return sorted(store_of(path).names(path, recursive=False) if is_url(path) else os.listdir(path))
 

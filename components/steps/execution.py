@@ -34,7 +34,7 @@ def execute(
 ) -> CacheEntry:
     """Runs a step into emptied folders, and writes their cache entry, which holds its warnings."""
     started, first = time.monotonic(), outputs[step.outputs[0]].rstrip("/")
-    stamps = _stamps(step.files)
+    stamps = files.stamps(step.files)
     progress.listener().step_started(step.name)
     for path in (*map(cache.entry_path, outputs.values()), *outputs.values()):
         files.remove(path)
@@ -106,12 +106,8 @@ def _checksums(artifact: Artifact, folder: str) -> dict[str, Checksum]:
     return dict(zip(paths.values(), files.for_each(describe, paths), strict=True))
 
 
-def _stamps(paths: list[str]) -> dict[str, str | None]:
-    return dict(zip(paths, files.for_each(files.stamp, paths), strict=True))
-
-
 def _refuse_changed(step: Step, stamps: Mapping[str, str | None]) -> None:
-    if changed := [path for path, now in _stamps(list(stamps)).items() if now != stamps[path]] or sorted(
+    if changed := [path for path, now in files.stamps(list(stamps)).items() if now != stamps[path]] or sorted(
         set(step.paths()) - set(stamps)
     ):
         raise SparsefxValueError(

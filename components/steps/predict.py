@@ -50,7 +50,7 @@ def predict_parts(
     model: ExportedModel, rows: NewRows, kept: Kept, top_k: int | None, out: str, beam_args: Sequence[str]
 ) -> None:
     """Replaces the parts in `out`. Afterwards `model` and `rows` have noted all that the workers saw."""
-    stamps = _stamps(source_files(rows.source))
+    stamps = files.stamps(source_files(rows.source))
     parts = rows.parts([*model.feed.columns(), *kept.types])
     with working_folder(out, f"{PRIVATE}/predict") as work:
         check_ours(out, "predict")
@@ -60,7 +60,9 @@ def predict_parts(
             written = _predict(model, shares, kept, top_k, runner)
         finally:
             # Ranges of a file that has changed may overlap, or begin inside a row.
-            if changed := [path for path, stamp in _stamps(list(stamps)).items() if stamp != stamps[path]]:
+            if changed := [
+                path for path, stamp in files.stamps(list(stamps)).items() if stamp != stamps[path]
+            ]:
                 raise SparsefxValueError(
                     f"{changed[0]} changed while `predict` read it.\n  Predict again once it is whole."
                 ) from None
@@ -73,10 +75,6 @@ def predict_parts(
         replace_content(
             out, sources, dataclasses.replace(Manifest.empty(), checksums=checksums, predicted=True)
         )
-
-
-def _stamps(paths: list[str]) -> dict[str, str | None]:
-    return dict(zip(paths, files.for_each(files.stamp, paths), strict=True))
 
 
 def _share_out(
