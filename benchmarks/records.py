@@ -29,7 +29,7 @@ def measure(quick: bool, workload: Workload = WORDNET) -> list[dict]:
         sizes = [path.stat().st_size / 1e6 for path in (our_file, their_file)]
     encoded = seconds_of(
         repeats(quick),
-        lambda: encode_examples(columns),
+        lambda: list(encode_examples(columns)),
         lambda: list(script.serialize(matrix, numbers, labels)),
     )
     what, writer = f"CSR → tf.Examples, {len(labels):,} rows", "a proto loop and TFRecordWriter, gzip level 1"

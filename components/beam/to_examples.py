@@ -48,4 +48,5 @@ class ToExamples(beam.PTransform):
 
 def _encode(batch: Any, specs: dict[str, ExtendedTensorSpec]) -> list[bytes]:
     columns, rows = read_columns(batch)
-    return encode_examples(to_lists(columns, specs)).to_pylist() if rows else []
+    chunks = encode_examples(to_lists(columns, specs)) if rows else ()
+    return [record for chunk in chunks for record in chunk.to_pylist()]

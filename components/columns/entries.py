@@ -12,6 +12,8 @@ from sparsefx.components.lazy import tf
 from sparsefx.schemas.containers import is_pandas, is_row_list, is_tensorflow, omits_zeros
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
+from .arrays import offsets_of
+
 _TF_SPARSE = ("SparseTensor", "compat.v1.SparseTensorValue")
 
 
@@ -31,7 +33,7 @@ class Entries:
 
     def indptr(self) -> np.ndarray:
         """Where each row's entries start, and where the last row's end."""
-        return np.searchsorted(self.axes[0], np.arange(self.shape[0] + 1))
+        return offsets_of(np.bincount(self.axes[0], minlength=self.shape[0]))
 
     def only_row(self) -> "Entries":
         """`[1, …]` as `[…]`."""

@@ -15,7 +15,7 @@ def headers(sizes: np.ndarray, make: Callable[[int], bytes]) -> pa.LargeBinaryAr
     else:
         coded = pa.array(sizes).dictionary_encode()
         distinct, places = coded.dictionary.to_pylist(), coded.indices
-    return pa.array([make(size) for size in distinct], pa.large_binary()).take(places)
+    return pa.array(list(map(make, distinct)), pa.large_binary()).take(places)
 
 
 def concatenate(parts: list[pa.LargeBinaryArray]) -> pa.LargeBinaryArray:

@@ -1,5 +1,6 @@
 """TFRecord framing, without TensorFlow: a record's length, that length's CRC, the record, and its CRC."""
 
+import functools
 import struct
 from collections.abc import Iterator
 from typing import IO, Any
@@ -65,6 +66,7 @@ def starts_with_record(head: bytes) -> bool:
     return head[_LENGTH.size : _HEADER_BYTES] == _checksum(head[: _LENGTH.size])
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def _header(length: int) -> bytes:
     size = _LENGTH.pack(length)
     return size + _checksum(size)

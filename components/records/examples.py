@@ -1,24 +1,26 @@
 """Columns to serialized tf.Examples, a batch at a time and always to the same bytes.
 
-Every header in the protobuf wire format depends only on the length of what follows it. So headers are
-made once for each distinct length, and Arrow joins them to the payloads, which are views of whole buffers.
+Every header in the protobuf wire format depends only on the length of what follows it. So the lists that have
+one length in all rows are slots in one template. For the others, headers are made once for each distinct
+length, and Arrow joins them to the payloads, which are views of whole buffers.
 """
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, csr_matrix
 
-from sparsefx.components.columns.arrays import offsets_of
 from sparsefx.components.columns.entries import Entries
 from sparsefx.components.io.buffers import binary, boundaries, concatenate, contents, headers, lengths
 from sparsefx.schemas.list_names import sparse_list_names
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
+_CHUNK_BYTES, _CHUNK_ROWS = 1 << 20, 256
+"""Such a chunk stays in the processor's cache until it is packed. Fewer rows would cost more calls."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,34 +35,54 @@ Encodable: TypeAlias = np.ndarray | pa.Array | csr_array | csr_matrix | Entries 
 """The rows of one column: an array, Arrow strings, canonical CSR or `Entries`, or a list for each row."""
 
 
-def encode_examples(columns: Mapping[str, Encodable]) -> pa.LargeBinaryArray:
-    """One tf.Example a row.
+def encode_examples(columns: Mapping[str, Encodable]) -> Iterator[pa.LargeBinaryArray]:
+    """One tf.Example a row, in chunks.
 
     Floats are stored as float32 and integers as int64, unchecked: see `values.storable`.
     """
-    parts, alike = list[pa.Array](), list[np.ndarray]()
+    alike, parts = list[tuple[bytes, np.ndarray]](), list[pa.LargeBinaryArray]()
     for name, column in columns.items():
+        if isinstance(column, pa.DictionaryArray):
+            (lists,) = _wire_lists(name, column.dictionary).values()
+            parts.append(concatenate(_entries(name, *_payloads(lists))).take(column.indices))
+            continue
         for key, lists in _wire_lists(name, column).items():
             kind, payloads = _payloads(lists)
-            entry, sizes = functools.partial(_entry, key.encode(), kind), lengths(payloads)
-            if len(sizes) and not np.ptp(sizes):
-                data = contents(payloads)[0].reshape(len(sizes), sizes[0])
-                alike += [np.frombuffer(entry(int(sizes[0])), np.uint8), data]
+            if (sizes := lengths(payloads)).any() and not np.ptp(sizes):
+                data = contents(payloads)[0].view(f"V{sizes[0]}")
+                alike.append((_entry(key.encode(), kind, data.itemsize), data))
             else:
-                parts, alike = [*parts, *_side_by_side(alike), headers(sizes, entry), payloads], []
-    parts += _side_by_side(alike)
-    return concatenate([headers(functools.reduce(np.add, map(lengths, parts)), _field), *parts])
+                parts += _entries(key, kind, payloads)
+    sizes = sum(map(lengths, parts), np.full(len(alike[0][1]), len(_template(alike))) if alike else 0)
+    step = max(_CHUNK_BYTES * len(sizes) // max(int(sizes.sum()), 1), _CHUNK_ROWS)
+    starts = range(0, len(sizes), step)
+    chunks = [[part[start : start + step] for start in starts] for part in (headers(sizes, _field), *parts)]
+    for chunk in zip(*chunks, *([_filled(alike, step)] if alike else []), strict=True):
+        yield concatenate(list(chunk))
 
 
-def _side_by_side(blocks: list[np.ndarray]) -> list[pa.LargeBinaryArray]:
-    """Headers and payloads that have one length in all rows, as one part. Arrow's join costs by the part."""
-    if not blocks:
-        return []
-    count, edges = len(blocks[1]), offsets_of(np.array([block.shape[-1] for block in blocks]))
-    rows = np.tile(np.concatenate([np.atleast_2d(block)[0] for block in blocks]), (count, 1))
-    for payloads, start, stop in zip(blocks[1::2], edges[1::2], edges[2::2], strict=True):
-        rows[:, start:stop] = payloads
-    return [binary(np.arange(count + 1) * edges[-1], rows)]
+def _entries(key: str, kind: int, payloads: pa.LargeBinaryArray) -> list[pa.LargeBinaryArray]:
+    return [headers(lengths(payloads), functools.partial(_entry, key.encode(), kind)), payloads]
+
+
+def _template(entries: list[tuple[bytes, np.ndarray]]) -> np.ndarray:
+    return np.frombuffer(
+        b"".join(header + bytes(payloads.itemsize) for header, payloads in entries), np.uint8
+    )
+
+
+def _filled(entries: list[tuple[bytes, np.ndarray]], step: int) -> Iterator[pa.LargeBinaryArray]:
+    """Headers with payloads of one length, for `step` rows at a time. Each result overwrites the last."""
+    count, end, slots = len(entries[0][1]), 0, []
+    rows = np.tile(_template(entries), (min(step, count), 1))
+    for header, payloads in entries:
+        end += len(header) + payloads.itemsize
+        slots.append(rows[:, end - payloads.itemsize : end].view(payloads.dtype)[:, 0])
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        for slot, (_, payloads) in zip(slots, entries, strict=True):
+            slot[:size] = payloads[start : start + size]
+        yield binary(np.arange(size + 1) * end, rows)
 
 
 def _wire_lists(name: str, column: Encodable) -> dict[str, Lists]:
@@ -122,9 +144,10 @@ def _spell(values: np.ndarray) -> pa.LargeBinaryArray:
     digits[:, -1] = rest
     starts = np.zeros(len(rest) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
-    return binary(starts, np.compress(used.reshape(-1), digits.reshape(-1)))
+    return binary(starts, digits if starts[-1] == digits.size else np.compress(used.reshape(-1), digits))
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def _field(length: int, number: int = 1) -> bytes:
     """The tag and the length that start a length-delimited field."""
     head = bytearray([number << 3 | 2])

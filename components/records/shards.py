@@ -68,12 +68,14 @@ def shard_path(split: str, index: int) -> str:
     return f"Split-{split}/part-{index:07d}.gz"
 
 
-def write_shard(folder: str, path: str, records: pa.LargeBinaryArray) -> Shard:
-    data = frame(records)
-    packed = isal_zlib.compress(data, 1, wbits=31)
-    files.write_bytes(files.join(folder, path), packed)
-    checksum = hashlib.sha256(packed).hexdigest()
-    return Shard(path=path, rows=len(records), unpacked_bytes=len(data), bytes=len(packed), sha256=checksum)
+def write_shard(folder: str, path: str, chunks: Iterable[pa.LargeBinaryArray]) -> Shard:
+    packer, packed, rows, size = isal_zlib.compressobj(1, wbits=31), list[bytes](), 0, 0
+    for records in chunks:
+        packed.append(packer.compress(data := frame(records)))
+        rows, size = rows + len(records), size + len(data)
+    files.write_bytes(files.join(folder, path), whole := b"".join([*packed, packer.flush()]))
+    checksum = hashlib.sha256(whole).hexdigest()
+    return Shard(path=path, rows=rows, unpacked_bytes=size, bytes=len(whole), sha256=checksum)
 
 
 def read_shard(folder: str, shard: Shard, rows: int | None = None) -> list[bytes]:

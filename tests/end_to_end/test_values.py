@@ -207,7 +207,7 @@ def test_large_numbers_keep_their_spread_and_a_typed_time_its_zone(tmp_path):
     columns = {name: cells[name].to_numpy(dtype.replace("string", "O")) for name, dtype in inputs.items()}
     serving = tf.saved_model.load(str(result.out / "serving"))
     served = serving.transform({name: tf.constant(column) for name, column in columns.items()})
-    examples = encode_examples(columns | {"half": columns["half"].astype(str).astype(object)})
+    (examples,) = encode_examples(columns | {"half": columns["half"].astype(str).astype(object)})
     parsed = serving.signatures["serving_examples"](examples=tf.constant(examples.to_pylist()))
     stored = read_all(result.out)
     for name in ("whole", "half", "price", "nanos"):

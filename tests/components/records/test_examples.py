@@ -38,6 +38,22 @@ def test_random_columns_come_back_through_protobuf(tmp_path, seed):
     ]
 
 
+def test_rows_keep_their_values_across_chunks(tmp_path):
+    random = np.random.default_rng(0)
+    wide, ids = random.random((1000, 900), np.float32), random.integers(0, 300, 1000)
+    words = pa.array([f"w{id}" * (id % 3) for id in ids])
+    columns = {"wide": wide, "ids": ids, "words": words.dictionary_encode(), "small": ids % 100}
+    chunks = list(encode_examples(columns))
+    assert len(chunks) > 2
+
+    shard = write_shard(str(tmp_path), shard_path("train", 0), chunks)
+
+    assert shard.rows == 1000 and read_examples(tmp_path) == [
+        {"wide": wide[i].tolist(), "ids": [id], "words": [words[i].as_py().encode()], "small": [id % 100]}
+        for i, id in enumerate(ids)
+    ]
+
+
 def test_bytes_are_those_that_protobuf_writes():
     extremes = [0, 127, 128, 2**32, 2**63 - 1, -1, -(2**63)]
     for lists, feature in [
@@ -45,7 +61,7 @@ def test_bytes_are_those_that_protobuf_writes():
         (np.zeros(0, np.float32), tf.train.Feature(float_list={})),
         (np.array([b"", b"ab"], object), tf.train.Feature(bytes_list={"value": [b"", b"ab"]})),
     ]:
-        (ours,) = encode_examples({"x": Lists(np.array([0, len(lists)]), lists)}).to_pylist()
+        (ours,) = next(encode_examples({"x": Lists(np.array([0, len(lists)]), lists)})).to_pylist()
         assert ours == tf.train.Example(features={"feature": {"x": feature}}).SerializeToString()
 
 
