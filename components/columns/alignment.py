@@ -1,7 +1,7 @@
 """Cutting and merging batches, and joining streams of them whose rows match by position."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,19 @@ import pyarrow as pa
 from sparsefx.schemas.errors import SparsefxValueError
 
 from .column import Batch, Column
+
+
+class Stack:
+    """The text cells of several columns, end to end. A call of Arrow costs as much as thousands of cells."""
+
+    def __init__(self, columns: Mapping[str, pa.Array]) -> None:
+        self._names, arrays = list(columns), list(columns.values()) or [pa.array([], pa.large_string())]
+        self.cells = pa.concat_arrays(arrays) if len(arrays) > 1 else arrays[0]
+        self._owners = np.repeat(np.arange(len(arrays)), list(map(len, arrays)))
+
+    def having(self, cells: np.ndarray) -> set[str]:
+        """The columns that have any of some cells, which are given as a mask or by their places."""
+        return {self._names[n] for n in np.flatnonzero(np.bincount(self._owners[cells]))}
 
 
 def count_rows(batch: Batch) -> int:

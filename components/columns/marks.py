@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,7 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.record import record
 
+from .alignment import Stack
 from .column import Batch, Column
 from .numerals import SEPARATORS, grouped, matches
 from .times import UNITS
@@ -50,36 +52,47 @@ class _Shown(NamedTuple):
     """The marks of the cells that can be read in two ways."""
 
 
-def _shown(cells: pa.Array) -> _Shown:
-    data = buffers.contents(cells)[0].tobytes()
-    if b"," not in data and b"." not in data:
-        return _Shown()
-    if b"," not in data and b" " not in data and matches(cells[:64], _fraction(".")).any():
-        return _Shown(".")
-    first = _shown_by_all(cells[:64])
-    # The other cells can add only a separator of thousands.
-    may_add = not first.decimal or (
-        not first.thousands and any(x.encode() in data for x in (_OTHER[first.decimal], " "))
-    )
-    return _shown_by_all(cells) if may_add and len(cells) > 64 else first
+def _shown(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
+    """What `_shown_by_all` gives, from the first cells of those columns whose others can add nothing."""
+    data = {name: buffers.contents(cells)[0].tobytes() for name, cells in columns.items()}
+    heads = {name: columns[name][:64] for name in data if b"," in data[name] or b"." in data[name]}
+    plain = Stack({name: heads[name] for name in heads if b"," not in data[name] and b" " not in data[name]})
+    pointed = plain.having(matches(plain.cells, _fraction(".")))
+    first = _shown_by_all({name: heads[name] for name in heads if name not in pointed})
+
+    def may_add(name: str, seen: _Shown) -> bool:
+        """The other cells can add only a separator of thousands."""
+        return not seen.decimal or (
+            not seen.thousands and any(x.encode() in data[name] for x in (_OTHER[seen.decimal], " "))
+        )
+
+    rest = {name: columns[name] for name in first if len(columns[name]) > 64 and may_add(name, first[name])}
+    return dict.fromkeys(pointed, _Shown(".")) | first | _shown_by_all(rest)
 
 
-def _shown_by_all(cells: pa.Array) -> _Shown:
+def _shown_by_all(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
     """Where the cells mix both marks, one is taken, and the others are refused when they are parsed."""
-    if not len(cells := pc.unique(cells.filter(matches(cells, _AMOUNT)))):
-        return _Shown()
+    stack, shown = Stack(columns), dict.fromkeys(columns, _Shown())
+    if not columns or not (is_amount := matches(stack.cells, _AMOUNT)).any():
+        return shown
+    coded = stack.cells.filter(is_amount).dictionary_encode()
+    cells, places, rows = coded.dictionary, coded.indices.to_numpy(), np.flatnonzero(is_amount)
+
+    def having(pattern: str) -> set[str]:
+        return stack.having(rows[matches(cells, pattern)[places]])
+
     # Nobody writes dollars with three digits after a decimal comma.
-    is_money = matches(cells, r"^\W*[$£¥₹]\W*\d+,\d{3}\W*$").any()
-    is_plain = matches(cells, r"^[\d\s.,'’+\-−eE]*$")
-    cells = pa.concat_arrays([cells.filter(is_plain), split_amounts(cells.filter(~is_plain))[0]])
-    doubtful = "".join(
-        mark for mark in _OTHER if matches(cells, rf"^\s*[+\-−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$").any()
-    )
-    for mark, thousands in itertools.product(_OTHER, SEPARATORS):
-        if thousands != mark and matches(cells, _separated(mark, thousands)).any():
-            return _Shown(mark, thousands, doubtful)
-    decimal = next((mark for mark in _OTHER if matches(cells, _fraction(mark)).any()), None)
-    return _Shown(decimal or ("." if is_money else None), None, doubtful)
+    money = having(r"^\W*[$£¥₹]\W*\d+,\d{3}\W*$")
+    has_unit = ~matches(cells, r"^[\d\s.,'’+\-−eE]*$")
+    cells = pc.replace_with_mask(cells, has_unit, split_amounts(cells.filter(has_unit))[0])
+    doubtful = {mark: having(rf"^\s*[+\-−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*$") for mark in _OTHER}
+    pairs = (pair for pair in itertools.product(_OTHER, SEPARATORS) if pair[0] != pair[1])
+    signs: list[tuple[str, str | None, set[str]]] = [(*pair, having(_separated(*pair))) for pair in pairs]
+    signs += [*((mark, None, having(_fraction(mark))) for mark in _OTHER), (".", None, money)]
+    for name in columns:
+        decimal, thousands = next((sign[:2] for sign in signs if name in sign[2]), (None, None))
+        shown[name] = _Shown(decimal, thousands, "".join(mark for mark in _OTHER if name in doubtful[mark]))
+    return shown
 
 
 def usual_mark(cells: Iterable[str], delimiter: str) -> str:
@@ -121,11 +134,12 @@ class FileMarks:
         dates = {
             name for name, kind in self.types.items() if kind.kind == "time" and kind.format not in UNITS
         }
-        texts = (name for name in batch if name not in dates and batch[name].values.type == pa.large_string())
-        shown = {
-            name: (_shown_by_all if self._may_be_spelled(batch[name]) else _shown)(batch[name].values)
-            for name in texts
+        texts = {
+            n: c.values for n, c in batch.items() if n not in dates and c.values.type == pa.large_string()
         }
+        spelled = {name: cells for name, cells in texts.items() if self._may_be_spelled(batch[name])}
+        shown = dict.fromkeys(texts, _Shown()) | _shown_by_all(spelled)
+        shown |= _shown({name: cells for name, cells in texts.items() if name not in spelled})
         own = {name: seen.decimal for name, seen in shown.items() if seen.decimal}
         own |= {name: marks.decimal for name, marks in self.found.items() if not marks.is_guess}
         types = self.types or dict.fromkeys(batch, _NUMBER)
@@ -139,7 +153,10 @@ class FileMarks:
             marks = self._marks(batch[name], seen, self.decimal or decimal)
             if seen.decimal or seen.doubtful:
                 self.found[name] = marks
-            settled[name] = dataclasses.replace(batch[name], decimal=marks.decimal, thousands=marks.thousands)
+            if (marks.decimal, marks.thousands) != (batch[name].decimal, batch[name].thousands):
+                settled[name] = dataclasses.replace(
+                    batch[name], decimal=marks.decimal, thousands=marks.thousands
+                )
         return batch | settled
 
     def _may_be_spelled(self, column: Column) -> bool:

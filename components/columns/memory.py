@@ -11,7 +11,7 @@ import scipy.sparse
 
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import TABLE, expand
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
+from sparsefx.components.io.streams import BATCH_ROWS, batch_bytes
 from sparsefx.schemas.containers import is_tensorflow, one_chunk, plain_with_nulls, table_columns
 from sparsefx.schemas.errors import SparsefxError, SparsefxTypeError, SparsefxValueError, quote
 
@@ -42,7 +42,7 @@ def write_columns(
 
 
 def _write(table: pa.Table, folder: str) -> str:
-    step = int(np.clip(BATCH_BYTES * len(table) // max(table.nbytes, 1), 1, BATCH_ROWS))
+    step = int(np.clip(batch_bytes(table.num_columns) * len(table) // max(table.nbytes, 1), 1, BATCH_ROWS))
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table, max_chunksize=step)

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from sparsefx.components import limits
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
-from . import streams
+from . import buffers, streams
 from .spans import Span
 
 UNDECODED = "\ufffd\uffff"
@@ -46,10 +47,10 @@ _LF = b"\n"
 _FIX = "Save it as UTF-8, or for an input set `read.encoding`"
 
 
-def is_utf8(block: bytes) -> bool:
+def is_utf8(block: bytes | memoryview) -> bool:
     """Such a block is as it should be, which Arrow sees ten times as fast as it is decoded."""
     try:
-        return bool(pa.array([block], pa.large_binary()).cast(pa.large_string()))
+        return bool(buffers.binary(np.array([0, len(block)]), block).cast(pa.large_string()))
     except pa.ArrowInvalid:
         return False
 
@@ -135,7 +136,7 @@ class Text:
                                 f"{where}: not valid {self.encoding}.\n  Mend the line. {_FIX}."
                             ).with_read_key("encoding")
                 yield block, last
-                line, first = line + block.count(b"\n"), False
+                line, first = line + int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(_LF))), False
         self.found = self.encoding or "utf-8"
 
     def head(self, size: int = 1 << 20) -> tuple[str, bool]:
@@ -151,10 +152,10 @@ class Text:
                 raise SparsefxValueError(f"{self.path} is over the limit of {limit >> 20} MB.\n  {fix}")
         return bytes(text)
 
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, columns: int = 1) -> Iterator[bytes]:
         """The text, cut between any characters, and ending with LF."""
         end = b"\n"
-        for block, last in self._decoded(streams.BATCH_BYTES, self.span):
+        for block, last in self._decoded(streams.batch_bytes(columns), self.span):
             end = block[-1:] or end
             yield block + b"\n" if last and end != b"\n" else block
 

@@ -28,6 +28,11 @@ _DAMAGE: tuple[Any, ...] = (OSError, EOFError, UnicodeError, NotImplementedError
 _PACKING: tuple[Any, ...] = (zlib.error, isal_zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 
 
+def batch_bytes(columns: int) -> int:
+    """Each column has a fixed cost in each batch, so beyond 500 columns batches grow, up to four times."""
+    return BATCH_BYTES * min(max(columns, 500), 2000) // 500
+
+
 @contextlib.contextmanager
 def naming_damage(path: str, *others: type[Exception]) -> Iterator[None]:
     """Turns what libraries raise for a damaged file, and `others`, into an error that names it."""

@@ -14,7 +14,7 @@ from sparsefx.components.columns.gaps import GAP
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .formats import extension
-from .input_file import InputFile, matching
+from .input_file import InputFile, matcher
 from .options import ReadOptions
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
@@ -53,7 +53,7 @@ class Dialect(NamedTuple):
     @property
     def width(self) -> int:
         """The number of columns up to the last that has a name."""
-        return max((n for n, name in enumerate(self.names, 1) if name), default=1)
+        return next((n for n in range(len(self.names), 0, -1) if self.names[n - 1]), 1)
 
 
 def _rows(lines: list[str], start: int, delimiter: str, quote: str | None, escape: str | None) -> list[Row]:
@@ -173,7 +173,7 @@ def _delimiter_and_header(
         return delimiter, rows[0] if rows and options.header_row else None
     if options.columns:
         # New data for `apply` may come with the header that the fitted data lacked.
-        named = [bool(matching(cell, options.columns)) for cell in rows[0].cells if cell]
+        named = list(map(bool, map(matcher(*options.columns), filter(None, rows[0].cells))))
         if named.count(True) == 1 < len(named):
             raise SparsefxValueError(
                 f"{file.path}, line {rows[0].start + 1}: one cell is a name of `read.columns`.\n"

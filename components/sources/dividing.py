@@ -8,6 +8,7 @@ import codecs
 import collections
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -26,11 +27,12 @@ from sparsefx.schemas.record import record
 from .formats import delimited, parquet
 from .input_file import InputFile
 from .plan import Part, PlannedFile
+from .quoting import places_of
 
 _TABLES, _TEXTS = ("csv", "tsv"), ("csv", "tsv", "jsonl")
 _MARGIN = 4
 """The bytes that are read on both sides of a range, for its first and last character."""
-_CONTINUING = bytes(range(0x80, 0xC0))
+_CONTINUING = re.compile(rb"[\x80-\xbf]*")
 """The bytes of UTF-8 that start no character."""
 
 Range = tuple[Part, int]
@@ -126,18 +128,19 @@ def survey(job: Range) -> Survey:
             next(table.batches(), None)
         with files.open_read(planned.path) as file:
             file.seek(max(start - _MARGIN, 0))
-            lead = b"\n" * _MARGIN if not start else file.read(_MARGIN)
-            text, trail = file.read(spans.SPAN_BYTES), file.read(_MARGIN)
-    codes = np.frombuffer(lead + text + trail + b"\n", np.uint8)
-    inside = codes[_MARGIN : _MARGIN + len(text)]
-    breaks, returns, quotes = (np.flatnonzero(inside == ord(mark)) + _MARGIN for mark in '\n\r"')
+            lead = b"" if start else b"\n" * _MARGIN
+            text = lead + file.read(spans.SPAN_BYTES + 2 * _MARGIN - len(lead))
+    stop = min(_MARGIN + spans.SPAN_BYTES, len(text))
+    text += b"\n" * (stop == len(text))
+    codes, marks = np.frombuffer(text, np.uint8), (places_of(text, mark) for mark in (b"\n", b"\r", b'"'))
+    breaks, returns, quotes = (at[slice(*np.searchsorted(at, [_MARGIN, stop]))] for at in marks)
     edge = np.zeros(256, bool)
     edge[list(b'"\r\n' + (table.delimiter.encode() if table else b""))] = True
     if not table or options.quote == "none":
         quotes = quotes[:0]
     elif not start:
         # The rows start below the header, and a byte order mark stands before its first quote.
-        above = len("".join(table.dialect.above).encode()) + 3 * text.startswith(codecs.BOM_UTF8)
+        above = len("".join(table.dialect.above).encode()) + 3 * text.startswith(codecs.BOM_UTF8, _MARGIN)
         quotes = quotes[quotes >= above + _MARGIN]
     # Where tabs divide the cells, a quote is as likely text, and only one reader can weigh that.
     is_weighed = bool(table and table.delimiter == "\t" and not options.quote and not table.dialect.quoted)
@@ -152,12 +155,12 @@ def survey(job: Range) -> Survey:
         outside = np.flatnonzero(quotes_before % 2 == odd)
         return (start + int(breaks[outside[0]]) - _MARGIN + 1, int(outside[0]) + 1) if len(outside) else None
 
-    characters = text.lstrip(_CONTINUING) if start else text
-    characters += trail[: len(trail) - len(trail.lstrip(_CONTINUING))]
+    first, end = (at + len(_CONTINUING.match(text, at)[0]) for at in (_MARGIN, stop))  # type: ignore[index]
+    is_text = is_utf8(memoryview(text)[first if start else _MARGIN : end]) and text.find(0, _MARGIN, stop) < 0
     return Survey(
         lines=len(breaks),
         quotes=len(quotes),
-        is_plain=is_utf8(characters) and b"\0" not in text and bool((codes[returns + 1] == ord("\n")).all()),
+        is_plain=is_text and bool((codes[returns + 1] == ord("\n")).all()),
         is_sound=(is_sound(0), is_sound(1)),
         cuts=(cut(0), cut(1)),
         quoted=bool(table and table.splitter.is_quoted),

@@ -1,8 +1,10 @@
 """What a format's reader is, and one file as that reader sees it."""
 
+import collections
+import functools
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,15 +24,29 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_\ufeff\u200b]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
-def matching(wanted: str, names: Sequence[str]) -> list[str]:
-    return [name for name in names if name == wanted] or [n for n in names if _loosely(n) == _loosely(wanted)]
+@functools.lru_cache(8)
+def matcher(*names: str) -> Callable[[str], list[str]]:
+    """Finds those of the names that are the wanted one, or else differ from it only in case and spacing."""
+    alike = collections.defaultdict(list)
+    for name in names:
+        alike[_loosely(name)].append(name)
+
+    def match(wanted: str) -> list[str]:
+        found = alike.get(_loosely(wanted), [])
+        return [name for name in found if name == wanted] or list(found)
+
+    return match
+
+
+def matching(wanted: str, names: Iterable[str]) -> list[str]:
+    return matcher(*names)(wanted)
 
 
 def gap_marks(options: ReadOptions, column: str) -> tuple[str, ...]:
     """The cells that `na_values` names for a column."""
     if not isinstance(given := options.na_values, dict):
         return tuple(given or ())
-    return tuple(mark for name in matching(column, list(given)) for mark in given[name])
+    return tuple(mark for name in matching(column, given) for mark in given[name])
 
 
 def absent_keys(source: str, wanted: Sequence[str], keys: Sequence[str]) -> list[str]:
@@ -78,7 +94,7 @@ class InputFile:
         """By position, the rows that the reader has left out since its last batch, which may be empty."""
 
     def has_wanted(self, names: Sequence[str]) -> bool:
-        return all(matching(wanted, names) for wanted in self.wanted)
+        return all(map(matcher(*names), self.wanted))
 
     def reject(self, error: BadRow) -> None:
         if not self.skips:

@@ -1,7 +1,8 @@
 """From a source and the columns that are wanted, to parts that workers can read on their own."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sparsefx.components.columns.marks import FileMarks, Marks
 from sparsefx.components.io.decoding import UNDECODED
 from sparsefx.components.io.paths import TABLE, Source
 from sparsefx.components.io.spans import Span
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, naming_damage, refuse_long
+from sparsefx.components.io.streams import BATCH_ROWS, batch_bytes, naming_damage, refuse_long
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import LISTED_SKIPS, FileReading, Reading, SkippedRow
@@ -25,7 +26,7 @@ from sparsefx.schemas.reading import LISTED_SKIPS, FileReading, Reading, Skipped
 from .detection import detect, is_empty_part, partition_of, shards
 from .dialect import Dialect
 from .formats import FORMATS, MATRIX
-from .input_file import InputFile, Reader, gap_marks, matching, sift
+from .input_file import InputFile, Reader, gap_marks, matcher, sift
 from .options import ReadOptions
 from .row_keys import RowKeys
 
@@ -77,7 +78,7 @@ def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) 
         with naming_damage(given):
             inside = [path for path in shards(given, read, checked) if not is_empty_part(path)]
         for path in inside:
-            file = InputFile(path, read, [n for n in wanted if not matching(n, list(partition_of(path)))])
+            file = InputFile(path, read, list(itertools.filterfalse(matcher(*partition_of(path)), wanted)))
             with naming_damage(path):
                 reader: Reader = FORMATS[found := detect(path, read)].load()
                 names = reader.names(file)
@@ -103,12 +104,16 @@ def first_table(paths: Sequence[str], read: ReadOptions) -> Dialect | None:
     return None
 
 
-def _match(source: str, wanted: str, names: Sequence[str]) -> str | None:
-    if len(found := matching(wanted, names)) > 1:
-        raise SparsefxValueError(
-            f"{source} has {len(found)} columns named {quote(wanted)}.\n  Rename all but one."
-        )
-    return found[0] if found else None
+def _match(source: str, wanted: Iterable[str], names: Sequence[str]) -> dict[str, str | None]:
+    """For each wanted column, the one of `names` that is meant, if any."""
+    match, columns = matcher(*names), {}
+    for name in wanted:
+        if len(found := match(name)) > 1:
+            raise SparsefxValueError(
+                f"{source} has {len(found)} columns named {quote(name)}.\n  Rename all but one."
+            )
+        columns[name] = found[0] if found else None
+    return columns
 
 
 def _planned(file: PlannedFile, columns: dict[str, str | None], required: Sequence[str]) -> PlannedFile:
@@ -124,7 +129,8 @@ def _planned(file: PlannedFile, columns: dict[str, str | None], required: Sequen
         raise error.with_read_key("columns" if has_header else None)
     found = {wanted: name for wanted, name in columns.items() if name}
     # Even a partition's columns alone need the file's rows counted.
-    names = [name for name in dict.fromkeys(found.values()) if name in file.names] or file.names[:1]
+    stored = set(file.names)
+    names = [name for name in dict.fromkeys(found.values()) if name in stored] or file.names[:1]
     return dataclasses.replace(file, names=names, columns=found)
 
 
@@ -132,14 +138,13 @@ def _plan_tables(
     paths: list[str], read: ReadOptions, columns: Sequence[str], optional: Sequence[str]
 ) -> Iterator[PlannedFile]:
     for file in _files(paths, read, columns):
-        names = file.all_names
-        yield _planned(file, {n: _match(file.source, n, names) for n in [*columns, *optional]}, columns)
+        yield _planned(file, _match(file.source, [*columns, *optional], file.all_names), columns)
 
 
 def _plan_column(paths: list[str], read: ReadOptions, key: str, wanted: str) -> Iterator[PlannedFile]:
     for file in _files(paths, read):
-        only = file.names[0] if len(file.names) == 1 else _match(file.source, MATRIX, file.names)
-        yield _planned(file, {wanted: _match(file.source, key, file.all_names) or only}, [wanted])
+        only = file.names[0] if len(file.names) == 1 else _match(file.source, [MATRIX], file.names)[MATRIX]
+        yield _planned(file, {wanted: _match(file.source, [key], file.all_names)[key] or only}, [wanted])
 
 
 def plan_source(
@@ -149,7 +154,7 @@ def plan_source(
     if not isinstance(source, dict):
         return [Part(((file,),), read) for file in _plan_tables(source, read, columns, optional)]
     keys = [key for key in source if key != TABLE]
-    keyed = {wanted: key for wanted in [*columns, *optional] if (key := _match("the source", wanted, keys))}
+    keyed = {wanted: key for wanted, key in _match("the source", [*columns, *optional], keys).items() if key}
     runs = [tuple(_plan_column(source[key], read, key, wanted)) for wanted, key in keyed.items()]
     required, others = ([name for name in group if name not in keyed] for group in (columns, optional))
     if TABLE in source:
@@ -163,7 +168,7 @@ def plan_source(
 
 
 def read_part(part: Part, keys: RowKeys | None = None) -> Iterator[Batch]:
-    """The rows in batches of about 4 MB, none of them empty, under the names that were asked for."""
+    """The rows in batches of about `batch_bytes`, none of them empty, under the names that were asked for."""
     reader = PartReader(part, keys)
     yield from reader.batches()
     if reader.reading.skipped:
@@ -229,9 +234,11 @@ class PartReader:
                 planned.format in ("csv", "tsv"),
             )
             self._marks.append(marks := FileMarks(*stated, self._types, has_typed_numbers=not is_table))
+            gaps = {name: gap_marks(file.options, name) for name in planned.columns}
+            gaps |= {name: gaps[name] + kind.na_values for name, kind in self._types.items() if name in gaps}
             with naming_damage(file.path):
                 for as_read in FORMATS[planned.format].load().batches(file, planned.names):
-                    batch = marks.settle(_as_asked(as_read, planned, file, self._types))
+                    batch = marks.settle(_as_asked(as_read, planned, gaps))
                     if file.rejected:
                         batch, rows = _with_gaps(batch, list(file.rejected))
                         rejected = zip((done + rows).tolist(), file.rejected.values(), strict=True)
@@ -250,20 +257,17 @@ def _describe(run: Sequence[PlannedFile]) -> str:
     return first + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
 
 
-def _as_asked(
-    as_read: Batch, planned: PlannedFile, file: InputFile, types: Mapping[str, ColumnType]
-) -> Batch:
+def _as_asked(as_read: Batch, planned: PlannedFile, gaps: Mapping[str, Sequence[str]]) -> Batch:
     batch, first = {}, as_read[planned.names[0]]
     for asked, name in planned.columns.items():
-        if name not in planned.names:
-            value = pa.scalar(partition_of(file.path)[name], pa.large_string())
-            batch[asked] = Column(
-                asked, pa.repeat(value, len(first)), file.path, first.positions, first.unit, True
+        if (column := as_read.get(name)) is None:
+            value = pa.scalar(partition_of(planned.path)[name], pa.large_string())
+            column = Column(
+                asked, pa.repeat(value, len(first)), planned.path, first.positions, first.unit, True
             )
-        else:
-            batch[asked] = dataclasses.replace(as_read[name], name=asked)
-        if marks := gap_marks(file.options, asked) + (types[asked].na_values if asked in types else ()):
-            batch[asked] = dataclasses.replace(batch[asked], values=without_marks(batch[asked].values, marks))
+        if gaps[asked]:
+            column = dataclasses.replace(column, values=without_marks(column.values, gaps[asked]))
+        batch[asked] = column if column.name == asked else dataclasses.replace(column, name=asked)
     return batch
 
 
@@ -279,13 +283,13 @@ def _with_gaps(batch: Batch, absent: list[int]) -> tuple[Batch, np.ndarray]:
 
 
 def _bounded(batch: Batch) -> Iterator[Batch]:
-    for column in batch.values():
-        if is_text(column.values.type) and column.values.nbytes > limits.CELL_BYTES:
+    rows, sizes = count_rows(batch), [column.values.nbytes for column in batch.values()]
+    for column, size in zip(batch.values(), sizes, strict=True):
+        if size > limits.CELL_BYTES and is_text(column.values.type):
             long = to_numpy(pc.binary_length(column.values), 0) > limits.CELL_BYTES
             if long.any():
                 refuse_long(column.where(int(long.argmax())), f"the cell of column {quote(column.name)}")
-    rows, size = count_rows(batch), sum(column.values.nbytes for column in batch.values())
-    pieces = max(-(-rows // BATCH_ROWS), size // BATCH_BYTES, 1)
+    pieces = max(-(-rows // BATCH_ROWS), sum(sizes) // batch_bytes(len(batch)), 1)
     step = max(-(-rows // pieces), 1)
     for start in range(0, rows, step):
         yield cut(batch, start, start + step)

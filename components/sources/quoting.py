@@ -55,15 +55,15 @@ class Quoting:
 
     def split(self, text: bytes, final: bool) -> Rows:
         """The whole rows of a text that ends with a line end. Unless it is `final`, a cell may go on."""
-        quotes = _places(text if self.quote else b"", b'"')
+        quotes = places_of(text if self.quote else b"", b'"')
         codes, edge = np.frombuffer(text, np.uint8), np.zeros(256, bool)
         edge[list(b'"\r\n' + self.delimiter.encode())] = True
         sound = edge[codes[quotes[::2] - 1]].all() and edge[codes[quotes[1::2] + 1]].all()
         data, ends, strays, unclosed = text, [(0, 0)], 0, list[int]()
         if not sound or (final and len(quotes) % 2) or self.escape or self.quote not in (None, '"'):
             data, ends, strays, unclosed = self._respell(text, final)
-            codes, quotes = np.frombuffer(data, np.uint8), _places(data, b'"')
-        breaks, returns = _places(data, b"\n"), _places(data, b"\r")
+            codes, quotes = np.frombuffer(data, np.uint8), places_of(data, b'"')
+        breaks, returns = places_of(data, b"\n"), places_of(data, b"\r")
         if len(lone := returns[codes[np.minimum(returns + 1, len(codes) - 1)] != ord("\n")]):
             breaks = np.union1d(breaks, lone)
         outside = np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == 0)
@@ -97,7 +97,7 @@ class Quoting:
         return bytes(data + text[ends[-1][1] :]), ends, strays, unclosed
 
 
-def _places(text: bytes, mark: bytes) -> np.ndarray:
+def places_of(text: bytes, mark: bytes) -> np.ndarray:
     return np.flatnonzero(np.frombuffer(text if mark in text else b"", np.uint8) == ord(mark))
 
 

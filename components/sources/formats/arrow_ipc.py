@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sparsefx.components.columns.arrays import is_text, make_column, period_starts, to_numpy
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.staging import UNTYPED, WORKING_FOLDER
-from sparsefx.components.io.streams import BATCH_BYTES, open_seekable
+from sparsefx.components.io.streams import BATCH_BYTES, batch_bytes, open_seekable
 from sparsefx.components.sources.input_file import InputFile
 from sparsefx.schemas.errors import SparsefxValueError
 
@@ -65,7 +65,9 @@ def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Ba
             if pa.types.is_dictionary(values.type) and is_text(values.type.value_type):
                 values.validate(full=True)
                 sizes += to_numpy(pc.binary_length(values.dictionary).take(values.indices), 0)
-        pieces = sizes.cumsum() // BATCH_BYTES if sizes.sum() > LARGEST_BATCH else sizes[:0]
+        pieces = (
+            sizes.cumsum() // batch_bytes(whole.num_columns) if sizes.sum() > LARGEST_BATCH else sizes[:0]
+        )
         for rows in np.split(np.arange(len(whole)), np.flatnonzero(np.diff(pieces)) + 1):
             places = Column("", pa.array(rows), file.path, done + rows + 1)
             yield file.parsed(places, functools.partial(convert, whole))

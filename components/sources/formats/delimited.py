@@ -153,7 +153,7 @@ class Table:
         line, rest, skip = len(self.dialect.above) + 1, b"", len("".join(self.dialect.above).encode())
         if (span := self.file.span) and span.start:
             line, skip = span.before + 1, 0
-        for block in itertools.chain(self.file.text.blocks(), [None]):
+        for block in itertools.chain(self.file.text.blocks(len(self.names)), [None]):
             text, skip = rest + (block or b"")[skip:], max(skip - len(block or b""), 0)
             text = text.replace(b"::", COLONS.encode()) if self.delimiter == COLONS else text
             # A last CR may be half of a CRLF.
@@ -236,7 +236,8 @@ class Table:
 
     def _parse(self, rows: Rows, data: Any) -> list[pa.Array]:
         places = list(map(str, range(self.width)))
-        wanted = [str(self.dialect.names.index(name)) for name in self.names]
+        place_of = {name: str(n) for n, name in reversed(list(enumerate(self.dialect.names)))}
+        wanted = [place_of[name] for name in self.names]
         mark = '"' if len(rows.quotes) or self.splitter.quoting.quote else False
         types = dict.fromkeys(wanted, pa.large_string())
         table = pyarrow.csv.read_csv(
@@ -246,4 +247,6 @@ class Table:
             pyarrow.csv.ParseOptions(delimiter=self.delimiter, quote_char=mark, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=types, check_utf8=False),
         )
-        return [values.combine_chunks() for values in table.columns]
+        return [
+            values.chunk(0) if values.num_chunks == 1 else values.combine_chunks() for values in table.columns
+        ]

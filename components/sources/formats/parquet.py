@@ -14,7 +14,7 @@ from sparsefx.components.columns.arrays import plain, to_numpy
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.io import spans as io_spans
 from sparsefx.components.io.spans import Span
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS, check_unpacked_size, open_seekable
+from sparsefx.components.io.streams import BATCH_ROWS, batch_bytes, check_unpacked_size, open_seekable
 from sparsefx.components.sources.input_file import InputFile
 
 from .arrow_ipc import LARGEST_BATCH, batches_of
@@ -55,23 +55,23 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
         step = max(LARGEST_BATCH // _longest_row(opened, table, names, groups), 1)
         trial = next(table.iter_batches(min(step, 16), list(groups), columns=names, use_threads=False), None)
         row_bytes = max(sum(stored) // max(rows, 1), trial.nbytes // len(trial) if trial else 1, 1)
-        size = min(max(BATCH_BYTES // row_bytes, 1), BATCH_ROWS)
+        size = min(max(batch_bytes(len(names)) // row_bytes, 1), BATCH_ROWS)
         stream = table.iter_batches(min(step, size), list(groups), columns=names, use_threads=False)
-        if old := [
-            leaf.path for leaf in table.schema if leaf.path in names and leaf.physical_type == "INT96"
-        ]:
+        if old := list(_leaves(table, names, "INT96")):
             fine = reader().iter_batches(min(step, size), list(groups), columns=old, use_threads=False)
             stream = map(_exact_times, stream, fine)
         yield from batches_of(file, _joined(stream, size, rows))
 
 
+def _leaves(table: pq.ParquetFile, names: Sequence[str], physical_type: str) -> dict[str, int]:
+    """The named columns that are stored as that type, each with its place in the file."""
+    wanted, leaves = set(names), enumerate(table.schema)
+    return {leaf.path: n for n, leaf in leaves if leaf.path in wanted and leaf.physical_type == physical_type}
+
+
 def _longest_row(opened: Any, table: pq.ParquetFile, names: Sequence[str], groups: range) -> int:
     """The most bytes that a row can take from dictionaries, of which the stored size says nothing."""
-    texts = {
-        leaf.path: n
-        for n, leaf in enumerate(table.schema)
-        if leaf.path in names and leaf.physical_type == "BYTE_ARRAY"
-    }
+    texts = _leaves(table, names, "BYTE_ARRAY")
     coded = pq.ParquetFile(opened, metadata=table.metadata, read_dictionary=list(texts), buffer_size=1 << 20)
     longest = 1
     for index in groups:

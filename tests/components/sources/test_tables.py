@@ -324,3 +324,23 @@ def test_only_its_header_shows_that_a_new_file_has_spaces_which_the_fit_lacked(w
 
 def test_a_quoted_delimiter_beside_an_empty_last_column(write):
     assert rows(write("a.csv", 'a,y,z\n"34,034",0,\n5,1,\n')) == [["34,034", "0", ""], ["5", "1", ""]]
+
+
+def test_a_wide_table_is_read_in_larger_batches(write):
+    row = ",".join(["1"] * 2000) + "\n"
+    path = write("a.csv", ",".join(f"c{n}" for n in range(2000)) + "\n" + row * 40)
+    with mock.patch("sparsefx.components.io.streams.BATCH_BYTES", 1 << 16):
+        assert [len(batch["c0"]) for batch in batches(path, ["c0"])] == [13, 17, 10]
+        assert [len(batch["c0"]) for batch in batches(path)] == [20, 20]
+
+
+def test_each_of_many_columns_shows_the_marks_that_it_shows_alone(write):
+    late = ["1.5", "1,5", "1.234,5", "1,234.5", "1 234,5", "$1,234", "€5,50", "2'500.25"]
+    columns = {
+        f"c{n}": ["7"] * (n % 2) * 70 + [cell] + ["7"] * (1 - n % 2) * 70 for n, cell in enumerate(late)
+    }
+    path = write("a.tsv", pd.DataFrame(columns).to_csv(sep="\t", index=False))
+    together = [(column.decimal, column.thousands) for column in next(batches(path)).values()]
+    alone = [next(batches(path, [name]))[name] for name in columns]
+    assert together == [(column.decimal, column.thousands) for column in alone]
+    assert [decimal for decimal, _ in together] == list(".,,.,.,.")
