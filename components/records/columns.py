@@ -1,32 +1,27 @@
 """The columns under `keep`: a Parquet file beside each shard."""
 
-import hashlib
-import io
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.manifest import Checksum
 
 from .locating import Stored, locate
 from .manifest import split_of
 from .output import Output, from_output
+from .parquet import path_beside, write_beside
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def _path(shard: str) -> str:
-    return "/".join(["columns", *shard.split("/")[-2:]]).removesuffix(".gz") + ".parquet"
+_COLUMNS = "columns"
 
 
 def write_columns(folder: str, shard: str, table: pa.Table) -> dict[str, Checksum]:
-    pq.write_table(table, file := io.BytesIO())
-    files.write_bytes(files.join(folder, _path(shard)), data := file.getbuffer())
-    return {_path(shard): Checksum(bytes=len(data), sha256=hashlib.sha256(data).hexdigest())}
+    return write_beside(folder, _COLUMNS, shard, table)
 
 
 def load_columns(out: Stored, split: str | None = None) -> "pd.DataFrame":
@@ -48,11 +43,12 @@ def load_columns(out: Stored, split: str | None = None) -> "pd.DataFrame":
 def _table(output: Output, split: str) -> pa.Table:
     output.require("kept columns", "transformed_examples", "examples")
     shards, *_ = split_of(output.manifest.splits, split, f"{output.name} has no split").shards.values()
-    if _path(shards[0].path) not in output.manifest.checksums:
+    names = [path_beside(_COLUMNS, shard.path) for shard in shards]
+    if names[0] not in output.manifest.checksums:
         raise SparsefxValueError(
             f"{output.name} has no kept columns.\n  List them under `keep` in the config, and run it again."
         )
-    tables = [pq.read_table(pa.BufferReader(output.read(_path(shard.path)))) for shard in shards]
+    tables = [pq.read_table(pa.BufferReader(output.read(name))) for name in names]
     return pa.concat_tables(tables, promote_options="permissive")
 
 

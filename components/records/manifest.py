@@ -16,6 +16,9 @@ MANIFEST = "manifest.json"
 SCHEMA_FILES = {"raw": "schema/schema.pbtxt", "transformed": "transformed_examples/schema.pbtxt"}
 EPISODE_SCHEMA = "episodes/schema.pbtxt"
 
+PARQUET = "parquet"
+"""The folder that has the final rows once more, as a Parquet file for each shard."""
+
 PRIVATE = ".sparsefx"
 """The cache and ML Metadata. It also marks a folder as ours before its first run has ended."""
 

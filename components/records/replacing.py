@@ -21,6 +21,7 @@ from . import mirroring
 from .manifest import (
     KEPT,
     MANIFEST,
+    PARQUET,
     PRIVATE,
     REPLACED,
     STAGED,
@@ -119,9 +120,15 @@ def _keep_modes(old: str, new: str, names: Iterable[str]) -> None:
             shutil.copymode(before, now)
 
 
+def _is_shard(lasting: str) -> bool:
+    """Whether a `kept_name` is that of a file which a dataset reads as it goes."""
+    return lasting.rpartition(".")[0].endswith(".gz") or lasting.startswith(f"{PARQUET}.")
+
+
 def _keep_shards(out: str, manifest: Manifest) -> list[str]:
     """Links the staged shards under lasting names, and returns those."""
-    shards = {kept_name(manifest, name): name for name in manifest.checksums if name.endswith(".gz")}
+    names = {kept_name(manifest, name): name for name in manifest.checksums}
+    shards = {lasting: name for lasting, name in names.items() if _is_shard(lasting)}
     if shards:
         files.make_dirs(files.join(out, KEPT))
     for lasting, name in shards.items():
@@ -136,7 +143,7 @@ def _keep_shards(out: str, manifest: Manifest) -> list[str]:
 
 def _drop_old_shards(kept: str, current: list[str]) -> None:
     def shards(names: list[str]) -> list[str]:
-        return [name for name in names if ".gz." in name]
+        return list(filter(_is_shard, names))
 
     results = files.read_json(path) if files.exists(path := f"{kept}.json") else []
     results = [*(names for names in results if shards(names) != shards(current)), current][-KEPT_RESULTS:]

@@ -135,7 +135,7 @@ class Apply(Step, FeatureConfig):
         graph = Graph(files.join(fitted, "transform_graph"))
         widened = [field.name for field in fields if takes_fractions(field) and field.layout.dtype != "int64"]
         part = graph.only(by_name, widened) if self.reads or widened else graph
-        application = Application(part, fields, examples, label_reads=label_reads)
+        application = Application(part, fields, examples, self.reads is not None, label_reads=label_reads)
         splits, _ = application.run(raw.splits, by_name, transformed, runner)
         files.write_json(files.join(transformed, CONTENTS), Contents(splits=splits))
 

@@ -1,7 +1,7 @@
 """The folders that pass between the built-in steps."""
 
 from sparsefx.components.io import files
-from sparsefx.components.records.manifest import FITTED_PARTS, SCHEMA_FILES
+from sparsefx.components.records.manifest import FITTED_PARTS, PARQUET, SCHEMA_FILES
 from sparsefx.components.records.shards import CONTENTS
 
 from .step import Artifact
@@ -30,7 +30,9 @@ _FIT = (*FITTED_PARTS, *SCHEMA_FILES.values())
 TRANSFORM_GRAPH = Artifact(
     "transform_graph", "TransformGraph", {"serving/": "serving/", "vocabulary/": None}, _FIT
 )
-TRANSFORMED_EXAMPLES = Artifact("transformed_examples", "Examples", _WORKING_FILES, (*_FIT, "columns/"))
+TRANSFORMED_EXAMPLES = Artifact(
+    "transformed_examples", "Examples", _WORKING_FILES | {f"{PARQUET}/": f"{PARQUET}/"}, (*_FIT, "columns/")
+)
 EPISODES = Artifact("episodes", "Examples", _WORKING_FILES)
 MEANS = Artifact("means", "Means", _WORKING_FILES)
 

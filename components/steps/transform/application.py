@@ -10,12 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from sparsefx.components.features.base import AnyFitted
+from sparsefx.components.features.ids import IdFeature
 from sparsefx.components.io import files
 from sparsefx.components.lazy import Tensor, Tensors
 from sparsefx.components.ops import Fill
 from sparsefx.components.ops.numbers import gaps_in_graph
 from sparsefx.components.records.arrow_rows import read_rows
 from sparsefx.components.records.examples import encode_examples
+from sparsefx.components.records.parquet import write_final_rows
 from sparsefx.components.records.shards import (
     Shard,
     Split,
@@ -53,6 +55,7 @@ class Application:
     graph: Graph | PartialGraph
     features: Sequence[AnyFitted]
     source: str
+    has_function: bool
     inspect: Callable[[Tensors, Tensors], Seen] = lambda raw, final: Seen()
     """Gets each shard's raw and final tensors."""
     label_reads: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
@@ -130,7 +133,19 @@ class Application:
         for label, empty, value in gaps:
             columns[label] = np.where(empty, value, np.asarray(columns[label]))
         progress.listener().advanced(shard.rows)
-        return write_shard(folder, shard.path, encode_examples(columns)), self.inspect(raw, tensors)
+        written = write_shard(folder, shard.path, encode_examples(columns))
+        beside = write_final_rows(folder, shard.path, columns, self._one_hot())
+        return dataclasses.replace(written, beside=beside), self.inspect(raw, tensors)
+
+    def _one_hot(self) -> set[str]:
+        """The outputs that are certain to be one id a row. A user's function may make anything of them."""
+        return {
+            field.name
+            for field in (() if self.has_function else self.features)
+            if isinstance(field.feature, IdFeature)
+            and field.feature.output == "one_hot"
+            and not field.layout.shape
+        }
 
     def _unlabelled(self, label: str, raw: Tensors, final: Tensor) -> Iterator[tuple[np.ndarray, Any]]:
         """Where a dense label has no value, and what stands there. A sparse one has an empty row for that."""

@@ -82,7 +82,7 @@ class Transform(Step, FunctionConfig, FeatureConfig):
             write_function_vocabularies(plain, analysis.run(function, raw.specs(), plain, runner))
             detach(saved := files.join(plain, "transform_fn"))
             fit = fit_identity(fields, self.labels, files.join(source, FITTED), saved)
-        application = Application(graph := Graph(folder), analysis.fields, source)
+        application = Application(graph := Graph(folder), analysis.fields, source, plan.has_function)
         return application, Outputs(plan, graph, application.output_specs(train[0])), fit
 
     def run(self, inputs: Folders, outputs: Folders, runner: Runner) -> None:
