@@ -59,17 +59,29 @@ def spell(column: Column, integers: bool = True) -> pa.LargeStringArray:
 
 def flattened(column: Column) -> tuple[Column, np.ndarray]:
     """A list column's items, whose strings spell no numbers, and the row of each."""
+    if not is_listed(column):
+        return column, np.arange(len(column))
     indptr, items = items_of(column)
-    items = dataclasses.replace(items, untyped=False) if is_listed(column) else items
-    return items, np.repeat(np.arange(len(column)), np.diff(indptr))
+    return dataclasses.replace(items, untyped=False), np.repeat(np.arange(len(column)), np.diff(indptr))
+
+
+def first_of_each(column: Column) -> Column:
+    """The rows in which a text stands for the first time. Other columns stay whole."""
+    if not is_text(column.values.type):
+        return column
+    # Arrow numbers the values in the order in which it meets them.
+    highest = np.maximum.accumulate(column.values.dictionary_encode("encode").indices.to_numpy())
+    return column.take(np.flatnonzero(np.diff(highest, prepend=-1)))
 
 
 def are_lists(column: Column) -> bool:
     """Whether it is text, and every cell that is not empty is a list such as `[0, 2]` or `['x', 'y']`."""
+    if not is_text(column.values.type):
+        return False
     # Most columns show at once that they are not.
-    return is_text(column.values.type) and all(
-        pc.all(pc.match_substring_regex(cells, rf"^\s*({_LIST})?\s*$"), min_count=0).as_py()
-        for cells in (column.values[:16], column.values)
+    firsts = column.values[:16].drop_null().cast(pa.large_binary()).to_pylist()
+    return all(cell.strip()[:1] in b"[" for cell in firsts) and bool(
+        matches(column.values.drop_null(), rf"^\s*({_LIST})?\s*$").all()
     )
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.io import buffers
+
 from .arrays import to_numpy
 
 SEPARATORS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}]", "'": "['’]"}
@@ -16,7 +18,8 @@ _REAL = r"^-?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return to_numpy(pc.match_substring_regex(text, pattern), False)
+    # Arrow compiles the pattern in every call, which can cost as much as ten thousand cells.
+    return to_numpy(pc.match_substring_regex(text, pattern), False) if len(text) else np.zeros(0, bool)
 
 
 def parse_numbers(text: pa.Array, decimal: str = ".") -> np.ndarray:
@@ -27,10 +30,12 @@ def parse_numbers(text: pa.Array, decimal: str = ".") -> np.ndarray:
         return numbers
     if not text.null_count:
         with contextlib.suppress(pa.ArrowInvalid):
-            if pc.all(pc.ascii_is_decimal(text), min_count=0).as_py():
-                return to_numpy(text.cast(pa.int64()))
-            if decimal == "." and pc.any(pc.match_substring(text[:100], ".")).as_py():
+            codes = buffers.contents(text.cast(pa.large_binary()))[0]
+            if decimal == "." and ord(".") in codes:
                 return to_numpy(text.cast(pa.float64()))
+            # Arrow would also take `0x10` for an integer.
+            if codes.max(initial=0) <= ord("9"):
+                return to_numpy(text.cast(pa.int64()))
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
     if pc.any(pc.starts_with(text, "+")).as_py():
         text = pc.replace_substring_regex(text, r"^\+([0-9.,iI])", r"\1")

@@ -1,6 +1,7 @@
 """A batch as a file, so that a source is parsed once however many passes follow."""
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
@@ -32,21 +33,22 @@ def read_arrow(path: str) -> pa.RecordBatch:
         return pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(0)
 
 
-def save_batch(path: str, batch: Batch) -> None:
+def save_batch(path: str, batch: Batch, compression: str | None = None) -> None:
     """Writes one Arrow IPC file. It has a field for each column's values, and then for their positions."""
-    arrays, details = [column.values for column in batch.values()], dict[str, Any]()
+    arrays, details, last = [column.values for column in batch.values()], dict[str, Any](), np.zeros(0)
     for key, column in batch.items():
         # The columns of one file have the same positions.
-        if not details or not np.array_equal(arrays[-1], column.positions):
-            arrays.append(pa.array(column.positions))
+        if not details or not np.array_equal(last, column.positions):
+            arrays.append(pa.array(last := column.positions))
         details[key] = {name: getattr(column, name) for name in _DETAILS} | {"positions": len(arrays) - 1}
     metadata = {"columns": json.dumps(details, default=int)}
-    write_arrow(path, pa.record_batch(arrays, [str(n) for n in range(len(arrays))], metadata=metadata))
+    rows = pa.record_batch(arrays, [str(n) for n in range(len(arrays))], metadata=metadata)
+    write_arrow(path, rows, compression)
 
 
-def load_batch(path: str) -> Batch:
-    rows, batch = read_arrow(path), {}
+def as_batch(rows: pa.RecordBatch) -> Batch:
+    """From what `read_arrow` gives for a saved batch, or from some of those rows."""
+    positions, batch = functools.cache(lambda at: rows.column(at).to_numpy()), {}
     for at, (key, details) in enumerate(json.loads(rows.schema.metadata[b"columns"]).items()):
-        positions = rows.column(details.pop("positions")).to_numpy()
-        batch[key] = Column(values=rows.column(at), positions=positions, **details)
+        batch[key] = Column(values=rows.column(at), positions=positions(details.pop("positions")), **details)
     return batch

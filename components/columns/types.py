@@ -1,6 +1,8 @@
 """The one way from a column's cells to values of its type."""
 
 import dataclasses
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +16,7 @@ from .categories import as_lists, spell, split_cells
 from .cells import as_entries, as_ids, as_numbers, as_text, is_filled, with_units
 from .column import Column
 from .gaps import GAP
-from .numerals import matches
+from .numerals import matches, parse_numbers
 from .times import UNITS, ParseTimes, ReadClocks
 from .units import TICKS, Unit, check_unit, common_unit
 
@@ -22,6 +24,7 @@ _DATE = (
     r"^\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}"
     r"|.{0,15}(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/., ]+\d\d?.{0,20}\d)(\D.{0,30})?$"
 )
+_NUMBER = re.compile(rb"-?[0-9]+\.?[0-9]*")
 
 
 def is_gap(values: np.ndarray) -> np.ndarray:
@@ -37,6 +40,9 @@ def are_dates(cells: pa.Array) -> bool:
     if not is_text(cells.type):
         return is_time(cells.type) and cells.null_count < len(cells)
     cells = cells[:64].drop_null()
+    # The patterns are dear to compile, and one number settles it.
+    if any(map(_NUMBER.fullmatch, cells[:8].cast(pa.large_binary()).to_pylist())):
+        return False
     cells = cells.filter(~matches(cells, GAP))
     return len(cells) > 0 and bool(matches(cells, _DATE).all())
 
@@ -74,6 +80,34 @@ def parse(column: Column, wanted: ColumnType, fix: str, reader: str | None = Non
     found = common_unit([unit for unit in units if unit.name or not wanted.unit])
     numbers = _with_gaps(numbers, column, wanted, fix)
     return dataclasses.replace(column, values=from_numpy(numbers, is_gap(numbers)), measure=found)
+
+
+def parse_plain(columns: Sequence[Column]) -> Iterator[tuple[int, Column]]:
+    """By their positions, those columns that hold only plain numbers and usual gaps, as `parse` gives them.
+
+    The columns have one type of cells and one decimal mark. Each step works on all of them at once, since a
+    call costs as much as a thousand cells.
+    """
+    cells, decimal = pa.concat_arrays([column.values for column in columns]), columns[0].decimal
+    is_written = cells.type == pa.large_string()
+    flat = parse_numbers(cells, decimal) if is_written else to_numpy(cells.cast(pa.float64(), safe=False))
+    numbers = flat.astype(np.float64, copy=False).reshape(len(columns), -1)
+    gaps, is_odd = np.isnan(numbers), np.abs(numbers) >= 2**53
+    have_gaps, are_integers = gaps.any(axis=1), np.asarray(~(numbers > np.floor(numbers)).any(axis=1))
+    if is_written:
+        is_odd[gaps] = ~matches(cells.filter(gaps.reshape(-1)).fill_null(""), GAP)
+    # Without a gap among them, whole numbers that are written or typed as floats stay floats.
+    if is_written and flat.dtype != np.int64:
+        whole = cells.filter(np.repeat(unsure := are_integers & ~have_gaps, numbers.shape[1]))
+        are_integers[unsure] = ~matches(whole, "[.,eE]").reshape(-1, numbers.shape[1]).any(axis=1)
+    elif pa.types.is_floating(cells.type):
+        are_integers &= have_gaps
+    is_telling = ~gaps & (numbers != 0)
+    for at in np.flatnonzero(~is_odd.any(axis=1)).tolist():
+        values, first = numbers[at], int(is_telling[at].argmax())
+        values = np.where(gaps[at], 0, values).astype(np.int64) if are_integers[at] else values
+        unit = Unit("", columns[at].holding(first)) if is_telling[at, first] else None
+        yield at, dataclasses.replace(columns[at], values=from_numpy(values, gaps[at]), measure=unit)
 
 
 def numbers_in(column: Column) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The signatures of every SavedModel that we write: `serving/`, and the exported models."""
 
+import functools
 import keyword
 import math
 import re
@@ -146,12 +147,14 @@ def blank(spec: Any, rows: tf.Tensor) -> Any:
 
 def _parsed(examples: tf.Tensor, inputs: Mapping[str, Form], required: Collection[str]) -> Tensors:
     doubles = {c: form for c, form in inputs.items() if form.dtype == "float64" and not form.sparse}
-    stored = {c: _as_stored(c, form, c not in required) for c, form in inputs.items() if c not in doubles}
+    # A graph costs by its ops, so like columns share their constants.
+    constant = functools.cache(tf.constant)
+    stored = {c: _as_stored(c, f, c not in required, constant) for c, f in inputs.items() if c not in doubles}
     parsed = tf.io.parse_example(examples, stored) if stored else {}
     return {c: tf.cast(parsed[c], inputs[c].dtype) for c in stored} | parse_numbers(examples, doubles)
 
 
-def _as_stored(column: str, form: Form, optional: bool) -> Any:
+def _as_stored(column: str, form: Form, optional: bool, constant: Callable[..., tf.Tensor]) -> Any:
     """How a tf.Example holds a column. An absent one is an empty cell, as CsvExampleGen stores it."""
     dtype = tf.as_dtype(form.dtype.replace("float64", "float32"))
     if form.sparse:
@@ -159,9 +162,9 @@ def _as_stored(column: str, form: Form, optional: bool) -> Any:
     if form.shape == [None]:
         return tf.io.FixedLenSequenceFeature([], dtype, True, "" if dtype == tf.string else -1)
     empty = {tf.string: "", tf.int64: ABSENT, tf.float32: math.nan}[dtype]
-    return tf.io.FixedLenFeature(
-        form.shape, dtype, tf.constant(empty, dtype, form.shape) if optional else None
-    )
+    # A default without elements makes the column required.
+    default = constant(empty, dtype, tuple(form.shape)) if optional else constant((), dtype)
+    return tf.io.FixedLenFeature(form.shape, dtype, default)
 
 
 def _plain(form: ServingInput) -> list[tf.TensorSpec]:

@@ -1,5 +1,6 @@
 """What a feature gets to work with: its typed columns, and its files."""
 
+import collections
 import dataclasses
 import os
 import threading
@@ -10,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparsefx.components.columns.arrays import is_text, to_numpy
+from sparsefx.components.columns.arrays import is_number, is_text, to_numpy
 from sparsefx.components.columns.column import Batch, Column
-from sparsefx.components.columns.types import parse
+from sparsefx.components.columns.types import parse, parse_plain
 from sparsefx.components.io import files
 from sparsefx.components.records.vocabulary import read_terms, write_terms
 from sparsefx.components.text.counting import TermCounts
@@ -138,6 +139,7 @@ class Rows:
         """By name, in their types."""
         inputs, where = self.context.inputs, self.context.where
         fix = inputs.fix.format(where)
+        _parse_together(self.batch, inputs.columns)
         return {name: typed(self.batch, name, kind, fix, where) for name, kind in inputs.columns.items()}
 
     @property
@@ -152,13 +154,29 @@ def typed(batch: Batch, name: str, kind: ColumnType, fix: str, reader: str) -> C
     """A column in a type. The batch keeps it beside the cells, so nobody parses those again."""
     if kind.kind == "text":
         return parse(batch[name], kind, fix)
-    # What a fit adds to a type is what these cells showed, so they need not be parsed again for it.
-    key = "\0".join(
-        map(str, (name, kind.kind, kind.gaps, kind.format, kind.last_year, kind.timezone, kind.separator))
-    )
-    if key not in batch:
+    if (key := _key(name, kind)) not in batch:
         batch[key] = parse(batch[name], kind, fix, reader)
     return batch[key]
+
+
+def _key(name: str, kind: ColumnType) -> str:
+    # What a fit adds to a type is what these cells showed, so they need not be parsed again for it.
+    return "\0".join(
+        map(str, (name, kind.kind, kind.gaps, kind.format, kind.last_year, kind.timezone, kind.separator))
+    )
+
+
+def _parse_together(batch: Batch, types: Mapping[str, ColumnType]) -> None:
+    """Adds the typed form of like columns of plain numbers. `typed` then parses or refuses the others."""
+    alike = collections.defaultdict(list)
+    for name, kind in types.items():
+        is_open = kind.kind == "number" and not kind.unit and _key(name, kind) not in batch
+        if is_open and ((cells := batch[name].values.type) == pa.large_string() or is_number(cells)):
+            alike[cells, batch[name].decimal].append(name)
+    for names in (names for names in alike.values() if len(names) > 1):
+        for at, column in parse_plain([batch[name] for name in names]):
+            if not column.values.null_count or types[names[at]].gaps in ("any", "words"):
+                batch[_key(names[at], types[names[at]])] = column
 
 
 def refuse_change(where: str, problem: str) -> NoReturn:

@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns.arrays import ABSENT, is_text, row_of, to_numpy
-from sparsefx.components.columns.categories import are_lists, as_lists, distinct_values, flattened, is_listed
+from sparsefx.components.columns.categories import (
+    are_lists,
+    as_lists,
+    distinct_values,
+    first_of_each,
+    flattened,
+    is_listed,
+)
 from sparsefx.components.columns.cells import as_text, beyond_int64, is_filled, number_type
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.gaps import GAP, NO_LABEL
@@ -234,20 +241,21 @@ class Label(Feature):
     groups_rows: ClassVar = True
 
     def scan(self, rows: Rows) -> LabelScan:
-        def scan_as(kind: type[Feature]) -> Any:
+        def scan_as(kind: type[Feature], rows: Rows = rows) -> Any:
             return (feature := kind.parse({"column": self.column})).scan(rows.read_as(feature.inputs()))
 
         if (column := rows.column).is_sparse:
             return LabelScan(sparse=scan_as(Sparse))
-        items, row_of_item = flattened(column)
+        (items, row_of_item), distinct = flattened(column), first_of_each(column)
         if not is_listed(column):
-            _refuse_unlabelled(column)
-        lengths = tuple(np.unique(np.bincount(row_of_item, minlength=len(column))).tolist())
-        all_numbers = is_listed(items) or number_type(items, amounts=True) is not None
+            _refuse_unlabelled(distinct)
+        lengths = tuple(np.flatnonzero(np.bincount(np.bincount(row_of_item, minlength=len(column)))).tolist())
+        spelled = items if is_listed(column) else distinct
+        all_numbers = is_listed(items) or number_type(spelled, amounts=True) is not None
         numeric = all_numbers and len(lengths) == 1 and lengths[0]
         if numeric and not is_listed(items):
-            _refuse_long_integers(items)
-        lists = as_lists(column) if are_lists(column) else column
+            _refuse_long_integers(spelled)
+        lists = as_lists(column) if are_lists(distinct) else column
         is_word, seems_numeric = (np.zeros(len(items), bool), False) if all_numbers else _words(items)
         first = int(is_word.argmax()) if is_word.any() else None
         return LabelScan(
@@ -255,12 +263,14 @@ class Label(Feature):
             numerals=int((~is_word).sum()),
             words=int(is_word.sum()),
             first_word=None if first is None else items.holding(first),
-            digits=_digits(column) if numeric else (),
+            digits=_digits(distinct) if numeric else (),
             seems_numeric=seems_numeric,
             lengths=lengths,
             listed=is_listed(column),
             numbers=scan_as(Numbers) if numeric else None,
-            classes=None if is_listed(items) else scan_as(Classes),
+            classes=None
+            if is_listed(items)
+            else scan_as(Classes, Rows({self.column: distinct}, rows.context)),
         )
 
     def fit(self, scans: Sequence[LabelScan], context: Context) -> Layout | VocabularyFit:

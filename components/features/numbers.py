@@ -1,16 +1,15 @@
 """For the kinds whose raw rows are their columns' numbers: how those are scanned, stored and served."""
 
 import dataclasses
-import functools
+import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sparsefx.components import limits
-from sparsefx.components.columns.arrays import ABSENT, is_text
+from sparsefx.components.columns.arrays import ABSENT, is_text, offsets_of
 from sparsefx.components.columns.cells import as_text
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.gaps import GAP
@@ -33,54 +32,64 @@ _BLUR = 1e-4
 COARSE = 1e-2
 """The share from which that is refused, where the numbers cannot be kept in float64."""
 _MEASURED = 256
-"""The elements of a row whose spread is looked at."""
-
-
-@record
-class _ColumnScan:
-    where: str
-    shape: list[int] | None
-    """None if the batch has no number."""
-    integers: bool
-    fractions: bool
-    range: list[float]
-    rounding: list[float]
-    """The most that float32 moves each measured element in `train`."""
-    moments: list[list[float]]
-    """The fields of their `Moments`."""
-    word: str | None
-    """Where the batch has no number: a cell that is no usual gap, as `Column.holding` names it."""
+"""The most elements of a column whose spread is looked at."""
 
 
 @record
 class NumbersScan(Scan):
-    columns: dict[str, _ColumnScan]
+    shapes: dict[str, tuple[tuple[int, ...], str]]
+    """For each column in which the batch has a number: its shape, and where the batch begins."""
+    words: dict[str, str]
+    """For the others: a cell that is no usual gap, as `Column.holding` names it."""
+    integers: bool
+    fractions: bool
+    range: list[float]
+    elements: list[int]
+    """Those whose spread was looked at, numbered from `_MEASURED` times the position of their column."""
+    spread: list[list[float]]
+    """For those in `train`: the most that float32 moves each, and then the fields of their `Moments`."""
     crosses_edge: bool = False
     """Whether float32 would move a value into another bucket."""
 
 
 def scan(rows: Rows, clip: Clip | None = None) -> NumbersScan:
-    columns = {}
-    for name, column in rows.columns.items():
-        values = numbers_in(column)
-        known, is_float = values[~is_gap(values)], values.dtype.kind == "f"
-        if is_float:
-            storable(Fill(0).batch(values), column.reject)
-        sample = values.reshape(len(values), -1)
-        sample = Cast("float64").batch(sample[:, :: -(-sample.shape[1] // _MEASURED) or 1])
-        # A scale is fitted on these, so an outlier elsewhere must not hide how close together they are.
-        sample = np.where(np.reshape(rows.in_train, (-1, 1)), Chain(clip).batch(sample), np.nan)
-        columns[name] = _ColumnScan(
-            where=column.where(0),
-            shape=list(values.shape[1:]) if known.size else None,
-            integers=not is_float,
-            fractions=is_float and bool((known != np.floor(known)).any()),
-            range=[float(known.min()), float(known.max())] if known.size else [],
-            rounding=_rounding(sample).tolist(),
-            moments=[np.nan_to_num(part).tolist() for part in vars(Moments.of(sample)).values()],
-            word=None if known.size else _first_word(rows.batch[name]),
-        )
-    return NumbersScan(columns=columns, filled=any(column.range for column in columns.values()))
+    columns = rows.columns
+    arrays = [numbers_in(column) for column in columns.values()]
+    sizes = np.array([array[0].size for array in arrays])
+    values = _side_by_side([Cast("float64").batch(array.reshape(len(array), -1)) for array in arrays])
+    lows, highs = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    low, high, is_filled = lows.min(initial=np.inf), highs.max(initial=-np.inf), lows <= highs
+    if max(-low, high) > np.finfo(np.float32).max:
+        for column, array in zip(columns.values(), arrays, strict=True):
+            storable(Fill(0).batch(array), column.reject)
+    starts, steps = offsets_of(sizes), np.maximum(-(-sizes // _MEASURED), 1)
+    owners = np.repeat(np.arange(len(sizes)), -(-sizes // steps))
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    filled = dict(zip(columns, np.diff(offsets_of(is_filled)[starts]) > 0, strict=True))
+    sample = values if len(owners) == values.shape[1] else values[:, starts[owners] + ranks * steps[owners]]
+    # A scale is fitted on these, so an outlier elsewhere must not hide how close together they are.
+    sample = Chain(clip).batch(sample[np.broadcast_to(rows.in_train, len(sample))])
+    integers = all(array.dtype.kind != "f" for array in arrays)
+    return NumbersScan(
+        filled=bool(is_filled.any()),
+        shapes={
+            name: (array.shape[1:], columns[name].where(0))
+            for name, array in zip(columns, arrays, strict=True)
+            if filled[name]
+        },
+        words={
+            name: word for name in columns if not filled[name] and (word := _first_word(rows.batch[name]))
+        },
+        integers=integers,
+        fractions=not integers and bool((values > np.floor(values)).any()),
+        range=[float(low), float(high)] if is_filled.any() else [],
+        elements=(_MEASURED * owners + ranks).tolist(),
+        spread=np.nan_to_num([_rounding(sample), *vars(Moments.of(sample)).values()]).tolist(),
+    )
+
+
+def _side_by_side(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return np.hstack(parts) if len(parts) > 1 else parts[0]
 
 
 def _first_word(cells: Column) -> str | None:
@@ -99,15 +108,13 @@ def is_blurred(values: np.ndarray) -> bool:
 
 def are_blurred(scans: Sequence[NumbersScan], share: float = _BLUR) -> bool:
     """Whether float32 moves any element by more than a share of its deviation."""
-    for name in scans[0].columns:
-        if found := [scan.columns[name] for scan in scans if scan.columns[name].range]:
-            total = functools.reduce(operator.add, (Moments(*np.array(column.moments)) for column in found))
-            deviation = np.sqrt(total.squares / np.maximum(total.count, 1))
-            if _is_blurred(
-                np.max([column.rounding for column in found], axis=0) / share, deviation, total.mean
-            ):
-                return True
-    return False
+    elements = np.unique(np.concatenate([scan.elements for scan in scans]))
+    rounding, total = np.zeros(len(elements)), Moments.of(np.zeros((0, len(elements))))
+    for scan in scans:
+        spread = np.zeros((len(scan.spread), len(elements)))
+        spread[:, np.searchsorted(elements, scan.elements)] = scan.spread
+        rounding, total = np.maximum(rounding, spread[0]), total + Moments(*spread[1:])
+    return _is_blurred(rounding / share, np.sqrt(total.squares / np.maximum(total.count, 1)), total.mean)
 
 
 def lose_spread(moments: Moments) -> bool:
@@ -123,18 +130,18 @@ def _is_blurred(rounding: np.ndarray, spread: np.ndarray, size: np.ndarray) -> b
 
 
 def are_integers(scans: Sequence[NumbersScan]) -> bool:
-    return all(column.integers for scan in scans for column in scan.columns.values())
+    return all(scan.integers for scan in scans)
 
 
 def have_fractions(scans: Sequence[NumbersScan]) -> bool:
-    return any(column.fractions for scan in scans for column in scan.columns.values())
+    return any(scan.fractions for scan in scans)
 
 
 def layout_of(
     scans: Sequence[NumbersScan], context: Context, dtype: str | None = None, shape: list[int] | None = None
 ) -> DenseLayout:
     """By default the type is float32, or int64 for integers that are too large for that."""
-    ends = [end for scan in scans for column in scan.columns.values() for end in column.range] or [0.0]
+    ends = [end for scan in scans for end in scan.range] or [0.0]
     are_large = max(map(abs, ends)) > EXACT_IN_FLOAT32
     dtype = dtype or ("int64" if are_large and are_integers(scans) else "float32")
     shapes = {name: _shape_of(name, scans) for name in context.inputs.columns}
@@ -151,9 +158,8 @@ def layout_of(
 
 
 def _shape_of(name: str, scans: Sequence[NumbersScan]) -> list[int]:
-    columns = (scan.columns[name] for scan in scans[::-1])
-    shapes = {tuple(column.shape): column.where for column in columns if column.shape is not None}
-    if not shapes and (word := next(filter(None, (scan.columns[name].word for scan in scans)), None)):
+    shapes = dict(scan.shapes[name] for scan in scans[::-1] if name in scan.shapes)
+    if not shapes and (word := next((scan.words[name] for scan in scans if name in scan.words), None)):
         raise SparsefxValueError(
             f"{word}, and no cell of it holds a number.\n  Make it a `category` feature."
         )
@@ -204,28 +210,30 @@ def read(rows: Rows, layout: DenseLayout, fill: float | None = None) -> Numbers:
     if fill is not None and layout.dtype == "int64" and not is_whole(np.float64(fill)):
         fill = None
     columns, where = rows.columns, rows.context.where
-    parts = [_read_column(columns[name], layout.columns[name], fill, where) for name in columns]
-    return Numbers(*map(np.hstack, zip(*parts, strict=True)))
+    values = _side_by_side([_read_column(columns[name], layout.columns[name], where) for name in columns])
+    gaps, values = is_gap(values), values if fill is None else Fill(fill).batch(values)
+    dtype = next(iter(layout.columns.values())).dtype
+    return Numbers(values.astype(dtype, copy=False), Cast("float64").batch(values), gaps)
 
 
-def _read_column(column: Column, wanted: Layout, fill: float | None, where: str) -> Numbers:
+def _read_column(column: Column, wanted: Layout, where: str) -> np.ndarray:
+    """As int64 if that is wanted, and else as float64."""
     values = numbers_in(column).reshape(len(column), -1)
     if values.shape[1] != wanted.size and is_gap(values).all():
         values = np.full((len(column), wanted.size), ABSENT)
     if values.shape[1] != wanted.size:
         problem = f"has {values.shape[1]:,} numbers, and {where} was fitted on {wanted.size:,}."
         column.fail(0, problem, "Give every row as many numbers.")
-    gaps = is_gap(values)
     if wanted.dtype != "int64":
-        values = Cast("float64").batch(values)
-    elif values.dtype.kind == "f":
-        if (fractions := ~is_whole(values) & ~gaps).any():
-            row, at = np.argwhere(fractions)[0]
-            problem = f"holds {values[row, at]:g}, and {where} is stored as int64."
-            column.fail(row, problem, "Round it, or fit again with fractions in that column.")
-        values = np.where(gaps, ABSENT, Fill(0).batch(values).astype(np.int64))
-    values = values if fill is None else Fill(fill).batch(values)
-    return Numbers(values.astype(wanted.dtype, copy=False), Cast("float64").batch(values), gaps)
+        return Cast("float64").batch(values)
+    if values.dtype.kind != "f":
+        return values
+    gaps = is_gap(values)
+    if (fractions := ~is_whole(values) & ~gaps).any():
+        row, at = np.argwhere(fractions)[0]
+        problem = f"holds {values[row, at]:g}, and {where} is stored as int64."
+        column.fail(row, problem, "Round it, or fit again with fractions in that column.")
+    return np.where(gaps, ABSENT, Fill(0).batch(values).astype(np.int64))
 
 
 def is_whole(values: np.ndarray | np.float64) -> np.ndarray:
@@ -250,7 +258,10 @@ def serving(
     def encode(inputs: Tensors) -> Tensor:
         if isinstance(column, str):
             return to_raw.graph(inputs[column])
-        flat = [tf.reshape(to_raw.graph(inputs[name]), [-1, layouts[name].size]) for name in layouts]
+        # A graph costs by its ops, so like neighbours share theirs.
+        runs = itertools.groupby((inputs[name] for name in layouts), lambda x: (x.dtype, x.shape.as_list()))
+        stacks = (to_raw.graph(tf.stack(list(tensors), 1)) for _, tensors in runs)
+        flat = [tf.reshape(stack, [-1, stack.shape[1:].num_elements()]) for stack in stacks]
         return tf.reshape(tf.concat(flat, axis=1), [-1, *layout.shape])
 
     return Serving(forms, encode, optional)

@@ -6,6 +6,7 @@ Transform's constants and the report both come from these, so neither makes a pa
 import dataclasses
 import functools
 import io
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, TypeVar
 
@@ -90,11 +91,12 @@ class Moments(Statistics):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Moments":
-        values = values.reshape(len(values), -1)
+        values = values.reshape(len(values), math.prod(values.shape[1:]))
         # NumPy reduces a few long columns twice as fast as many short rows.
-        values = values.astype(np.float64, "F" if values.shape[1] < 16 else "C")
-        known = ~np.isnan(values)
-        count = known.sum(0)
+        values = values.astype(np.float64, "F" if values.shape[1] < 16 else "C", copy=False)
+        known: Any = ~np.isnan(values)
+        # A sum with a mask takes several times as long.
+        count, known = (np.full(values.shape[1], len(values)), True) if known.all() else (known.sum(0), known)
         low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
         # Sums of what is above the lowest keep their digits, and give a constant's mean exactly.
         base = np.where(count > 0, low, 0)

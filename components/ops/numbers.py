@@ -45,6 +45,8 @@ class Cast:
     dtype: str
 
     def batch(self, values: np.ndarray) -> np.ndarray:
+        if values.dtype == self.dtype:
+            return values
         values = (
             np.where(values == b"", b"nan", values).astype(np.float64) if values.dtype == object else values
         )

@@ -53,7 +53,8 @@ def encode_examples(columns: Mapping[str, Encodable]) -> Iterator[pa.LargeBinary
                 alike.append((_entry(key.encode(), kind, data.itemsize), data))
             else:
                 parts += _entries(key, kind, payloads)
-    sizes = sum(map(lengths, parts), np.full(len(alike[0][1]), len(_template(alike))) if alike else 0)
+    fixed = [np.full(len(alike[0][1]), len(_template(alike)))] if alike else []
+    sizes = functools.reduce(np.add, [*fixed, *map(lengths, parts)])
     step = max(_CHUNK_BYTES * len(sizes) // max(int(sizes.sum()), 1), _CHUNK_ROWS)
     starts = range(0, len(sizes), step)
     chunks = [[part[start : start + step] for start in starts] for part in (headers(sizes, _field), *parts)]

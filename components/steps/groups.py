@@ -4,7 +4,7 @@ import numpy as np
 
 from sparsefx.components.columns.categories import distinct_values, is_listed
 from sparsefx.components.columns.column import Column
-from sparsefx.components.columns.staging import load_batch
+from sparsefx.components.columns.staging import as_batch, read_arrow
 from sparsefx.components.io import files
 from sparsefx.components.ops import Tidy
 from sparsefx.components.records.shards import Shard, sidecar_path
@@ -15,7 +15,7 @@ from .artifacts import GROUPS
 
 def group_column(folder: str, shard: Shard, name: str) -> Column:
     path = sidecar_path(folder, GROUPS, shard.path)
-    batch = load_batch(path) if files.exists(path) else {}
+    batch = as_batch(read_arrow(path)) if files.exists(path) else {}
     if name not in batch:
         raise SparsefxValueError(
             f"The column {quote(name)} was not kept with the examples.\n"

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from sparsefx.components.columns.marks import Marks, refuse_wrong_guess, with_marks
@@ -26,8 +26,8 @@ class Notations:
             measured[name].append(Unit(*measure))
         return found
 
-    def decide(self, name: str, kind: ColumnType, numbers: Iterable[str]) -> ColumnType:
-        """A column's type for the fit to store. `numbers` are all columns that hold some."""
+    def decide(self, name: str, kind: ColumnType, others: Sequence[Marks]) -> ColumnType:
+        """A column's type for the fit to store. `others` are those that all columns of numbers show."""
         if kind.kind == "time":
             zones = {zone.name for zone in self.measures[name] if not zone.example}
             kind = dataclasses.replace(kind, fitted_zone=zones.pop() or None if len(zones) == 1 else None)
@@ -38,9 +38,14 @@ class Notations:
         if kind.kind != "number" and kind.format not in UNITS:
             return kind
         refuse_wrong_guess(own := self.marks[name])
-        return with_marks(
-            kind, own, () if own else [marks for other in numbers for marks in self.marks[other]]
-        )
+        return with_marks(kind, own, others)
+
+    def shown_by(self, names: Iterable[str]) -> list[Marks]:
+        """The first of each pair of marks that some columns have."""
+        first: dict[tuple[str, str | None], Marks] = {}
+        for marks in (marks for name in names for marks in self.marks[name]):
+            first.setdefault((marks.decimal, marks.thousands), marks)
+        return list(first.values())
 
     def check(self, types: Mapping[str, ColumnType]) -> None:
         """For new data, in which each file may have marks of its own."""

@@ -16,12 +16,12 @@ from sparsefx.components.columns.alignment import count_rows, cut, merged
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.columns.kept import common_type, type_of
 from sparsefx.components.columns.marks import Marks, with_marks
-from sparsefx.components.columns.staging import load_batch, save_batch
+from sparsefx.components.columns.staging import as_batch, read_arrow, save_batch
 from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import Context, Rows, types_of
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
-from sparsefx.components.io.streams import BATCH_BYTES, BATCH_ROWS
+from sparsefx.components.io.streams import BATCH_ROWS, batch_bytes
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.sources.dividing import Survey, divided, joined, survey
@@ -43,7 +43,7 @@ _RUN_BYTES, _FILE_BYTES = 4 << 20, 16 << 10
 """The most that one worker takes of small files, and what opening one counts for."""
 
 _SPLIT = "\0split"
-"""The column of a piece that has the splitter's keys."""
+"""The first column of a piece, which has the splitter's keys."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,12 +59,12 @@ class Piece:
     """Where several workers read one file: its rows that the others read before, which the keys lack."""
 
     def load(self) -> Batch:
-        batch = load_batch(self.path)
-        if not self.splitter:
-            return batch
-        assigned = self.splitter.assign(batch.pop(_SPLIT).values.to_numpy(), self.rows_before)
-        rows = np.flatnonzero(assigned == list(self.splitter.splits).index(self.split))
-        return batch if len(rows) == len(assigned) else {name: batch[name].take(rows) for name in batch}
+        rows = read_arrow(self.path)
+        if self.splitter:
+            assigned = self.splitter.assign(rows.column(0).to_numpy(), self.rows_before)
+            is_ours = assigned == list(self.splitter.splits).index(self.split)
+            rows = rows if is_ours.all() else rows.take(np.flatnonzero(is_ours))
+        return as_batch(rows)
 
 
 @record
@@ -172,7 +172,7 @@ class Staging:
         prefix, split, parts = job
         saved, readers = list[_Saved](), [PartReader(part, self.keys, types) for part in parts]
         batches = itertools.chain.from_iterable(reader.batches(self._check) for reader in readers)
-        for whole in merged(batches, BATCH_ROWS, BATCH_BYTES):
+        for whole in merged(batches, BATCH_ROWS, batch_bytes(len(types))):
             for batch in _bounded(whole, [context for _, context in self.features]):
                 saved.append(self._save(batch, split, f"{prefix}-{len(saved)}"))
             progress.listener().advanced(count_rows(whole))
@@ -195,7 +195,7 @@ class Staging:
         batch, rows, in_train = dict(cells), {split: count_rows(cells)}, np.array(split == "train")
         if self.splitter:
             first, keys = next(iter(batch.values())), self.splitter.keys(batch)
-            batch[_SPLIT] = Column(_SPLIT, pa.array(keys), first.path, first.positions)
+            batch = {_SPLIT: Column(_SPLIT, pa.array(keys), first.path, first.positions)} | batch
             assigned = self.splitter.assign(keys, 0)
             rows = {name: int((assigned == at).sum()) for at, name in enumerate(self.splitter.splits)}
             in_train = assigned == list(self.splitter.splits).index("train")

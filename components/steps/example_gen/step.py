@@ -167,11 +167,12 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         """The layouts, with how each feature's columns were read."""
         untyped = fitted_features(features, {name: layouts[name] | {"types": {}} for name in layouts}, "")
         declared = {name: field.context.inputs for name, field in untyped.items()}
-        numbers = [column for column, kind in types_of(declared.values()).items() if kind.kind == "number"]
+        types = types_of(declared.values())
+        shown = written.shown_by(column for column, kind in types.items() if kind.kind == "number")
 
         def decide(column: str, kind: ColumnType) -> Json:
             kind = dataclasses.replace(kind, na_values=gap_marks(self.read, column))
-            return to_json(written.decide(column, kind, numbers))
+            return to_json(written.decide(column, kind, shown))
 
         return {
             name: layouts[name]

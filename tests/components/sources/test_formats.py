@@ -24,7 +24,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_files
 from sparsefx.components import limits
 from sparsefx.components.columns import cells
 from sparsefx.components.columns.memory import write_columns
-from sparsefx.components.columns.staging import load_batch, save_batch
+from sparsefx.components.columns.staging import as_batch, read_arrow, save_batch
 from sparsefx.components.io import paths
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import column_names, plan_source
@@ -55,7 +55,7 @@ def test_a_format_is_known_without_its_extension_and_survives_staging(write, tmp
     assert (matrix(path, width=expected.shape[1]) != expected).nnz == 0
     batch = next(batches(path))
     save_batch(str(tmp_path / "batch"), batch)
-    for key, column in load_batch(str(tmp_path / "batch")).items():
+    for key, column in as_batch(read_arrow(str(tmp_path / "batch"))).items():
         assert column.positions.tolist() == batch[key].positions.tolist()
         assert vars(column) | {"positions": None} == vars(batch[key]) | {"positions": None}
 
