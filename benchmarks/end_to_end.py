@@ -27,7 +27,7 @@ def measure(quick: bool, workload: Workload = WORDNET) -> Iterator[dict]:
         yield from _rows(
             f"{Path(workload.csv).name}, {small.rows:,} rows", few := _costs(small, quick), 1.3, None
         )
-        yield from _rows(f"ten copies of it, {large.rows:,} rows", many := _costs(large, quick), 3.5, 1.5)
+        yield from _rows(f"ten copies of it, {large.rows:,} rows", many := _costs(large, quick), 3.5, 2)
         yield growth(
             f"{large.rows:,} rows: peak memory",
             f"{small.rows:,}",

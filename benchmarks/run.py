@@ -1,6 +1,7 @@
 """Measures sparsefx against its peers, and prints Markdown tables."""
 
 import argparse
+import compileall
 import concurrent.futures
 import importlib
 import inspect
@@ -16,7 +17,7 @@ from .timing import ROOT
 from .workload import WORDNET, Workload
 
 TOPICS = (
-    *("end_to_end", "stock", "tables", "scaling", "growth", "startup", "vectorize", "records"),
+    *("end_to_end", "stock", "tables", "width", "scaling", "growth", "startup", "vectorize", "records"),
     *("loading", "memory", "serving", "export", "embeddings", "means", "drift"),
 )
 
@@ -133,6 +134,9 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     paths = {topic: folder / f"{topic}.json" for topic in given.only}
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # The peers' libraries come with their bytecode, and so does an installed sparsefx.
+    for package in ("components", "pipeline", "schemas"):
+        compileall.compile_dir(ROOT / package, quiet=1)
     failed = []
     for topic, path in {} if given.saved else paths.items():
         start = time.monotonic()

@@ -1,6 +1,7 @@
 """End to end on a table of numbers, categories and dates, with a split by date."""
 
 import functools
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ import scipy.sparse
 from sparsefx.components import load_matrix
 
 from .peers.table_scripts import BINS, EVAL_FROM, LEAST, PARTS
-from .timing import Cost, compare, growth, in_turns, run
+from .timing import Cost, compare, growth, repeats, run, time_and_memory
 from .workload import QUICK_ROWS, run_command
 
 KINDS = {
@@ -23,35 +24,46 @@ KINDS = {
     "user": {"kind": "category", "min_frequency": LEAST, "output": "one_hot"},
     "time": {"kind": "datetime", "parts": PARTS, "scale": "z_score"},
 }
+PEERS = {
+    "column_transformer": "the ColumnTransformer script",
+    "polars": "the polars script",
+    "feature_space": "the FeatureSpace script",
+}
 
 
 def measure(quick: bool) -> Iterator[dict]:
     rows = QUICK_ROWS if quick else 1_000_000
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "base")
-        ours = _job(folder, rows, 20)
-        transformer, space = (
-            functools.partial(
-                run,
-                [sys.executable, "-m", "benchmarks.peers.table_scripts", name, str(folder)],
-                folder / name,
-                memory=True,
-            )
-            for name in ("column_transformer", "feature_space")
-        )
-        longer, wider = _job(Path(scratch, "longer"), 2 * rows, 20), _job(Path(scratch, "wider"), rows, 40)
-        base, peer, *grown = in_turns(1, ours, transformer, longer, wider)
+        folder, what = Path(scratch, "base"), f"a table of {rows:,} rows and 20 columns"
+        base, transformer, polars = _costs(folder, rows, repeats(quick))
         _check_agreement(folder)
-        what = f"a table of {rows:,} rows and 20 columns, one run"
-        yield from compare(what, "pandas, ColumnTransformer and `save_npz`", base, peer, None)
-        yield from compare(what, "pandas, FeatureSpace and `Dataset.save`", base, space(), None)
-        for more, cost in zip(("rows", "columns"), grown, strict=True):
-            what = f"the table with twice the {more}"
-            yield growth(what, "the table", cost.seconds, base.seconds, 2.2)
-            yield growth(f"{what}: peak memory", "the table", cost.megabytes, base.megabytes, None, "MB")
+        yield from compare(what, PEERS["column_transformer"], base, transformer, 1)
+        yield from compare(what, PEERS["polars"], base, polars, None)
+        space = _peer("feature_space", folder)(memory=True)
+        yield from compare(what, f"{PEERS['feature_space']}, one run", base, space, None)
+        size = (folder / "rows.csv").stat().st_size / 1e6
+        yield growth(f"{what}: peak on disk", "its CSV", base.on_disk, size, 4, "MB")
+        shutil.rmtree(folder)
+
+        longer, transformer, polars = _costs(folder, 5 * rows, repeats(quick))
+        what = f"the same with {5 * rows:,} rows"
+        yield from compare(what, PEERS["column_transformer"], longer, transformer, 1.5)
+        yield from compare(what, PEERS["polars"], longer, polars, None)
+        yield growth(f"{what}: peak memory", f"{rows:,}", longer.megabytes, base.megabytes, 1.3, "MB")
 
 
-def _job(folder: Path, rows: int, columns: int) -> Callable[[], Cost]:
+def _costs(folder: Path, rows: int, times: int) -> list[Cost]:
+    peers = (_peer(name, folder) for name in ("column_transformer", "polars"))
+    return time_and_memory(times, job(folder, rows, 20), *peers)
+
+
+def _peer(name: str, folder: Path) -> Callable[..., Cost]:
+    command = [sys.executable, "-m", "benchmarks.peers.table_scripts", name, str(folder)]
+    return functools.partial(run, command, folder / name)
+
+
+def job(folder: Path, rows: int, columns: int) -> Callable[..., Cost]:
+    """Writes the table and its config into `folder`."""
     folder.mkdir()
     random, table, features = np.random.default_rng(0), {}, {}
     for i in range(columns // len(KINDS)):
@@ -68,7 +80,7 @@ def _job(folder: Path, rows: int, columns: int) -> Callable[[], Cost]:
     pd.DataFrame(table | {"label": random.integers(0, 2, rows)}).to_csv(folder / "rows.csv", index=False)
     config = {"input": "rows.csv", "split_at": {"column": "time_0", "eval": EVAL_FROM}}
     command = run_command(config | {"features": features, "label": "label"}, folder)
-    return functools.partial(run, command, folder / "out", memory=True)
+    return functools.partial(run, command, folder / "out")
 
 
 def _check_agreement(folder: Path) -> None:
@@ -79,3 +91,9 @@ def _check_agreement(folder: Path) -> None:
     )
     ours, theirs = (matrix[:, np.unique(matrix.indices)] for matrix in pair)
     assert ours.shape == theirs.shape and abs(ours - theirs).max() < 1e-4, "the matrices differ"
+    final, by_polars = (
+        pd.read_parquet(folder / path) for path in ("out/parquet/Split-eval", "polars/eval.parquet")
+    )
+    for name in final:
+        theirs = by_polars.filter(regex=f"^{name}(_|$)").to_numpy().squeeze()
+        assert abs(np.stack(final[name]) - theirs).max() < 1e-4, f"polars gives another {name}"

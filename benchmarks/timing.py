@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    on_disk: float = 0
+    """The most megabytes that the output folder held."""
 
 
 def cores() -> list[int]:
@@ -38,7 +40,7 @@ def run(
 ) -> Cost:
     """One run on the cores `on`, with `out` removed first.
 
-    `memory` takes the peak of its processes' PSS too. That costs a fifteenth of a core.
+    `memory` also takes the peaks of its processes' PSS and of `out`'s size, for a tenth of a core.
     """
     if out:
         shutil.rmtree(out, ignore_errors=True)
@@ -47,12 +49,13 @@ def run(
     process = psutil.Popen(
         command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, preexec_fn=pin
     )
-    ended, sizes = threading.Event(), [0]
+    ended, sizes, stored = threading.Event(), [0], [0]
 
     def watch() -> None:
         while memory and not ended.wait(0.25):
             with contextlib.suppress(psutil.Error):
                 sizes.append(sum(map(_proportional_size, [process, *process.children(recursive=True)])))
+            stored.append(_folder_size(out) if out else 0)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -65,7 +68,18 @@ def run(
     if process.returncode != status:
         tail = log.decode(errors="replace")[-4000:]
         raise RuntimeError(f"{' '.join(command)} exited with {process.returncode}:\n{tail}")
-    return Cost(seconds, max(sizes) / 1e6)
+    return Cost(seconds, max(sizes) / 1e6, max(stored) / 1e6)
+
+
+def _folder_size(folder: Path) -> int:
+    """A file with several links counts once."""
+    sizes = {}
+    for root, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                status = os.stat(os.path.join(root, name))
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())
 
 
 def _proportional_size(process: psutil.Process) -> int:
@@ -85,9 +99,7 @@ def in_turns(times: int, *runs: Callable[[], Cost]) -> list[Cost]:
 def time_and_memory(times: int, *runs: Callable[..., Cost]) -> list[Cost]:
     """As `in_turns`, with the memory of one more run each, so that watching it slows no timed run."""
     timed = in_turns(times, *runs)
-    return [
-        cost._replace(megabytes=one(memory=True).megabytes) for cost, one in zip(timed, runs, strict=True)
-    ]
+    return [one(memory=True)._replace(seconds=cost.seconds) for cost, one in zip(timed, runs, strict=True)]
 
 
 def seconds_of(times: int, *calls: Callable[[], Any]) -> list[float]:

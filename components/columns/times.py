@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.lazy import Tensor, tf
+from sparsefx.components.runtime.graphs import traced_once, vector
 
 from . import calendar
 from .arrays import ABSENT, to_numpy
@@ -143,7 +144,7 @@ class ParseTimes:
                 times = self._count_from_1970(numbers.astype(np.float64), np, lambda x: x.astype(np.int64))
             return times, np.zeros_like(times)
         sizes = to_numpy(pc.binary_length(cells), 0)
-        if self.format is None and np.isin(sizes, _PLAIN_SIZES).all():
+        if self.format in (None, "iso") and np.isin(sizes, _PLAIN_SIZES).all():
             # Arrow parses these far faster. Where one is no time, or has a zone, the long way follows.
             with contextlib.suppress(pa.ArrowInvalid):
                 times = to_numpy(
@@ -171,6 +172,10 @@ class ParseTimes:
             numbers = tf.strings.to_number(cells, tf.float64) if cells.dtype == tf.string else cells
             times = self._count_from_1970(numbers, tf, lambda x: tf.cast(x, tf.int64))
             return times, tf.zeros_like(times)
+        return self._by_fields_in_graph(cells)
+
+    @traced_once(vector("string"))
+    def _by_fields_in_graph(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         cells = tf.strings.regex_replace(cells, *_ISO_MONTH) if self.format in (None, "iso") else cells
         matched = tf.strings.regex_full_match(cells, pattern := pattern_of(self.format))
         cells, fields = tf.where(matched, cells, ""), {}

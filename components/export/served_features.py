@@ -65,7 +65,10 @@ def save_features(
     """Writes `serving/`. `graph` is Transform's, or a part of it."""
     transform = traced(lambda columns: finished(graph(encoded(features, columns)), outputs), inputs)
     named = signatures(transform, inputs, required := required_columns(features), padded=False)
-    named |= signatures(transform, inputs, required, prefix="padded")
+    if any(spec.is_sparse or spec.dtype == tf.string for spec in outputs.values()):
+        named |= signatures(transform, inputs, required, prefix="padded")
+    else:
+        named |= {name.replace("serving", "padded"): function for name, function in named.items()}
     save(folder, named, graph=graph.saved, transform=transform)
 
 

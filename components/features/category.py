@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pydantic
 
 from sparsefx.components.columns import categories
-from sparsefx.components.columns.arrays import ABSENT, is_number, offsets_of
+from sparsefx.components.columns.arrays import ABSENT, is_number, offsets_of, to_numpy
 from sparsefx.components.columns.categories import INTEGER, as_lists, distinct_values, flattened, is_listed
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.numerals import matches
@@ -272,7 +272,7 @@ class Category(IdFeature):
         self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
     ) -> CategoryLayout:
         train, known = fitted["train"], known_values(context)
-        values = new_values(in_order(filter(None, train.terms.to_pylist()), spelling), context, context.where)
+        values = new_values(in_order(filter(None, to_numpy(train.terms)), spelling), context, context.where)
         is_pruned = self.min_frequency or self.max_categories
         frequent = self._frequent(values, train, len(known)) if is_pruned else values
         if values and not frequent and not known:

@@ -144,7 +144,7 @@ class Datetime(Scaled):
 
     @property
     def to_parts(self) -> TimeParts:
-        return TimeParts(self.parts, self.cyclic)
+        return TimeParts(tuple(self.parts), self.cyclic)
 
     def inputs(self, layout: Any = None) -> Inputs:
         kind = ColumnType(kind="time", format=self.format, last_year=self.last_year, timezone=self.timezone)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -38,7 +37,9 @@ TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?$"
 
 def are_all(values: pa.Array, pattern: str) -> bool:
     """But for the words that stand for a gap."""
-    return bool(matches(values, f"{pattern}|{GAP}").all())
+    # Most words show at once that they are not.
+    parts = (values[:16], values[16:]) if len(values) > 1000 else (values,)
+    return all(matches(part, f"{pattern}|{GAP}").all() for part in parts)
 
 
 def as_values_allow(spelling: Spelling, values: Iterable[str]) -> Spelling:
@@ -68,15 +69,13 @@ def known_values(context: Context) -> list[str]:
 
 def new_values(values: list[str], context: Context, where: str) -> list[str]:
     """Those that have no id yet. Where all are numerals, none repeats an earlier one, as `2.0` does `2`."""
-    known, composed = known_values(context), COMPOSE.batch(pa.array(values, pa.large_string())).to_pylist()
+    known, new = known_values(context), pa.array(values, pa.large_string())
     # Of a word in two Unicode forms, the composed one stays.
-    written = set(values)
-    values = [
-        value for value, one in zip(values, composed, strict=True) if value == one or one not in written
-    ]
-    taken, tidy = (Tidy().batch(pa.array(group, pa.large_string())) for group in (known, values))
-    both = known + list(itertools.compress(values, ~to_numpy(pc.is_in(tidy, taken))))
-    terms = pa.array(both, pa.large_string())
+    if (composed := COMPOSE.batch(new)) != new:
+        new = new.filter(pc.or_(pc.equal(new, composed), pc.invert(pc.is_in(composed, new))))
+    if len(taken := pa.array(known, pa.large_string())):
+        new = new.filter(pc.invert(pc.is_in(Tidy().batch(new), Tidy().batch(taken))))
+    terms, both = pa.concat_arrays([taken, new]), known + to_numpy(new).tolist()
     if np.isnan(numbers := ParseNumerals().batch(terms)).any():
         return both[len(known) :]
     plain = pc.replace_substring_regex(pc.ascii_lower(terms), r"[.,]0+$", "").dictionary_encode()
@@ -129,7 +128,8 @@ class Spellings:
         """
         lookup = self._by_number if are_numbers else self.lookup
         if (missed := (at := lookup.positions(terms)) < 0).any():
-            at[missed] = lookup.positions(self._respelling.batch(terms.filter(missed)))
+            tidy = self._respelling.batch(unknown := terms.filter(missed))
+            at[missed] = -1 if tidy == unknown else lookup.positions(tidy)
         if lookup.ids is not None:
             _, firsts, of_id = np.unique(lookup.ids, return_index=True, return_inverse=True)
             at = np.append(firsts[of_id], -1)[at]

@@ -187,5 +187,7 @@ class OneHot:
 
     def graph(self, ids: Tensor) -> Tensor:
         at = tf.where(ids >= 0)
-        indices, ones = tf.stack([at[:, 0], tf.gather_nd(ids, at)], 1), tf.ones_like(at[:, 0], self.dtype)
-        return tf.SparseTensor(indices, ones, [tf.shape(ids, tf.int64)[0], self.width])
+        # A slice would take four ops where `unstack` takes one.
+        (rows, *_), (count, *_) = tf.unstack(at, axis=1), tf.unstack(tf.shape(ids, tf.int64))
+        indices = tf.stack([rows, tf.gather_nd(ids, at)], 1)
+        return tf.SparseTensor(indices, tf.ones_like(rows, self.dtype), [count, self.width])

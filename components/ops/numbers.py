@@ -16,7 +16,7 @@ from sparsefx.components.columns.arrays import ABSENT, to_numpy
 from sparsefx.components.columns.gaps import marked_numbers, pattern_of_marks, without_marks
 from sparsefx.components.columns.types import is_gap
 from sparsefx.components.lazy import Tensor, tf
-from sparsefx.components.runtime.graphs import graph_table, refusing
+from sparsefx.components.runtime.graphs import graph_table, refusing, traced_once, vector
 
 _GRID = 2.0**40
 """Sines are rounded to its steps. Else a scaler would blow up the 1e-16 that stands for the sine of π."""
@@ -198,7 +198,7 @@ class TimeParts:
     Of times `[rows, 2]`, as `ReadClocks` gives them, the second is for `seconds` and the first for the rest.
     """
 
-    parts: Sequence[str]
+    parts: tuple[str, ...]
     cyclic: bool = False
     """Whether a part that repeats becomes a sine and a cosine."""
 
@@ -208,14 +208,18 @@ class TimeParts:
         return [part + end for part, both in waves.items() for end in (("_sin", "_cos") if both else ("",))]
 
     def batch(self, times: np.ndarray) -> np.ndarray:
-        return self._numbers(times, np, lambda x: np.asarray(x, np.float64))
+        clock, in_utc = times.T if times.ndim > 1 else (times, times)
+        return self._numbers(clock, in_utc, np, lambda x: np.asarray(x, np.float64))
 
     def graph(self, times: Tensor) -> Tensor:
-        return self._numbers(times, tf, lambda x: tf.cast(x, tf.float64))
+        return self._in_graph(*(tf.unstack(times, 2, 1) if len(times.shape) > 1 else (times, times)))
 
-    def _numbers(self, times: Any, library: Any, as_float: Callable[[Any], Any]) -> Any:
+    @traced_once(vector("int64"), vector("int64"))
+    def _in_graph(self, clock: Tensor, in_utc: Tensor) -> Tensor:
+        return self._numbers(clock, in_utc, tf, lambda x: tf.cast(x, tf.float64))
+
+    def _numbers(self, clock: Any, in_utc: Any, library: Any, as_float: Callable[[Any], Any]) -> Any:
         """`library` is NumPy or TensorFlow."""
-        clock, in_utc = (times[:, 0], times[:, 1]) if len(times.shape) > 1 else (times, times)
         gaps = clock == ABSENT
         found, numbers = calendar.parts_of(library.where(gaps, np.int64(0), clock)), []
         for part in self.parts:

@@ -33,6 +33,14 @@ def test_memory_that_a_fork_shares_counts_once():
     assert 200 < run([sys.executable, "-c", code], memory=True).megabytes < 300
 
 
+def test_the_peak_on_disk_counts_a_linked_file_once_although_it_has_shrunk(tmp_path):
+    code = "import os, sys, time; os.mkdir(sys.argv[1]); os.chdir(sys.argv[1]); "
+    code += "open('a', 'wb').write(bytes(10**6)); os.link('a', 'b'); time.sleep(1); os.truncate('a', 0)"
+    assert (
+        run([sys.executable, "-c", code, str(tmp_path / "out")], tmp_path / "out", memory=True).on_disk == 1
+    )
+
+
 def test_memory_counts_child_processes_and_a_failure_is_not_a_result():
     child = [sys.executable, "-c", "import time; held = b'x' * 200_000_000; time.sleep(1)"]
     parent = [sys.executable, "-c", f"import subprocess; subprocess.run({child})"]

@@ -96,7 +96,8 @@ class Encoding:
         columns, statistics = encode_batch(self.features, batch, functools.partial(kept_counts, piece))
         write_rows(sidecar_path(self.folder, ARROW, path), columns)
         if self.group_columns:
-            save_batch(sidecar_path(self.folder, GROUPS, path), {c: batch[c] for c in self.group_columns})
+            groups = {name: batch[name] for name in self.group_columns}
+            save_batch(sidecar_path(self.folder, GROUPS, path), groups, "lz4")
         beside = write_columns(self.folder, path, kept_table(batch, self.kept)) if self.kept else None
         shard = write_shard(self.folder, path, encode_examples(columns))
         files.write_json(_receipt(piece), dataclasses.replace(shard, beside=beside))

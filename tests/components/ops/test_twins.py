@@ -135,7 +135,7 @@ CASES = {
     "TimeParts": lambda rng: [
         (
             ops.TimeParts(
-                ["year", "month", "day", "day_of_year", "weekday", "hour", "minute", "seconds"], cyclic
+                ("year", "month", "day", "day_of_year", "weekday", "hour", "minute", "seconds"), cyclic
             ),
             times(rng),
         )

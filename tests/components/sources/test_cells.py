@@ -6,7 +6,9 @@ import scipy.sparse
 from sparsefx.components.columns import cells
 from sparsefx.components.columns.arrays import make_column, numbered, sparse_rows
 from sparsefx.components.columns.column import Column
+from sparsefx.components.columns.types import parse, parse_plain
 from sparsefx.schemas.errors import SparsefxError
+from sparsefx.schemas.layouts import ColumnType
 
 NAN = np.nan
 
@@ -107,3 +109,36 @@ def test_an_index_outside_the_width(index):
     rows = [{"size": 3, "indices": [], "values": []}, {"size": 3, "indices": [index], "values": [1.0]}]
     with pytest.raises(SparsefxError, match=f"row 2: .*index {index}"):
         cells.as_entries(column(rows))
+
+
+PLAIN = [["0", "7", "-3"], ["1.0", "2.0"], ["0.5", "-1.25", "3"], ["1e3", " 4 ", "+5", "−6"], ["0"]]
+GAPS, ODD = (
+    ["", None, "NA", " null"],
+    ["$5", "18%", "true", "x", "0x10", "inf", "[1]", "2024-01-31", str(2**60)],
+)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_columns_that_are_parsed_together_are_as_each_is_alone(seed):
+    random, decimal, columns, odd = np.random.default_rng(seed), ".,"[seed % 4 == 0], [], set()
+    for at in range(8):
+        pool = PLAIN[random.integers(len(PLAIN)) if seed % 5 else 0] + GAPS[: random.integers(5) * (at % 2)]
+        texts = [cell and cell.replace(".", decimal) for cell in random.choice(np.array(pool, object), 5)]
+        if seed % 2 and random.random() < 0.3:
+            texts[random.integers(5)] = str(random.choice(ODD))
+            odd.add(at)
+        columns.append(column(pa.array(texts, pa.large_string()), decimal=decimal))
+    together = dict(parse_plain(columns))
+    assert together.keys() == set(range(8)) - odd
+    for at, found in together.items():
+        alone = parse(columns[at], ColumnType(kind="number", gaps="any"), "")
+        assert (found.values, found.measure) == (alone.values, alone.measure)
+
+
+@pytest.mark.parametrize("kind", [pa.int8(), pa.uint64(), pa.bool_(), pa.float32(), pa.float64()], ids=str)
+def test_typed_columns_that_are_parsed_together_are_as_each_is_alone(kind):
+    rows = [[0, 1, 1], [None, 0, 1], [0, 0, 0], [None, None, None], [0.5, 1, NAN], [0, NAN, 1]]
+    columns = [column(pa.array(row).cast(kind)) for row in rows[: 6 if pa.types.is_floating(kind) else 4]]
+    together = [found for _, found in parse_plain(columns)]
+    alone = [parse(given, ColumnType(kind="number", gaps="any"), "") for given in columns]
+    assert [(x.values, x.measure) for x in together] == [(x.values, x.measure) for x in alone]
