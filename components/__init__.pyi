@@ -1,3 +1,4 @@
+from .datasets.batches import load_batches as load_batches
 from .datasets.convert import to_scipy as to_scipy
 from .datasets.convert import to_sparse_tensor as to_sparse_tensor
 from .datasets.encoder import FeatureEncoder as FeatureEncoder

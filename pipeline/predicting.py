@@ -68,7 +68,7 @@ def predict(  # type: ignore[misc]
     """
     import pyarrow as pa
 
-    from sparsefx.components.datasets.records import is_whole
+    from sparsefx.components.datasets.reading import is_whole
     from sparsefx.components.export.exported import ExportedModel
     from sparsefx.components.export.feeds import NEW
     from sparsefx.components.export.folder import model_copy

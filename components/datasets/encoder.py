@@ -14,7 +14,7 @@ from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote
 from sparsefx.schemas.spec import ExtendedTensorSpec, sizes_of
 
 from .layers import InputLayer, SparseDense, feature_specs, serializable
-from .records import is_whole
+from .reading import is_whole
 
 _IMAGE_SIDE = 8
 """An image is halved until no side is longer."""

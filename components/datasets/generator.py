@@ -15,7 +15,7 @@ from sparsefx.schemas.walker import Path
 
 from .crossing import Leaf, assembled, crossing_spec, held
 from .nests import DATA, as_tensor, name_path
-from .records import Reading
+from .reading import Reading
 
 
 @tf.autograph.experimental.do_not_convert

@@ -12,7 +12,10 @@ from sparsefx.components.records.specs import check_layout, schema_in
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.parsing import parse_examples
 
-from .records import Reading
+from .final_rows import FinalRows, has_parquet
+from .handover import from_rows
+from .reading import Reading, arranged, under
+from .records import from_records
 
 _MAML_KEYS = {
     "features/train": "condition/features",
@@ -31,6 +34,7 @@ def load_dataset(
     stage: str | None = None,
     shard: tuple[int, int] | None = None,
     dense_labels: bool = False,
+    serializable: bool = False,
 ) -> tf.data.Dataset:
     """One split as (features, label), or as features alone where the pipeline has no label.
 
@@ -47,6 +51,8 @@ def load_dataset(
         shard: (index, count), for one worker's share of the rows.
         dense_labels: Whether a sparse label, such as the multi-hot rows of multi-label data, comes as a dense
             tensor. Keras' losses need that.
+        serializable: Whether TensorFlow's own ops read the tf.Examples, which is slower. The tf.data service
+            and a checkpoint of an iterator need that.
 
     Example:
         >>> features, labels = next(iter(load_dataset("out", batch_size=4)))
@@ -54,31 +60,24 @@ def load_dataset(
         ('SparseTensor', [4])
     """
     reading, split = Reading(batch_size, shuffle, seed, shard), split or locate(out).split
-    return from_output(out, lambda output: rows_of(output, split, stage, reading, dense_labels))
+    return from_output(out, lambda output: _rows(output, split, stage, reading, dense_labels, serializable))
 
 
-def rows_of(
-    output: Output, split: str, stage: str | None, reading: Reading, dense_labels: bool
+def _rows(
+    output: Output, split: str, stage: str | None, reading: Reading, dense_labels: bool, serializable: bool
 ) -> tf.data.Dataset:
-    out, manifest = output.name, output.manifest
+    def arrange(flat: dict[str, Any]) -> Any:
+        return arranged(output, flat, _dense) if dense_labels else arranged(output, flat)
+
     if stage in ("raw", "transformed"):
         output.require(f"{stage} rows", "examples" if stage == "raw" else "transformed_examples")
     output.require("rows", "transformed_examples", "examples")
-    stage = stage_of(manifest, stage)
-    entry = split_of(manifest.splits, split, f"{out} has no split")
-    shards, label = entry.shards[stage], manifest.label
+    stage = stage_of(output.manifest, stage)
+    entry = split_of(output.manifest.splits, split, f"{output.name} has no split")
+    if stage == "transformed" and has_parquet(output, entry.shards[stage]) and not serializable:
+        return from_rows(FinalRows(output, split, reading), arrange)
     specs = dict(schema_in(output, (entry.schemas or SCHEMA_FILES)[stage]).items())
-
-    def arrange(parsed: dict[str, Any]) -> Any:
-        features, labels = _under("features", parsed), _under("labels", parsed)
-        if not labels:
-            return features
-        if dense_labels:
-            labels = {name: _dense(tensor) for name, tensor in labels.items()}
-        rest = [parsed["weight"]] if "weight" in parsed else []
-        return features, labels[label] if isinstance(label, str) else labels, *rest
-
-    return reading.dataset(output, shards, _parser(specs, arrange))
+    return from_records(output, entry.shards[stage], reading, _parser(specs, arrange))
 
 
 def _dense(label: Any) -> tf.Tensor:
@@ -127,17 +126,13 @@ def _episodes(output: Output, split: str, layout: str, reading: Reading) -> tf.d
 
     def arrange(parsed: dict[str, Any]) -> Any:
         if layout == "train_val":
-            return _under("features", parsed), _under("labels", parsed)
-        parts = {new: _under(old, parsed) for old, new in _MAML_KEYS.items()}
+            return under("features", parsed), under("labels", parsed)
+        parts = {new: under(old, parsed) for old, new in _MAML_KEYS.items()}
         features = {f"{new}/{key}": value for new, part in parts.items() for key, value in part.items()}
-        return features, _under("labels/val", parsed)
+        return features, under("labels/val", parsed)
 
-    return reading.dataset(output, shards, _parser(specs, arrange))
+    return from_records(output, shards, reading, _parser(specs, arrange))
 
 
 def _parser(specs: dict[str, Any], arrange: Callable[[dict[str, Any]], Any]) -> Callable[[tf.Tensor], Any]:
     return lambda records: arrange(dict(parse_examples(records, specs).items()))
-
-
-def _under(prefix: str, flat: dict[str, Any]) -> dict[str, Any]:
-    return {key[len(prefix) + 1 :]: value for key, value in flat.items() if key.startswith(prefix + "/")}

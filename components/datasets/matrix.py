@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-import tensorflow as tf
 
+from sparsefx.components.columns.arrays import offsets_of
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.records.locating import Stored, locate
@@ -17,11 +17,8 @@ from sparsefx.components.records.output import Output, from_output
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.manifest import TensorEntry
 
-from .convert import to_scipy
-from .load import rows_of
-from .records import Reading
-
-_BATCH_ROWS = 4096
+from .final_rows import Chunk, FinalRows, SparseRows, ahead
+from .reading import Reading, arranged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,19 +64,28 @@ class _Block:
             return [self.name]
         return [f"{self.name}={name}" for name in self.names or range(self.width)]
 
-    def matrix(self, batch: Any) -> scipy.sparse.csr_matrix:
-        if isinstance(batch, tf.SparseTensor):
-            count, values = int(batch.dense_shape[0]), batch.values.numpy()
-            rows, *axes = batch.indices.numpy().T
-            columns = 0 if self._is_bag else np.ravel_multi_index(axes, batch.dense_shape.numpy()[1:])
+    def matrix(self, batch: np.ndarray | SparseRows) -> scipy.sparse.csr_matrix:
+        if isinstance(batch, SparseRows):
+            indptr, values, axes = batch.indptr, batch.values, batch.axes
+            columns = axes[0] if len(axes) == 1 or self._is_bag else np.ravel_multi_index(axes, batch.shape)
         else:
-            cells = batch.numpy().reshape(count := len(batch), -1)
+            cells = batch.reshape(len(batch), -1)
             # The id 0 of an embedding is padding, and -1 is no id.
-            rows, columns = np.nonzero(cells >= (self.entry.kind == "embedding") if self._ids else cells)
-            values = cells[rows, columns]
+            stored = cells >= (self.entry.kind == "embedding") if self._ids else cells != 0
+            if stored.all():
+                columns = np.tile(np.arange(cells.shape[1], dtype=np.int32), len(cells))
+                indptr, values = np.arange(len(cells) + 1) * cells.shape[1], cells.reshape(-1)
+            else:
+                indptr, values, columns = offsets_of(stored.sum(axis=1)), cells[stored], np.nonzero(stored)[1]
         if self._ids:
-            columns, values = values + (0 if self._is_bag else columns * self._ids), np.ones(len(values))
-        return scipy.sparse.csr_matrix((values, (rows, columns)), (count, self.width), self.dtype)
+            columns, values = (
+                values + (0 if self._is_bag else columns * np.int64(self._ids)),
+                np.ones(len(values)),
+            )
+        matrix = scipy.sparse.csr_matrix((values, columns, indptr), (len(batch), self.width), self.dtype)
+        if self._is_bag:
+            matrix.sum_duplicates()
+        return matrix
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,20 +128,21 @@ def _load(output: Output, split: str) -> Matrix:
     output.require("transformed rows", "transformed_examples")
     manifest, names = output.manifest, _column_names(output)
     blocks = [_Block.of(name, entry, names.get(name)) for name, entry in manifest.features.items()]
-    parts, labels, weights = [], [], []
-    for batch in rows_of(output, split, None, Reading(_BATCH_ROWS), dense_labels=False):
-        features, *rest = batch if isinstance(batch, tuple) else (batch,)
-        parts.append(scipy.sparse.hstack([block.matrix(features[block.name]) for block in blocks], "csr"))
-        labels += rest[:1]
-        weights += rest[1:]
-    y = tf.nest.map_structure(_stacked, *labels) if labels else None
-    return Matrix(scipy.sparse.vstack(parts, "csr"), y, _stacked(*weights) if weights else None, blocks)
+
+    def convert(chunk: Chunk) -> tuple[scipy.sparse.csr_matrix, Chunk]:
+        matrices = [block.matrix(chunk.pop(f"features/{block.name}")) for block in blocks]
+        return scipy.sparse.hstack(matrices, "csr"), chunk
+
+    parts, others = zip(*ahead(convert, FinalRows(output, split, Reading()).epoch(1)), strict=True)
+    whole = arranged(output, {key: _stacked([chunk[key] for chunk in others]) for key in others[0]})
+    y, weights = (*whole[1:], None)[:2] if isinstance(whole, tuple) else (None, None)
+    return Matrix(scipy.sparse.vstack(parts, "csr"), y, weights, blocks)
 
 
-def _stacked(*batches: Any) -> Any:
-    if not isinstance(batches[0], tf.SparseTensor):
-        return np.concatenate(batches)
-    return scipy.sparse.csr_matrix(to_scipy(tf.sparse.concat(0, list(batches))))
+def _stacked(chunks: list[Any]) -> Any:
+    if not isinstance(chunks[0], SparseRows):
+        return np.concatenate(chunks)
+    return scipy.sparse.vstack([chunk.to_scipy() for chunk in chunks], "csr")
 
 
 def _column_names(output: Output) -> dict[str, Sequence[str] | None]:

@@ -1,8 +1,6 @@
-"""Shards as batches: checked, shared out, shuffled and parsed."""
+"""Shards of tf.Examples as batches, shuffled and parsed by TensorFlow's own ops."""
 
-import dataclasses
-import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,110 +11,81 @@ from sparsefx.components.io.stores import is_arrows
 from sparsefx.components.records.manifest import MANIFEST
 from sparsefx.components.records.output import Output
 from sparsefx.components.records.shards import records_in
-from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.manifest import ShardEntry
 
-SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
-"""The most that is mixed at once, in rows and in unpacked bytes."""
-
-CHECKSUM_BYTES = 256 << 20
-"""A larger split is checked by its sizes on opening, and by each record's CRC as it is read."""
+from . import reading
+from .reading import FETCHED_AHEAD, OPEN_SHARDS, Reading, Share, check_files, replaced
 
 _RecordsOf = Callable[[tf.Tensor], tf.data.Dataset]
 """From the numbers of some shards to their records, in order."""
 
-_OPEN_SHARDS, _FETCHED_AHEAD = 64, 4
 _PARSED_ROWS, _PARSED_BYTES = 256, 4 << 20
-_unconverted = tf.autograph.experimental.do_not_convert
+unconverted = tf.autograph.experimental.do_not_convert
 
 
-def is_whole(value: Any, least: int) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= least
+def from_records(
+    output: Output, shards: list[ShardEntry], options: Reading, parse: Callable[[tf.Tensor], Any]
+) -> tf.data.Dataset:
+    share, is_fetched = options.share(shards), is_arrows(output.root)
+    check_files(output, names := [shard.path for shard in share.shards])
+    size = built_rows(options, share)
+    window = max(1, min(reading.SHUFFLE_ROWS, reading.SHUFFLE_BYTES // share.row_bytes) // size) * size
+
+    kept = list(map(output.lasting_path, names))
+    paths = kept if all(kept) else list(map(output.path_of, names))
+    records_of = _fetching(output, share.shards) if is_fetched else _reading(paths)
+    records = _records(records_of, share, options.shuffle and share.rows > window, options.seed)
+    batches = records.batch(min(window, max(share.rows, 1)) if options.shuffle else size)
+    if not all(kept) and not is_fetched:
+        opening = -((share.index - share.starts) // share.count) // size
+        batches = _guarded(batches, output, None if options.shuffle else opening)
+    return built(
+        _shuffled(batches, size, options.seed) if options.shuffle else batches, parse, options, share
+    )
 
 
-@dataclasses.dataclass(frozen=True)
-class Reading:
-    batch_size: int | None = None
-    shuffle: bool = False
-    seed: int | None = None
-    shard: tuple[int, int] | None = None
+def built_rows(options: Reading, share: Share) -> int:
+    """Single rows are built in batches too."""
+    return options.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // share.row_bytes))
 
-    def __post_init__(self) -> None:
-        if self.batch_size is not None and not is_whole(self.batch_size, 1):
-            raise SparsefxValueError(f"batch_size is {quote(self.batch_size)}.\n  Give 1 or more, or None.")
-        if self.seed is not None and not is_whole(self.seed, -(2**63)):
-            raise SparsefxValueError(f"seed is {quote(self.seed)}.\n  Give a whole number, or None.")
-        pair = self.shard if isinstance(self.shard, tuple | list) and len(self.shard) == 2 else (-1, -1)
-        if self.shard is not None and not (is_whole(pair[0], 0) and is_whole(pair[1], pair[0] + 1)):
-            raise SparsefxValueError(
-                f"shard is {quote(self.shard)}.\n  Give (index, count), with index from 0."
-            )
 
-    def dataset(
-        self, output: Output, shards: list[ShardEntry], parse: Callable[[tf.Tensor], Any]
-    ) -> tf.data.Dataset:
-        index, count = self.shard or (0, 1)
-        if len(shards) >= 8 * count:
-            shards, index, count = shards[index::count], 0, 1
-        stored = sum(entry.bytes for shard in shards if (entry := output.manifest.checksums.get(shard.path)))
-        # What is fetched is checked then, and would otherwise be downloaded twice.
-        is_fetched = is_arrows(output.root)
-        names = {output.path_of(shard.path): shard.path for shard in shards}
-        content = stored <= CHECKSUM_BYTES and not is_fetched
-        files.for_each(lambda path: output.checked_path(names[path], content=content), names)
+def built(
+    sources: tf.data.Dataset, build: Callable[..., Any], options: Reading, share: Share
+) -> tf.data.Dataset:
+    """The finished dataset, where `build` makes a batch of `built_rows` from each of the `sources`."""
+    sources = _counted(sources, -(-share.rows // built_rows(options, share)))
+    batches = sources.map(unconverted(build), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+    if options.batch_size is None:
+        return _counted(batches.unbatch(), share.rows)
+    return batches.prefetch(tf.data.AUTOTUNE)
 
-        all_rows = sum(shard.rows for shard in shards)
-        rows = len(range(index, all_rows, count))
-        row_bytes = sum(shard.unpacked_bytes for shard in shards) // max(all_rows, 1) + 1
-        size = self.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // row_bytes))
-        window = max(1, min(SHUFFLE_ROWS, SHUFFLE_BYTES // row_bytes) // size) * size
 
-        kept = [output.lasting_path(shard.path) for shard in shards]
-        paths = kept if all(kept) else [output.path_of(shard.path) for shard in shards]
-        starts = np.cumsum([0, *(shard.rows for shard in shards)], dtype=np.int64)[:-1]
-        records_of = _fetching(output, shards) if is_fetched else _reading(paths)
-        records = self._records(records_of, starts, index, count, self.shuffle and rows > window)
-        batches = records.batch(min(window, max(rows, 1)) if self.shuffle else size)
-        if not all(kept) and not is_fetched:
-            batches = _guarded(
-                batches, output, None if self.shuffle else -((index - starts) // count) // size
-            )
-        if self.shuffle:
-            batches = self._shuffled(batches, size)
-        batches = _counted(batches, -(-rows // size))
-        parsed = batches.map(_unconverted(parse), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
-        if self.batch_size is None:
-            return _counted(parsed.unbatch(), rows)
-        return parsed.prefetch(tf.data.AUTOTUNE)
+def _records(records_of: _RecordsOf, share: Share, interleaved: bool, seed: int | None) -> tf.data.Dataset:
+    starts, index, count = share.starts, share.index, share.count
+    if not interleaved:
+        records = records_of(tf.range(len(starts)))
+        return records.shard(count, index) if count > 1 else records
 
-    def _records(
-        self, records_of: _RecordsOf, starts: np.ndarray, index: int, count: int, interleaved: bool
-    ) -> tf.data.Dataset:
-        if not interleaved:
-            records = records_of(tf.range(len(starts)))
-            return records.shard(count, index) if count > 1 else records
+    @unconverted
+    def read(number: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
+        records = records_of(number[None])
+        return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
 
-        @_unconverted
-        def read(number: tf.Tensor, start: tf.Tensor) -> tf.data.Dataset:
-            records = records_of(number[None])
-            return records.skip((index - start) % count).shard(count, 0) if count > 1 else records
+    listed = tf.data.Dataset.from_tensor_slices((tf.range(len(starts)), starts)).shuffle(len(starts), seed)
+    return listed.interleave(read, cycle_length=min(len(starts), OPEN_SHARDS), block_length=16)
 
-        listed = tf.data.Dataset.from_tensor_slices((tf.range(len(starts)), starts)).shuffle(
-            len(starts), self.seed
-        )
-        return listed.interleave(read, cycle_length=min(len(starts), _OPEN_SHARDS), block_length=16)
 
-    def _shuffled(self, windows: tf.data.Dataset, size: int) -> tf.data.Dataset:
-        """Gathers each batch from a window of records, which costs less than a shuffle row by row."""
+def _shuffled(windows: tf.data.Dataset, size: int, seed: int | None) -> tf.data.Dataset:
+    """Gathers each batch from a window of records, which costs less than a shuffle row by row."""
 
-        @_unconverted
-        def batches(held: tf.Tensor, draw: tf.Tensor) -> tf.data.Dataset:
-            rows = tf.size(held, tf.int64)
-            mixed = tf.gather(held, random_order(rows, draw))
-            return tf.data.Dataset.range(0, rows, size).map(_unconverted(lambda at: mixed[at : at + size]))
+    @unconverted
+    def batches(held: tf.Tensor, draw: tf.Tensor) -> tf.data.Dataset:
+        rows = tf.size(held, tf.int64)
+        mixed = tf.gather(held, random_order(rows, draw))
+        return tf.data.Dataset.range(0, rows, size).map(unconverted(lambda at: mixed[at : at + size]))
 
-        draws = tf.data.Dataset.random(self.seed, rerandomize_each_iteration=True)
-        return tf.data.Dataset.zip(windows, draws).flat_map(batches)
+    draws = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
+    return tf.data.Dataset.zip(windows, draws).flat_map(batches)
 
 
 def random_order(rows: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
@@ -135,24 +104,24 @@ def _counted(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
     paired = tf.data.Dataset.zip(checked, tf.data.Dataset.range(count))
     # `take` keeps the map from being fused with a user's `batch`, which would start a task for each row. It
     # asks once past the end, so that an element too many is still an error.
-    return paired.map(_unconverted(lambda element, _: element), synchronous=True).take(count + 1)
+    return paired.map(unconverted(lambda element, _: element), synchronous=True).take(count + 1)
 
 
 def _reading(paths: list[Any]) -> _RecordsOf:
     return lambda numbers: tf.data.TFRecordDataset(tf.gather(tf.constant(paths, tf.string), numbers), "GZIP")
 
 
-def _fetching(output: Output, shards: list[ShardEntry]) -> _RecordsOf:
+def _fetching(output: Output, shards: Sequence[ShardEntry]) -> _RecordsOf:
     """From a store that TensorFlow cannot open, Python fetches whole shards, a few ahead."""
 
     def fetch(number: int) -> np.ndarray:
         return np.array(records_in(output.read(shards[number].path), shards[number]), object)
 
-    @_unconverted
+    @unconverted
     def records(number: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.numpy_function(fetch, [number], tf.string), [None])
 
-    return lambda numbers: tf.data.Dataset.from_tensor_slices(numbers).map(records, _FETCHED_AHEAD).unbatch()
+    return lambda numbers: tf.data.Dataset.from_tensor_slices(numbers).map(records, FETCHED_AHEAD).unbatch()
 
 
 def _guarded(groups: tf.data.Dataset, output: Output, opening: np.ndarray | None) -> tf.data.Dataset:
@@ -162,16 +131,15 @@ def _guarded(groups: tf.data.Dataset, output: Output, opening: np.ndarray | None
     looked at after they are read, so it vouches for the very files that are open.
     """
     manifest, expected = files.join(output.root, MANIFEST), tf.fingerprint([output.identity])
-    problem = f"{output.name} was replaced by another run while a dataset read it. Load the dataset again."
 
     def check(number: tf.Tensor) -> tf.Tensor:
         # With a constant path, TensorFlow reads the file only once.
         path = tf.where(number < 0, "", manifest)
         same = tf.reduce_all(tf.fingerprint([tf.io.read_file(path)]) == expected)
-        with tf.control_dependencies([tf.debugging.Assert(same, [problem])]):
+        with tf.control_dependencies([tf.debugging.Assert(same, [replaced(output)])]):
             return number + 1
 
-    @_unconverted
+    @unconverted
     def count(number: tf.Tensor, records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         # A failure keeps the number, so a reader that goes on after it fails again.
         if opening is None:

@@ -12,7 +12,8 @@ from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.walker import Path
 
 from .nests import DATA, as_tensor, common_length, is_structure, name_path, named_columns
-from .records import Reading, random_order
+from .reading import Reading
+from .records import random_order
 
 _UNBATCHED_ROWS, _UNBATCHED_VALUES = 256, 1 << 20
 _unconverted = tf.autograph.experimental.do_not_convert

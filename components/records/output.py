@@ -111,9 +111,9 @@ class Output:
         return path
 
     @contextlib.contextmanager
-    def opened(self, name: str) -> Iterator[IO[bytes]]:
+    def opened(self, name: str, lasting: str | None = None) -> Iterator[IO[bytes]]:
         """A file whose content is checked after it is opened, so that no other can take its place."""
-        path = self.checked_path(name, content=False)
+        path = lasting or self.checked_path(name, content=False)
         with io.BytesIO(files.read_bytes(path)) if files.is_url(path) else open(path, "rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != self.manifest.checksums[name].sha256:
                 self.refuse(name, "has changed since it was written")
