@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .arrays import to_numpy
-from .gaps import SPACE
+from .gaps import GAP, SPACE
 from .numerals import matches, parse_numbers
 
 SECONDS = "seconds"
@@ -68,6 +68,13 @@ def parse_durations(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         fits = ~np.isnan(counts).all(axis=1)
         seconds[fits] = np.nan_to_num(counts[fits]) @ [86_400, 3600, 60, 1]
     return seconds, np.where(matches(text, rf"^\s*{_COUNT} ?[dms]\s*$"), _UNSURE, SECONDS)
+
+
+def are_unreadable(text: pa.Array) -> np.ndarray:
+    """Which cells have a digit, but the form of no number, amount, duration or gap."""
+    forms = (GAP, _AMOUNT, *(rf"^\s*{pattern}\s*$" for pattern in _DURATIONS))
+    has_form = np.any([matches(text, form) for form in forms], axis=0)
+    return matches(text, "[0-9]") & ~has_form & np.isnan(parse_numbers(pc.replace_substring(text, ",", ".")))
 
 
 def common_unit(units: Sequence[Unit]) -> Unit | None:

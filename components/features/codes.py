@@ -31,7 +31,7 @@ _AMOUNT = _any_of(
 def why_codes(column: ColumnSummary) -> str | None:
     if not column.is_integers:
         return None
-    if column.is_named(CODE_NAME) or any(re.match(r"0\d", cell) for cell in column.sample):
+    if column.is_named(CODE_NAME) or any(map(re.compile(r"0\d").match, column.sample)):
         return "They are digits, but read as codes."
     # `flight_number` is a code, and `number_of_flights` and `time_on_site` are not.
     is_amount = column.is_named(f"(^|_){_AMOUNT}(_|$)")

@@ -33,7 +33,7 @@ def sample_size(columns: int) -> int:
 def relation(column: Cells, label: Cells) -> Relation | None:
     if len(label.keys) < FEW_ROWS:
         return None
-    values, classes = (np.unique(cells.keys, return_inverse=True)[1] for cells in (column, label))
+    values, classes = _numbered(column.keys), _numbered(label.keys)
     if (
         column.numbers is not None
         and label.numbers is not None
@@ -46,36 +46,49 @@ def relation(column: Cells, label: Cells) -> Relation | None:
     if decides and determines(classes, values):
         return "copy"
     # Some of many classes may well lack a measure, but the time of an event tells that it happened.
-    if (classes.max() == 1 or column.are_times) and determines(classes, column.filled.astype(np.intp)):
+    may_tell = (classes.max() == 1 or column.are_times) and not column.filled.all()
+    if may_tell and determines(classes, column.filled.astype(np.intp)):
         return "presence"
     return "values" if decides and 10 * values.max() < len(values) else None
 
 
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """The keys in their order from 0, with no number left out."""
+    if keys.dtype.kind == "i" and keys.min() == 0 and keys.max() < len(keys) and np.bincount(keys).all():
+        return keys.astype(np.intp)
+    return np.unique(keys, return_inverse=True)[1]
+
+
 def determines(keys: np.ndarray, others: np.ndarray) -> bool:
     """Whether rows of one key agree in `others`, and often enough that chance does not explain it."""
-    keys, others = (np.unique(cells, return_inverse=True)[1] for cells in (keys, others))
+    keys, others = _numbered(keys), _numbered(others)
     pairs, counts = np.unique(keys * len(keys) + others, return_counts=True)
     agreeing = np.zeros(keys.max() + 1, np.int64)
     np.maximum.at(agreeing, pairs // len(keys), counts)
+    if (slips := len(keys) - agreeing.sum()) > _SLIPS * len(keys):
+        return False
     # The first row of a key cannot disagree, so only the others are evidence.
     is_evidence = np.ones(len(keys), bool)
     is_evidence[np.unique(keys, return_index=True)[1]] = False
     unusual = (is_evidence & (others != np.bincount(others).argmax())).sum()
-    return bool(unusual >= 5 and len(keys) - agreeing.sum() <= _SLIPS * unusual)
+    return bool(unusual >= 5 and slips <= _SLIPS * unusual)
 
 
 def _is_rescaled(one: np.ndarray, other: np.ndarray) -> bool:
     """Whether they are one amount in two units, or an amount and its logarithm."""
-    if not np.isfinite(one + other).all() or min(len(np.unique(x)) for x in (one, other)) < FEW_ROWS:
+    if not np.isfinite(one + other).all() or any(len(np.unique(x)) < FEW_ROWS for x in (other, one)):
         return False
     with np.errstate(all="ignore"):
         pairs = [(log(x), y) for log in (np.log, np.log1p) for x, y in ((one, other), (other, one))]
+        fitting = [(x, y) for x, y in [(one, other), *pairs] if _are_in_line(x, y)]
         # One huge value in both would make any two columns correlate.
-        usual = np.abs(other) <= np.quantile(np.abs(other), 0.9)
-        return any(
-            all(np.corrcoef(x[rows], y[rows])[0, 1] ** 2 > 1 - 1e-6 for rows in (usual, slice(None)))
-            for x, y in [(one, other), *pairs]
-        )
+        usual = np.abs(other) <= np.quantile(np.abs(other), 0.9) if fitting else None
+        return any(_are_in_line(x[usual], y[usual]) for x, y in fitting)
+
+
+def _are_in_line(x: np.ndarray, y: np.ndarray) -> bool:
+    x, y = x - x.mean(), y - y.mean()
+    return bool((x @ y / np.sqrt(x @ x) / np.sqrt(y @ y)) ** 2 > 1 - 1e-6)
 
 
 def explained(how: Relation, label: str) -> str:

@@ -4,9 +4,16 @@ import collections
 import dataclasses
 import functools
 import re
+import zlib
+from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparsefx.components.columns.arrays import to_numpy
+from sparsefx.components.io import buffers
 
 DISTINCT = 20_000
 """The most distinct values that are counted of one column."""
@@ -50,6 +57,61 @@ class Times(NamedTuple):
     """The years of two digits, as strptime takes them."""
 
 
+def shortened(texts: pa.Array) -> pa.Array:
+    """Bounds the memory, and keeps apart the texts that start alike."""
+    if buffers.lengths(texts).max(initial=0) <= 200:
+        return texts
+    cells = (c if len(c) <= 200 else f"{c[:200]}{zlib.crc32(c.encode())}" for c in to_numpy(texts))
+    return pa.array(cells, texts.type)
+
+
+class Counts(Mapping[str, int]):
+    """The rows of each value, until there are more than `DISTINCT` values.
+
+    They stay in Arrow until a value is asked for, since of most columns only their number matters.
+    """
+
+    def __init__(self) -> None:
+        self._values, self._rows = list[pa.Array](), list[np.ndarray]()
+
+    def add(self, texts: pa.Array) -> None:
+        if sum(map(len, self._values)) <= DISTINCT or len(self) <= DISTINCT:
+            values, rows = pc.value_counts(texts).flatten()
+            self._values.append(
+                shortened(values if len(values) <= DISTINCT else pa.concat_arrays([values[: DISTINCT + 1]]))
+            )
+            self._rows.append(rows.to_numpy()[: DISTINCT + 1].copy())
+
+    def total(self) -> int:
+        return sum(int(rows.sum()) for rows in self._rows)
+
+    def __len__(self) -> int:
+        if len(self._values) > 1:
+            coded = pa.concat_arrays(self._values).dictionary_encode()
+            rows = np.bincount(coded.indices.to_numpy(), np.concatenate(self._rows)).astype(np.int64)
+            self._values, self._rows = [coded.dictionary], [rows]
+        return sum(map(len, self._values))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_value)
+
+    def __getitem__(self, value: str) -> int:
+        return self._by_value[value]
+
+    def values(self) -> ValuesView[int]:
+        return self._by_value.values()
+
+    @functools.cached_property
+    def _by_value(self) -> dict[str, int]:
+        return dict(zip(to_numpy(self._values[0]), self._rows[0].tolist(), strict=True)) if len(self) else {}
+
+
+@functools.lru_cache
+def _is_named(name: str, pattern: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)
+    return bool(re.search(pattern, "_".join(words).lower()))
+
+
 @dataclasses.dataclass
 class ColumnSummary:
     """What one column holds."""
@@ -60,8 +122,7 @@ class ColumnSummary:
     rows: int = 0
     filled: int = 0
     filled_in_train: int = 0
-    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    """The rows of each value, until there are more than `DISTINCT` values."""
+    counts: Counts = dataclasses.field(default_factory=Counts)
     sample: list[str] = dataclasses.field(default_factory=list)
     """Cells from all over the column, cut short."""
     sample_words: int = 0
@@ -150,7 +211,8 @@ class ColumnSummary:
     @functools.cached_property
     def separator(self) -> str | None:
         """What stands between the items of its cells, if they are lists of far fewer values."""
-        for separator in "|;," if self.is_words else "":
+        cells = "".join(self.counts) if self.is_words else ""
+        for separator in (mark for mark in "|;," if mark in cells):
             lists = [[item.strip() for item in cell.split(separator)] for cell in self.counts]
             items, several = {item for row in lists for item in row}, [row for row in lists if len(row) > 1]
             alone = {row[0] for row in lists if len(row) == 1}
@@ -168,8 +230,7 @@ class ColumnSummary:
         return max(self.words_a_row, self.unspaced_a_row / 2)
 
     def is_named(self, pattern: str) -> bool:
-        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", self.name)
-        return bool(re.search(pattern, "_".join(words).lower()))
+        return _is_named(self.name, pattern)
 
     @property
     def is_nameless(self) -> bool:

@@ -1,5 +1,6 @@
 """From what the columns hold to their features, or to the reasons for leaving them out, and to the split."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -54,7 +55,8 @@ def _left_out(column: ColumnScanner) -> Proposal | None:
         return Proposal("it is constant, so a model can learn nothing from it.")
     if column.times:
         return None
-    if are_dates(pa.array(column.sample, pa.large_string())):
+    is_divided = (column.others or column.not_dense) and re.search(r"[-/., ]\d", "".join(column.sample))
+    if is_divided and are_dates(pa.array(column.sample, pa.large_string())):
         example = f", such as {quote(column.no_time)}," if column.no_time else ""
         return Proposal(
             f"it holds dates, but many{example} fit no format. Mend them, and add it as a `datetime`."
@@ -97,7 +99,7 @@ def choose_split(
     """The column whose equal values must stay on one side of the split, if any, and why."""
     for column, reason in _split_candidates(columns, choices, label):
         # One value that very many rows have, such as the empty text, can upset the shares.
-        if column.cells and 0.08 < np.mean(assign_splits(column.cells.keys, SHARES, 0)) < 0.4:
+        if column.cells and 0.08 < np.mean(assign_splits(column.hashes(), SHARES, 0)) < 0.4:
             return column.name, reason
     return None, ""
 

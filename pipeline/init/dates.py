@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsefx.components.columns import calendar
-from sparsefx.components.columns.arrays import ABSENT
+from sparsefx.components.columns.arrays import ABSENT, to_numpy
 from sparsefx.components.columns.gaps import GAP
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.columns.times import UNITS, ParseTimes, pattern_of
@@ -25,6 +26,7 @@ _MONTH_NAME = r"(^|_)(date|month|period|yyyymm|yearmonth)$"
 _COMPACT = {6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _YEAR = 365 * calendar.DAY
 
+_GAP = re.compile(GAP, re.ASCII)
 _NO_TIME = re.compile(r"[^1-9]*|\W*9[\W9]*|\s*-1\s*")
 """A cell such as `0000-00-00` or `never`, which any share of a column may be."""
 _PLACEHOLDERS = [
@@ -55,11 +57,10 @@ class _Reading:
     def add(self, cells: pa.Array, rows: np.ndarray, times: np.ndarray) -> None:
         for counted, wanted in ((self.cells, ~is_gap(times)), (self.failed, is_gap(times))):
             at = np.flatnonzero(wanted)[: _STRAYS + 1 if len(counted) <= _STRAYS else 0]
-            counted.update(dict(zip(cells.take(at).to_pylist(), rows[at].tolist(), strict=True)))
+            counted.update({cells[n].as_py(): int(rows[n]) for n in at})
         self.rows += int(rows[~is_gap(times)].sum())
         is_odd = np.isin(times // calendar.DAY, _PLACEHOLDERS) & bool(re.search("%Y|iso", self.format))
-        odd = np.flatnonzero(is_odd)[:_STRAYS]
-        self.placeholders |= zip(cells.take(odd).to_pylist(), times[odd].tolist(), strict=True)
+        self.placeholders |= {cells[n].as_py(): int(times[n]) for n in np.flatnonzero(is_odd)[:_STRAYS]}
         times = times[~is_gap(times) & ~is_odd]
         self.low, self.high = int(times.min(initial=self.low)), int(times.max(initial=self.high))
         self.all_midnight &= not np.any(times % calendar.DAY)
@@ -83,35 +84,37 @@ class TimeScanner:
         for part in (texts,) if self._forms else (texts[:200], texts[200:]):
             if len(self._strays) <= _STRAYS:
                 cells, rows = pc.value_counts(part).flatten()
-                self._add_distinct(cells.filter(filled := ~matches(cells, GAP)), rows.to_numpy()[filled])
+                self._add_distinct(cells, rows.to_numpy(), self._forms)
 
-    def _add_distinct(self, cells: pa.Array, rows: np.ndarray) -> None:
-        for form in self._forms:
+    def _add_distinct(self, cells: pa.Array, rows: np.ndarray, forms: Sequence[list[_Reading]]) -> None:
+        for form in forms:
             cells, rows = self._without_form(form, cells, rows)
-        while len(cells) and len(self._strays) <= _STRAYS:
-            if (cell := cells[0].as_py()) not in self._strays and len(self._forms) < _FORMS:
-                form = [_Reading(format) for format in _formats_of(cell, self._column)]
-                if any(not is_gap(_parse(reading.format, cells[:1]))[0] for reading in form):
-                    self._forms.append(form)
+        for at, cell in enumerate(to_numpy(cells)):
+            if len(self._strays) > _STRAYS:
+                return
+            if _GAP.match(cell):
+                continue
+            if cell not in self._strays and len(self._forms) < _FORMS:
+                formats = _formats_of(cell, self._column)
+                if formats and any(not is_gap(_parse(format, cells[at : at + 1]))[0] for format in formats):
+                    self._forms.append(list(map(_Reading, formats)))
                     # The new form may fit cells that came before it.
                     earlier, self._strays = self._strays, collections.Counter()
-                    cells = pa.concat_arrays([pa.array(list(earlier), cells.type), cells])
-                    cells, rows = self._without_form(
-                        form, cells, np.append(np.array([*earlier.values()], int), rows)
-                    )
-                    continue
-            self._strays[cell] += int(rows[0])
-            cells, rows = cells[1:], rows[1:]
+                    cells = pa.concat_arrays([pa.array(list(earlier), cells.type), cells[at:]])
+                    rows = np.append(np.array([*earlier.values()], int), rows[at:])
+                    return self._add_distinct(cells, rows, self._forms[-1:])
+            self._strays[cell] += int(rows[at])
 
     def _without_form(
         self, form: list[_Reading], cells: pa.Array, rows: np.ndarray
     ) -> tuple[pa.Array, np.ndarray]:
         parsed = [_parse(reading.format, cells) for reading in form]
         fits = np.any(~is_gap(np.array(parsed)), axis=0)
+        fitting, others = (cells, cells[:0]) if fits.all() else (cells.filter(fits), cells.filter(~fits))
         for reading, times in zip(form, parsed, strict=True):
-            reading.add(cells.filter(fits), rows[fits], times[fits])
+            reading.add(fitting, rows[fits], times[fits])
         form[:] = [reading for reading in form if len(reading.failed) <= _STRAYS] or form[:1]
-        return cells.filter(~fits), rows[~fits]
+        return others, rows[~fits]
 
     @property
     def first_stray(self) -> str | None:
@@ -180,7 +183,7 @@ def _order(format: str) -> str:
 
 
 def _parse(format: str, cells: pa.Array) -> np.ndarray:
-    times = ParseTimes(format).batch(cells)
+    times = ParseTimes(None if format == "iso" else format).batch(cells)
     if format not in (*UNITS, *_COMPACT.values()):
         return times
     # A number outside these years is more likely a duration, a count or a code.
@@ -205,7 +208,7 @@ def _formats_of(cell: str, column: ColumnSummary) -> Sequence[str]:
         return [_clock_format(clock)] + ["%M:%S"] * (not clock["seconds"] and not clock["half"])
     rest = cell[: clock.start()] + "\0" + cell[clock.end() :] if clock else cell
     shape = _TOKEN.sub(_directive, rest).replace("\0", _clock_format(clock) if clock else "")
-    if len(re.findall(r"[A-Za-z]{2,}", re.sub("%.", " ", shape))) > 1 or "\2" in shape:
+    if "\2" in shape or len(re.findall(r"[A-Za-z]{2,}", re.sub("%.", " ", shape))) > 1:
         return []
     if re.search(r"(%.).*\1", shape):
         return []
@@ -230,7 +233,11 @@ def _formats_of(cell: str, column: ColumnSummary) -> Sequence[str]:
 def _formats_of_number(cell: str, column: ColumnSummary) -> list[str]:
     if column.is_named(ID_NAME):
         return []
-    compact = _COMPACT.get(len(cell)) if len(cell) > 6 or column.is_named(_MONTH_NAME) else None
+    compact = (
+        _COMPACT.get(len(cell))
+        if cell.isdigit() and (len(cell) > 6 or column.is_named(_MONTH_NAME))
+        else None
+    )
     may_be_unix = column.is_named(_TIME_NAME) or (column.is_nameless and not column.is_leading)
     formats = [*filter(None, [compact]), *(UNITS if may_be_unix else ())]
     return [format for format in formats if not is_gap(_parse(format, pa.array([cell])))[0]][:1]
@@ -242,11 +249,16 @@ def _directive(token: re.Match[str]) -> str:
         return {1: "\1", 2: "\1", 4: "%Y"}.get(len(token[0]), "\2")
     if not token["word"]:
         return "%z" if token["zone"] else "\2"
+    return _directive_of_word(token[0])
+
+
+@functools.lru_cache(1000)
+def _directive_of_word(word: str) -> str:
     for directive in ("%b", "%B", "%a", "%A", "%Z"):
-        if matches(pa.array([token[0]]), pattern_of(directive))[0]:
+        if re.match(pattern_of(directive), word):
             return directive
     # Another zone's name stays in the format, and its times are taken as they are written.
-    return token[0] if token[0] == "at" or (token[0].isupper() and token[0].endswith("T")) else "\2"
+    return word if word == "at" or (word.isupper() and word.endswith("T")) else "\2"
 
 
 def _clock_format(clock: re.Match[str]) -> str:

@@ -33,20 +33,21 @@ def _far_sentinels(column: ColumnSummary) -> list[float]:
     if low >= high:
         return []
     span, found = high - low, []
-    # Among prices such as 199 and 299, 999 is one more.
-    are_charm_prices = (
-        5 * sum(bool(re.search(r"\d9\D*$", cell)) for cell in column.counts) > len(column.counts) + 10
-    )
     for value, rows in column.sentinels.items():
         if value == -1:
-            after = max(column.counts["0"], column.counts["1"])
-            is_far = low >= 0 and len(column.counts) > 10 and rows >= 5 and rows > 3 * after
+            after = (column.counts.get(cell, 0) for cell in "01")
+            is_far = low >= 0 and len(column.counts) > 10 and rows >= 5 and rows > 3 * max(after)
         elif value < 0:
             is_far = low - value > span or low >= 0
         else:
-            is_far = value - high > 2 * span and rows > 1 and not (are_charm_prices or column.unit)
+            is_far = value - high > 2 * span and rows > 1 and not (column.unit or _are_charm_prices(column))
         found += [value] * is_far
     return sorted(found)
+
+
+def _are_charm_prices(column: ColumnSummary) -> bool:
+    """Among prices such as 199 and 299, 999 is one more."""
+    return 5 * sum(bool(re.search(r"\d9\D*$", cell)) for cell in column.counts) > len(column.counts) + 10
 
 
 def _written(values: list[float]) -> list[str]:

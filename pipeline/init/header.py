@@ -1,5 +1,6 @@
 """Whether tables have a header, from how their first row differs from the rows below it."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -25,7 +26,7 @@ class Header(NamedTuple):
 
 
 def _firm_signs(name: str, cells: list[str]) -> Iterator[bool]:
-    numbers = cells and sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= 0.9 * len(cells)
+    numbers = cells and sum(map(bool, map(_NUMBER.fullmatch, cells))) >= 0.9 * len(cells)
     if name in cells or (numbers and _NUMBER.fullmatch(name)):
         yield False
     elif numbers or _USUAL_NAME.fullmatch(name):
@@ -43,9 +44,10 @@ def _weak_signs(name: str, cells: list[str]) -> Iterator[bool]:
 def has_header(table: Dialect) -> bool | None:
     """None where the rows do not tell, or tell both."""
     rows = [row.cells for row in table.sample if row.cells != table.names]
+    below = itertools.chain(itertools.zip_longest(*rows, fillvalue=""), itertools.repeat(()))
     columns = [
-        (name, [row[n] for row in rows if n < len(row) and not _MISSING.fullmatch(row[n])])
-        for n, name in enumerate(table.names)
+        (name, list(itertools.filterfalse(_MISSING.fullmatch, cells)))
+        for name, cells in zip(table.names, below, strict=False)
         if not _MISSING.fullmatch(name)
     ]
     # Years, or the numbers that pandas gives to columns, may well be names.

@@ -21,6 +21,7 @@ from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
 
 from .columns import ColumnScanner
+from .together import spell_like_columns
 
 SHARES = {"train": 0.8, "eval": 0.2}
 
@@ -74,8 +75,9 @@ def scan(
                 # Each row draws a number, and the sample is the rows whose numbers are lowest in the end.
                 picked = np.flatnonzero((drawn := random.random(count)) < size / rows)
                 draws.append(drawn[picked])
-                for name, column in columns.items():
-                    column.add(batch[name], in_train, picked)
+                parsed = {name for name in names if name != label and columns[name].may_be_numbers}
+                for name, spelled in spell_like_columns({n: batch[n] for n in names}, picked, parsed):
+                    columns[name].add(batch[name], spelled, in_train, picked)
                 progress.listener().advanced(count)
             readings.append(reader.reading)
             marks += reader.marks
@@ -86,7 +88,7 @@ def scan(
             )
     sampled = np.concatenate(draws) < size / rows
     for column in columns.values():
-        column.finish(sampled)
+        column.finish(sampled, column.name == label)
     with collecting_warnings() as problems:
         try:
             if label:

@@ -298,7 +298,8 @@ def _feature_lines(
     yield "features:"
     for name, feature in features.items():
         yield from _comment(_without(folder, f"{feature.reason} {feature.note}"), "  ")
-        yield f"  {_yaml(name)}: {_yaml(feature.options)}"
+        options = ", ".join(f"{key}: {_yaml(value)}" for key, value in (feature.options or {}).items())
+        yield f"  {_yaml(name)}: {{{options}}}"
     for header, choice in choices.items():
         if not (choice.options or choice.keep):
             yield from _comment(f"Left out {quote(header)}: {_without(folder, choice.reason)}", "  ")
@@ -310,7 +311,11 @@ def _comment(text: str, indent: str = "") -> list[str]:
 
 
 def _yaml(value: Any) -> str:
-    """On one line, in flow style."""
+    """On one line, in flow style. The library is slow, so it gets only what may need quotes."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_yaml, value))}]"
+    if type(value) is int or (isinstance(value, str) and _is_bare(value)):
+        return str(value)
     writer, text = yaml.YAML(typ="safe", pure=True), io.StringIO()
     writer.Representer, writer.default_flow_style, writer.width = _Representer, True, sys.maxsize
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
@@ -318,12 +323,15 @@ def _yaml(value: Any) -> str:
     return text.getvalue().removeprefix("{0: ").removesuffix("}\n")
 
 
+def _is_bare(text: str) -> bool:
+    """Only where no version of YAML could take it for something else."""
+    reserved = text.lower() in ("yes", "no", "on", "off", "true", "false", "null")
+    return bool(re.fullmatch(r"(\.\./|[A-Za-z])[\w./-]*", text, re.ASCII)) and not reserved
+
+
 class _Representer(yaml.SafeRepresenter):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Bare only where no version of YAML could take it for something else."""
-        reserved = text.lower() in ("yes", "no", "on", "off", "true", "false", "null")
-        bare = re.fullmatch(r"(\.\./|[A-Za-z])[\w./-]*", text, re.ASCII) and not reserved
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if bare else '"')
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if _is_bare(text) else '"')
 
 
 _Representer.add_representer(str, _Representer.represent_text)
