@@ -60,7 +60,7 @@ class Times(NamedTuple):
 def shortened(texts: pa.Array) -> pa.Array:
     """Bounds the memory, and keeps apart the texts that start alike."""
     if buffers.lengths(texts).max(initial=0) <= 200:
-        return texts
+        return pa.concat_arrays([texts])  # A slice would keep the cells around it alive.
     cells = (c if len(c) <= 200 else f"{c[:200]}{zlib.crc32(c.encode())}" for c in to_numpy(texts))
     return pa.array(cells, texts.type)
 
@@ -68,29 +68,34 @@ def shortened(texts: pa.Array) -> pa.Array:
 class Counts(Mapping[str, int]):
     """The rows of each value, until there are more than `DISTINCT` values.
 
-    They stay in Arrow until a value is asked for, since of most columns only their number matters.
+    They wait in Arrow, uncounted while they are few, since of a column of fractions nothing asks for them.
     """
 
     def __init__(self) -> None:
         self._values, self._rows = list[pa.Array](), list[np.ndarray]()
+        self._distinct = self._waiting = 0
 
     def add(self, texts: pa.Array) -> None:
-        if sum(map(len, self._values)) <= DISTINCT or len(self) <= DISTINCT:
-            values, rows = pc.value_counts(texts).flatten()
-            self._values.append(
-                shortened(values if len(values) <= DISTINCT else pa.concat_arrays([values[: DISTINCT + 1]]))
-            )
-            self._rows.append(rows.to_numpy()[: DISTINCT + 1].copy())
+        if self._distinct + self._waiting > DISTINCT and len(self) > DISTINCT:
+            return
+        rows = np.broadcast_to(1, len(texts))
+        if len(texts) > DISTINCT // 5:
+            texts, counts = pc.value_counts(texts)[: DISTINCT + 1].flatten()
+            rows = np.array(counts)
+        self._values.append(shortened(texts))
+        self._rows.append(rows)
+        self._waiting += len(texts)
 
     def total(self) -> int:
         return sum(int(rows.sum()) for rows in self._rows)
 
     def __len__(self) -> int:
-        if len(self._values) > 1:
+        if self._waiting:
             coded = pa.concat_arrays(self._values).dictionary_encode()
             rows = np.bincount(coded.indices.to_numpy(), np.concatenate(self._rows)).astype(np.int64)
             self._values, self._rows = [coded.dictionary], [rows]
-        return sum(map(len, self._values))
+            self._distinct, self._waiting = len(rows), 0
+        return self._distinct
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._by_value)

@@ -51,7 +51,7 @@ def _left_out(column: ColumnScanner) -> Proposal | None:
         return Proposal("it is empty in every row of train.")
     if column.is_word_lists:
         return None
-    if len(column.counts) == 1 and column.filled == column.rows and column.rows > 1:
+    if column.filled == column.rows > 1 and len(set(column.sample[:9])) == 1 and len(column.counts) == 1:
         return Proposal("it is constant, so a model can learn nothing from it.")
     if column.times:
         return None
@@ -63,7 +63,7 @@ def _left_out(column: ColumnScanner) -> Proposal | None:
         )
     if column.is_integers and column.name == "qid":
         return Proposal("it groups rows.", keep=True)
-    return column.as_id() if column.distinct_share > 0.9 and _may_be_ids(column) else None
+    return column.as_id() if _may_be_ids(column) and column.distinct_share > 0.9 else None
 
 
 def _may_be_ids(column: ColumnScanner) -> bool:

@@ -95,13 +95,10 @@ class ColumnScanner(ColumnSummary):
             texts, *parts = zip(*self._picks, strict=True)
             self._sampled = pa.concat_arrays(texts).filter(sampled).dictionary_encode()
             gaps, numbers = (np.concatenate(part)[sampled] for part in parts)
+            amounts = numbers if self.is_numbers else None
             # Of two classes that are as frequent, that with the lower hash counts as the usual one.
-            keys = (
-                np.unique(self.hashes(), return_inverse=True)[1]
-                if is_label
-                else self._sampled.indices.to_numpy()
-            )
-            self.cells = Cells(keys, ~gaps, numbers if self.is_numbers else None, self.times is not None)
+            keys = np.unique(self.hashes(), return_inverse=True)[1] if is_label else self._sampled.indices
+            self.cells = Cells(np.asarray(keys), ~gaps, amounts, self.times is not None)
         self._picks.clear()
 
     def hashes(self) -> np.ndarray:
@@ -128,14 +125,10 @@ class ColumnScanner(ColumnSummary):
     def _add_cells(
         self, column: Column, spelled: Spelled | None, in_train: np.ndarray, picked: np.ndarray
     ) -> None:
-        if not spelled:
-            if (
-                are_lists(column)
-                and not (lists := as_lists(column)).untyped
-                and (self.listed or not self.filled)
-            ):
-                column = lists
-            spelled = None if is_listed(column) else next(spell_together([column], picked))
+        if not spelled and (self.listed or not self.filled) and are_lists(column):
+            column = column if (lists := as_lists(column)).untyped else lists
+        if not spelled and not is_listed(column):
+            spelled = next(spell_together([column], picked))
         items, self.listed = column.values, self.listed or not spelled
         while isinstance(items, pa.LargeListArray | pa.ListArray | pa.FixedSizeListArray):
             items = items.flatten()
@@ -149,7 +142,7 @@ class ColumnScanner(ColumnSummary):
             self._add_text(spell(cells).filter(has_text))
         numbers = self._add_numbers(column, spelled, filled, in_train) if self.may_be_numbers else None
         if spelled:
-            if (short := shortened(spelled.picks)) is not spelled.picks:
+            if (short := shortened(spelled.picks)) != spelled.picks:
                 self._hashes.update(zip(to_numpy(short), hash_texts(spelled.picks), strict=True))
             amounts = np.full(len(picked), np.nan) if numbers is None or numbers.ndim > 1 else numbers[picked]
             self._picks.append((short, spelled.are_picks_gaps, amounts.astype(np.float64)))
@@ -180,7 +173,8 @@ class ColumnScanner(ColumnSummary):
             self._refused = self._refused if self.not_dense else column.take(np.array([spelled.refused_row]))
             parsed = "it holds words."
         elif spelled and spelled.numbers is not None:
-            telling = np.flatnonzero(np.abs(spelled.numbers) > 0)[: "" not in self._units]
+            # A plain 0 is the same in any unit, so the example of plain numbers is the first other one.
+            telling = [] if "" in self._units else np.flatnonzero(np.abs(spelled.numbers) > 0)[:1].tolist()
             parsed = spelled.numbers, [Unit("", column.holding(row)) for row in telling]
         else:
             parsed = _parsed(column)

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from sparsefx.components.columns.hashing import hash_texts
 from sparsefx.components.steps.catalog import ExampleGen
+from sparsefx.components.steps.example_gen.splitting import assign_splits
 from sparsefx.pipeline.init import write_config
 from sparsefx.schemas import SparsefxError
 from tests.pipeline.test_init import comments, in_empty_folder, init, is_said, kinds  # noqa: F401
@@ -353,3 +356,48 @@ def test_a_decimal_mark_that_only_a_left_out_column_shows_is_written_down():
     units = [f"{n // 1000}.{n % 1000:03}" for n in range(1200, 9000, 173)]
     assert init(save({"rate": "1,5", "units": units}, sep=";"))["read"] == {"decimal": ","}
     assert {row["units"][0] for row in stored() + stored("eval")} == set(range(1200, 9000, 173))
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_columns_side_by_side_get_what_each_gets_alone(random, name):
+    numbers, whole = random.normal(size=60).round(2).astype(str), random.integers(1, 90, 60).astype(str)
+    columns = {
+        "fractions": numbers,
+        "others": numbers[::-1],
+        "age": whole,
+        "height": marked(whole, ""),
+        "gaps": marked(numbers, "NA"),
+        "words_for_gaps": marked(numbers, "refused"),
+        "price": [f"${cell}" for cell in whole],
+        "weight": marked(whole, "none"),
+        "late": marked(numbers, "1.5x", 50),
+        "early": ["1.5x", *numbers[1:]],
+        "team": [f"team{int(cell) % 5}" for cell in whole],
+        "lap": [f"{cell} min" for cell in whole],
+        "day": times(random, "2020", "2024").strftime("%Y-%m-%d")[:60],
+        "typed": random.normal(size=60),
+        "typed_gaps": marked(random.normal(size=60), None),
+    }
+
+    def said(names):
+        table = pd.DataFrame(columns)[names].assign(anchor=np.arange(60) % 3)
+        table.to_csv(name, index=False) if name.endswith("csv") else table.to_parquet(name)
+        write_config([name], None, "pipeline.yaml")
+        lines = Path("pipeline.yaml").read_text().split("\nfeatures:\n")[1].split("\n\n")[0].splitlines()
+        Path("pipeline.yaml").unlink()
+        return set(lines)
+
+    together = said(list(columns))
+    assert together == set().union(*(said([column]) for column in columns))
+    assert any('Left out "early"' in line and '"1.5x", which is not a number' in line for line in together)
+
+
+def test_a_long_text_is_hashed_whole_to_tell_whether_it_can_divide_the_rows(random):
+    # One text is in many rows, so `eval` gets its share only if that one falls to `train`.
+    usuals = ["so " * 80 + f"long {number}" for number in range(12)]
+    in_train = assign_splits(hash_texts(pa.array(usuals)), {"train": 0.8, "eval": 0.2}, 0) == 0
+    for number, usual in enumerate(usuals):
+        path = f"{number}.yaml"
+        write_config([save({"text": [usual] * 100 + texts(random, 150)})], None, path)
+        assert ("\nsplit_by: text" in Path(path).read_text()) == in_train[number]
+    assert not in_train.all()
