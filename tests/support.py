@@ -54,16 +54,16 @@ def python_without_sparsefx(code, *arguments):
 def as_array(tensor):
     """A dense tensor as an array, and a sparse one of rank 2 as CSR."""
     if not hasattr(tensor, "dense_shape"):
-        return np.asarray(tensor)
+        return tensor if scipy.sparse.issparse(tensor) else np.asarray(tensor)
     entries = np.asarray(tensor.values), tuple(np.asarray(tensor.indices).T)
     return scipy.sparse.csr_array(entries, shape=tuple(np.asarray(tensor.dense_shape)))
 
 
-def read_all(out, split="train", stage=None):
+def read_all(out, split="train", load=None, **options):
     """All of a split, by name, with its label under `label`, or its labels under their names."""
     from sparsefx.components import load_dataset
 
-    (batch,) = load_dataset(out, split, batch_size=10**7, stage=stage)
+    (batch,) = (load or load_dataset)(out, split, batch_size=10**7, **options)
     if isinstance(batch, tuple):
         batch = batch[0] | (batch[1] if isinstance(batch[1], dict) else {"label": batch[1]})
     return {name: as_array(tensor) for name, tensor in batch.items()}

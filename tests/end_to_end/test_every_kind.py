@@ -92,7 +92,7 @@ def test_categories_labels_and_images(project, out):
     assert ours["label"].tolist() == [
         ["ask", "buy", "greet", "quit"].index(value) for value in table["intent"]
     ]
-    assert read_all(out, "eval", "raw")["picture"].tolist() == table["picture"].tolist()
+    assert read_all(out, "eval", stage="raw")["picture"].tolist() == table["picture"].tolist()
     shades = [tf.io.decode_png(image)[0, 0].numpy() / 255 for image in table["picture"]]
     assert_close(ours["picture"], np.broadcast_to(np.array(shades)[:, None, None], (80, 2, 3, 3)))
 

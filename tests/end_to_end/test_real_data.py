@@ -70,7 +70,7 @@ def test_vocabulary_counts_and_tfidf_are_scikit_learns(banking, out, name):
     assert load_vocabulary(out, name) == list(counter.get_feature_names_out())
     for split, table in banking[1].items():
         counts = counter.transform(table.text)
-        assert_close(read_all(out, split, "raw")[name], counts, 0)
+        assert_close(read_all(out, split, stage="raw")[name], counts, 0)
         assert_close(read_all(out, split)[name], weigher.transform(counts))
 
 

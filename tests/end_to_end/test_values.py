@@ -168,7 +168,7 @@ def test_a_column_fitted_on_integers_takes_fractions(labelled, tmp_path):
     scaled = (np.array(values) - 3) / np.std([1, 2, 3, 6])
     assert_close(read_all(out, "apply")["n"], scaled)
     assert_close(read_all(out, "apply")["twice"], 2 * scaled)
-    assert_close(read_all(out, "apply", "raw")["n"], values)
+    assert_close(read_all(out, "apply", stage="raw")["n"], values)
     assert read_all(labelled, stage="raw")["n"].dtype == np.int64
 
 

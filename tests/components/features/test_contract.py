@@ -9,6 +9,7 @@ import scipy.sparse
 import tensorflow as tf
 from PIL import Image
 
+from sparsefx.components import load_batches
 from sparsefx.components.features import KINDS
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.records.output import read_manifest
@@ -94,6 +95,8 @@ def results(request, tmp_path_factory):
             manifest = read_manifest(str(run({"input": sources, "features": features}, f"{rows}").out))
             assert len(manifest.splits["train"].shards["raw"]) == -(-ROWS // rows)
             found[f"stored in shards of {rows}"] = read_all(f"{rows}", "eval")
+        found["parsed from the tf.Examples"] = read_all("5", "eval", serializable=True)
+        found["without TensorFlow"] = read_all("5", "eval", load_batches)
         found["applied"] = read_all(apply("5", sources["eval"], "applied").out, "apply")
         model = tf.saved_model.load("5/serving")
         served = model.transform(as_request(sources["eval"], manifest.serving.inputs))
