@@ -41,8 +41,8 @@ def test_the_recipe_for_another_library_runs(library, tmp_path, monkeypatch):
     blocks = blocks_of(ROOT / "docs" / "how-to.md")
     (recipe,) = (block for block in blocks if f"import {library}\n" in block[2])
     run_blocks(blocks[:2], tmp_path)
-    # In a process of its own, since the order of imports matters.
-    done = subprocess.run([sys.executable, "-c", recipe[2]], capture_output=True, text=True)
+    code = "import sys; sys.modules['tensorflow'] = None\n" + recipe[2]
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
 
 

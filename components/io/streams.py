@@ -29,8 +29,8 @@ _PACKING: tuple[Any, ...] = (zlib.error, isal_zlib.error, lzma.LZMAError, zstd.Z
 
 
 def batch_bytes(columns: int) -> int:
-    """Each column has a fixed cost in each batch, so beyond 500 columns batches grow, up to four times."""
-    return BATCH_BYTES * min(max(columns, 500), 2000) // 500
+    """Each column has a fixed cost in each batch, so those of a wider table are larger."""
+    return BATCH_BYTES * (1 if columns < 16 else 2 if columns < 1000 else 4)
 
 
 @contextlib.contextmanager

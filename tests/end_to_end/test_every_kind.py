@@ -246,15 +246,16 @@ def test_apply_refits_nothing_and_needs_no_label(project, out, tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut", "changed"])
-def test_a_damaged_shard_is_an_error_and_never_a_shorter_dataset(out, tmp_path, damage):
+@pytest.mark.parametrize("folder", ["transformed_examples", "parquet"])
+def test_a_damaged_shard_is_an_error_and_never_a_shorter_dataset(out, tmp_path, damage, folder):
     copy = shutil.copytree(out, tmp_path / "copy")
-    shard = sorted((copy / "transformed_examples/Split-train").iterdir())[-1]
+    shard = sorted((copy / folder / "Split-train").iterdir())[-1]
     data = shard.read_bytes()
     shard.unlink() if damage == "missing" else shard.write_bytes(
         data[:-9] + b"123456789" * (damage == "changed")
     )
     with pytest.raises(SparsefxError, match=shard.name):
-        load_dataset(copy)
+        load_dataset(copy, serializable=folder != "parquet")
     verified = command("verify", copy)
     assert verified.returncode == 2 and shard.name in verified.stderr
 

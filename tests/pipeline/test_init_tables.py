@@ -394,7 +394,7 @@ def test_columns_side_by_side_get_what_each_gets_alone(random, name):
 
 def test_a_long_text_is_hashed_whole_to_tell_whether_it_can_divide_the_rows(random):
     # One text is in many rows, so `eval` gets its share only if that one falls to `train`.
-    usuals = ["so " * 80 + f"long {number}" for number in range(12)]
+    usuals = ["so " * 80 + f"long {number}" for number in range(30)]
     in_train = assign_splits(hash_texts(pa.array(usuals)), {"train": 0.8, "eval": 0.2}, 0) == 0
     for number, usual in enumerate(usuals):
         path = f"{number}.yaml"

@@ -178,9 +178,7 @@ def test_what_no_feature_repeats_is_refused_by_name_and_place(make, message):
 
 
 def test_a_matrix_has_its_names_labels_and_weights(tmp_path, monkeypatch):
-    from sparsefx.components.datasets import matrix
-
-    monkeypatch.setattr(matrix, "_BATCH_ROWS", 2)
+    monkeypatch.setattr("sparsefx.components.records.parquet.GROUP_ROWS", 2)
     (tmp_path / "vectors.txt").write_text("fig 1 2\nkiwi 3 4\n")
     rows = {
         "text": ["fig fig kiwi", "", "kiwi"],

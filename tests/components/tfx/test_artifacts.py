@@ -211,7 +211,8 @@ def test_a_channel_is_no_artifact(made):
     [
         ("examples", "Split-train/*", load_dataset),
         ("examples", "fitted/vocabulary/y.txt", lambda at: run_component(spec_gen_of(at))),
-        ("transformed_examples", "Split-train/*", load_matrix),
+        ("transformed_examples", "Split-train/*", lambda at: load_dataset(at, serializable=True)),
+        ("transformed_examples", "parquet/Split-train/*", load_matrix),
         ("transformed_examples", "schema.pbtxt", load_dataset),
         ("transformed_examples", "**/vocabulary/t.txt", lambda at: load_vocabulary(at, "t")),
         (
