@@ -99,8 +99,6 @@ def test_every_loader_takes_a_url(store, out, remote):
 
 
 def test_training_exporting_applying_and_predicting(store, monkeypatch):
-    from sparsefx.components.datasets import records
-
     rows = pd.DataFrame({"t": ["fig fig", "kiwi"] * 150, "y": ["a", "b"] * 150, "id": range(300)})
     rows.to_parquet("data/train/rows.parquet", filesystem=store.files, row_group_size=100)
     monkeypatch.setattr(spans, "SPAN_BYTES", 200)
@@ -111,10 +109,11 @@ def test_training_exporting_applying_and_predicting(store, monkeypatch):
     }
     store.put("train/configs/a.yaml", json.dumps(config | {"extends": "../out"}).encode())
     out = run(f"{store.url}/train/configs/a.yaml", f"{store.url}/train/out").out
-    monkeypatch.setattr(records, "SHUFFLE_ROWS", 100)
-    shuffled = load_dataset(out, batch_size=50, shuffle=True, seed=0)
-    order = np.concatenate([features["id"] for features, _ in shuffled]).tolist()
-    assert sorted(order) == list(range(300)) != order
+    monkeypatch.setattr("sparsefx.components.datasets.reading.SHUFFLE_ROWS", 100)
+    for serializable in (True, False):
+        shuffled = load_dataset(out, batch_size=50, shuffle=True, seed=0, serializable=serializable)
+        order = np.concatenate([features["id"] for features, _ in shuffled]).tolist()
+        assert sorted(order) == list(range(300)) != order
 
     model = keras.Sequential(
         [FeatureEncoder({"t": load_specs(out).features.t}), keras.layers.Dense(2, "softmax")]
