@@ -9,7 +9,7 @@ OLD_GLIBC := $(shell $(PYTHON) -c "import platform; name, version = platform.lib
 	print('yes' * (name == 'glibc' and [*map(int, version.split('.')[:2])] < [2, 39]))")
 PINS := $(if $(OLD_GLIBC),-c pins/old-glibc.txt --override overrides.txt,-c pins/standard.txt)
 
-.PHONY: setup demo lint test test-slow test-s3 test-flink test-oldest bench pins
+.PHONY: setup demo lint test test-slow test-s3 test-flink test-oldest test-newest bench pins
 setup: .venv/ready
 
 demo: setup
@@ -24,7 +24,7 @@ lint: setup
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-slow: setup
+test-slow: setup .tools/libtensorflow/ready
 	$(BIN)/pytest -n 2 --dist loadfile -m slow
 
 # The servers get a network that has loopback alone. Beam's Java services listen on every interface.
@@ -38,6 +38,13 @@ test-flink: setup .tools/s3/ready .tools/flink/ready
 # A second environment, with each of our own dependencies at the lowest version that pyproject.toml allows.
 test-oldest: .tools/oldest/ready
 	.tools/oldest/bin/pytest -n 2 --dist loadfile
+
+# TFX pins scikit-learn, so the newest goes in front of it.
+NEWEST := .tools/newest
+test-newest: setup
+	$(UV) pip install -q --python .venv --target $(NEWEST) --upgrade --no-deps scikit-learn narwhals
+	PYTHONPATH="$(CURDIR)/$(NEWEST)" $(BIN)/pytest -n 2 -m "" \
+		$(patsubst %,tests/components/export/test_%.py,estimators on_matrix random_pipelines scikit_learn)
 
 bench: setup
 	$(BIN)/python -m benchmarks.run $(ARGS)
@@ -67,6 +74,10 @@ $(UV):
 
 .tools/s3/ready:
 	$(MAMBA) create -q -y -p "$(CURDIR)/.tools/s3" -c conda-forge --override-channels seaweedfs=4
+	touch $@
+
+.tools/libtensorflow/ready:
+	$(MAMBA) create -q -y -p "$(CURDIR)/.tools/libtensorflow" -c conda-forge --override-channels 'libtensorflow=2.19.*=cpu*'
 	touch $@
 
 .tools/gcs/ready:

@@ -19,7 +19,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
-OTHERS = re.compile(r"^import (xgboost|torch|jax)$", re.MULTILINE)
+OTHERS = re.compile(r"^import (torch|jax)$", re.MULTILINE)
 
 
 def blocks_of(page):
@@ -33,7 +33,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("library", ["xgboost", "torch", "jax"])
+@pytest.mark.parametrize("library", ["torch", "jax"])
 def test_the_recipe_for_another_library_runs(library, tmp_path, monkeypatch):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is no dependency of sparsefx, and is not installed")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +12,22 @@ import scipy.sparse
 from sparsefx.components.columns.arrays import offsets_of
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.stored import fitted_features
+from sparsefx.components.lazy import Tensor, tf
 from sparsefx.components.records.locating import Stored, locate
+from sparsefx.components.records.manifest import fit_of
 from sparsefx.components.records.output import Output, from_output
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.manifest import TensorEntry
+from sparsefx.schemas.manifest import Manifest, TensorEntry
 
 from .final_rows import Chunk, FinalRows, SparseRows, ahead
 from .reading import Reading, arranged
 
+LOADED_FITS: dict[str, set[str | None]] = {}
+"""By folder, the fits whose matrices this process has loaded. An estimator does not remember its own."""
+
 
 @dataclasses.dataclass(frozen=True)
-class _Block:
+class Columns:
     """The columns of one feature."""
 
     name: str
@@ -87,6 +92,35 @@ class _Block:
             matrix.sum_duplicates()
         return matrix
 
+    def graph(self, batch: Tensor) -> Tensor:
+        """The twin of `matrix`, in float64. Dense numbers stay dense."""
+        rows, is_sparse = tf.shape(batch, tf.int64)[0], isinstance(batch, tf.SparseTensor)
+        if not self._ids:
+            flat = (
+                batch
+                if len(self.entry.shape) == 1
+                else (tf.sparse if is_sparse else tf).reshape(batch, [rows, self.width])
+            )
+            return tf.cast(flat, tf.float64)
+        if is_sparse:
+            places = batch.indices[:, 0] * self.width + batch.values
+        else:
+            cells = tf.reshape(batch, [rows, math.prod(filter(None, self.entry.shape))])
+            at = tf.where(cells >= int(self.entry.kind == "embedding"))
+            steps = np.array([self.width, 0 if self._is_bag else self._ids])
+            places = tf.reduce_sum(at * steps, 1) + tf.gather_nd(cells, at)
+        places, _, counts = tf.unique_with_counts(tf.sort(places) if self._is_bag else places)
+        indices = tf.stack([places // self.width, places % self.width], 1)
+        return tf.SparseTensor(indices, tf.cast(counts, tf.float64), [rows, self.width])
+
+
+def columns_of(manifest: Manifest, names: Mapping[str, Sequence[str] | None]) -> list[Columns]:
+    return [Columns.of(name, entry, names.get(name)) for name, entry in manifest.features.items()]
+
+
+def side_by_side(blocks: Sequence[Columns], chunk: Chunk) -> scipy.sparse.csr_matrix:
+    return scipy.sparse.hstack([block.matrix(chunk[f"features/{block.name}"]) for block in blocks], "csr")
+
 
 @dataclasses.dataclass(frozen=True)
 class Matrix:
@@ -97,7 +131,10 @@ class Matrix:
     y: Any
     """An array, or CSR for multi-label data; a dict of those for a list of labels; or None."""
     weights: np.ndarray | None
-    _blocks: Sequence[_Block] = dataclasses.field(repr=False)
+    _blocks: Sequence[Columns] = dataclasses.field(repr=False)
+    source: str = dataclasses.field(repr=False)
+    """The folder that it came from."""
+    fit: str | None = dataclasses.field(repr=False)
 
     @functools.cached_property
     def feature_names(self) -> list[str]:
@@ -126,17 +163,18 @@ def load_matrix(out: Stored, split: str | None = None) -> Matrix:
 
 def _load(output: Output, split: str) -> Matrix:
     output.require("transformed rows", "transformed_examples")
-    manifest, names = output.manifest, _column_names(output)
-    blocks = [_Block.of(name, entry, names.get(name)) for name, entry in manifest.features.items()]
+    blocks, fit = columns_of(output.manifest, _column_names(output)), fit_of(output.manifest)
+    LOADED_FITS.setdefault(output.root, set()).add(fit)
 
     def convert(chunk: Chunk) -> tuple[scipy.sparse.csr_matrix, Chunk]:
-        matrices = [block.matrix(chunk.pop(f"features/{block.name}")) for block in blocks]
-        return scipy.sparse.hstack(matrices, "csr"), chunk
+        return side_by_side(blocks, chunk), {
+            key: chunk[key] for key in chunk if not key.startswith("features/")
+        }
 
     parts, others = zip(*ahead(convert, FinalRows(output, split, Reading()).epoch(1)), strict=True)
     whole = arranged(output, {key: _stacked([chunk[key] for chunk in others]) for key in others[0]})
     y, weights = (*whole[1:], None)[:2] if isinstance(whole, tuple) else (None, None)
-    return Matrix(scipy.sparse.vstack(parts, "csr"), y, weights, blocks)
+    return Matrix(scipy.sparse.vstack(parts, "csr"), y, weights, blocks, output.root, fit)
 
 
 def _stacked(chunks: list[Any]) -> Any:

@@ -37,27 +37,33 @@ def check_sample(exported: ExportedModel, sample: Any) -> tuple[list[Batch], lis
     return [batch for batch, _ in answered], [outputs for _, outputs in answered]
 
 
-def check_same(batches: Sequence[Tensors], original: Mapping[str, Any]) -> None:
+def first_difference(
+    batches: Sequence[Tensors], original: Sequence[Mapping[str, Any]]
+) -> tuple[str, np.ndarray] | None:
+    """The name of an output that is not the original's, and the rows in which it is not."""
     ours = stacked(batches)
-    for name, wanted in original.items():
-        rows = _rows_off(ours[name], wanted if scipy.sparse.issparse(wanted) else np.asarray(wanted))
-        if len(rows):
-            raise SparsefxValueError(
-                f"The exported model differs from the original in `{name}`, in {len(rows):,} rows of "
-                f"`sample`, first row {rows[0] + 1}. Nothing was written.\n"
-                "  A request has one kind of gap, and float64 numbers. Check that row for None and float32."
-            )
+    found = ((name, _rows_off(ours[name], wanted)) for name, wanted in stacked(original).items())
+    return next(((name, rows) for name, rows in found if len(rows)), None)
 
 
-def stacked(batches: Sequence[Tensors]) -> dict[str, Any]:
+def check_same(batches: Sequence[Tensors], original: Sequence[Mapping[str, Any]]) -> None:
+    if difference := first_difference(batches, original):
+        name, rows = difference
+        raise SparsefxValueError(
+            f"The exported model differs from the original in `{name}`, in {len(rows):,} rows of "
+            f"`sample`, first row {rows[0] + 1}. Nothing was written.\n"
+            "  A request has one kind of gap, and float64 numbers. Check that row for None and float32."
+        )
+
+
+def stacked(batches: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: _stacked([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def _stacked(tensors: Sequence[Any]) -> Any:
-    if isinstance(tensors[0], tf.SparseTensor):
-        return scipy.sparse.vstack([entries_of(tensor, "features").to_scipy() for tensor in tensors], "csr")
-    values = np.concatenate(tensors)
-    return np.vectorize(bytes.decode, [object])(values) if values.dtype == object else values
+def _stacked(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], tf.SparseTensor):
+        parts = [entries_of(tensor, "features").to_scipy() for tensor in parts]
+    return scipy.sparse.vstack(parts, "csr") if scipy.sparse.issparse(parts[0]) else np.concatenate(parts)
 
 
 def _rows_off(ours: Any, theirs: Any) -> np.ndarray:

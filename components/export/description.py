@@ -28,6 +28,8 @@ class Target:
     multi_label: bool = False
     class_type: str = "string"
     """Arrow's name for the type that the classes had, before they were spelled as text."""
+    of_pairs: bool = False
+    """Whether it has a score for each pair of classes."""
 
 
 @record
@@ -57,6 +59,10 @@ class Description:
     read: Json = dataclasses.field(default_factory=dict)
     gap_words: dict[str, list[str]] | None = None
     """For a pipeline's columns of categories: the cells of a file that pandas would have read as gaps."""
+    row_bytes: int = 0
+    """The memory that a row takes inside the model, where that is much."""
+    form_matters_to: str | None = None
+    """A step to which a sparse matrix means something else than a dense one."""
 
 
 def read_description(folder: str, name: str) -> Description:

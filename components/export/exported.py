@@ -71,7 +71,7 @@ class ExportedModel:
 
     def answer(self, rows: NewRows, kept: Collection[str] = ()) -> Iterator[tuple[Batch, Tensors]]:
         """Each batch, which also has the columns `kept`, with the model's outputs."""
-        output_bytes = sum(
+        output_bytes = self.description.row_bytes + sum(
             len(target.classes or ()) * (_NAME_BYTES if target.multi_label else _SCORE_BYTES)
             for target in self.description.targets
         )

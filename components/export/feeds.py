@@ -122,6 +122,7 @@ class ColumnFeed:
 
     def __init__(self, description: Description) -> None:
         self._forms, self._gap_words = description.inputs, description.gap_words or {}
+        self._sensitive_step = description.form_matters_to
         self.sums, self.statistics_types = list[ByFeature](), dict.fromkeys(self._forms, _Unknown)
         number, text = ColumnType(kind="number", gaps="words", unit=""), ColumnType(kind="text")
         self.types = {name: text if form.dtype == "string" else number for name, form in self._forms.items()}
@@ -140,6 +141,12 @@ class ColumnFeed:
     check = request = tensors
 
     def _tensor(self, column: Column, form: Form) -> Tensor:
+        if self._sensitive_step and column.is_sparse != form.sparse:
+            given, wanted = ("sparse", "dense") if column.is_sparse else ("dense", "sparse")
+            problem = (
+                f"is {given}, which {self._sensitive_step} reads otherwise than the model's {wanted} matrix."
+            )
+            column.fail(0, problem, f"If it was fitted on a {given} one, export it with that as `sample`.")
         if (words := self._gap_words.get(column.name)) and column.untyped and column.working_folder is None:
             is_gap = pc.is_in(column.values, pa.array(words, column.values.type))
             column = dataclasses.replace(column, values=pc.if_else(is_gap, None, column.values))

@@ -21,7 +21,7 @@ from sparsefx.components.runtime import private_apis
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote
 
 from .keras_call import inputs_of
-from .keras_targets import check_fitted
+from .on_features import check_fitted
 
 _BY_HAND = "Make a new model from `load_specs`, and copy the weights into it with `set_weights`."
 _BY_COLUMN = (keras.layers.BatchNormalization, keras.layers.LayerNormalization)

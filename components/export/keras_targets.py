@@ -2,23 +2,20 @@
 
 import dataclasses
 import math
-import re
 from typing import Any
 
 import tensorflow as tf
 
-from sparsefx.components.columns.categories import INTEGER
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.lazy import Tensors
 from sparsefx.components.records.output import Output
-from sparsefx.components.records.vocabulary import FUNCTION_VOCABULARIES, vocabulary_of
 from sparsefx.components.runtime.graphs import refusing
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import DenseLayout
 
 from .description import Target
 from .keras_call import KerasCall, ModelOutput
-from .label_units import Unscale, unscaling
+from .label_units import Unscale, class_names, class_type, unscaling
 from .signatures import best_of, names_of
 
 
@@ -48,19 +45,6 @@ def full_floats(output: tf.Tensor) -> tf.Tensor:
         return output
     output = tf.cast(output, tf.float32) if output.dtype.size < 4 else output
     return refusing(output, tf.math.is_nan(output), "the model gives NaN.")
-
-
-def check_fitted(folder: Output) -> None:
-    """Refuses a folder that does not say what a model's inputs and outputs mean."""
-    manifest, fix = folder.manifest, "Name the output of a run."
-    folder.require("transform graph", "transform_graph", "transformed_examples")
-    if manifest.config is None or manifest.layouts is None:
-        raise SparsefxValueError(f"{folder.name} holds examples, but was not fitted.\n  {fix}")
-    for name in manifest.label_names:
-        if manifest.applied and name not in manifest.labels:
-            raise SparsefxValueError(
-                f"{folder.name} is from `apply`, and lacks the label {quote(name)}.\n  {fix}"
-            )
 
 
 def heads_of(call: KerasCall, folder: Output, graph: Any) -> list[Head]:
@@ -130,12 +114,9 @@ def _target(
     def classes(count: int, **options: Any) -> Target:
         if names is None:
             return Target(classes=[str(i) for i in range(count)], class_type="int64", **options)
-        # A plain column of classes that spell integers held them as strings, or it would be numbers.
-        may_be_integers = label.kind == "category" or label.sparse
-        are_integers = may_be_integers and all(re.fullmatch(INTEGER, name) for name in names)
-        return Target(classes=names, class_type="int64" if are_integers else "string", **options)
+        return Target(classes=names, class_type=class_type(label, names), **options)
 
-    names = _class_names(name, folder)
+    names = class_names(name, folder)
     if is_scaled:
         require(width == size, f"{size:,} columns" if size > 1 else "one number")
         return Target()
@@ -159,9 +140,3 @@ def _target(
     if not is_binary or low < -1 or high > 1:
         return Target()
     return Target(classes=["-1" if low < 0 else "0", "1"], class_type="int64")
-
-
-def _class_names(label: str, folder: Output) -> list[str] | None:
-    paths = [f"{part}/{label}.txt" for part in ("vocabulary", f"transform_graph/{FUNCTION_VOCABULARIES}")]
-    outdated = folder.manifest.labels[label].vocabulary_outdated
-    return vocabulary_of(folder, label, None) if folder.manifest.checksums.keys() & paths[outdated:] else None

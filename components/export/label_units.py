@@ -1,24 +1,40 @@
-"""The way back from a scaled label to the numbers that the data had."""
+"""The way back from a stored label to the classes or the numbers that the data had."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.columns.categories import INTEGER
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.dense import Dense
 from sparsefx.components.features.numbers import as_stored
 from sparsefx.components.features.scaling import Scaled
 from sparsefx.components.records.output import Output
+from sparsefx.components.records.vocabulary import FUNCTION_VOCABULARIES, vocabulary_of
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import DenseLayout
+from sparsefx.schemas.manifest import TensorEntry
 from sparsefx.schemas.record import from_json
 
 Unscale = Callable[[tf.Tensor], tf.Tensor]
 
 _COARSE = 1000
 """Where a label's center is more than so many spreads from 0, float32 would blur its answers."""
+
+
+def class_names(label: str, folder: Output) -> list[str] | None:
+    paths = [f"{part}/{label}.txt" for part in ("vocabulary", f"transform_graph/{FUNCTION_VOCABULARIES}")]
+    outdated = folder.manifest.labels[label].vocabulary_outdated
+    return vocabulary_of(folder, label, None) if folder.manifest.checksums.keys() & paths[outdated:] else None
+
+
+def class_type(label: TensorEntry, names: list[str]) -> str:
+    # A plain column of classes that spell integers held them as strings, or it would be numbers.
+    may_be_integers = label.kind == "category" or label.sparse
+    return "int64" if may_be_integers and all(re.fullmatch(INTEGER, name) for name in names) else "string"
 
 
 def unscaling(label: str, folder: Output, graph: Any) -> Unscale | None:

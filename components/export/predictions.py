@@ -119,7 +119,9 @@ class _TargetReader:
         if self._target.classes is None:
             return _numbered(f"{prefix}score", scores)
         label: Answers = {f"{prefix}label": self._label(outputs[f"{prefix}label"])}
-        if (scores := scores.reshape(len(scores), -1)).shape[1] != len(self._classes):
+        if (scores := scores.reshape(len(scores), -1)).shape[1] != len(
+            self._classes
+        ) or self._target.of_pairs:
             return label | _numbered(f"{prefix}score", scores)
         return label | (self._best(scores, self._top_k) if self._top_k else {self._names: scores})
 

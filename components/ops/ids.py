@@ -14,7 +14,7 @@ from sparsefx.components.columns.arrays import ABSENT, offsets_of, to_numpy
 from sparsefx.components.columns.hashing import SPLITMIX_ROUNDS, SPLITMIX_STEP, splitmix64
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.lazy import Tensor, tf
-from sparsefx.components.runtime.graphs import count_below, graph_table
+from sparsefx.components.runtime.graphs import count_below, graph_table, where
 from sparsefx.components.text import arrays, graph_lookup
 from sparsefx.components.text.counting import hash_columns
 from sparsefx.components.text.index import TermIndex
@@ -89,6 +89,27 @@ class LookupNumbers:
         distinct, positions = map(graph_table, self._sorted)
         at = count_below(distinct[:-1], rounded := tf.cast(tf.cast(values, self.precision), tf.float64))
         return tf.where(tf.gather(distinct, at) == rounded, tf.gather(positions, at), np.int64(-1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Pick:
+    """Some ascending columns of a matrix, which stays dense or sparse."""
+
+    columns: np.ndarray
+
+    def batch(self, matrix: Any) -> Any:
+        return matrix[:, self.columns]
+
+    def graph(self, matrix: Tensor) -> Tensor:
+        if not isinstance(matrix, tf.SparseTensor):
+            return tf.gather(matrix, graph_table(self.columns, np.int64), axis=1)
+        rows, columns = tf.unstack(matrix.indices, 2, axis=1)
+        kept = where((found := LookupNumbers(self.columns).graph(columns)) >= 0)
+        indices, shape = (
+            tf.gather(tf.stack([rows, found], 1), kept),
+            [matrix.dense_shape[0], len(self.columns)],
+        )
+        return tf.SparseTensor(indices, tf.gather(matrix.values, kept), shape)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -163,6 +163,30 @@ class Affine:
         return values
 
 
+class Interpolate:
+    """`np.interp` of each column of a matrix, between points of its own."""
+
+    def __init__(self, given: Any, wanted: Any) -> None:
+        size = max(map(len, given))
+        self._given, self._wanted = (
+            np.array([np.pad(points, (0, size - len(points)), "edge") for points in side], np.float64)
+            for side in (given, wanted)
+        )
+
+    def batch(self, values: np.ndarray) -> np.ndarray:
+        return np.stack(list(map(np.interp, values.T, self._given, self._wanted)), 1)
+
+    def graph(self, values: Tensor) -> Tensor:
+        steps, rises = (np.diff(points, append=points[:, -1:]) for points in (self._given, self._wanted))
+        slopes = np.divide(rises, steps, out=np.zeros_like(steps), where=steps > 0)
+        given, columns = graph_table(self._given), tf.transpose(values)
+        at = tf.maximum(tf.searchsorted(given, columns, "right") - 1, 0)
+        lines = graph_table(np.stack([self._given, self._wanted, slopes], 2))
+        start, height, slope = tf.unstack(tf.gather(lines, at, batch_dims=1), 3, axis=2)
+        found = slope * (tf.clip_by_value(columns, given[:, :1], given[:, -1:]) - start) + height
+        return tf.where(tf.math.is_nan(values), values, tf.transpose(found))
+
+
 class Log1p:
     def batch(self, values: np.ndarray) -> np.ndarray:
         return np.log1p(values)

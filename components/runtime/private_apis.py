@@ -88,6 +88,50 @@ def constant_predictor() -> type:
     return _ConstantPredictor
 
 
+def tree_takes_gaps(tree: Any) -> bool:
+    """Whether one of scikit-learn's takes NaN in a dense matrix. Its tags have no one public form."""
+    return tree._support_missing_values(None)
+
+
+def first_scores(boosting: Any) -> Any:
+    """What GradientBoosting's trees are added to. Public methods give it only with trees added."""
+    import numpy as np
+
+    return boosting._raw_predict_init(np.zeros((1, boosting.n_features_in_), np.float32))[0]
+
+
+def histogram_trees(boosting: Any) -> tuple[Any, list[tuple[Any, Any]], Any]:
+    """HistGradientBoosting's first scores, each tree's nodes and bitsets, and its encoder. None is public."""
+    trees = [(tree.nodes, tree.raw_left_cat_bitsets) for trees in boosting._predictors for tree in trees]
+    encoder = None if boosting.is_categorical_ is None else boosting._preprocessor["encoder"]
+    return boosting._baseline_prediction.reshape(-1), trees, encoder
+
+
+def neighbours_rows(model: Any) -> tuple[Any, Any]:
+    """The training rows of a model of nearest neighbours, and their targets or class ids."""
+    return model._fit_X, model._y
+
+
+def svm_gamma(model: Any) -> float:
+    """The number that `scale` or `auto` came to."""
+    return float(model._gamma)
+
+
+def svm_calibration(model: Any) -> tuple[Any, Any]:
+    """The slopes and offsets of an SVC's probabilities, whose public names are deprecated."""
+    return model._probA, model._probB
+
+
+def power_scaler(transformer: Any) -> Any:
+    """The StandardScaler inside a PowerTransformer."""
+    return transformer._scaler
+
+
+def fitted_on_vector(model: Any) -> bool:
+    """Whether a TransformedTargetRegressor's target was one. Only its answers show that."""
+    return model._training_dim == 1
+
+
 @functools.cache
 def trace_one_at_a_time() -> None:
     """tf.Transform traces through module globals, and a cluster's worker runs several stages on threads."""

@@ -1,7 +1,8 @@
-"""The linear models, naive Bayes, the multi-layer perceptrons, and one-vs-rest of those."""
+"""The linear models, naive Bayes, the multi-layer perceptrons, and one-vs-rest."""
 
 import copy
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from sparsefx.components.ops.numbers import by_element
 
 from .place import Answers, Place
 from .structures import varying_members
-from .table import Table, fitted, is_sparse, product
+from .table import Table, dense, fitted, is_sparse, product
+from .transformers import projected
 
 
-def _sigmoid(values: tf.Tensor) -> tf.Tensor:
+def sigmoid(values: tf.Tensor) -> tf.Tensor:
     return tf.math.reciprocal(1 + tf.exp(-values))
 
 
@@ -26,7 +28,7 @@ _ACTIVATIONS = {
     "identity": tf.identity,
     "relu": tf.nn.relu,
     "tanh": tf.tanh,
-    "logistic": _sigmoid,
+    "logistic": sigmoid,
     "softmax": tf.nn.softmax,
     "exp": tf.exp,
 }
@@ -37,16 +39,32 @@ def _linear(model: Any, table: Table, place: Place) -> tf.Tensor:
     return product(table.finite(str(place)), weights) + fitted(model.intercept_)
 
 
-def _squeezed(scores: tf.Tensor) -> tf.Tensor:
+def squeezed(scores: tf.Tensor) -> tf.Tensor:
     return scores[:, 0] if scores.shape[1] == 1 else scores
 
 
-def _shares(scores: tf.Tensor) -> tf.Tensor:
+def shares(scores: tf.Tensor) -> tf.Tensor:
     """Each class's own probability, as rows that add up to 1. A single one is that of the second class."""
     if scores.shape[1] == 1:
         return tf.concat([1 - scores, scores], 1)
     scores = tf.where(tf.reduce_all(scores == 0, 1, keepdims=True), np.float64(1), scores)
     return scores / tf.reduce_sum(scores, 1, keepdims=True)
+
+
+def of_logits(model: Any, logits: tf.Tensor, slope: float = 1) -> Answers:
+    """A single one is that of the second class."""
+    probabilities = shares(sigmoid(slope * logits)) if logits.shape[1] == 1 else tf.nn.softmax(logits)
+    return Answers(best_of(logits, 0), model.classes_, probabilities, squeezed(logits))
+
+
+def by_output(model: Any, probabilities: Sequence[tf.Tensor]) -> Answers | list[Answers]:
+    """Of a classifier with one output or several. An output may have more columns than classes."""
+    listed = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
+    answers = [
+        Answers(tf.argmax(own := padded[:, : len(classes)], 1), classes, own)
+        for classes, padded in zip(listed, probabilities, strict=True)
+    ]
+    return answers if len(answers) > 1 else answers[0]
 
 
 def _twin(model: Any, **attributes: Any) -> Any:
@@ -80,26 +98,39 @@ def ransac_regressor(model: Any, table: Table, place: Place) -> Answers:
 
 def linear_classifier(model: Any, table: Table, place: Place) -> Answers:
     decision = _linear(model, table, place)
-    answers = Answers(best_of(decision, 0), model.classes_, decision_function=_squeezed(decision))
+    answers = Answers(best_of(decision, 0), model.classes_, decision_function=squeezed(decision))
     if not hasattr(model, "predict_proba"):
         multi_label = _with_scores(model, np.zeros(decision.shape[1])).predict([[0.0]]).ndim == 2
         return dataclasses.replace(answers, predict=decision > 0) if multi_label else answers
     if getattr(model, "loss", None) == "modified_huber":
-        return dataclasses.replace(
-            answers, predict_proba=_shares((tf.clip_by_value(decision, -1, 1) + 1) / 2)
-        )
+        return dataclasses.replace(answers, predict_proba=shares((tf.clip_by_value(decision, -1, 1) + 1) / 2))
     # Between softmax and one-vs-rest, LogisticRegression chooses by its solver, its options and its release.
     probe = np.linspace(1.0, 2.0, decision.shape[1])
     theirs = _with_scores(model, probe).predict_proba([[0.0]])[0]
     logits = np.exp([-probe[0], probe[0]] if len(probe) == 1 else probe)
     if not np.allclose(theirs, logits / logits.sum()):
-        return dataclasses.replace(answers, predict_proba=_shares(_sigmoid(decision)))
+        return dataclasses.replace(answers, predict_proba=shares(sigmoid(decision)))
     both = tf.concat([-decision, decision], 1) if len(probe) == 1 else decision
     return dataclasses.replace(answers, predict_proba=tf.nn.softmax(both))
 
 
+def linear_discriminant(model: Any, table: Table, place: Place) -> Answers | Table:
+    if not place.is_last:
+        center = model.xbar_ if model.solver == "svd" else np.zeros(table.width)
+        return projected(table, center, model.scalings_[:, : len(model.explained_variance_ratio_)], place)
+    return of_logits(model, _linear(model, table, place))
+
+
 def _most_likely(model: Any, likelihoods: tf.Tensor) -> Answers:
     return Answers(tf.argmax(likelihoods, 1), model.classes_, tf.nn.softmax(likelihoods))
+
+
+def gaussian_bayes(model: Any, table: Table, place: Place) -> Answers:
+    values, variances = dense(table.finite(str(place)), table.width), model.var_.astype(np.float64)
+    place.notes.row_bytes += 2 * variances.nbytes
+    distances = tf.reduce_sum((values[:, None] - fitted(model.theta_)) ** 2 / fitted(variances), 2)
+    heights = np.log(model.class_prior_) - np.log(2 * np.pi * variances).sum(axis=1) / 2
+    return _most_likely(model, fitted(heights) - distances / 2)
 
 
 def multinomial_bayes(model: Any, table: Table, place: Place) -> Answers:
@@ -126,9 +157,9 @@ def perceptron(model: Any, table: Table, place: Place) -> Answers:
     for weights, bias, activation in zip(model.coefs_, model.intercepts_, activations, strict=True):
         values = _ACTIVATIONS[activation](product(values, weights) + fitted(bias))
     if not is_classifier(model):
-        return Answers(_squeezed(values))
+        return Answers(squeezed(values))
     if model.n_outputs_ == 1:
-        return Answers(best_of(values, 0.5), model.classes_, _shares(values))
+        return Answers(best_of(values, 0.5), model.classes_, shares(values))
     return Answers(
         values > 0.5 if activations[-1] == "logistic" else best_of(values, 0), model.classes_, values
     )
@@ -139,7 +170,7 @@ def constant(model: Any, table: Table, place: Place) -> Answers:
     matrix = table.numbers()
     rows = matrix.dense_shape[0] if is_sparse(matrix) else tf.shape(matrix, tf.int64)[0]
     scores = tf.fill([rows, 1], np.float64(model.y_[0]))
-    return Answers(best_of(scores, 0), np.arange(2), _shares(scores), scores[:, 0])
+    return Answers(best_of(scores, 0), np.arange(2), shares(scores), scores[:, 0])
 
 
 def one_vs_rest(model: Any, table: Table, place: Place) -> Answers:
@@ -164,9 +195,9 @@ def one_vs_rest(model: Any, table: Table, place: Place) -> Answers:
     else:
         chosen = best_of(margins, threshold)
     if any(member.predict_proba is None for member in members):
-        return Answers(chosen, model.classes_, decision_function=_squeezed(margins))
-    shares = tf.stack([member.predict_proba[:, 1] for member in members], 1)
-    return Answers(chosen, model.classes_, shares if model.multilabel_ else _shares(shares))
+        return Answers(chosen, model.classes_, decision_function=squeezed(margins))
+    own = tf.stack([member.predict_proba[:, 1] for member in members], 1)
+    return Answers(chosen, model.classes_, own if model.multilabel_ else shares(own), squeezed(margins))
 
 
 def _last_wins_ties(model: Any) -> bool:

@@ -1,14 +1,18 @@
 """What a converter gets beside its estimator and its table, and what it gives."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from sklearn.exceptions import NotFittedError
 
 from sparsefx.components.columns.arrays import is_missing
 from sparsefx.schemas.errors import SparsefxValueError, quote
+
+T = TypeVar("T")
 
 
 def refuse(problem: str, fix: str) -> NoReturn:
@@ -51,14 +55,59 @@ class Answers:
     classes: np.ndarray | None = None
     predict_proba: tf.Tensor | None = None
     decision_function: tf.Tensor | None = None
+    of_pairs: bool = False
+    """Whether its scores are those of pairs of classes."""
 
 
 Converter = Callable[[Any, Any, "Place"], Any]
-"""From a `Table` to another, or to `Answers`; or for a config, from `Recipes` to others."""
+"""From a `Table` to another, or to `Answers` for each output; or for a config, from `Recipes` to others."""
 
 
 class Refusal(SparsefxValueError):
-    """It names a step already."""
+    """It names its steps already, one for each obstacle."""
+
+    @classmethod
+    def of(cls, messages: Iterable[object]) -> "Refusal":
+        obstacles = (found for message in messages for found in re.split(r"\n(?! )", str(message)))
+        return cls("\n".join(dict.fromkeys(obstacles)))
+
+
+def in_turn(jobs: Iterable[Callable[[], T]]) -> list[T]:
+    """What each gives. All are tried, so that a refusal has the obstacles of all."""
+    results, refusals = [], []
+    for job in jobs:
+        try:
+            results.append(job())
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise Refusal.of(refusals) from None
+    return results
+
+
+@dataclasses.dataclass
+class Notes:
+    """What the steps found out in one pass."""
+
+    words: dict[str, set[str]] = dataclasses.field(default_factory=dict)
+    """By column of the request, the strings that steps were fitted to take as categories or as a mark."""
+    unknown: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    """By column of the request, which rows hold only what no step was fitted on."""
+    row_bytes: int = 0
+    """The memory that a row takes on its way."""
+    forms: list[tuple[str, bool]] = dataclasses.field(default_factory=list)
+    """Each step to which a sparse matrix means something else than a dense one, and whether it got one."""
+    needs_dense: bool = False
+    """Whether a step got a sparse matrix that it cannot have been fitted on."""
+    after_float32: str | None = None
+    """A step with thresholds on values of its training data, which came from arithmetic in float32."""
+    leaves: int = 0
+    """How many of XGBoost's leaves the rows reached, outside a graph."""
+    saw_gaps: bool = False
+    """Whether XGBoost's nodes send gaps both ways, as they do only after a fit on some."""
+
+    def step_with_other_form(self, other: "Notes") -> str | None:
+        return next((step for step, is_sparse in self.forms if (step, is_sparse) not in other.forms), None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,10 +119,7 @@ class Place:
     path: tuple[str, ...] = ()
     is_last: bool = True
     """Whether no step follows, so that it predicts if it can."""
-    words: dict[str, set[str]] = dataclasses.field(default_factory=dict)
-    """By column of the request, the strings that steps were fitted to take as categories or as a mark."""
-    unknown: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
-    """By column of the request, which rows of the latest trace hold only what no step was fitted on."""
+    notes: Notes = dataclasses.field(default_factory=Notes)
     goal: str = "be exported"
 
     def __str__(self) -> str:
@@ -82,6 +128,16 @@ class Place:
 
     def refuse(self, problem: str, fix: str) -> NoReturn:
         raise Refusal(f"{self} cannot {self.goal}: {problem}\n  {fix}") from None
+
+    def require(self, *checks: tuple[Any, str, str]) -> None:
+        """Each is what must be true, the problem if it is not, and the fix."""
+        if failed := [
+            f"{self} cannot {self.goal}: {problem}\n  {fix}" for holds, problem, fix in checks if not holds
+        ]:
+            raise Refusal.of(failed)
+
+    def anew(self) -> "Place":
+        return dataclasses.replace(self, notes=Notes())
 
     def inner(self, name: str, estimator: Any, *, is_last: bool = False) -> "Place":
         return dataclasses.replace(self, estimator=estimator, path=(*self.path, name), is_last=is_last)
@@ -104,16 +160,35 @@ class Place:
         if not table.width:
             self.refuse("it gets no columns.", "Keep at least one in the steps before it.")
         try:
-            return converter(self.estimator, table, self)
+            result = converter(self.estimator, table, self)
         except Refusal:
             raise
         except SparsefxValueError as error:
             problem, _, fix = str(error).partition("\n  ")
             self.refuse(problem, fix or "Change that setting, and fit again.")
         except AttributeError as error:
-            if not (error.name or "").endswith("_"):
+            if not isinstance(error, NotFittedError) and not (error.name or "").endswith("_"):
                 raise
             self.refuse_unfitted()
+        if not self.is_last and isinstance(result, Answers | list):
+            self.refuse("it is a model, and stands where a transformer must.", "Make it the last step.")
+        return result
+
+    def convert_after(self, earlier: Callable[[], Any], like: Any) -> Any:
+        """On the table that `earlier` gives, which is of the class of `like`."""
+        try:
+            table = earlier()
+        except Refusal as refusal:
+            self.refuse_after(refusal, like)
+        return self.convert(table)
+
+    def refuse_after(self, earlier: Refusal, like: Any) -> NoReturn:
+        """With this step's own obstacles too, which a stand-in for its table shows."""
+        try:
+            self.convert(like.stand_in(getattr(self.estimator, "n_features_in_", 1)))
+        except Exception as error:  # Any other error is the stand-in's fault.
+            earlier = Refusal.of([earlier, error]) if isinstance(error, Refusal) else earlier
+        raise earlier from None
 
     def refuse_unfitted(self) -> NoReturn:
         self.refuse("it is not fitted.", "Call `fit` first. A search also needs `refit`.")

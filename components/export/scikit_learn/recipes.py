@@ -110,6 +110,11 @@ class Recipes:
     """What flows between the steps in place of a `Table`: for each column, what was done to it so far."""
 
     items: Sequence[Open | Closed]
+    is_float32 = False
+
+    @classmethod
+    def stand_in(cls, width: int) -> Self:
+        return cls([Open(f"x{at}") for at in range(width)])
 
     @property
     def width(self) -> int:

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 from typing import Any
 
+import numpy as np
+import scipy.sparse
 import tensorflow as tf
 
 from sparsefx.components.lazy import Tensor, Tensors
@@ -12,14 +14,17 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.layouts import Form
 
 from . import structures, transformers
+from .boosters import fitted_columns
 from .place import Place
-from .table import Block, Column, Table
-
-DENSE_WIDTH = 1000
-"""The widest matrix that a request gives as a dense one, where no sample shows its form."""
+from .table import DENSE_WIDTH, Block, Column, Table
 
 _ON_TEXTS = (transformers.our_vectorizer, transformers.count_vectorizer, transformers.hashing_vectorizer)
-_BY_COLUMN = (structures.column_transformer, transformers.one_hot_encoder, transformers.ordinal_encoder)
+_BY_COLUMN = (
+    structures.column_transformer,
+    transformers.one_hot_encoder,
+    transformers.ordinal_encoder,
+    transformers.target_encoder,
+)
 
 
 @dataclasses.dataclass
@@ -29,33 +34,39 @@ class Request:
     matrix: Form | None = None
     """Set where they are one matrix."""
     is_positional: bool = False
+    is_float32: bool = False
     forms: dict[str, Form] = dataclasses.field(default_factory=dict)
     """Of the columns that the steps have asked for."""
 
     @classmethod
-    def of(cls, root: Place, is_sparse: bool | None) -> "Request":
+    def of(cls, root: Place, sample: Any) -> "Request":
         if (first := next(structures.steps_in(root), None)) is None:
             root.refuse("it has no step.", "Give it one.")
         estimator, converter = first.estimator, first.converter()
         if converter in _ON_TEXTS:
             return cls(["text"])
-        if not hasattr(estimator, "n_features_in_"):
+        width, names = fitted_columns(estimator)
+        if width is None:
             first.refuse_unfitted()
-        if hasattr(estimator, "feature_names_in_"):
-            return cls(estimator.feature_names_in_.tolist())
-        width = int(estimator.n_features_in_)
-        is_sparse = width > DENSE_WIDTH if is_sparse is None else is_sparse
+        if names is not None:
+            # LightGBM keeps a name with underscores in place of its spaces.
+            given = {str(name).replace(" ", "_"): str(name) for name in getattr(sample, "columns", ())}
+            return cls([name if name in given.values() else given.get(name, name) for name in names])
+        is_sparse = width > DENSE_WIDTH if sample is None else scipy.sparse.issparse(sample)
         fills_text = any(isinstance(fill, str) for fill in getattr(estimator, "statistics_", ()))
         if not is_sparse and (converter in _BY_COLUMN or fills_text):
             return cls([f"x{i}" for i in range(width)], is_positional=True)
-        return cls([MATRIX], Form(shape=[width], dtype="float64", sparse=is_sparse))
+        form = Form(shape=[int(width)], dtype="float64", sparse=is_sparse)
+        return cls([MATRIX], form, is_float32=getattr(sample, "dtype", None) == np.float32)
 
     def table(self, given: Tensors | None) -> Table:
         """For None, it has no rows, and notes in `forms` what is asked of it."""
         if self.matrix:
             width = self.matrix.shape[0] or 0
             origins = dict.fromkeys(range(min(width, DENSE_WIDTH)), f"column {quote(MATRIX)}")
-            return Table([Block(self._cells(given, MATRIX, self.matrix), width)], origins)
+            matrix = self._cells(given, MATRIX, self.matrix)
+            matrix = tf.cast(tf.cast(matrix, tf.float32), tf.float64) if self.is_float32 else matrix
+            return Table([Block(matrix, width)], origins, self.matrix.sparse, self.is_float32)
         blocks = [Block(self._column(given, name), 1) for name in self.names]
         return Table(blocks, {at: f"column {quote(name)}" for at, name in enumerate(self.names)})
 

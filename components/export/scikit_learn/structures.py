@@ -1,26 +1,39 @@
 """Estimators that are made of others: Pipeline, FeatureUnion, ColumnTransformer and the searches."""
 
-from collections.abc import Iterator
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import FunctionTransformer
 
 from sparsefx.components.runtime import private_apis
 
-from .place import Place
+from .place import Place, in_turn
 
 
-def _is_estimator(step: Any) -> bool:
+def is_estimator(step: Any) -> bool:
     return step is not None and not isinstance(step, str)
 
 
 def pipeline(estimator: Any, table: Any, place: Place) -> Any:
-    for name, step in estimator.steps:
-        if _is_estimator(step):
-            is_last = place.is_last and name == estimator.steps[-1][0]
-            table = place.inner(name, step, is_last=is_last).convert(table)
-    return table
+    return in_series(estimator.steps, table, place)
+
+
+def in_series(steps: Sequence[tuple[str, Any]], table: Any, place: Place) -> Any:
+    if not steps:
+        return table
+    (name, step), inside = steps[-1], dataclasses.replace(place, is_last=False)
+    earlier = functools.partial(in_series, steps[:-1], table, inside)
+    if not is_estimator(step):
+        return earlier()
+    return place.inner(name, step, is_last=place.is_last).convert_after(earlier, table)
+
+
+def frozen(estimator: Any, table: Any, place: Place) -> Any:
+    return place.inner("estimator", estimator.estimator, is_last=place.is_last).convert(table)
 
 
 def search(estimator: Any, table: Any, place: Place) -> Any:
@@ -45,12 +58,13 @@ def column_transformer(estimator: Any, table: Any, place: Place) -> Any:
 
 def _side_by_side(branches: list[tuple[str, Any, Any]], whole: Any, place: Place) -> Any:
     """Each branch is a step's name, the step, and its part of the `whole` table."""
-    tables, weights = [], place.estimator.transformer_weights or {}
-    for name, step, table in branches:
-        table = place.inner(name, step).convert(table) if _is_estimator(step) else table
-        weight = weights.get(name)
-        tables.append(table.weighted(weight) if weight is not None and table.width else table)
-    return whole.joined(tables)
+    weights = place.estimator.transformer_weights or {}
+
+    def convert(name: str, step: Any, table: Any) -> Any:
+        table = place.inner(name, step).convert(table) if is_estimator(step) else table
+        return table.weighted(weights[name]) if weights.get(name) is not None and table.width else table
+
+    return whole.joined(in_turn(functools.partial(convert, *branch) for branch in branches))
 
 
 def identity(estimator: Any, table: Any, place: Place) -> Any:
@@ -76,16 +90,32 @@ def varying_members(estimator: Any) -> list[Any]:
     return [member for member in members if not isinstance(member, private_apis.constant_predictor())]
 
 
+def _first_member(estimator: Any) -> tuple[str, Any] | None:
+    """Of a fitted estimator that hands its input on as it is."""
+    kind, fitted = type(estimator).__name__, vars(estimator)
+    if "named_estimators_" in fitted:
+        return next(item for item in estimator.named_estimators_.items() if is_estimator(item[1]))
+    if kind.startswith(("OneVsRest", "MultiOutput")):
+        return next((("estimator", member) for member in varying_members(estimator)), None)
+    if "calibrated_classifiers_" in fitted:
+        return "estimator", estimator.calibrated_classifiers_[0].estimator
+    if kind == "FrozenEstimator":
+        return "estimator", estimator.estimator
+    return next(((name, fitted[name]) for name in ("best_estimator_", "regressor_") if name in fitted), None)
+
+
 def steps_in(place: Place) -> Iterator[Place]:
     """The estimators in the order in which they run. The first can tell what the pipeline takes."""
     estimator, converter = place.estimator, place.converter()
-    if converter is search and hasattr(estimator, "best_estimator_"):
-        yield from steps_in(place.inner("best_estimator_", estimator.best_estimator_))
-    elif members := varying_members(estimator):
-        yield from steps_in(place.inner("estimator", members[0]))
+    if member := _first_member(estimator):
+        yield from steps_in(place.inner(*member))
     elif converter is pipeline or hasattr(estimator, "transformer_list"):
         for name, step in estimator.steps if converter is pipeline else estimator.transformer_list:
-            if _is_estimator(step):
+            if is_estimator(step):
                 yield from steps_in(place.inner(name, step))
-    elif converter is not identity or hasattr(estimator, "n_features_in_"):
+    elif (
+        not isinstance(estimator, FunctionTransformer)
+        or estimator.func
+        or hasattr(estimator, "n_features_in_")
+    ):
         yield place

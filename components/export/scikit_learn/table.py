@@ -24,6 +24,14 @@ from sparsefx.schemas.errors import quote
 
 from .place import Codes, Hot, Place, refuse
 
+DENSE_WIDTH = 1000
+"""The widest matrix that a request gives as a dense one, where no sample shows its form."""
+
+FLOAT32_NOISE, _FLOAT64_NOISE = 2.0**-22, 1e-12
+"""By what share a number may be off, after arithmetic that is not scikit-learn's to the last digit."""
+
+_ANY_COLUMN = "a column"
+
 
 @dataclasses.dataclass(frozen=True)
 class Column:
@@ -38,11 +46,11 @@ class Column:
 
     def note_words(self, values: Iterable[Any], place: Place) -> None:
         if self.name is not None:
-            place.words.setdefault(self.name, set()).update(x for x in values if isinstance(x, str))
+            place.notes.words.setdefault(self.name, set()).update(x for x in values if isinstance(x, str))
 
     def note_unknown(self, rows: tf.Tensor, place: Place) -> None:
         if self.name is not None:
-            place.unknown[self.name] = rows
+            place.notes.unknown[self.name] = rows
 
     def filled(self, fill: Any, missing: Any, place: Place) -> "Column":
         def as_numbers() -> tf.Tensor:
@@ -93,13 +101,7 @@ class Block:
         """`columns` ascend."""
         if len(columns) == self.width:
             return self
-        if not is_sparse(matrix := self.numbers()):
-            return Block(tf.gather(matrix, columns, axis=1), len(columns))
-        found = ops.LookupNumbers(columns).graph(matrix.indices[:, 1])
-        kept = where(found >= 0)
-        indices = tf.gather(tf.stack([matrix.indices[:, 0], found], 1), kept)
-        shape = [matrix.dense_shape[0], len(columns)]
-        return Block(tf.SparseTensor(indices, tf.gather(matrix.values, kept), shape), len(columns))
+        return Block(ops.Pick(columns).graph(self.numbers()), len(columns))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,20 +109,45 @@ class Table:
     blocks: Sequence[Block]
     origins: Mapping[int, str] = dataclasses.field(default_factory=dict)
     """By position, what a message calls each column that may still hold a gap of the request."""
+    is_sparse: bool = False
+    """Whether scikit-learn has a sparse matrix here. Ours may be sparse where its matrix is not."""
+    is_float32: bool = False
+    noise: Callable[[np.ndarray], Any] = lambda columns: 0.0
+    """For some columns, by what share their numbers may differ from scikit-learn's. Trees must know that."""
 
     @classmethod
     def of(cls, matrix: Tensor, width: int) -> Self:
-        return cls([Block(matrix, int(width))])
+        return cls([Block(matrix, int(width))], is_sparse=is_sparse(matrix))
+
+    @classmethod
+    def stand_in(cls, width: int) -> Self:
+        """With no rows, and with columns of any type."""
+        if width > DENSE_WIDTH:
+            return cls.of(sparse(tf.zeros([0, width], tf.float64)), width)
+        return cls(
+            [Block(Column(lambda: tf.zeros([0], tf.float64), lambda _: tf.zeros([0], tf.string)), 1)] * width
+        )
 
     @classmethod
     def joined(cls, tables: Sequence["Table"]) -> Self:
+        tables = [table for table in tables if table.width]
         starts = itertools.accumulate((table.width for table in tables), initial=0)
-        origins = {
-            start + at: name
-            for t, start in zip(tables, starts, strict=False)
-            for at, name in t.origins.items()
-        }
-        return cls([block for table in tables for block in table.blocks], origins)
+        placed = list(zip(tables, starts, strict=False))
+
+        def noise(columns: np.ndarray) -> np.ndarray:
+            found = np.zeros(len(columns))
+            for table, start in placed:
+                inside = (columns >= start) & (columns < start + table.width)
+                found[inside] = table.noise(columns[inside] - start)
+            return found
+
+        return cls(
+            [block for table in tables for block in table.blocks],
+            {start + at: name for table, start in placed for at, name in table.origins.items()},
+            any(table.is_sparse for table in tables),
+            all(table.is_float32 for table in tables),
+            noise,
+        )
 
     @property
     def width(self) -> int:
@@ -137,24 +164,46 @@ class Table:
             if stop > start
         ]
         named = np.flatnonzero(np.isin(columns, list(self.origins))).tolist()
-        return Table(blocks, {at: self.origins[columns[at]] for at in named})
+        origins = {at: self.origins[columns[at]] for at in named}
+        return dataclasses.replace(
+            self, blocks=blocks, origins=origins, noise=lambda at: self.noise(columns[at])
+        )
 
     def with_numbers(self, matrix: Tensor) -> "Table":
         """Other values in the same columns."""
-        return Table([Block(matrix, self.width)], self.origins)
+        return dataclasses.replace(self, blocks=[Block(matrix, self.width)])
+
+    def computed(self, matrix: Tensor, width: int) -> "Table":
+        """What arithmetic made of this table, whose last digits may not be scikit-learn's."""
+        noise = FLOAT32_NOISE if self.is_float32 else _FLOAT64_NOISE
+        return Table(
+            [Block(self._rounded(matrix), int(width))],
+            {},
+            is_sparse(matrix),
+            self.is_float32,
+            lambda _: noise,
+        )
+
+    def bent(self, matrix: Tensor) -> "Table":
+        """The same for a function of each number, which may make gaps."""
+        origins = {0: _ANY_COLUMN, **self.origins}
+        return dataclasses.replace(
+            self.computed(matrix, self.width), origins=origins, is_sparse=self.is_sparse
+        )
+
+    def _rounded(self, matrix: Tensor) -> Tensor:
+        return tf.cast(tf.cast(matrix, tf.float32), tf.float64) if self.is_float32 else matrix
 
     def densified(self) -> "Table":
         blocks = [Block(dense(b.values, b.width), b.width) if is_sparse(b.values) else b for b in self.blocks]
-        return Table(blocks, self.origins)
+        return dataclasses.replace(self, blocks=blocks, is_sparse=False)
 
     def numbers(self) -> Tensor:
-        """One matrix, which is sparse if any block is."""
+        """One matrix, which is sparse if the table or any block is."""
         parts = [block.numbers() for block in self.blocks]
-        if len(parts) == 1:
-            return parts[0]
-        if any(map(is_sparse, parts)):
-            return tf.sparse.concat(1, list(map(sparse, parts)))
-        return tf.concat(parts, 1)
+        if self.is_sparse or any(map(is_sparse, parts)):
+            return tf.sparse.concat(1, list(map(sparse, parts))) if len(parts) > 1 else sparse(parts[0])
+        return tf.concat(parts, 1) if len(parts) > 1 else parts[0]
 
     def finite(self, step: str) -> Tensor:
         """`numbers`, for a step that scikit-learn lets refuse NaN and infinity."""
@@ -166,7 +215,7 @@ class Table:
         columns = tf.gather(matrix.indices[:, 1], wrong) if is_sparse(matrix) else wrong
         known = np.array(sorted(self.origins))
         at = ops.LookupNumbers(known).graph(columns)
-        names = tf.gather(["a column", *map(self.origins.get, known)], at + 1)
+        names = tf.gather([_ANY_COLUMN, *map(self.origins.get, known)], at + 1)
         message = tf.strings.reduce_join(names) + f" is empty or not finite, which {step} does not take."
         return by_element(matrix, lambda values: refusing(values, wrong >= 0, message))
 
@@ -181,17 +230,19 @@ class Table:
     # What the converters ask of `Recipes` too
 
     def stored(self, as_sparse: bool) -> "Table":
-        return self.with_numbers(sparse(self.numbers())) if as_sparse else self.densified()
+        return dataclasses.replace(self, is_sparse=True) if as_sparse else self.densified()
 
     def weighted(self, weight: Any) -> "Table":
         return self.scaled(Affine(factor=weight))
 
     def scaled(self, affine: Affine, clip: Clip | None = None) -> "Table":
         keeps_zeros = affine.center is None and affine.offset is None
-        values = (self if keeps_zeros else self.densified()).numbers()
-        if is_sparse(values) and affine.spread is not None:  # As scikit-learn does, to the last digit.
+        values = (table := self if keeps_zeros else self.densified()).numbers()
+        if table.is_sparse and affine.spread is not None:  # As scikit-learn does, to the last digit.
             affine = Affine(factor=1 / affine.spread)
-        return self.with_numbers(ops.Chain(affine, clip).graph(values))
+        for step, constants in vars(affine).items():
+            values = values if constants is None else self._rounded(Affine(**{step: constants}).graph(values))
+        return table.with_numbers(clip.graph(values) if clip else values)
 
     def filled(self, fills: np.ndarray, missing: Any, place: Place) -> "Table":
         table = self._showing(missing)
@@ -209,7 +260,7 @@ class Table:
             return tf.cast(fill.finds(cells), tf.float64)
 
         if not any(isinstance(fill, str) for fill in fills):
-            return Table.of(by_element(table.numbers(), flag), self.width)
+            return dataclasses.replace(table.with_numbers(by_element(table.numbers(), flag)), origins={})
         columns = [(table.column(i), isinstance(fill, str)) for i, fill in enumerate(fills)]
         cells = [column.text(missing) if is_text else column.numbers() for column, is_text in columns]
         return Table.of(tf.stack(list(map(flag, cells)), 1), self.width)
@@ -226,7 +277,7 @@ class Table:
     def encoded(self, codes: Sequence[Codes], hot: Hot | None, place: Place) -> "Table":
         names = [self.origins.get(i, f"its column {i}") for i in range(self.width)]
         found = tf.stack([self.column(i).encoded(codes[i], name, place) for i, name in enumerate(names)], 1)
-        return _one_hot(found, hot) if hot else self.with_numbers(found)
+        return _one_hot(found, hot) if hot else Table([Block(found, self.width)], self.origins)
 
     def vectorized(self, vectorizer: Vectorizer, place: Place, signed: bool = False) -> "Table":
         if reason := why_not_in_graph(options := fitted_options(vectorizer)):
@@ -243,10 +294,13 @@ class Table:
             known = tf.math.unsorted_segment_sum(counts.values, counts.indices[:, 0], counts.dense_shape[0])
             self.column(0).note_unknown((known == 0) & (texts != ""), place)
         weigh = Weigh(options, vectorizer.idf_, vectorizer.mean_length_)
-        return Table.of(ops.Chain(weigh, ops.Cast("float64")).graph(counts), width)
+        matrix = ops.Chain(weigh, ops.Cast("float64")).graph(counts)
+        is_float32 = np.dtype(place.estimator.dtype) == np.float32
+        table = dataclasses.replace(Table.of(matrix, width), is_float32=is_float32)
+        return table if options.weighting == "count" else table.computed(matrix, width)
 
     def weighed(self, weigh: Weigh, place: Place) -> "Table":
-        return Table.of(weigh.graph(sparse(self.finite(str(place)))), self.width)
+        return self.computed(weigh.graph(sparse(self.finite(str(place)))), self.width)
 
 
 def _fill_numbers(fills: Any, missing: Any) -> Fill:

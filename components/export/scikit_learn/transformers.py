@@ -5,6 +5,9 @@ categories and missing values need no rules here.
 """
 
 import copy
+import dataclasses
+import functools
+import itertools
 import numbers
 import warnings
 from typing import Any
@@ -12,22 +15,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from sklearn.preprocessing import StandardScaler
 
 from sparsefx.components.columns.arrays import is_missing
 from sparsefx.components.ops import Affine, Bucketize, Clip, Weigh
 from sparsefx.components.ops.numbers import by_element
+from sparsefx.components.runtime.graphs import graph_table
 from sparsefx.components.text.from_sklearn import token_parameters
 from sparsefx.components.text.options import WeightOptions
 from sparsefx.components.text.vectorizer import Vectorizer
 from sparsefx.schemas.errors import collecting_warnings, quote
 
 from .place import Answers, Codes, Hot, Place, refuse
-from .table import Table, is_sparse, product
+from .table import Table, dense, fitted, is_sparse, product
+
+_MOST_PRODUCTS = 1 << 22
 
 
 def standard_scaler(scaler: Any, table: Any, place: Place) -> Any:
-    center = scaler.mean_ if scaler.with_mean else None
-    return table.scaled(Affine(center, scaler.scale_ if scaler.with_std else None))
+    constants = [scaler.mean_ if scaler.with_mean else None, scaler.scale_ if scaler.with_std else None]
+    if table.is_float32 and (scaler.with_mean or not table.is_sparse) and _rounds_its_constants():
+        constants = [None if given is None else given.astype(np.float32) for given in constants]
+    return table.scaled(Affine(*constants))
+
+
+@functools.cache
+def _rounds_its_constants() -> bool:
+    """Whether this release's StandardScaler does, for dense float32."""
+    return StandardScaler(with_std=False).fit([[0.1]]).transform(np.array([[0.1]], np.float32))[0, 0] == 0
 
 
 def robust_scaler(scaler: Any, table: Any, place: Place) -> Any:
@@ -80,16 +95,27 @@ def ordinal_encoder(encoder: Any, table: Any, place: Place) -> Any:
     return table.encoded(_codes(encoder, _ask(encoder).astype(np.float64)), None, place)
 
 
+def target_encoder(encoder: Any, table: Table, place: Place) -> Table:
+    """With more than two classes, a column becomes one for each."""
+    means = np.atleast_1d(encoder.target_mean_)
+    columns = np.repeat(np.arange(table.width), len(means))
+    codes = [
+        Codes(values := encoder.categories_[column], outputs, means[at % len(means)], are_text(values))
+        for at, (column, outputs) in enumerate(zip(columns, encoder.encodings_, strict=True))
+    ]
+    return table.take(columns).encoded(codes, None, place)
+
+
 def _codes(encoder: Any, outputs: np.ndarray) -> list[Codes]:
     """From what `_ask` found."""
     refuses = encoder.handle_unknown == "error"
     return [
-        Codes(values, found[: len(values)], None if refuses else found[-1], _are_text(values))
+        Codes(values, found[: len(values)], None if refuses else found[-1], are_text(values))
         for values, found in zip(encoder.categories_, outputs.T, strict=True)
     ]
 
 
-def _are_text(categories: np.ndarray) -> bool:
+def are_text(categories: np.ndarray) -> bool:
     known = [value for value in categories if not is_missing(value)]
     if categories.dtype.kind in "OU" and all(isinstance(value, str) for value in known):
         return True
@@ -107,7 +133,7 @@ def _ask(encoder: Any, **parameters: Any) -> Any:
     rows, columns = max(map(len, encoder.categories_)), []
     for categories in encoder.categories_:
         known = [value for value in categories if not is_missing(value)]
-        is_text = _are_text(categories)
+        is_text = are_text(categories)
         unknown = max(known, default="") + "?" if is_text else min(set(range(len(known) + 1)) - set(known))
         last = categories[0] if encoder.handle_unknown == "error" else unknown
         values = [*np.resize(categories, rows), last]
@@ -172,7 +198,7 @@ def normalizer(estimator: Any, table: Table, place: Place) -> Table:
         least = 10 * np.finfo(np.float64).eps
     norms = tf.sqrt(norms) if norm == "l2" else norms
     norms = tf.where(norms < least, np.float64(1), norms)
-    return Table.of(by_element(matrix, lambda x: x / norms), table.width)
+    return table.bent(by_element(matrix, lambda x: x / norms))
 
 
 def selector(estimator: Any, table: Table, place: Place) -> Table:
@@ -188,4 +214,35 @@ def eliminator(estimator: Any, table: Table, place: Place) -> Table | Answers:
 
 
 def truncated_svd(svd: Any, table: Table, place: Place) -> Table:
-    return Table.of(product(table.finite(str(place)), svd.components_.T), len(svd.components_))
+    return table.computed(product(table.finite(str(place)), svd.components_.T), len(svd.components_))
+
+
+def projected(table: Table, center: np.ndarray, axes: np.ndarray, place: Place) -> Table:
+    """It centers after the product, so that a sparse matrix stays so."""
+    shift = center.astype(np.float64) @ axes
+    return table.computed(product(table.finite(str(place)), axes) - fitted(shift), axes.shape[1])
+
+
+def principal_components(pca: Any, table: Table, place: Place) -> Table:
+    spread = np.sqrt(variance := pca.explained_variance_).clip(np.finfo(variance.dtype).eps)
+    return projected(
+        table, pca.mean_, pca.components_.T.astype(np.float64) / (spread if pca.whiten else 1), place
+    )
+
+
+def polynomial_features(transformer: Any, table: Table, place: Place) -> Table:
+    if (width := transformer.n_output_features_) > _MOST_PRODUCTS:
+        refuse(f"it makes {width:,} columns, and the limit is {_MOST_PRODUCTS:,}.", "Give it fewer.")
+    least, most = transformer.degree if np.ndim(transformer.degree) else (1, transformer.degree)
+    choose = (
+        itertools.combinations if transformer.interaction_only else itertools.combinations_with_replacement
+    )
+    degrees = [*[0] * transformer.include_bias, *range(max(least, 1), most + 1)]
+    # Products of fewer columns are filled up with a column of ones.
+    factors = [
+        (*some, *[table.width] * (most - n)) for n in degrees for some in choose(range(table.width), n)
+    ]
+    values = tf.pad(dense(table.finite(str(place)), table.width), [[0, 0], [0, 1]], constant_values=1)
+    place.notes.row_bytes += 8 * width * (most + 2)
+    products = tf.reduce_prod(tf.gather(values, graph_table(factors, np.int32), axis=1), 2)
+    return dataclasses.replace(table.computed(products, width), is_sparse=table.is_sparse)

@@ -1,16 +1,22 @@
 """Seeded random scikit-learn pipelines and tables, and what TensorFlow alone makes of their exports."""
 
 import random
+import re
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import scipy.sparse
 import tensorflow as tf
+import xgboost
+from sklearn import ensemble, naive_bayes, neighbors, preprocessing, svm, tree
 from sklearn import feature_selection as selection
 from sklearn import linear_model as linear
-from sklearn import naive_bayes, preprocessing
-from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import TruncatedSVD
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import (
     CountVectorizer,
     HashingVectorizer,
@@ -20,6 +26,7 @@ from sklearn.feature_extraction.text import (
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.svm import LinearSVC, LinearSVR
@@ -55,7 +62,52 @@ def table(seed, rows, *, unseen=False):
     )
 
 
+def thresholds_of(model):
+    """Pairs of a column and a threshold, as each library reports them."""
+    if hasattr(model, "tree_"):
+        return [pair for pair in zip(model.tree_.feature, model.tree_.threshold, strict=True) if pair[0] >= 0]
+    if hasattr(model, "estimators_"):
+        members = list(
+            model.estimators_.flat if isinstance(model.estimators_, np.ndarray) else model.estimators_
+        )
+        columns = getattr(model, "estimators_features_", [range(model.n_features_in_)] * len(members))
+        return [(own[at], x) for m, own in zip(members, columns, strict=True) for at, x in thresholds_of(m)]
+    if hasattr(model, "_predictors"):
+        listed = [False] * model.n_features_in_ if model.is_categorical_ is None else model.is_categorical_
+        columns = np.argsort(np.invert(listed), kind="stable")
+        nodes = np.concatenate([predictor.nodes for some in model._predictors for predictor in some])
+        nodes = nodes[(nodes["is_leaf"] == 0) & (nodes["is_categorical"] == 0)]
+        return list(zip(columns[nodes["feature_idx"]], nodes["num_threshold"], strict=True))
+    if hasattr(model, "get_booster"):
+        found = re.findall(r"\[f(\d+)<(.+?)\]", "".join(model.get_booster().get_dump()))
+        return [(int(column), float(np.float32(threshold))) for column, threshold in found]
+    if hasattr(model, "booster_"):
+        found = re.findall(
+            r"'split_feature': (\d+),[^{]*?'threshold': ([^',]+),", str(model.booster_.dump_model())
+        )
+        return [(int(column), float(threshold)) for column, threshold in found]
+    return []
+
+
+def at_thresholds(model, train, odd=()):
+    """Rows of `train`, with cells on each threshold, one float32 or float64 beside it, or among `odd`."""
+    draw, pools = np.random.default_rng(0), [list(odd) for _ in train.T]
+    for column, value in set(thresholds_of(model)):
+        if abs(value) < 1e30:
+            near = [np.float32(value), *np.nextafter(np.float32(value), np.float32([-np.inf, np.inf]))]
+            # Halfway between two float32, a float64 is rounded to the even one.
+            pools[column] += [value, *np.nextafter(value, [-np.inf, np.inf]), *near]
+            pools[column] += [(float(near[0]) + float(other)) / 2 for other in near[1:]]
+    cells = [(column, value) for column, pool in enumerate(pools) for value in pool] * 2
+    rows = train[draw.integers(0, len(train), len(cells))]
+    for row, (column, value) in zip(rows, cells, strict=True):
+        row[column] = value
+    return np.vstack([train, rows])
+
+
 class Maker(random.Random):
+    has_one_target = False
+
     def flip(self):
         return self.random() < 0.5
 
@@ -102,6 +154,8 @@ class Maker(random.Random):
         return FeatureUnion(parts, transformer_weights=self.choice([None, {"b": 0.3}]))
 
     def encoder(self):
+        if self.has_one_target and self.random() < 0.25:
+            return preprocessing.TargetEncoder(cv=2)
         rare = self.choice([{}, {"min_frequency": 8}, {"max_categories": 3}])
         if self.random() < 0.3:
             return preprocessing.OrdinalEncoder(
@@ -140,6 +194,18 @@ class Maker(random.Random):
             ]
         )
 
+    def curve(self):
+        output = self.choice(["uniform", "normal"])
+        return self.choice(
+            [
+                preprocessing.PowerTransformer(standardize=self.flip()),
+                preprocessing.QuantileTransformer(n_quantiles=20, output_distribution=output),
+                preprocessing.FunctionTransformer(self.choice([np.arcsinh, np.tanh, np.square])),
+                preprocessing.PolynomialFeatures(interaction_only=self.flip()),
+                PCA(1, whiten=self.flip()),
+            ]
+        )
+
     def bins(self):
         encode = self.choice(["onehot", "onehot-dense", "ordinal"])
         return preprocessing.KBinsDiscretizer(
@@ -156,6 +222,7 @@ class Maker(random.Random):
         # A row's norm is a sum, whose last digit depends on its order.
         last = "passthrough" if isinstance(scaler, preprocessing.Normalizer) else self.bins()
         last = self.choice([last, FeatureUnion([("same", "passthrough"), ("other", self.scaler())]), None])
+        scaler, last = (self.curve(), None) if self.random() < 0.35 else (scaler, last)
         return Pipeline([("fill", imputer), ("scale", scaler), ("last", last)]), columns
 
     def columns(self):
@@ -204,6 +271,49 @@ class Maker(random.Random):
                 selection.RFE(linear.Ridge(), step=0.3),
             ]
         return self.sample(steps, self.choice([0, 1, 1]))
+
+    def trees(self, role):
+        few = {"n_estimators": 4, "random_state": 0}
+        makers = {
+            "DecisionTree": (tree, {"random_state": 0}),
+            "RandomForest": (ensemble, few),
+            "ExtraTrees": (ensemble, few),
+            "GradientBoosting": (ensemble, few),
+            "HistGradientBoosting": (ensemble, {"max_iter": 4, "min_samples_leaf": 2, "max_bins": 9}),
+            "XGB": (xgboost, few | {"n_jobs": 1}),
+            "LGBM": (lightgbm, few | {"n_jobs": 1, "min_child_samples": 2, "verbose": -1}),
+        }
+        name = self.choice([*makers, "XGB", "HistGradientBoosting"])
+        return getattr(makers[name][0], name + role)(**makers[name][1])
+
+    def shipped(self, task):
+        """Trees, kernels and neighbours, alone or inside an ensemble."""
+        role = "Regressor" if task.startswith("number") else "Classifier"
+        members = [
+            ("a", self.trees(role)),
+            ("b", linear.Ridge() if role == "Regressor" else linear.LogisticRegression()),
+        ]
+        kernel = {"kernel": self.choice(["rbf", "sigmoid"]), "max_iter": 200}
+        choices = [
+            *(self.trees(role) for _ in range(5)),
+            getattr(ensemble, f"Voting{role}")(members),
+            getattr(ensemble, f"Stacking{role}")(members, cv=2),
+            getattr(ensemble, f"Bagging{role}")(n_estimators=3, max_features=0.7, random_state=0),
+            getattr(ensemble, f"AdaBoost{role}")(n_estimators=4, random_state=0),
+        ]
+        if role == "Regressor":
+            logs = TransformedTargetRegressor(self.trees(role), func=np.arcsinh, inverse_func=np.sinh)
+            choices += [svm.SVR(**kernel), logs]
+        else:
+            choices += [
+                svm.SVC(**kernel, probability=self.flip(), random_state=0),
+                CalibratedClassifierCV(self.trees(role), method=self.choice(["sigmoid", "isotonic"]), cv=2),
+                self.choice([naive_bayes.GaussianNB(), LinearDiscriminantAnalysis()]),
+            ]
+        if task in ("labels", "numbers"):
+            wrapped = (MultiOutputClassifier if task == "labels" else MultiOutputRegressor)(self.trees(role))
+            choices = [wrapped, wrapped, getattr(ensemble, f"RandomForest{role}")(4, random_state=0)]
+        return self.choice([*choices, getattr(neighbors, f"KNeighbors{role}")(3)])
 
     def classifier(self, task):
         perceptron = MLPClassifier(
@@ -255,24 +365,52 @@ def random_case(seed):
         "number": draw.random(rows) + 0.1,
         "numbers": draw.normal(size=(rows, 2)),
     }.get(task)
+    is_shipped, maker.has_one_target = seed % 3 > 0, task in ("two", "many", "number")
+    if is_shipped and task in ("two", "many"):  # XGBoost takes only ids.
+        y = np.unique(y, return_inverse=True)[1]
     if maker.random() < 0.3:
         steps, train, new = [maker.texts()], train["the text"].tolist(), new["the text"].tolist()
     else:
         steps = [maker.columns()]
     steps += maker.middle(task in ("many", "number"))
-    if task != "features":
+    fitted = clone(make_pipeline(*steps)).fit_transform(train, y)
+    if task != "features" and is_shipped:
+        model = maker.shipped(task)
+        if re.search("HistGradient|GaussianNB|Discriminant", model.__repr__(10**6)) and hasattr(
+            fitted, "toarray"
+        ):
+            steps.append(preprocessing.FunctionTransformer(type(fitted).toarray))
+        steps.append(model)
+    elif task != "features":
         model = (maker.regressor if task.startswith("number") else maker.classifier)(task)
         if type(getattr(model, "estimator", model)) in (naive_bayes.MultinomialNB, naive_bayes.ComplementNB):
-            fitted = make_pipeline(*steps).fit_transform(train, y)
             model = model if fitted.min() >= 0 else naive_bayes.BernoulliNB()
             model = (
                 OneVsRestClassifier(model) if task == "labels" and not hasattr(model, "estimator") else model
             )
         steps.append(model)
     pipeline = make_pipeline(*steps)
+    new = without_accidents(pipeline.fit(train, y), new)
     if task != "features" and maker.random() < 0.1:
-        pipeline = GridSearchCV(pipeline, {"verbose": [False]}, cv=KFold(2), scoring=lambda *_: 0)
-    return pipeline.fit(train, y), new
+        pipeline = GridSearchCV(pipeline, {"verbose": [False]}, cv=KFold(2), scoring=lambda *_: 0).fit(
+            train, y
+        )
+    return pipeline, new
+
+
+def without_accidents(pipeline, rows):
+    """Without those that the manual says may differ, since scikit-learn's answers follow no rule there."""
+    model = pipeline[-1]
+    if hasattr(model, "kneighbors"):  # Neighbours that are equally far.
+        distances, _ = model.kneighbors(pipeline[:-1].transform(rows), 4)
+        is_clear = distances[:, 3] - distances[:, 2] > 1e-6 * (1 + distances[:, 3])
+    elif "HistGradient" in model.__repr__(10**6):  # Splits between numbers that only rounding made differ.
+        scores, x = getattr(model, "predict_proba", model.predict), pipeline[:-1].transform(rows)
+        moved = np.abs(np.subtract(scores(x), scores(x - abs(x) * 2e-12)))
+        is_clear = (moved.sum(axis=0) if moved.ndim == 3 else moved).reshape(len(x), -1).max(axis=1) < 1e-7
+    else:
+        return rows
+    return rows[is_clear] if hasattr(rows, "columns") else np.array(rows)[is_clear].tolist()
 
 
 def served(path, rows):
@@ -312,9 +450,12 @@ def assert_same(outputs, pipeline, rows):
         name for name in ("predict_proba", "decision_function", "predict") if hasattr(pipeline, name)
     )
     scores = getattr(pipeline, method)(rows)
-    assert outputs["scores"].shape == scores.shape
-    np.testing.assert_allclose(outputs["scores"], scores, 1e-9, 1e-5)
-    if method == "predict":
+    if isinstance(scores, list):
+        scores = np.stack([own[:, 1] for own in scores], 1)
+    if method != "predict" or not is_classifier(pipeline):  # A hard vote has no scores to compare with.
+        assert outputs["scores"].shape == scores.shape
+        np.testing.assert_allclose(outputs["scores"], scores, 1e-9, 1e-5)
+    if not is_classifier(pipeline):
         assert "label" not in outputs
     elif (labels := pipeline.predict(rows)).ndim == 2:
         assert outputs["label"].tolist() == [

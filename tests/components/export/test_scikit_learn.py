@@ -1,25 +1,31 @@
 """What random pipelines seldom or never hold. The oracle is scikit-learn itself."""
 
 import os
+import re
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 import tensorflow as tf
+import xgboost
 from sklearn import linear_model as linear
 from sklearn import preprocessing
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import GradientBoostingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from sklearn.feature_selection import RFE
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 from benchmarks.export import VECTORIZERS
 from sparsefx.components.export.scikit_learn import models
@@ -166,10 +172,24 @@ def on_column(values, *steps):
 @pytest.mark.parametrize(
     "make, message",
     [
+        (on_texts(CountVectorizer(), RBFSampler()), 'RBFSampler at "step1" cannot be'),
+        (on_texts(CountVectorizer(), xgboost.XGBClassifier(booster="gblinear")), "`booster` is gblinear"),
+        (on_texts(TfidfVectorizer(), GradientBoostingClassifier(init=MultinomialNB())), "`init` is an"),
+        (on_texts(CountVectorizer(), KNeighborsClassifier(p=1)), "`metric` is manhattan"),
+        (lambda: FunctionTransformer(np.sqrt, kw_args={"dtype": "f4"}).fit(NUMBERS), "it has `kw_args`"),
+        (lambda: lightgbm.LGBMRegressor(linear_tree=True).fit(NUMBERS, Y * 15), "`linear_tree`"),
         (
-            on_texts(CountVectorizer(), RandomForestClassifier(2)),
-            'RandomForestClassifier at "step1" cannot be',
+            lambda: xgboost.XGBRegressor(multi_strategy="multi_output_tree").fit(NUMBERS, NUMBERS),
+            "multi_strat",
         ),
+        (
+            lambda: xgboost.XGBRegressor(enable_categorical=True).fit(
+                pd.DataFrame({"c": ["éa", "b"]}, dtype="category"), [0, 1]
+            ),
+            'garbles the categories of "c"',
+        ),
+        (xgboost.XGBRegressor, "not fitted"),
+        (lightgbm.LGBMRegressor, "not fitted"),
         (
             on_texts(Shouting()),
             'Shouting at "words__shouting" .* subclass, which may differ from CountVectorizer',
@@ -202,6 +222,45 @@ def test_what_no_graph_repeats_is_refused_by_name_and_place(make, message, tmp_p
     with pytest.raises(SparsefxError, match=message):
         export_model(make(), tmp_path / "model")
     assert os.listdir(tmp_path) == []
+
+
+def test_a_refusal_lists_every_obstacle_with_its_place(tmp_path):
+    far = KNeighborsClassifier(1, weights=np.ones_like, metric="canberra")
+    voting = VotingClassifier([("far", far), ("fine", linear.LogisticRegression())], voting="soft")
+    model = StackingClassifier([("vote", voting)], SVC(kernel=lambda a, b: a @ b.T), cv=2)
+    columns = make_column_transformer((TfidfVectorizer(tokenizer=str.split), "t"), (RBFSampler(), ["n"]))
+    steps = [("first", FunctionTransformer(pd.DataFrame.copy)), ("columns", columns), ("model", model)]
+    rows = pd.DataFrame({"t": TEXTS, "n": [1.0, 2, 3, 4]})
+    with pytest.raises(SparsefxError) as refusal:
+        export_model(Pipeline(steps).fit(rows, Y), tmp_path / "model")
+    assert re.findall(r'at "(\w+)" cannot be exported: [^`\n]*(?:`(\w+))?.*\n  \w', str(refusal.value)) == [
+        ("first", "copy"),
+        ("columns__tfidfvectorizer", "tokenizer"),
+        ("columns__rbfsampler", ""),
+        ("model__vote__far", "metric"),
+        ("model__vote__far", "weights"),
+        ("model__final_estimator", "kernel"),
+    ]
+
+
+def test_xgboost_is_not_asked_about_a_matrix_of_the_other_form(tmp_path):
+    rows = scipy.sparse.csr_matrix(NUMBERS.round())
+    model = xgboost.XGBRegressor(n_estimators=3).fit(rows, NUMBERS[:, 0])
+    export_model(model, tmp_path)
+    with pytest.raises(SparsefxError, match="is sparse, which XGBRegressor reads otherwise"):
+        predict(tmp_path, rows)
+    export_model(model, tmp_path, sample=rows)
+    assert predict(tmp_path, rows)["score"].tolist() == model.predict(rows).tolist()
+
+
+def test_several_outputs_of_classes_and_scores_of_pairs(tmp_path):
+    y = np.stack([np.resize(["a", "b", "c"], 60), np.resize(["x", "y"], 60)], 1)
+    export_model(model := KNeighborsClassifier(3).fit(NUMBERS, y), tmp_path, sample=NUMBERS)
+    found = predict(tmp_path, NUMBERS)
+    assert found[["0/label", "1/label"]].to_numpy().tolist() == model.predict(NUMBERS).tolist()
+    np.testing.assert_allclose(found[["1/score_x", "1/score_y"]], model.predict_proba(NUMBERS)[1])
+    export_model(SVC(decision_function_shape="ovo").fit(NUMBERS, y[:, 0]), tmp_path, sample=NUMBERS)
+    assert list(predict(tmp_path, NUMBERS)) == ["label", "score_0", "score_1", "score_2"]
 
 
 def test_a_failed_export_leaves_the_earlier_model_and_other_folders_are_never_replaced(tmp_path):

@@ -177,6 +177,11 @@ CASES = {
         for size in (0, 40)
         for precision in ("float32", "float64")
     ],
+    "Pick": lambda rng: [(ops.Pick(np.array([0, 2, 3])), x) for x in (counts(rng), counts(rng).toarray())],
+    "Interpolate": lambda rng: [
+        (ops.Interpolate([[-1, -1, 0, 0.5, 0.5, 2], [3]], [rng.random(6), [7]]), x.reshape(-1, 2))
+        for x in (floats(rng)[:40], rng.integers(-4, 6, 40) / 2)
+    ],
     "Hash": lambda rng: [(ops.Hash(2**31 - 3, empty), strings(rng)) for empty in (0, 2**31 - 3)],
     "Combine": lambda rng: [(ops.Combine(1000), [rng.integers(-1, 2**31, 50) for _ in range(3)])],
     "OneHot": lambda rng: [
@@ -197,7 +202,7 @@ CASES = {
         )
     ],
 }
-ROUNDED_OTHERWISE = {"Affine", "Log1p", "TimeParts", "Weigh"}
+ROUNDED_OTHERWISE = {"Affine", "Interpolate", "Log1p", "TimeParts", "Weigh"}
 """The optimizer turns a division into a product, and the libraries have their own logarithms and sines."""
 
 

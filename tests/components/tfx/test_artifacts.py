@@ -8,8 +8,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, scale
 
 from sparsefx.components import (
     FeatureEncoder,
@@ -152,6 +154,15 @@ def test_a_model_is_exported_with_either_artifact_of_transform(made, tmp_path, h
     model = model_of(load_specs(made.transformed_examples))
     expected = model(next(iter(load_dataset(made.out, "eval", batch_size=5)))[0])
     export_model(model, tmp_path / "model", features=getattr(made, holder))
+    assert_close(predict(tmp_path / "model", SOURCES["eval"]).filter(like="score_").to_numpy(), expected)
+
+
+@pytest.mark.parametrize("holder", ["transform_graph", "transformed_examples"])
+def test_so_is_an_estimator(made, tmp_path, holder):
+    train = load_matrix(made.transformed_examples)
+    scaled = make_pipeline(Normalizer(), xgboost.XGBClassifier(n_estimators=2)).fit(train.X, train.y)
+    export_model(scaled, tmp_path / "model", features=getattr(made, holder), fitted_on=train.X)
+    expected = scaled.predict_proba(load_matrix(made.out, "eval").X)
     assert_close(predict(tmp_path / "model", SOURCES["eval"]).filter(like="score_").to_numpy(), expected)
 
 

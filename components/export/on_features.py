@@ -1,0 +1,144 @@
+"""The features of an output folder, and a model that was trained on them, as one SavedModel."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sparsefx.components.config.stored import parse_stored, portable
+from sparsefx.components.features.base import AnyFitted
+from sparsefx.components.features.encoding import serving_of, takes_fractions
+from sparsefx.components.features.statistics import REFERENCE, load_reference, save_statistics
+from sparsefx.components.io import files
+from sparsefx.components.lazy import Tensors
+from sparsefx.components.records.locating import Stored
+from sparsefx.components.records.output import Output, from_output
+from sparsefx.components.sources.options import read_of_fit
+from sparsefx.schemas.errors import SparsefxValueError, quote
+
+from . import served_features
+from .checking import check_same, check_sample
+from .description import DESCRIPTION, EXTRA, FORMAT_VERSION, Description, FittedFeatures, Target
+from .exported import ExportedModel
+from .saved_graph import detach
+from .signatures import save, signatures, traced
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """What follows the features."""
+
+    used: Sequence[str]
+    targets: list[Target]
+    answer: Callable[[Tensors], Tensors]
+    """In a graph, from the features that it uses to its outputs."""
+    original: Callable[[Tensors], Mapping[str, Any]]
+    """The same by the model in memory."""
+    weights: Callable[[], Any] | None = None
+    """What owns its variables. Without it, `answer` makes its own."""
+    row_bytes: int = 0
+
+
+def export_on_features(
+    model_of: Callable[[Output, Any], Model],
+    folder: str,
+    features: Stored,
+    sample: Any,
+    load_graph: Callable[[str], Any],
+) -> None:
+    """`load_graph` is Transform's `Graph`, and `model_of` gets what that gives."""
+
+    def save_with(output: Output) -> Callable[[Tensors], Mapping[str, Any]]:
+        check_fitted(output)
+        with output.on_disk("transform_graph/transform_fn/") as root:
+            graph = load_graph(files.join(root, "transform_graph"))
+            return _save(model_of(output, graph), folder, output, graph)
+
+    original = from_output(features, save_with)
+    detach(folder)
+    if sample is not None:
+        exported = ExportedModel(folder, folder)
+        batches, answers = check_sample(exported, sample)
+        check_same(answers, [original(exported.feed.tensors(batch)) for batch in batches])
+
+
+def check_fitted(folder: Output) -> None:
+    """Refuses a folder that does not say what a model's inputs and outputs mean."""
+    manifest, fix = folder.manifest, "Name the output of a run."
+    folder.require("transform graph", "transform_graph", "transformed_examples")
+    if manifest.config is None or manifest.layouts is None:
+        raise SparsefxValueError(f"{folder.name} holds examples, but was not fitted.\n  {fix}")
+    for name in manifest.label_names:
+        if manifest.applied and name not in manifest.labels:
+            raise SparsefxValueError(
+                f"{folder.name} is from `apply`, and lacks the label {quote(name)}.\n  {fix}"
+            )
+
+
+def _save(
+    model: Model, folder: str, output: Output, whole_graph: Any
+) -> Callable[[Tensors], Mapping[str, Any]]:
+    """Returns what it saved as `from_stored`, on the model itself."""
+    manifest = output.manifest
+    specs = {name: manifest.features[name].spec(name) for name in model.used}
+    stored = _fitted_features(output, [raw for name in model.used for raw in whole_graph.reads[name]])
+    files.remove(folder)
+    fitted = stored.fitted(extra := files.join(folder, EXTRA))
+    _copy_files(output, fitted, extra)
+    widened = [feature.name for feature in fitted if takes_fractions(feature)]
+    graph = whole_graph.only(model.used, widened)
+    serving = {feature.name: serving_of(feature) for feature in fitted}
+    inputs = served_features.describe_inputs(serving)
+
+    def final(raw: Tensors) -> Tensors:
+        return served_features.finished(graph(raw), specs)
+
+    forms = {feature.name: feature.layout.form for feature in fitted}
+    forms |= {name: dataclasses.replace(forms[name], dtype="float64") for name in widened}
+    shared = traced(lambda raw: model.answer(final(raw)), forms, exact=not model.weights)
+    predict = traced(
+        lambda columns: shared(
+            served_features.as_float64(served_features.encoded(serving, columns), widened)
+        ),
+        inputs,
+    )
+    named = signatures(predict, inputs, served_features.required_columns(serving), model.targets)
+    weights = model.weights and model.weights()
+    save(folder, named, predict=predict, from_stored=shared, graph=graph.saved, weights=weights)
+    description = Description(
+        format_version=FORMAT_VERSION,
+        inputs=inputs,
+        targets=model.targets,
+        features=stored,
+        kept=manifest.kept or {},
+        read=read_of_fit(manifest),
+        row_bytes=model.row_bytes,
+    )
+    files.write_json(files.join(folder, DESCRIPTION), description)
+    return lambda raw: model.original(final(raw))
+
+
+def _fitted_features(output: Output, used: Sequence[str]) -> FittedFeatures:
+    """Those that the graph reads and their parts, with no path and no row of the trainer's."""
+    manifest = output.manifest
+    features = parse_stored((manifest.config or {})["features"])
+    needed = {part for name in used for part in [name, *features[name].inputs().features]}
+    names = [name for name in features if name in needed]
+    layouts, train = manifest.layouts or {}, manifest.train
+    return FittedFeatures(
+        options={name: portable(features[name]) for name in names},
+        layouts={
+            name: {k: value for k, value in layouts[name].items() if k != "first_row"} for name in names
+        },
+        train=dataclasses.replace(train, profile={name: train.profile[name] for name in names}),
+    )
+
+
+def _copy_files(output: Output, features: Sequence[AnyFitted], folder: str) -> None:
+    types = {feature.name: feature.statistics_type for feature in features}
+    for path in output.manifest.checksums:
+        part, _, rest = path.partition("/")
+        owner = {"vocabulary": rest.removesuffix(".txt"), "assets": rest.partition("/")[0]}.get(part)
+        if owner in types:
+            files.write_bytes(files.join(folder, path), output.read(path))
+    with output.on_disk(REFERENCE) as root:
+        save_statistics(files.join(folder, REFERENCE), load_reference(root, types))
