@@ -35,8 +35,8 @@ _ACTIVATIONS = {
 
 
 def _linear(model: Any, table: Table, place: Place) -> tf.Tensor:
-    weights = model.coef_.reshape(-1, table.width).T
-    return product(table.finite(str(place)), weights) + fitted(model.intercept_)
+    weights = model.coef_.toarray() if scipy.sparse.issparse(model.coef_) else model.coef_
+    return product(table.finite(str(place)), weights.reshape(-1, table.width).T) + fitted(model.intercept_)
 
 
 def squeezed(scores: tf.Tensor) -> tf.Tensor:
