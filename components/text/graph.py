@@ -10,7 +10,7 @@ from sparsefx.schemas.errors import SparsefxValueError
 
 from . import characters, graph_tokens, patterns, wordlists
 from .graph_lookup import lookup, signed_hashes
-from .graph_tokens import Spans, offsets_of, rows_of
+from .graph_tokens import Spans, offsets_of
 from .options import TokenOptions
 
 
@@ -81,44 +81,28 @@ def _windows(
     counts = tf.maximum(ends - starts - (sizes - 1), fewest)
     cell_splits = offsets_of(tf.reshape(counts, [-1]))
     positions = tf.range(cell_splits[-1])
-    cells = rows_of(cell_splits, positions)
+    cells = count_below(cell_splits, positions + 1) - 1
     rows = cells // len(sizes)
     firsts = tf.gather(splits, rows) + positions - tf.gather(cell_splits, cells)
     stops = tf.minimum(firsts + tf.gather(sizes, cells % len(sizes)), tf.gather(splits, rows + 1))
     return firsts, stops, cell_splits[:: len(sizes)]
 
 
-def count_columns(columns: Tensor, splits: Tensor, width: int, binary: bool) -> Tensor:
+def count_columns(columns: Tensor, splits: Tensor, width: int, binary: bool, weights: Tensor = ()) -> Tensor:
     """Ordered int64 counts `[batch, width]`, from rows of columns in which -1 is none."""
-    indices, counts, rows = _count_columns(binary, columns, splits, width)
-    return tf.SparseTensor(indices, counts, tf.stack([rows, width]))
+    # The op passes over the column `width`, and refuses an empty batch, so it gets one more row.
+    indices, counts, _ = tf.raw_ops.RaggedCountSparseOutput(
+        splits=tf.pad(splits, [[0, 1]], "SYMMETRIC"),
+        values=columns % (width + 1),
+        weights=tf.convert_to_tensor(weights, tf.int64),
+        binary_output=binary,
+        maxlength=width,
+    )
+    return tf.SparseTensor(indices, counts, tf.stack([tf.size(splits, tf.int64) - 1, width]))
 
 
 def count_signed(terms: Terms, buckets: int) -> Tensor:
     """Hashed counts in which a term counts as 1 or -1, as with HashingVectorizer's `alternate_sign`."""
     hashes = signed_hashes(terms.values)
-    rows = rows_of(terms.splits, tf.range(tf.size(hashes, tf.int64)))
-    cells, cell_of = tf.unique(rows * buckets + tf.abs(hashes) % buckets)
-    sums = tf.math.unsorted_segment_sum(1 - 2 * tf.cast(hashes < 0, tf.int64), cell_of, tf.size(cells))
-    return _matrix(cells, sums, terms.splits, buckets)
-
-
-@traced_once(vector("int64"), vector("int64"), ([], "int64"))
-def _count_columns(binary: bool, columns: Tensor, splits: Tensor, width: Tensor) -> tuple[Tensor, ...]:
-    found = where(columns >= 0)
-    cells, _, counts = tf.unique_with_counts(
-        rows_of(splits, found) * width + tf.gather(columns, found), tf.int64
-    )
-    matrix = _matrix(cells, tf.ones_like(counts) if binary else counts, splits, width)
-    return matrix.indices, matrix.values, matrix.dense_shape[0]
-
-
-def _matrix(cells: Tensor, values: Tensor, splits: Tensor, width: Tensor) -> Tensor:
-    """From distinct cells, numbered row by row, in any order."""
-    negated, order = tf.math.top_k(-cells, tf.size(cells))
-    cells = -negated
-    return tf.SparseTensor(
-        tf.stack([cells // width, cells % width], axis=1),
-        tf.gather(values, order),
-        tf.stack([tf.size(splits, tf.int64) - 1, width]),
-    )
+    signs = 1 - 2 * tf.cast(hashes < 0, tf.int64)
+    return count_columns(tf.abs(hashes) % buckets, terms.splits, buckets, False, signs)

@@ -1,7 +1,8 @@
 """Texts as words or characters, in stock TensorFlow ops.
 
-Rows are flat tensors with row splits, since ragged ops are slow to trace and to run. Strings are only
-ever cut and joined: TensorFlow's encoder of code points replaces the noncharacters.
+Rows are flat tensors with row splits, since ragged ops are slow to trace and to run. One row costs by the
+number of ops, so RE2 does what it can, with classes that are spelled out from Python's tables. Strings are
+only ever cut and joined: TensorFlow's encoder of code points replaces the noncharacters.
 """
 
 from typing import NamedTuple
@@ -12,8 +13,12 @@ from sparsefx.components.lazy import Tensor, tf
 from sparsefx.components.runtime.graphs import count_below, where
 
 from . import characters, patterns
+from .graph_lookup import lookup
 from .options import TokenOptions
 from .pattern_forms import CLOSE
+
+_CUT = b"\xff"
+"""No UTF-8 holds this byte, so it can mark where to cut a text."""
 
 
 class Spans(NamedTuple):
@@ -34,18 +39,16 @@ def offsets_of(lengths: Tensor) -> Tensor:
     return tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]])
 
 
-def rows_of(splits: Tensor, positions: Tensor) -> Tensor:
-    return count_below(splits, positions + 1) - 1
-
-
 def split_characters(texts: Tensor) -> tuple[Spans, Tensor]:
-    """The characters of texts, and their code points. Anything but UTF-8 is an error."""
+    """The characters of texts, and their code points."""
     splits, codes = tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", errors="strict")
     sizes = count_below(np.array([0, 0x80, 0x800, 0x10000], np.int32) - 1, codes)
     return Spans(tf.strings.reduce_join(texts), offsets_of(sizes), splits), codes
 
 
 def preprocess(texts: Tensor, options: TokenOptions) -> Tensor:
+    """Anything but UTF-8 is an error."""
+    texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", "strict")
     if options.lowercase:
         cased, ignorable = characters.sigma_context()
         skip = f"{_regex_class(ignorable)}*"
@@ -59,18 +62,17 @@ def preprocess(texts: Tensor, options: TokenOptions) -> Tensor:
 
 
 def _replace(texts: Tensor, replacements: dict[int, str]) -> Tensor:
-    """Joins the replacements of some characters with the stretches between those."""
-    text, codes = split_characters(texts)
-    keys = tf.constant(np.array([*replacements, characters.CODE_POINTS], np.int32))
-    entries = count_below(keys, codes)
-    hits = where(tf.equal(tf.gather(keys, entries), codes))
-    new = tf.gather(np.array(list(replacements.values()), object), tf.gather(entries, hits))
-    between = text.cut(tf.pad(hits + 1, [[1, 0]]), tf.concat([hits, text.splits[-1:]], 0))
-    data = tf.strings.reduce_join(tf.strings.join([between, tf.concat([new, [""]], 0)]))
-    old_sizes = tf.gather(text.starts, hits + 1) - tf.gather(text.starts, hits)
-    growth = offsets_of(tf.cast(tf.strings.length(new), tf.int64) - old_sizes)
-    edges = tf.gather(text.starts, text.splits) + tf.gather(growth, count_below(hits, text.splits))
-    return tf.strings.substr(data, edges[:-1], edges[1:] - edges[:-1])
+    """Cuts some characters out, and joins their replacements with the stretches between them."""
+    changing = np.zeros(characters.CODE_POINTS, bool)
+    changing[list(replacements)] = True
+    places, pieces, shape = tf.raw_ops.StringSplitV2(input=_marked(texts, _regex_class(changing)), sep=_CUT)
+    at = lookup(pieces, np.array(list(map(chr, replacements)), object))
+    pieces = tf.where(at < 0, pieces, tf.gather(np.array(["", *replacements.values()], object), at + 1))
+    return tf.strings.unsorted_segment_join(pieces, places[:, 0], shape[0])
+
+
+def _marked(texts: Tensor, pattern: str) -> Tensor:
+    return tf.strings.regex_replace(texts, pattern, _CUT + rb"\0" + _CUT)
 
 
 def collapse_spaces(texts: Tensor) -> Tensor:
@@ -101,25 +103,15 @@ def split_words(texts: Tensor, pattern: str) -> tuple[Tensor, Tensor]:
 
 
 def split_runs(texts: Tensor, runs: patterns.Runs) -> tuple[Tensor, Tensor]:
-    text, codes = split_characters(texts)
-    rows = count_below(text.splits - 1, tf.range(tf.size(codes, tf.int64)))
-    inside = _among(runs.members, codes)
+    first = later = _regex_class(runs.members)
     if runs.takes_marks:
-        marks = _among(characters.marks(), codes)
-        joiners = tf.cast((codes == characters.JOINERS[0]) | (codes == characters.JOINERS[1]), tf.int64)
-        is_base = 1 - marks - joiners * tf.pad(marks, [[1, 0]])[:-1]
-        # A mark is inside if the last character that is no mark is, and in the same row.
-        base_rows = tf.pad(tf.gather(inside * rows, where(is_base)), [[1, 0]])
-        inside = tf.cast(tf.gather(base_rows, tf.cumsum(is_base)) == rows, tf.int64)
-    # Characters are in one run if they are neighbours with one tag: their row's number, or 0 if outside.
-    tags = inside * rows
-    changes = where(tf.not_equal(tf.pad(tags, [[1, 0]]), tf.pad(tags, [[0, 1]])))
-    firsts, stops = changes[:-1], changes[1:]
-    words = where(tf.gather(inside, firsts) * (stops - firsts) >= runs.shortest)
-    firsts = tf.gather(firsts, words)
-    return text.cut(firsts, tf.gather(stops, words)), count_below(firsts, text.splits)
-
-
-def _among(members: np.ndarray, codes: Tensor) -> Tensor:
-    """1 for each code point that is a member, and else 0."""
-    return count_below(characters.edges_of(members).astype(np.int32) - 1, codes) % 2
+        later = f"(?:{first}|{_regex_class(characters.marks())}[{''.join(map(chr, characters.JOINERS))}]?)"
+    marked = _marked(texts, first + later + ("*" if runs.shortest == 1 else "+"))
+    whole = tf.strings.reduce_join(marked, 0, keepdims=True)
+    words = tf.raw_ops.StringSplitV2(input=whole, sep=_CUT).values[1::2]
+    splits = offsets_of((tf.strings.length(marked) - tf.strings.length(texts)) // 2)
+    if runs.shortest <= 2:
+        return words, splits
+    # RE2 would compile the class once for each repeat.
+    long = where(tf.strings.length(words, "UTF8_CHAR") >= runs.shortest)
+    return tf.gather(words, long), count_below(long, splits)
