@@ -61,7 +61,7 @@ $(UV):
 # TFX calls pip, hence --seed. mypy finds the package through a link named sparsefx.
 .venv/ready: pyproject.toml overrides.txt $(wildcard pins/*.txt) | $(UV)
 	$(UV) venv -q --seed --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,dev]'
+	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,serve,dev]'
 	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/sparsefx
 	touch $@
 
@@ -69,7 +69,7 @@ $(UV):
 	$(UV) venv -q --seed --clear --python $(PYTHON) .tools/oldest
 	$(UV) pip compile -q pyproject.toml --python .tools/oldest --resolution lowest-direct --no-deps -o $@.txt
 	$(UV) pip install -q --python .tools/oldest --compile-bytecode -c $@.txt \
-		$(if $(OLD_GLIBC),--override overrides.txt) -e '.[tfx,dev]'
+		$(if $(OLD_GLIBC),--override overrides.txt) -e '.[tfx,serve,dev]'
 	touch $@
 
 .tools/s3/ready:

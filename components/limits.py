@@ -40,3 +40,12 @@ WHOLE_MATRIX_ENTRIES = 1 << 28
 
 WHOLE_FILE_BYTES = 256 << 20
 """A JSON array or a workbook, once unpacked. Neither can be read in pieces."""
+
+REQUEST_BYTES, REQUEST_TEXT = 16 << 20, 1 << 20
+REQUEST_ROWS, REQUEST_SCORES = 10_000, 4_000_000
+REQUEST_SECONDS = 60
+"""One request to `sparsefx serve`: its body, the characters of a field, its rows, their scores, and the time
+that its body may take to arrive."""
+
+WAITING_REQUESTS, WAITING_BYTES = 512, 64 << 20
+"""The requests that the server has in hand, and their bodies."""

@@ -1,8 +1,6 @@
 """`apply`: new data through a fitted pipeline, with nothing refitted."""
 
 import dataclasses
-import hashlib
-import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +11,7 @@ from sparsefx.components.config.stored import marked_callables
 from sparsefx.components.config.working import spill_folder, working_folder
 from sparsefx.components.features.stored import stored_features
 from sparsefx.components.io import files
-from sparsefx.components.io.checksums import version_of
+from sparsefx.components.io.checksums import digest_of, version_of
 from sparsefx.components.records.folder import written_by_us
 from sparsefx.components.records.locating import Stored, locate
 from sparsefx.components.records.manifest import MANIFEST, PRIVATE, SCHEMA_FILES, fit_of, fitted_files
@@ -75,7 +73,10 @@ def apply(
         step.check()
         with working_folder(folder, f"{PRIVATE}/apply") as work:
             check_replaceable(folder, split, append or overwrite)
-            digest = _digest(step.files, spill)
+            # Data in memory has the same digest whether it was written to a disk or to a store.
+            digest = digest_of(
+                step.files, lambda p: (files.checksum if p.startswith(spill) else version_of)(p)
+            )
             fit = fit_of(output.manifest)
             new = Appended.to(folder, split, digest, fit) if append else Appended(name, digest)
             if new.split != name:  # A new step looks at the head of each file again.
@@ -106,12 +107,6 @@ def _step(
     # The settings say which columns to write, so they are first parsed with a stand-in for the data.
     columns = Apply.parse(settings | {"data": "-"}).columns()
     return Apply.parse(settings | {"data": write_source(data, spill, *columns)})
-
-
-def _digest(paths: list[str], spill: str) -> str:
-    """Data in memory has the same one whether it was written to a disk or to a store."""
-    versions = files.for_each(lambda p: (files.checksum if p.startswith(spill) else version_of)(p), paths)
-    return hashlib.sha256(json.dumps(versions).encode()).hexdigest()
 
 
 def _write(step: Apply, fitted: Output, new: Appended, out: str, work: str, beam_args: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quo
 if TYPE_CHECKING:
     import pandas as pd
 
+    from sparsefx.components.export.exported import ExportedModel
 
 Path = str | os.PathLike[str]
 
@@ -70,7 +71,6 @@ def predict(  # type: ignore[misc]
 
     from sparsefx.components.datasets.reading import is_whole
     from sparsefx.components.export.exported import ExportedModel
-    from sparsefx.components.export.feeds import NEW
     from sparsefx.components.export.folder import model_copy
     from sparsefx.components.export.prediction_files import (
         PARQUET,
@@ -79,8 +79,6 @@ def predict(  # type: ignore[misc]
         writer_of,
     )
     from sparsefx.components.export.predictions import predictions
-
-    from .report.anomalies import feature_anomalies
 
     path, keep = files.absolute(path), [keep] if isinstance(keep, str) else keep
     if top_k is not None and not is_whole(top_k, 1):
@@ -109,11 +107,20 @@ def predict(  # type: ignore[misc]
                     write_predictions(tables, out)
                 else:
                     frame = pa.concat_tables(tables).to_pandas()
-        for feature in model.feed.report(model.answered):
-            warned += [anomaly.text for anomaly in feature_anomalies(feature, [NEW])]
+        warned += drift_of(model)
     for message in warned:
         warn(message, stacklevel=2)
     return frame if out is None else model.answered
+
+
+def drift_of(model: "ExportedModel") -> list[str]:
+    """The ways in which the rows that it has answered differ from those that it was fitted on."""
+    from sparsefx.components.export.feeds import NEW
+
+    from .report.anomalies import feature_anomalies
+
+    features = model.feed.report(model.answered)
+    return [anomaly.text for feature in features for anomaly in feature_anomalies(feature, [NEW])]
 
 
 def _is_among(out: str, source: Source, *, is_folder: bool) -> bool:

@@ -166,6 +166,8 @@ class Manifest:
     """With `extends`, how many terms or values each earlier vocabulary gained."""
     warnings: list[str]
     reading: Reading | None = None
+    input_digest: str | None = None
+    """Of the files that `run` divided into the splits, so that `evaluate` finds the same rows or none."""
     serving: ServingEntry | None = None
     episodes: EpisodesEntry | None = None
     means: MeansEntry | None = None

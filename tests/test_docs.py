@@ -1,5 +1,6 @@
 """Runs the examples of each page in order, in an empty folder, and checks the pages' links and names."""
 
+import contextlib
 import importlib.util
 import re
 import shlex
@@ -16,6 +17,7 @@ from sparsefx.components.features import KINDS
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.pipeline.cli.commands import cli
 from tests.conftest import ROOT
+from tests.end_to_end.test_serve import serving
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
@@ -90,8 +92,8 @@ def test_the_loop_for_several_devices_trains_as_fit_does_on_one(tmp_path):
 
 
 def run_blocks(blocks, tmp_path):
-    names = {"__name__": "example"}
-    with mock.patch.dict(KINDS), keeping_keras(), warnings.catch_warnings():
+    names, server = {"__name__": "example"}, None
+    with mock.patch.dict(KINDS), keeping_keras(), warnings.catch_warnings(), contextlib.ExitStack() as stack:
         warnings.simplefilter("ignore")
         for language, title, text in blocks:
             if title:
@@ -101,8 +103,15 @@ def run_blocks(blocks, tmp_path):
                 exec(compile(text, "<the manual>", "exec"), names)
             for line in text.splitlines() if language == "sh" and not title else ():
                 program, *arguments = shlex.split(line, comments=True)
-                result = CliRunner().invoke(cli, arguments)
-                assert (program, result.exit_code) == ("sparsefx", 0), result.output
+                if program == "curl":
+                    *options, url = arguments
+                    status, answer = server.ask(*options[1:], path=url.removeprefix("http://127.0.0.1:8501"))
+                    assert (status, options[:1]) in [(200, []), (200, ["-d"])], answer
+                elif (program, arguments[0]) == ("sparsefx", "serve"):
+                    server = stack.enter_context(serving(*arguments[1:]))
+                else:
+                    result = CliRunner().invoke(cli, arguments)
+                    assert (program, result.exit_code) == ("sparsefx", 0), result.output
     return names
 
 

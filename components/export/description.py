@@ -1,13 +1,14 @@
-"""What an exported model says of itself, for `predict`."""
+"""What an exported model says of itself, for `predict`, `evaluate` and `serve`."""
 
 import dataclasses
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.manifest import FittedProfile, ServingInput
 from sparsefx.schemas.record import Json, from_json, record
 
@@ -30,6 +31,12 @@ class Target:
     """Arrow's name for the type that the classes had, before they were spelled as text."""
     of_pairs: bool = False
     """Whether it has a score for each pair of classes."""
+    scores: Literal["logits", "margins"] | None = None
+    """What a classifier's scores are, where they are known to be no probabilities."""
+    label: str | None = None
+    """The label of the config that it was trained on."""
+    columns: dict[str, ColumnType] | None = None
+    """Those whose cells are that label. It has none if it is computed from them, as a bucket is."""
 
 
 @record
@@ -56,6 +63,8 @@ class Description:
     features: FittedFeatures | None = None
     kept: dict[str, str] = dataclasses.field(default_factory=dict)
     """The columns under `keep`, with the names of their Arrow types."""
+    weight: str | None = None
+    """The config's column of sample weights."""
     read: Json = dataclasses.field(default_factory=dict)
     gap_words: dict[str, list[str]] | None = None
     """For a pipeline's columns of categories: the cells of a file that pandas would have read as gaps."""

@@ -23,7 +23,7 @@ from sparsefx.schemas.layouts import CategoryLayout
 from .description import EXTRA, read_description, refuse_damaged
 from .feeds import ColumnFeed, FeatureFeed
 from .new_rows import NewRows, new_rows
-from .signatures import as_arguments
+from .signatures import as_arguments, blank
 
 CALL_ROWS = 4096
 CALL_BYTES = 1 << 19
@@ -52,6 +52,7 @@ class ExportedModel:
         except Exception as error:  # A cut file fails in many ways.
             cause = str(error).strip().split("\n")[0].replace(folder, name)
             refuse_damaged(name, f"TensorFlow cannot load it ({printable(cause[:200])})")
+        self._function = self.feed.function_of(self._saved).get_concrete_function()
 
     def anew(self) -> Self:
         """The same loaded model for a pass of its own, which may run beside others."""
@@ -66,23 +67,36 @@ class ExportedModel:
         keep: Sequence[str] | None = None,
         read: Mapping[str, Any] | None = None,
         shared: str | None = None,
+        optional: Sequence[str] = (),
     ) -> contextlib.AbstractContextManager[NewRows]:
-        return new_rows(data, self.description, self.feed.columns(), keep, read, shared)
+        """The data must have the columns `keep`. Without any, it may have those of the config's `keep`."""
+        optional = [*optional, *(self.description.kept if keep is None else ())]
+        return new_rows(data, self.description, self.feed.columns(), keep or (), optional, read, shared)
 
     def answer(self, rows: NewRows, kept: Collection[str] = ()) -> Iterator[tuple[Batch, Tensors]]:
         """Each batch, which also has the columns `kept`, with the model's outputs."""
+        for whole in rows.batches([*self.feed.columns(), *kept], self.feed.check, self.feed.types):
+            yield from self.calls(whole)
+
+    def calls(self, whole: Batch) -> Iterator[tuple[Batch, Tensors]]:
+        """The same for one batch, in parts that the model has memory for."""
         output_bytes = self.description.row_bytes + sum(
             len(target.classes or ()) * (_NAME_BYTES if target.multi_label else _SCORE_BYTES)
             for target in self.description.targets
         )
-        for whole in rows.batches([*self.feed.columns(), *kept], self.feed.check, self.feed.types):
-            most = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes(whole) + output_bytes + 1))
-            count, size = count_rows(whole), sum(column.values.nbytes for column in whole.values())
-            step = max(min(most, count * CALL_BYTES // (size + 1)), 1)
-            for start in range(0, count, step):
-                batch = cut(whole, start, start + step)
-                self.answered += count_rows(batch)
-                yield batch, self._naming_row(lambda some: self.feed.answer(self._saved, some), batch)
+        most = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes(whole) + output_bytes + 1))
+        count, size = count_rows(whole), sum(column.values.nbytes for column in whole.values())
+        step = max(min(most, count * CALL_BYTES // (size + 1)), 1)
+        for start in range(0, count, step):
+            batch = cut(whole, start, start + step)
+            self.answered += count_rows(batch)
+            yield batch, self._naming_row(lambda some: self.feed.answer(self._function, some), batch)
+
+    def warm_up(self) -> None:
+        """TensorFlow optimizes a graph in its first call, whether or not the graph then takes the rows."""
+        (specs,), _ = self._function.structured_input_signature
+        with contextlib.suppress(tf.errors.OpError):
+            self._function({name: blank(spec, 0) for name, spec in specs.items()})
 
     def serve(self, batch: Batch) -> Tensors:
         """What a client gets for these rows."""

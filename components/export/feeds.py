@@ -1,9 +1,9 @@
 """From a batch of a source's cells to what an exported model's functions take, and what the cells showed.
 
 A feed is made for one pass over one source. `check` raises `BadRow` for a row that `bad_rows: skip` leaves
-out, `tensors` is what the model gets, and `request` what a client would send. After the last batch, `report`
-warns of what the rows showed, and gives the profiles to compare. It goes by `sums`, the running total of
-the batches' statistics, which also add up over workers.
+out, `tensors` is what the saved function gets, and `request` what a client would send. After the last batch,
+`report` warns of what the rows showed, and gives the profiles to compare. It goes by `sums`, the running
+total of the batches' statistics, which also add up over workers.
 """
 
 import dataclasses
@@ -96,8 +96,11 @@ class FeatureFeed:
             if name not in read
         }
 
-    def answer(self, saved: Any, batch: Batch) -> Tensors:
-        return saved.from_stored(self.tensors(batch))
+    def function_of(self, saved: Any) -> Any:
+        return saved.from_stored
+
+    def answer(self, function: Any, batch: Batch) -> Tensors:
+        return function(self.tensors(batch))
 
     def report(self, rows: int) -> list[StoredFeature]:
         totals, compared = total_of(self.sums), []
@@ -152,8 +155,11 @@ class ColumnFeed:
             column = dataclasses.replace(column, values=pc.if_else(is_gap, None, column.values))
         return as_form(column, form, self.types[column.name])
 
-    def answer(self, saved: Any, batch: Batch) -> Tensors:
-        outputs = getattr(saved, "with_unknown", saved.predict)(self.tensors(batch))
+    def function_of(self, saved: Any) -> Any:
+        return getattr(saved, "with_unknown", saved.predict)
+
+    def answer(self, function: Any, batch: Batch) -> Tensors:
+        outputs = function(self.tensors(batch))
         unknown = {name: int(np.sum(outputs.pop(UNKNOWN + name, 0))) for name in self._forms}
         self.sums = with_added(self.sums, {name: _Unknown(rows) for name, rows in unknown.items()})
         return outputs

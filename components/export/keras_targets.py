@@ -70,7 +70,10 @@ def heads_of(call: KerasCall, folder: Output, graph: Any) -> list[Head]:
         target = _target(name, output, loss, call, folder, bool(unscale)) if labels else Target()
         prefix = f"{name}/" if len(names) > 1 else ""
         threshold = 0.5 if output.is_sigmoid or (loss.name and not loss.takes_margins) else 0
-        heads.append(Head(dataclasses.replace(target, prefix=prefix), key, threshold, unscale))
+        target = dataclasses.replace(target, prefix=prefix, label=name if labels else None)
+        if target.classes and not output.is_sigmoid and loss.takes_margins:
+            target = dataclasses.replace(target, scores="margins" if "hinge" in loss.name else "logits")
+        heads.append(Head(target, key, threshold, unscale))
     return heads
 
 
@@ -87,7 +90,9 @@ class _Loss:
             return cls("", False)
         name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
         name = {"bce": "binarycrossentropy"}.get(name.lower(), name.lower().replace("_", ""))
-        return cls(name, getattr(loss, "from_logits", False) or "hinge" in name)
+        # Of Keras' losses, the sparse one has `from_logits` only in its config.
+        options = loss.get_config() if "sparsecategorical" in name and hasattr(loss, "get_config") else {}
+        return cls(name, getattr(loss, "from_logits", options.get("from_logits", False)) or "hinge" in name)
 
     @property
     def is_binary(self) -> bool:

@@ -9,13 +9,18 @@ import tensorflow as tf
 
 from sparsefx.components.columns.categories import INTEGER
 from sparsefx.components.config.stored import parse_stored
+from sparsefx.components.features.category import Category
 from sparsefx.components.features.dense import Dense
+from sparsefx.components.features.label import Label, as_label
 from sparsefx.components.features.numbers import as_stored
+from sparsefx.components.features.raw import Raw
 from sparsefx.components.features.scaling import Scaled
+from sparsefx.components.features.sparse import Sparse
+from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.records.output import Output
 from sparsefx.components.records.vocabulary import FUNCTION_VOCABULARIES, vocabulary_of
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.layouts import DenseLayout
+from sparsefx.schemas.layouts import ColumnType, DenseLayout
 from sparsefx.schemas.manifest import TensorEntry
 from sparsefx.schemas.record import from_json
 
@@ -35,6 +40,18 @@ def class_type(label: TensorEntry, names: list[str]) -> str:
     # A plain column of classes that spell integers held them as strings, or it would be numbers.
     may_be_integers = label.kind == "category" or label.sparse
     return "int64" if may_be_integers and all(re.fullmatch(INTEGER, name) for name in names) else "string"
+
+
+def label_columns(label: str | None, folder: Output) -> dict[str, ColumnType] | None:
+    """Those whose cells are the label, with their types; or None if it is made from them."""
+    config, layouts = folder.manifest.config or {}, folder.manifest.layouts or {}
+    if label is None or label not in layouts:
+        return None
+    feature = as_label(label, parse_stored(config["features"]).get(label))
+    is_raw = isinstance(feature, Raw) and not config.get("preprocessing_fn")
+    if not is_raw and not isinstance(feature, Label | Category | Dense | Sparse):
+        return None
+    return dict(fitted_features({label: feature}, layouts, "")[label].context.inputs.columns)
 
 
 def unscaling(label: str, folder: Output, graph: Any) -> Unscale | None:

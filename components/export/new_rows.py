@@ -23,6 +23,7 @@ from sparsefx.components.sources.formats import is_data_file
 from sparsefx.components.sources.input_file import absent_keys, matching
 from sparsefx.components.sources.options import ReadOptions, RequestReadOptions, advising_read
 from sparsefx.components.sources.plan import Part, PartReader, column_names, plan_source
+from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote, warn
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
@@ -104,6 +105,8 @@ class NewRows:
     """For one of several workers: the parts that it reads, in place of a source."""
     readings: list[Reading] = dataclasses.field(default_factory=list)
     """How a share's parts were read, once its batches have ended."""
+    keys: RowKeys | None = None
+    """Set where the batches need the keys by which `split` divides rows."""
 
     def parts(self, columns: Sequence[str]) -> list[Part]:
         columns = list(dict.fromkeys(columns))
@@ -117,7 +120,7 @@ class NewRows:
     ) -> Iterator[Batch]:
         readings = []
         for part in self.parts(columns):
-            yield from (reader := PartReader(part, types=types)).batches(check)
+            yield from (reader := PartReader(part, self.keys, types)).batches(check)
             readings.append(reader.reading)
         self.note(readings)
 
@@ -148,16 +151,17 @@ def new_rows(
     data: Any,
     description: Description,
     columns: Sequence[str],
-    keep: Sequence[str] | None = None,
-    read: Mapping[str, Any] | None = None,
-    shared: str | None = None,
+    needed: Sequence[str],
+    optional: Sequence[str],
+    read: Mapping[str, Any] | None,
+    shared: str | None,
 ) -> Iterator[NewRows]:
-    """`columns` are those that the model reads, and `shared` is a folder that remote workers can reach.
+    """The model reads `columns`. The data must also have those `needed`, and may have the `optional` ones.
 
-    `keep` and `read` are as `predict` takes them.
+    `read` is as `predict` takes it, and `shared` is a folder that remote workers can reach.
     """
     options = RequestReadOptions.parse(read_for(data, description.read, read), "read")
-    needed, optional = [*columns, *(keep or ())], [*description.kept] if keep is None else []
+    needed, optional = [*columns, *needed], [*optional]
     if isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
         data = _by_column(data, needed, optional)
     data = _named(data, columns, description.positions)

@@ -19,6 +19,7 @@ from . import served_features
 from .checking import check_same, check_sample
 from .description import DESCRIPTION, EXTRA, FORMAT_VERSION, Description, FittedFeatures, Target
 from .exported import ExportedModel
+from .label_units import label_columns
 from .saved_graph import detach
 from .signatures import save, signatures, traced
 
@@ -107,9 +108,10 @@ def _save(
     description = Description(
         format_version=FORMAT_VERSION,
         inputs=inputs,
-        targets=model.targets,
+        targets=[dataclasses.replace(one, columns=label_columns(one.label, output)) for one in model.targets],
         features=stored,
         kept=manifest.kept or {},
+        weight=manifest.weight,
         read=read_of_fit(manifest),
         row_bytes=model.row_bytes,
     )

@@ -64,11 +64,12 @@ def save_features(
 ) -> None:
     """Writes `serving/`. `graph` is Transform's, or a part of it."""
     transform = traced(lambda columns: finished(graph(encoded(features, columns)), outputs), inputs)
-    named = signatures(transform, inputs, required := required_columns(features), padded=False)
-    if any(spec.is_sparse or spec.dtype == tf.string for spec in outputs.values()):
-        named |= signatures(transform, inputs, required, prefix="padded")
-    else:
+    are_plain = not any(spec.is_sparse or spec.dtype == tf.string for spec in outputs.values())
+    named = signatures(transform, inputs, required := required_columns(features), padded=are_plain)
+    if are_plain:
         named |= {name.replace("serving", "padded"): function for name, function in named.items()}
+    else:
+        named |= signatures(transform, inputs, required, prefix="padded")
     save(folder, named, graph=graph.saved, transform=transform)
 
 

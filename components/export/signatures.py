@@ -1,6 +1,7 @@
 """The signatures of every SavedModel that we write: `serving/`, and the exported models."""
 
 import functools
+import json
 import keyword
 import math
 import re
@@ -12,7 +13,7 @@ import tensorflow as tf
 from sparsefx.components.columns.arrays import ABSENT
 from sparsefx.components.lazy import Tensors
 from sparsefx.components.runtime import private_apis
-from sparsefx.components.runtime.graphs import keeping_tables
+from sparsefx.components.runtime.graphs import keeping_tables, refusing
 from sparsefx.components.runtime.isolation import writable
 from sparsefx.schemas.layouts import Form
 from sparsefx.schemas.list_names import sparse_list_names
@@ -80,6 +81,8 @@ def signatures(
 
     @tf.function(input_signature=[{c: _plain(form) for c, form in inputs.items()}], autograph=False)
     def from_tensors(given: dict[str, list[tf.Tensor]]) -> dict[str, tf.Tensor]:
+        if padded:
+            given = {c: _refusing_server_padding(form, given[c]) for c, form in inputs.items()}
         return answer({c: _unpadded(f, *given[c]) if f.sparse else given[c][0] for c, f in inputs.items()})
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
@@ -126,11 +129,14 @@ def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:
 
 def as_arguments(columns: Tensors, inputs: Mapping[str, ServingInput]) -> dict[str, tf.Tensor]:
     """What `serving_default` takes for the columns of a request."""
-    return {
-        argument: tensor
-        for name, form in inputs.items()
-        for argument, tensor in zip(form.arguments, as_padded({name: columns[name]}).values(), strict=True)
-    }
+    arguments = {}
+    for name, form in inputs.items():
+        for argument, tensor in zip(form.arguments, as_padded({name: columns[name]}).values(), strict=True):
+            varies = form.sparse or form.shape == [None]
+            arguments[argument] = (
+                tf.pad(tensor, [[0, 0], [1, 0]], "CONSTANT", _padding_of(tensor)) if varies else tensor
+            )
+    return arguments
 
 
 def batched(form: Form) -> Any:
@@ -174,6 +180,28 @@ def _plain(form: ServingInput) -> list[tf.TensorSpec]:
         tf.TensorSpec([None, None], tf.int64, form.arguments[0]),
         tf.TensorSpec([None, None], form.dtype, form.arguments[1]),
     ]
+
+
+def _refusing_server_padding(form: ServingInput, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    """TF Serving's `pad_variable_length_inputs` fills a request's rows up with its very first element.
+
+    Unless that is our own padding, the request's first row then ends as it begins. One row is no batch.
+    """
+    if not form.sparse and form.shape != [None]:
+        return tensors
+    items, padding = tensors[0], _padding_of(tensors[0])
+    is_suspect = (items[:, :1] != padding) & (tf.reduce_min(tf.shape(items)) > 1)
+    for tensor in tensors:
+        is_suspect &= tensor[:, :1] == tensor[:, -1:]
+    message = (
+        f"a row of {form.arguments[0]} ends as it begins, as if a server had padded it. "
+        f"Begin each row with {json.dumps(padding)}, or turn off pad_variable_length_inputs."
+    )
+    return [refusing(items, is_suspect, message), *tensors[1:]]
+
+
+def _padding_of(items: tf.Tensor) -> str | int:
+    return "" if items.dtype == tf.string else -1
 
 
 def _unpadded(form: Form, indices: tf.Tensor, values: tf.Tensor) -> tf.SparseTensor:

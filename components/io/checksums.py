@@ -1,5 +1,9 @@
 """A file's size and digest, and how a file differs from them."""
 
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+
 from sparsefx.schemas.manifest import Checksum
 
 from . import files
@@ -12,6 +16,11 @@ def describe_file(path: str) -> Checksum:
 def version_of(path: str) -> str:
     """What tells a file's content from any other. Where its store has a checksum, nothing is read."""
     return files.tag(path) or files.checksum(path)
+
+
+def digest_of(paths: Iterable[str], version: Callable[[str], str] = version_of) -> str:
+    """What tells the content of some files, in their order, from any other."""
+    return hashlib.sha256(json.dumps(files.for_each(version, paths)).encode()).hexdigest()
 
 
 def find_damage(path: str, entry: Checksum, *, content: bool = True) -> str | None:

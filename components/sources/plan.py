@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sparsefx.components import limits
 from sparsefx.components.columns.alignment import align, count_rows, cut
-from sparsefx.components.columns.arrays import is_text, to_numpy
+from sparsefx.components.columns.arrays import is_text, numbered, to_numpy
 from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.columns.gaps import without_marks
 from sparsefx.components.columns.marks import FileMarks, Marks
@@ -229,16 +229,10 @@ class PartReader:
         done = 0
         for planned in (file for file in run if file.columns):
             file, start = InputFile(planned.path, self._part.options, planned.wanted, planned.span), done
-            stated, is_table = (
-                (file.options.decimal_mark, file.options.thousands),
-                planned.format in ("csv", "tsv"),
-            )
-            self._marks.append(marks := FileMarks(*stated, self._types, has_typed_numbers=not is_table))
-            gaps = {name: gap_marks(file.options, name) for name in planned.columns}
-            gaps |= {name: gaps[name] + kind.na_values for name, kind in self._types.items() if name in gaps}
+            self._marks.append(marks := _marks_of(file, self._types, planned.format))
             with naming_damage(file.path):
                 for as_read in FORMATS[planned.format].load().batches(file, planned.names):
-                    batch = marks.settle(_as_asked(as_read, planned, gaps))
+                    batch = marks.settle(_unmarked(_as_asked(as_read, planned), file.options, self._types))
                     if file.rejected:
                         batch, rows = _with_gaps(batch, list(file.rejected))
                         rejected = zip((done + rows).tolist(), file.rejected.values(), strict=True)
@@ -252,12 +246,39 @@ class PartReader:
             self._files.append(FileReading(path=path, format=planned.format, rows=done - start, **found))
 
 
+def read_objects(
+    source: str, objects: list[dict[str, Any]], options: ReadOptions, types: Mapping[str, ColumnType]
+) -> Batch:
+    """The columns of `types`, as a JSON file of these objects would give them. A message names `source`."""
+    from .formats.jsonl import columns_of
+
+    file, places = InputFile(source, options), numbered(0, len(objects))
+    batch = columns_of(file, objects, Column("", pa.nulls(len(places)), source, places), list(types))
+    batch = _unmarked(batch, options, types)
+    numbers = {name: batch[name] for name, kind in types.items() if kind.kind not in ("text", "list")}
+    return batch | _marks_of(file, types, "json").settle(numbers) if numbers else batch
+
+
+def _marks_of(file: InputFile, types: Mapping[str, ColumnType], format: str) -> FileMarks:
+    return FileMarks(file.options.decimal_mark, file.options.thousands, types, format not in ("csv", "tsv"))
+
+
+def _unmarked(batch: Batch, options: ReadOptions, types: Mapping[str, ColumnType]) -> Batch:
+    """With null in place of what `na_values` names, in the options or in the fit."""
+    marks = {name: gap_marks(options, name) + getattr(types.get(name), "na_values", ()) for name in batch}
+    return batch | {
+        name: dataclasses.replace(column, values=without_marks(column.values, marks[name]))
+        for name, column in batch.items()
+        if marks[name]
+    }
+
+
 def _describe(run: Sequence[PlannedFile]) -> str:
     first = run[0].source if run else "an empty part"
     return first + (f" (with {len(run) - 1} more files)" if len(run) > 1 else "")
 
 
-def _as_asked(as_read: Batch, planned: PlannedFile, gaps: Mapping[str, Sequence[str]]) -> Batch:
+def _as_asked(as_read: Batch, planned: PlannedFile) -> Batch:
     batch, first = {}, as_read[planned.names[0]]
     for asked, name in planned.columns.items():
         if (column := as_read.get(name)) is None:
@@ -265,8 +286,6 @@ def _as_asked(as_read: Batch, planned: PlannedFile, gaps: Mapping[str, Sequence[
             column = Column(
                 asked, pa.repeat(value, len(first)), planned.path, first.positions, first.unit, True
             )
-        if gaps[asked]:
-            column = dataclasses.replace(column, values=without_marks(column.values, gaps[asked]))
         batch[asked] = column if column.name == asked else dataclasses.replace(column, name=asked)
     return batch
 

@@ -157,6 +157,7 @@ class Apply(Step, FeatureConfig):
             profile=raw.profile,
             fitted=manifest.train,
             added=None,
+            input_digest=None,
             reading=raw.reading,
             episodes=None,
             means=None,

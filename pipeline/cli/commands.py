@@ -4,7 +4,9 @@ import contextlib
 import errno
 import functools
 import gc
+import importlib.util
 import itertools
+import json
 import os
 import sys
 import traceback
@@ -13,7 +15,7 @@ from typing import Any
 
 import click
 
-from sparsefx.schemas.errors import SparsefxError, printable
+from sparsefx.schemas.errors import SparsefxError, printable, quote
 
 _debug = click.option("--debug", is_flag=True, help="Show tracebacks and the libraries' logs.")
 _read = click.option(
@@ -199,6 +201,56 @@ def predict(
         model, files, keep=keep or None, out=out, read=keys, top_k=top_k, beam_args=beam_args
     )
     return f"{rows:,} row{'s' * (rows != 1)} in {out}"
+
+
+@_command
+@click.argument("model")
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--label", multiple=True, metavar="COLUMN", help="The true answers. The default is the config's."
+)
+@click.option("--weight", metavar="COLUMN", help="The rows' weights. The default is the config's.")
+@click.option(
+    "--split", metavar="NAME", help="Where DATA is an output folder or a config: which of its splits."
+)
+@click.option(
+    "--by", multiple=True, metavar="COLUMN", help="Give the figures for its values too. Repeatable."
+)
+@click.option("--against", metavar="MODEL", help="A model to compare with. Exit with 3 if clearly worse.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+@click.option("--out", metavar="PAGE.html", help="Write a page too.")
+@_read
+def evaluate(model: str, data: tuple[str, ...], as_json: bool, read: tuple[str, ...], **options: Any) -> str:
+    """Say how good MODEL is on the labelled rows of DATA."""
+    from sparsefx.components.export.new_rows import FileName
+    from sparsefx.pipeline import evaluating
+
+    found = evaluating.evaluate(model, [*map(FileName, data)], read=_read_keys(read), **options)
+    text = json.dumps(found.to_dict(), indent=1) if as_json else str(found)
+    return _Worrying(text) if found.is_worse else text
+
+
+@_command
+@click.argument("model")
+@click.option("--name", help="The model's name in the URLs. The default is that of its folder.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8501, show_default=True, help="0 is any free one."
+)
+def serve(model: str, name: str | None, host: str, port: int) -> None:
+    """Answer TF Serving's REST requests with MODEL, or its highest version. It has no authentication."""
+    if not all(map(importlib.util.find_spec, ("orjson", "starlette", "uvicorn"))):
+        raise SparsefxError("`serve` needs the extra of that name.\n  Install sparsefx as `sparsefx[serve]`.")
+    from sparsefx.components.io import files
+    from sparsefx.components.server import app
+
+    from .terminal import say
+
+    path = files.absolute(model)
+    name = os.path.basename(path) if name is None else name
+    if not name or "/" in name:
+        raise SparsefxError(f"a model cannot be named {quote(name)}.\n  Give a --name without a slash.")
+    app.serve(path, name, host, port, functools.partial(say, ""))
 
 
 def _apart(arguments: tuple[str, ...]) -> tuple[list[str], tuple[str, ...]]:

@@ -4,16 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
-
 from sparsefx.components.records.manifest import split_of
 from sparsefx.components.records.output import read_manifest
 from sparsefx.pipeline.report import tables
 from sparsefx.pipeline.report.anomalies import Anomaly, find_anomalies
-from sparsefx.schemas.errors import printable, quote
+from sparsefx.pipeline.report.text import as_text
+from sparsefx.schemas.errors import quote
 from sparsefx.schemas.figures import number, percent
 from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.record import to_json
@@ -67,49 +63,30 @@ def inspect_folder(
     parts = list(_parts(manifest, splits, anomalies))
     for i, row in enumerate(first):
         cells = [(name, _cell(value)) for name, value in row.items()]
-        parts.append(_table(tables.Table([f"row {i}", f"{splits[0]}, {stage}"], cells), numbers=False))
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = max(console.width, 120)
-    with console.capture() as captured:
-        for part in parts:
-            console.print(part)
-            console.line()
-    return "\n".join(line.rstrip() for line in captured.get().rstrip().split("\n")), bool(anomalies)
+        parts.append(tables.Table([f"row {i}", f"{splits[0]}, {stage}"], cells, numbers=False))
+    return as_text(parts), bool(anomalies)
 
 
-def _parts(manifest: Manifest, splits: Sequence[str], anomalies: list[Anomaly]) -> Iterator[RenderableType]:
-    yield _table(tables.split_table(manifest, splits))
-    yield _table(tables.spec_table(manifest), numbers=False)
+def _parts(
+    manifest: Manifest, splits: Sequence[str], anomalies: list[Anomaly]
+) -> Iterator[tables.Table | str]:
+    yield tables.split_table(manifest, splits)
+    yield tables.spec_table(manifest)
     if manifest.reading:
-        yield _table(tables.file_table(manifest.reading), numbers=False)
+        yield tables.file_table(manifest.reading)
     splits = tables.compared(manifest, splits)
     for feature in tables.profiled(manifest):
         facts = tables.fact_table(feature, splits)
         shares = tables.shares(feature, splits) if feature.is_label else []
         balance = [[quote(item), *map(percent, by_split)] for item, by_split in shares[:LABELS_SHOWN]]
-        yield _table(tables.Table([feature.name, *splits], [*facts.rows, *balance]))
+        yield tables.Table([feature.name, *splits], [*facts.rows, *balance])
     if means := manifest.means:
-        yield _text(f"Means of {', '.join(means.features)}, for {means.groups:,} groups.")
+        yield f"Means of {', '.join(means.features)}, for {means.groups:,} groups."
     if anomalies:
         rows = [(anomaly.topic, anomaly.text) for anomaly in anomalies]
-        yield _table(tables.Table(["to worry about", ""], rows), numbers=False)
+        yield tables.Table(["to worry about", ""], rows, numbers=False)
     elif manifest.profile:
-        yield _text("Nothing to worry about stands out.")
-
-
-def _text(text: str) -> Text:
-    """rich would read markup and emoji codes in a plain string."""
-    return Text(printable(text))
-
-
-def _table(given: tables.Table, numbers: bool = True) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for i, head in enumerate(given.head):
-        table.add_column(_text(head), justify="right" if numbers and i else "left", overflow="fold")
-    for row in given.rows:
-        table.add_row(*map(_text, row))
-    return table
+        yield "Nothing to worry about stands out."
 
 
 def _cell(value: Any) -> str:

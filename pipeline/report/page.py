@@ -1,7 +1,6 @@
 """From a manifest to the page."""
 
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
@@ -27,8 +26,10 @@ class StepTime(NamedTuple):
     cached: bool
 
 
-def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
+def render(template: str, **values: Any) -> str:
+    """A page on `layout.html`, in which every value is text."""
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_as_text,
@@ -36,13 +37,18 @@ def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["percent"] = percent
-    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    return environment.get_template(template).render(values)
+
+
+def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
     splits, reading = tables.compared(manifest, list(manifest.splits)), manifest.reading
-    return template.render(
+    rows = sum(entry.rows for entry in manifest.splits.values())
+    return render(
+        "page.html",
+        title="sparsefx report",
+        subject=f"{rows:,} rows in {', '.join(manifest.splits)}",
         version=manifest.sparsefx_version,
-        rows=sum(entry.rows for entry in manifest.splits.values()),
         splits=splits,
-        all_splits=list(manifest.splits),
         has_reference=bool(manifest.fitted),
         colours=COLOURS,
         shown=BARS,
@@ -53,7 +59,9 @@ def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
         reading=reading,
         file_table=reading and tables.file_table(reading),
         skipped_table=reading
-        and tables.Table(["place", "cause"], [(r.place, r.cause) for r in reading.first_skipped]),
+        and tables.Table(
+            ["place", "cause"], [(r.place, r.cause) for r in reading.first_skipped], numbers=False
+        ),
         fields=[
             _field(manifest, feature, splits, i < PLOTTED)
             for i, feature in enumerate(tables.profiled(manifest))

@@ -18,6 +18,8 @@ _DELIMITERS = {",": "comma", "\t": "tab", ";": "semicolon", " ": "space"}
 class Table(NamedTuple):
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
+    numbers: bool = True
+    """Whether its columns after the first are set flush right."""
 
 
 def _without_empty(columns: dict[str, list[str]]) -> Table:
@@ -77,7 +79,7 @@ def file_table(reading: Reading) -> Table:
             f"{sum(f.rows for f in group) if group[0].path else group[0].rows:,}" for group in alike.values()
         ],
     }
-    return _without_empty(columns)
+    return _without_empty(columns)._replace(numbers=False)
 
 
 def spec_table(manifest: Manifest) -> Table:
@@ -87,7 +89,8 @@ def spec_table(manifest: Manifest) -> Table:
         (name, kind, f"{form}, {form.ids:,} ids" if form.ids else str(form)) for name, kind, form in entries
     ]
     rows += [(manifest.weight, "weight", "float32 [batch]")] if manifest.weight else []
-    return Table(["name", "kind", "a batch"], rows + [(name, "kept", "") for name in manifest.kept or ()])
+    rows += [(name, "kept", "") for name in manifest.kept or ()]
+    return Table(["name", "kind", "a batch"], rows, numbers=False)
 
 
 def compared(manifest: Manifest, splits: Sequence[str]) -> list[str]:

@@ -1,10 +1,15 @@
 import json
+import re
 import subprocess
 import sys
+import warnings
 
 import pytest
 from markupsafe import escape
+from sklearn.linear_model import LogisticRegression
 
+from sparsefx.components import load_matrix
+from sparsefx.pipeline import evaluate, export_model
 from sparsefx.pipeline.report.page import StepTime, render_report
 from sparsefx.pipeline.report.plots import histogram
 from sparsefx.schemas.manifest import Manifest
@@ -111,3 +116,29 @@ def test_a_histogram_has_no_more_bins_than_it_can_show():
 
     plot = histogram("rows", [[1] * 65_536, [2] * 100], str)
     assert len(plot.svg) < 50_000 and ">0<" in plot.svg
+
+
+@pytest.fixture(scope="module")
+def evaluation(hostile, tmp_path_factory):
+    folder, train = tmp_path_factory.mktemp("evaluation"), load_matrix(hostile / "out")
+    export_model(LogisticRegression().fit(train.X, train.y), folder / "<i>model", features=train)
+    with warnings.catch_warnings(action="ignore"):
+        evaluate(folder / "<i>model", hostile / "out", by=["渠道", "a text"], out=folder / "page.html")
+    return folder / "page.html"
+
+
+@pytest.mark.parametrize("width", [320, 1400])
+def test_the_evaluation_keeps_hostile_text_as_text_and_fits_the_window(browser, evaluation, width):
+    browser.open(evaluation, width)
+    text = browser.evaluate("document.body.textContent")
+    for given in (IMAGE, SCRIPT, LABEL, "<i>model", r"\x1b[2J", "Confusion matrix", "Calibration"):
+        assert given in text
+    assert all(character.isprintable() or character == "\n" for character in text)
+    assert browser.evaluate("document.querySelectorAll('script, img, a, i, [src], [href]').length") == 0
+    assert browser.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_confusion_matrix_counts_every_row_under_its_true_class(evaluation):
+    rows = re.findall(r"<tr><th scope=\"row\"><small>.*?</tr>", evaluation.read_text())
+    counts = [sum(map(int, re.findall(r"<span>(\d+)</span>", row))) for row in rows]
+    assert [count for count in counts if count] == [40, 40, 40]

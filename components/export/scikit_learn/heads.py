@@ -41,6 +41,7 @@ class Head:
             multi_label=answers.predict.dtype == tf.bool,
             class_type={"i": "int64", "u": "uint64", "f": "double", "b": "bool"}.get(kind, "string"),
             of_pairs=answers.of_pairs,
+            scores="margins" if answers.predict_proba is None else None,
         )
         return cls(target, answers.classes)
 

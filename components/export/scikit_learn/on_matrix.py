@@ -162,6 +162,7 @@ def _labelled(result: Any, root: Place, output: Output, graph: Any) -> Heads:
 def _named(head: Head, label: str, root: Place, output: Output, graph: Any) -> Head:
     entry, names, classes = output.manifest.labels[label], class_names(label, output), head.classes
     unscale, fix = unscaling(label, output, graph), "Fit it on the `y` of `load_matrix`."
+    head = dataclasses.replace(head, target=dataclasses.replace(head.target, label=label))
     if classes is None:
         return dataclasses.replace(head, unscale=unscale)
     root.require((not unscale, f"it gives classes, and the label {quote(label)} is a scaled number.", fix))

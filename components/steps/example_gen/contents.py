@@ -39,6 +39,7 @@ class RawContents(EncodedContents):
     """Each feature's, as far as ExampleGen reads them."""
     labels: list[str]
     added: dict[str, int] | None = None
+    input_digest: str | None = None
 
     def specs(self) -> dict[str, "ExtendedTensorSpec"]:
         specs = {name: from_json(Layout, layout).form.spec(name) for name, layout in self.layouts.items()}

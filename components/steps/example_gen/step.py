@@ -16,6 +16,7 @@ from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import Context, types_of
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
+from sparsefx.components.io.checksums import digest_of
 from sparsefx.components.records.output import NoOutput, Output
 from sparsefx.components.records.shards import CONTENTS
 from sparsefx.components.sources.input_file import gap_marks, matching
@@ -157,6 +158,8 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         encoded = dataclasses.replace(encoded, reading=staged.reading)
         options = {name: storable(feature) for name, feature in features.items()}
         contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=labels, added=added)
+        if self._splitter:
+            contents = dataclasses.replace(contents, input_digest=digest_of(given.paths()))
         files.write_json(files.join(folder, CONTENTS), contents)
         files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs[VOCABULARY])
         write_fits(contents, outputs[VOCABULARY])
@@ -191,6 +194,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
             reading=raw.reading,
             kept=raw.kept,
             added=raw.added,
+            input_digest=raw.input_digest,
         )
 
 

@@ -1,0 +1,1 @@
+"""`sparsefx serve`: an exported model behind TF Serving's REST protocol."""
