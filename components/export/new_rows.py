@@ -151,10 +151,10 @@ def new_rows(
     data: Any,
     description: Description,
     columns: Sequence[str],
-    needed: Sequence[str],
-    optional: Sequence[str],
-    read: Mapping[str, Any] | None,
-    shared: str | None,
+    needed: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    read: Mapping[str, Any] | None = None,
+    shared: str | None = None,
 ) -> Iterator[NewRows]:
     """The model reads `columns`. The data must also have those `needed`, and may have the `optional` ones.
 

@@ -96,6 +96,7 @@ def example(i):
 
 serialized = tf.constant([example(i).SerializeToString() for i in range(len(table))])
 keep("examples", unflattened(serving.signatures["serving_examples"](serialized)))
+plain["tags"] = tf.pad(plain["tags"], [[0, 0], [1, 0]], constant_values="")  # Some rows end as they begin.
 keep("padded", unpadded(serving.signatures["padded_default"](**plain)))
 keep("rows", unpadded(serving.signatures["padded_examples"](serialized)))
 np.savez(result, **found)

@@ -24,7 +24,9 @@ from sparsefx.components import (
     load_episodes,
     load_means,
 )
-from sparsefx.pipeline import apply, export_model, predict, run
+from sparsefx.components.server import versions
+from sparsefx.components.server.joining import answer_together
+from sparsefx.pipeline import apply, evaluate, export_model, predict, run
 from sparsefx.schemas import SparsefxError, load_specs
 from tests.support import assert_close, command
 
@@ -84,6 +86,16 @@ def test_an_appended_folder_opens_and_takes_another_day(answers):
 def test_exported_models_answer_as_they_did(answers):
     assert_predictions(predict("keras", NEW), answers["keras"])
     assert_predictions(predict("scikit-learn", "new.parquet"), answers["scikit-learn"])
+
+
+def test_a_released_model_is_served_and_evaluated(answers):
+    wanted, rows = predict("scikit-learn", "new.parquet"), pd.read_parquet("new.parquet")
+    found = evaluate("scikit-learn", rows.assign(truth=wanted["label"]), label="truth")
+    assert found.metrics["accuracy"] == 1 and found.metrics["log_loss"] > 0
+    version = versions.Version("scikit-learn", 1)
+    body = '{"instances": ' + rows[version.model.feed.columns()].to_json(orient="records") + "}"
+    (response,) = answer_together(version, [version.bodies.read(body.encode())])
+    assert [row["label"] for row in json.loads(response)["predictions"]] == list(map(str, wanted["label"]))
 
 
 @needs_new_keras
