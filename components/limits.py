@@ -15,6 +15,20 @@ DENSE_ELEMENTS = 1 << 24
 RANKED_ELEMENTS = 1 << 16
 """The elements of one row whose medians are found, and the bins of a bucket feature."""
 
+QUANTILE_ELEMENTS = 256
+"""The elements of one row under `scale: quantile`."""
+
+TARGET_NUMBERS = 1 << 25
+"""The table of a `target` feature: its values, times its classes, times one more than its folds."""
+
+SEQUENCE_LENGTH = 1 << 16
+
+JOIN_ROWS, JOIN_BYTES = 5_000_000, 256 << 20
+"""A table under `join`, and its used columns in memory. Each worker and each served model holds them."""
+
+STRATA = 100_000
+"""The values of `stratify` in one file."""
+
 IMAGE_PIXELS = 1 << 26
 """One image's height times its width."""
 

@@ -109,6 +109,8 @@ def _known(given: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
 def _as_given(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_given(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_given, value))
     return value.to_dict() if isinstance(value, Options) else value
 
 

@@ -21,6 +21,7 @@ from sparsefx.components.sources.options import advising_read, read_of_fit
 from sparsefx.components.steps.apply import FITTED_OUTPUT, Apply
 from sparsefx.components.steps.execution import execute
 from sparsefx.schemas.errors import SparsefxValueError, warn
+from sparsefx.schemas.record import to_json
 
 from .appending import DEFAULT_SPLIT, Appended, check_replaceable
 from .publishing import publish
@@ -103,6 +104,7 @@ def _step(
         key: value for key, value in manifest.config.items() if key in ("features", "label", "weight")
     }
     settings |= {"layouts": manifest.layouts, "reads": manifest.reads, "kept": manifest.kept or {}}
+    settings |= {"joins": to_json(manifest.joins)}
     settings |= {"split": split, "output": out, "read": read_for(data, read_of_fit(manifest), read)}
     # The settings say which columns to write, so they are first parsed with a stand-in for the data.
     columns = Apply.parse(settings | {"data": "-"}).columns()

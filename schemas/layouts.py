@@ -172,6 +172,8 @@ class CategoryLayout(Layout, Spelling):
     hashed: bool = False
     unseen_at: int | None = None
     """The id of unseen values, where `extends` added others after it. The vocabulary has a stand-in there."""
+    is_padded: bool = False
+    """Whether its ids are those of a sequence: 0 is padding, which counts among `values`, and 1 is unseen."""
 
     @property
     def vocabulary_size(self) -> int:
@@ -188,7 +190,19 @@ class CategoryLayout(Layout, Spelling):
     def remark(self) -> str:
         if self.hashed:
             return f", hashed to {self.values:,} ids"
-        return f", {self.values:,} values" + (f" and {self.rare:,} rare ones" if self.rare else "")
+        return f", {self.values - self.is_padded:,} values" + (
+            f" and {self.rare:,} rare ones" if self.rare else ""
+        )
+
+
+@record
+class SequenceLayout(CategoryLayout):
+    whole_words: bool = False
+    """As in `IdColumn`, for the words of a text."""
+
+    @property
+    def holds_ids(self) -> bool:
+        return True
 
 
 @record

@@ -55,6 +55,8 @@ class SplitEntry:
     rows_also_in_train: int = 0
     giveaways: tuple[Giveaway, ...] = ()
     """Only `train` is searched for them."""
+    unmatched: tuple[int, ...] = ()
+    """For each of the manifest's `joins`, the rows whose key its table lacks."""
     schemas: dict[str, str] | None = None
     """By stage, the path of its own schema, where `apply` has appended other splits after it."""
     warnings: tuple[str, ...] = ()
@@ -89,6 +91,18 @@ class ServingInput(Form):
 @record
 class ServingEntry:
     inputs: dict[str, ServingInput]
+
+
+@record
+class JoinEntry:
+    """A table under `join`, as a fit stores it."""
+
+    table: str
+    """The name of its file, for messages."""
+    file: str
+    """Its copy among the fit's files."""
+    on: str
+    columns: list[str]
 
 
 @record
@@ -154,6 +168,7 @@ class Manifest:
     reads: dict[str, list[str]] | None = None
     """The raw features that each final one and each label is made from, where there is a function."""
     layouts: dict[str, Json] | None = None
+    joins: tuple[JoinEntry, ...] = ()
     fit: str | None = None
     """A digest of what was fitted. Read it with `fit_of`."""
     extended_fits: dict[str, dict[str, int]] | None = None

@@ -23,6 +23,7 @@ DEFAULTS: dict[str, Any] = {
     "is_ragged": False,
     "wire_keys": None,
     "ids": None,
+    "ids_of": None,
     "fit": None,
 }
 TYPE_SPECS = (tf.TensorSpec, tf.SparseTensorSpec, tf.RaggedTensorSpec)
@@ -50,8 +51,9 @@ class ExtendedTensorSpec(tf.TensorSpec):
             leaf, where they are not named as tf.Transform names them.
         ids: How many ids the tensor can hold, from 0, or has columns for: what sizes an Embedding or an
             output layer. Specs that differ only in this are equal.
+        ids_of: The feature whose ids mean the same as its own, so that the two can share an embedding.
         fit: The identity of the fit that gives the tensor its meaning, which a model made from the spec
-            remembers. It takes no part in comparisons either.
+            remembers. It and `ids_of` take no part in comparisons either.
 
     Example:
         >>> words = ExtendedTensorSpec([1000], "float32", "words", is_sparse=True)
@@ -75,6 +77,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         is_ragged: bool = False,
         wire_keys: tuple[str, ...] | None = None,
         ids: int | None = None,
+        ids_of: str | None = None,
         fit: str | None = None,
     ) -> None:
         try:
@@ -98,6 +101,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
             "is_ragged": bool(is_ragged),
             "wire_keys": tuple(wire_keys) if wire_keys else None,
             "ids": None if ids is None else int(ids),
+            "ids_of": ids_of,
             "fit": fit,
         }
         if problem := self._contradiction():
@@ -113,6 +117,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
     is_ragged = property(lambda self: self._extra["is_ragged"])
     wire_keys = property(lambda self: self._extra["wire_keys"])
     ids = property(lambda self: self._extra["ids"])
+    ids_of = property(lambda self: self._extra["ids_of"])
     fit = property(lambda self: self._extra["fit"])
 
     @property
@@ -246,7 +251,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         shown += [
             f"{key}={given[key]!r}"
             for key, default in DEFAULTS.items()
-            if given[key] != default and key not in ("fit", without)
+            if given[key] != default and key not in ("fit", "ids_of", without)
         ]
         return f"ExtendedTensorSpec({', '.join(shown)})"
 

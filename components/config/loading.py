@@ -41,7 +41,11 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
     sources = _sources_of(given)
     may_hold_data = isinstance(config, Mapping) and given.get("input") is not None
     # The rest of the config says which columns to write, so it is checked with stand-ins for the sources.
-    stand_ins = {"input": dict.fromkeys(sources, "-")} if may_hold_data else {}
+    stand_ins: dict[str, Any] = {"input": dict.fromkeys(sources, "-")} if may_hold_data else {}
+    if tables := _tables_in_memory(given):
+        stand_ins["join"] = [
+            join | {"table": "-"} if at in tables else join for at, join in enumerate(given["join"])
+        ]
     parsed = Config.parse(given | stand_ins, where, base)
     if needs_input and parsed.input is None:
         raise SparsefxValueError(f"{where}: `input` is missing.\n  Add it, as in `input: data.csv`.")
@@ -50,6 +54,10 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
             f"{where}: `features` names nothing but the label, if that.\n"
             "  Add one, as in `text: {kind: text}`."
         )
+    for at, table in tables.items():
+        join = parsed.join[at]
+        written = write_source({TABLE: table}, spill, [join.key or join.on], parsed.columns()[1])
+        parsed.join[at] = join.model_copy(update={"table": written[TABLE]})
     if not may_hold_data:
         return parsed
     written = {split: write_source(source, spill, *parsed.columns()) for split, source in sources.items()}
@@ -63,7 +71,17 @@ def needs_spill(config: ConfigLike) -> bool:
         return False
     features = config.get("features")
     has_vectorizer = isinstance(features, Mapping) and any(map(_has_vectorizer, features.values()))
-    return has_vectorizer or any(map(_in_memory, _sources_of(config).values()))
+    return (
+        has_vectorizer
+        or bool(_tables_in_memory(config))
+        or any(map(_in_memory, _sources_of(config).values()))
+    )
+
+
+def _tables_in_memory(config: Mapping[str, Any]) -> dict[int, Any]:
+    """Those under `join` that are DataFrames or Arrow tables, by their places."""
+    joins = enumerate(config["join"] if isinstance(config.get("join"), list) else ())
+    return {at: x["table"] for at, x in joins if isinstance(x, dict) and hasattr(x.get("table"), "columns")}
 
 
 def refuse_callables(keys: list[str], carrier: str) -> None:

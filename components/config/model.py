@@ -1,33 +1,49 @@
 """A pipeline's config as a checked, frozen value. Its parts are classes, of which a step takes some."""
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Self, cast
 
 import pydantic
 from pydantic.json_schema import SkipJsonSchema
 
 from sparsefx.components.features import Feature, parse_feature
+from sparsefx.components.features.category import Category
 from sparsefx.components.features.cross import check_part
 from sparsefx.components.features.label import Weight, as_label
+from sparsefx.components.features.target import Target
 from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import quote, suggest
 from sparsefx.schemas.manifest import WEIGHT
 
 from .names import check_name, check_split_name
-from .sections import EpisodeOptions, MeanOptions, Seed, SplitAt
+from .sections import EpisodeOptions, JoinOptions, MeanOptions, Paths, Seed, SplitAt
 
-Paths = FilePath | Annotated[list[FilePath], pydantic.Field(min_length=1)]
 Patterns = Paths | Annotated[dict[str, Paths], pydantic.Field(min_length=1)]
+
+
+def stratum_rows(shares: Mapping[str, float]) -> int | None:
+    """The fewest rows that the shares divide evenly, unless those are over 1,000."""
+    divide = (
+        rows
+        for rows in range(1, 1001)
+        if all(abs(rows * x - round(rows * x)) < 1e-6 for x in shares.values())
+    )
+    return next(divide, None)
 
 
 class InputConfig(Options):
     input: Patterns | dict[str, Patterns] | None = None
     """A source, or a mapping of split names to sources that has the key `train`."""
+    join: list[JoinOptions] = pydantic.Field(default_factory=list)
+    """Tables whose columns every row gets, by a key. The fit stores them, so new data brings only the key."""
     split: dict[str, Annotated[float, pydantic.Field(gt=0, le=1)]] | None = None
     """The share of a single source's rows that each split gets."""
     split_by: str | None = None
     """The column whose equal values stay in one split. Without it, rows are divided one by one."""
+    stratify: str | None = None
+    """The column of which each value is divided in the splits' shares, to within a row in each file."""
     split_at: SplitAt | None = None
     """In place of `split`: the values of a column, such as dates, at which the splits after `train` start."""
     seed: Seed = 0
@@ -42,7 +58,7 @@ class InputConfig(Options):
         if self.split_at and len(self.sources) > 1:
             raise ValueError("`split_at` divides one source, and `input` names its own splits. Drop one.")
         if self.split is None:
-            for key in ("split_by", "seed"):
+            for key in ("split_by", "stratify", "seed"):
                 if getattr(self, key):
                     raise ValueError(f"`{key}` has no effect without `split`. Add one, or leave it out.")
         elif len(self.sources) > 1:
@@ -51,6 +67,12 @@ class InputConfig(Options):
             raise ValueError("split: has no `train`, which is what the pipeline is fitted on. Add it.")
         elif not math.isclose(total := sum(self.split.values()), 1):
             raise ValueError(f"split: the shares add up to {total:g}. Make them add up to 1.")
+        elif self.stratify and self.split_by:
+            raise ValueError("`split_by` keeps rows together that `stratify` would divide. Drop one.")
+        elif self.stratify and not stratum_rows(self.split):
+            raise ValueError(
+                "split: `stratify` takes shares of up to three decimals, or such as 1/3. Round them."
+            )
         for split in self.splits:
             check_split_name(split)
         return self
@@ -106,6 +128,10 @@ class FeatureConfig(Options):
             try:
                 for part in feature.inputs().features:
                     check_part(part, self._part(part))
+                if isinstance(feature, Category) and feature.ids_of:
+                    feature.check_owner(self._part(feature.ids_of))
+                if isinstance(feature, Target):
+                    feature.on_label(self.labels)
             except ValueError as error:
                 raise ValueError(f"features.{name}: {error}") from None
         return self
@@ -125,6 +151,7 @@ class FeatureConfig(Options):
     def fields(self) -> dict[str, Feature]:
         """All that a row stores: the features, then the labels, and the weight."""
         features = {name: feature for name, feature in self.features.items() if name not in self.labels}
+        features |= {name: x.on_label(self.labels) for name, x in features.items() if isinstance(x, Target)}
         labels = {name: as_label(name, self.features.get(name)) for name in self.labels}
         weight = {} if self.weight is None else {WEIGHT: Weight(kind="weight", column=self.weight)}
         return features | labels | weight
@@ -180,7 +207,7 @@ class Config(FunctionConfig, KeepConfig, FeatureConfig, InputConfig):
         return sorted(set(names))
 
     def columns(self) -> tuple[list[str], list[str]]:
-        """The input columns that a run needs, and the labels that the user's function may give instead."""
+        """The input columns that a run needs, and those that a function or a join may give instead."""
         unsure = [name for name in self.labels if self.preprocessing_fn and name not in self.features]
         needed = [
             column
@@ -189,7 +216,11 @@ class Config(FunctionConfig, KeepConfig, FeatureConfig, InputConfig):
             for column in field.inputs().columns
         ]
         needed += [*self.keep, *(name for name in self.group_columns if name not in unsure)]
-        needed += filter(None, [self.split_by, self.split_at.column if self.split_at else None])
+        needed += filter(
+            None, [self.split_by, self.stratify, self.split_at.column if self.split_at else None]
+        )
+        if self.join:  # Only the tables show which columns they bring.
+            return [self.join[0].on], [*needed, *unsure, *(join.on for join in self.join)]
         return list(dict.fromkeys(needed)), unsure
 
     def to_dict(self) -> dict[str, Any]:

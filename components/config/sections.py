@@ -1,4 +1,4 @@
-"""The `split_at`, `episodes` and `means` sections of a config."""
+"""The `split_at`, `join`, `episodes` and `means` sections of a config."""
 
 import datetime
 from typing import Annotated, Any, Literal, Self
@@ -9,9 +9,11 @@ import pydantic
 from sparsefx.components.columns.arrays import ABSENT
 from sparsefx.components.columns.times import ParseTimes
 from sparsefx.components.features.datetime import TimeFormat
-from sparsefx.components.options import Options
+from sparsefx.components.options import FilePath, Options
+from sparsefx.components.sources.options import ReadOptions
 from sparsefx.schemas.errors import quote
 
+Paths = FilePath | Annotated[list[FilePath], pydantic.Field(min_length=1)]
 Positive = Annotated[int, pydantic.Field(ge=1)]
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**64)]
 Bits = Annotated[int, pydantic.Field(ge=1, le=16)]
@@ -61,6 +63,24 @@ class SplitAt(Options):
                 raise ValueError(f"{split}: {quote(start)} is no ISO date. Write it as in 2024-01-31.")
             starts[split] = int(time)
         return dict(sorted(starts.items(), key=lambda item: item[1]))
+
+
+class JoinOptions(Options):
+    """A table whose columns every row gets."""
+
+    table: Paths
+    """Its file, or several."""
+    on: str
+    """The column of the rows that holds the key."""
+    key: str | None = None
+    """The table's column of keys, if it has another name."""
+    read: ReadOptions = pydantic.Field(default_factory=ReadOptions)
+    """What cannot be detected from the table's files."""
+
+    @classmethod
+    def by_field(cls, given: dict[Any, Any]) -> dict[str, Any]:
+        # PyYAML reads a bare `on` as true.
+        return super().by_field({"on" if key is True else key: value for key, value in given.items()})
 
 
 class EpisodeOptions(Options):

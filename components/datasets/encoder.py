@@ -28,6 +28,8 @@ class _Input:
     way: Literal["ids", "matrix", "image", "numbers"]
     shape: list[int | None]
     ids: int | None
+    ids_of: str | None = None
+    """The feature whose embedding it takes."""
 
     @classmethod
     def of(cls, name: str, spec: ExtendedTensorSpec) -> "_Input":
@@ -66,8 +68,8 @@ class FeatureEncoder(keras.layers.Layer):
     """The dict of all features as one dense vector, `[batch, units]`.
 
     Each feature is mapped to `units` numbers. These are added, and go through a ReLU. Ids get an embedding
-    of their spec's `ids` rows, and sparse features stay sparse. It remembers the fit that the specs are from,
-    which `export_model` checks.
+    of their spec's `ids` rows, which features with `ids_of` share, and sparse features stay sparse. It
+    remembers the fit that the specs are from, which `export_model` checks.
 
     Args:
         specs: The specs of one row. Of all that `load_specs` gives, it takes the features. A batch may have
@@ -101,7 +103,10 @@ class FeatureEncoder(keras.layers.Layer):
 
     def _branch(self, feature: _Input) -> keras.layers.Layer:
         shape: Any = feature.shape
-        if feature.way == "ids":
+        if feature.ids_of:  # This keeps its role apart from the other's, as an item's from a history's.
+            layer = keras.layers.Dense(self.units, use_bias=False, dtype=self.dtype_policy)
+            layer.build((None, self.units))
+        elif feature.way == "ids":
             layer = keras.layers.Embedding(feature.ids, self.units, dtype=self.dtype_policy)
             layer.build((None,))
         elif feature.way == "image":
@@ -132,10 +137,14 @@ class FeatureEncoder(keras.layers.Layer):
         return super().__call__(dict(features), *args, **kwargs)
 
     def call(self, features: dict[str, Any]) -> tf.Tensor:
-        parts = [
-            _WAYS[feature.way](_without_overflow(features[feature.name], feature), feature, branch)
-            for feature, branch in zip(self._inputs.inputs, self.branches, strict=True)
-        ]
+        branches = dict(zip(self.shapes, self.branches, strict=True))
+
+        def encoded(feature: _Input) -> tf.Tensor:
+            value = _without_overflow(features[feature.name], feature)
+            vector = _WAYS[feature.way](value, feature, branches[feature.ids_of or feature.name])
+            return branches[feature.name](vector) if feature.ids_of else vector
+
+        parts = list(map(encoded, self._inputs.inputs))
         return tf.nn.relu(tf.add_n(parts) + tf.cast(self.bias, self.compute_dtype))
 
     def compute_output_spec(self, features: dict[str, Any], **kwargs: Any) -> keras.KerasTensor:
@@ -189,8 +198,13 @@ def _inputs_of(specs: Any) -> _Inputs:
             f"FeatureEncoder needs the specs of features by their names, and got {quote(specs)}.\n"
             '  Pass load_specs("out"), or a dict of specs.'
         )
-    inputs = tuple(_Input.of(name, spec) for name, spec in found.items())
-    return _Inputs(inputs, frozenset(spec.fit for spec in found.values() if spec.fit))
+    inputs, owners = [_Input.of(name, spec) for name, spec in found.items()], dict[Any, str]()
+    for at, feature in enumerate(inputs):
+        # Of the features that have the same ids, the first has the embedding.
+        group = found[feature.name].ids_of or feature.name, feature.ids
+        if feature.way == "ids" and (owner := owners.setdefault(group, feature.name)) != feature.name:
+            inputs[at] = dataclasses.replace(feature, ids_of=owner)
+    return _Inputs(tuple(inputs), frozenset(spec.fit for spec in found.values() if spec.fit))
 
 
 def _without_overflow(value: Any, feature: _Input) -> Any:

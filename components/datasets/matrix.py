@@ -54,7 +54,11 @@ class Columns:
     @property
     def _is_bag(self) -> bool:
         """Whether a row's ids are counted. Otherwise each of its elements has columns of its own."""
-        return bool(self._ids) and (self.entry.sparse or self.entry.kind == "embedding")
+        return bool(self._ids) and (self.entry.sparse or self._is_padded)
+
+    @property
+    def _is_padded(self) -> bool:
+        return self.entry.kind in ("embedding", "sequence")
 
     @property
     def width(self) -> int:
@@ -75,8 +79,8 @@ class Columns:
             columns = axes[0] if len(axes) == 1 or self._is_bag else np.ravel_multi_index(axes, batch.shape)
         else:
             cells = batch.reshape(len(batch), -1)
-            # The id 0 of an embedding is padding, and -1 is no id.
-            stored = cells >= (self.entry.kind == "embedding") if self._ids else cells != 0
+            # Padding is the id 0, and -1 is no id.
+            stored = cells >= self._is_padded if self._ids else cells != 0
             if stored.all():
                 columns = np.tile(np.arange(cells.shape[1], dtype=np.int32), len(cells))
                 indptr, values = np.arange(len(cells) + 1) * cells.shape[1], cells.reshape(-1)
@@ -106,7 +110,7 @@ class Columns:
             places = batch.indices[:, 0] * self.width + batch.values
         else:
             cells = tf.reshape(batch, [rows, math.prod(filter(None, self.entry.shape))])
-            at = tf.where(cells >= int(self.entry.kind == "embedding"))
+            at = tf.where(cells >= int(self._is_padded))
             steps = np.array([self.width, 0 if self._is_bag else self._ids])
             places = tf.reduce_sum(at * steps, 1) + tf.gather_nd(cells, at)
         places, _, counts = tf.unique_with_counts(tf.sort(places) if self._is_bag else places)

@@ -10,6 +10,7 @@ from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.export.description import Target
 from sparsefx.components.export.exported import ExportedModel
+from sparsefx.components.io.scratch import scratch_folder
 from sparsefx.components.sources.input_file import matching
 from sparsefx.components.sources.plan import column_names
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest, warn
@@ -81,26 +82,30 @@ class Measuring:
 
     def run(self, model: ExportedModel, truth: Truth, by: Sequence[str] = ()) -> Measured:
         read = [column for one in self.models for column in one.feed.columns()]
-        needed = [*read, *truth.columns, *by, *self.data.columns]
+        others, scratch = (
+            [*truth.columns, *by, *self.data.columns],
+            self.stack.enter_context(scratch_folder()),
+        )
+        joins = self.data.joins(model, [*others, *filter(None, [self.weight]), *read], scratch)
+        needed = joins.sources_of([*read, *others, *(join.on for join in joins.entries)])
         gathered = ClassRows(truth, self.stack) if truth.target.classes else RegressionRows(truth)
-        slices = {name: Slices(model.feed.types.get(name)) for name in by}
+        slices = {name: Slices(model.feed.read_as.get(name)) for name in by}
         weights, positions, unlabelled, weight = [], [], 0, self.weight
         with self.data.rows(model, needed, [weight] if weight else []) as rows:
-            if (
-                weight
-                and not self.needs_weight
-                and not matching(weight, column_names(rows.source, rows.read))
-            ):
+            has_weight = self.needs_weight or weight in joins.columns
+            if weight and not (has_weight or matching(weight, column_names(rows.source, rows.read))):
                 warn(f"weight: the data has no column {quote(weight)}, so all rows weigh the same.")
                 weight = None
 
-            def check(batch: Batch) -> None:
+            def check(cells: Batch) -> None:
+                batch = joins.added(cells)
                 truth.is_given(batch), _weights(batch, weight), self.data.is_chosen(batch)
                 for one in self.models:
                     one.feed.check(batch)
 
             types = truth.columns | ({weight: NUMBER} if weight else {}) | model.feed.types
-            for whole in rows.batches([*needed, *filter(None, [weight])], check, types):
+            needed += joins.sources_of([weight] if weight else [])
+            for whole in map(joins.added, rows.batches(needed, check, types)):
                 if not count_rows(chosen := _only(whole, self.data.is_chosen(whole))):
                     continue
                 labelled = _only(chosen, truth.is_given(chosen))

@@ -12,6 +12,7 @@ from sparsefx.components.config.model import Config
 from sparsefx.components.config.stored import parse_stored
 from sparsefx.components.export.exported import ExportedModel
 from sparsefx.components.export.new_rows import NewRows
+from sparsefx.components.features.joins import Joins
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import digest_of
 from sparsefx.components.io.scratch import scratch_folder
@@ -19,10 +20,10 @@ from sparsefx.components.records.folder import INPUTS
 from sparsefx.components.records.manifest import MANIFEST, split_of
 from sparsefx.components.records.output import Output
 from sparsefx.components.sources.options import ReadOptions
-from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.components.steps.example_gen.input import Input
-from sparsefx.components.steps.example_gen.splitting import splitter_of
-from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.components.steps.example_gen.side_tables import SideTable, store_tables, with_columns
+from sparsefx.components.steps.example_gen.splitting import row_keys, splitter_of
+from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Data:
         self, model: ExportedModel, needed: Sequence[str], optional: Sequence[str]
     ) -> contextlib.AbstractContextManager[NewRows]:
         return model.rows_of(self.given, needed, self.read, optional=optional)
+
+    def joins(self, model: ExportedModel, columns: Sequence[str], scratch: str) -> Joins:
+        """The tables that bring any of some columns."""
+        return model.feed.joins
 
     @property
     def columns(self) -> list[str]:
@@ -61,8 +66,18 @@ class Split(Data):
         config: Config = self.given
         patterns = config.sources.get(self.name, config.sources["train"])
         read = ReadOptions.parse(config.read.to_dict() | dict(self.read or {}), "read")
-        keys = RowKeys.of(patterns) if config.split and not config.split_by else None
+        keys = row_keys(patterns, splitter_of(config, config.features))
         yield NewRows(expand_source(patterns, self.out), read, keys=keys)
+
+    def joins(self, model: ExportedModel, columns: Sequence[str], scratch: str) -> Joins:
+        config: Config = self.given
+        given = Input({"train": expand_source(config.sources["train"], self.out)}, config.read, [])
+        tables = [SideTable.of(join, config.read) for join in config.join]
+        with collecting_warnings():  # A table may well bring none of them.
+            tables = with_columns(
+                tables, [c for c in columns if tables and not given.has([c])], lambda name: False
+            )
+        return store_tables(tables, {}, scratch)
 
     @property
     def columns(self) -> list[str]:
@@ -120,7 +135,7 @@ def _fitted_split(output: Output, name: str | None, read: Mapping[str, Any] | No
         key: value for key, value in stored.items() if key not in ("features", "preprocessing_fn", "means")
     }
     config = Config.parse(keys, output.name).model_copy(update={"features": parse_stored(stored["features"])})
-    if f"/{INPUTS}/" in str(config.input):
+    if f"/{INPUTS}/" in str([config.input, config.join]):
         raise SparsefxValueError(
             f"{output.name} was fitted on data in memory, which it does not keep.\n"
             '  In Python, pass the config in place of the data, with `split="eval"`.'

@@ -15,10 +15,10 @@ from sparsefx.components.columns.gaps import NO_LABEL
 from sparsefx.components.columns.numerals import matches
 from sparsefx.components.columns.types import numbers_in, parse
 from sparsefx.components.export.description import Target
-from sparsefx.components.features.spellings import Spellings, as_values_allow
+from sparsefx.components.features.spellings import Spellings
 from sparsefx.components.ops import Cast
 from sparsefx.schemas.errors import quote
-from sparsefx.schemas.layouts import CategoryLayout, ColumnType, Spelling
+from sparsefx.schemas.layouts import ColumnType
 
 NUMBER = ColumnType(kind="number", gaps="words")
 _OTHER_CLASSES = 1000
@@ -48,10 +48,7 @@ class Truth:
         self.columns = {name: kind or usual for name, kind in columns.items()}
         self.ids = {name: id for id, name in enumerate(classes)}
         """The model's classes, and then the others that the rows so far had."""
-        spelling = Spelling(listed=False, integers=False, is_tidy=True, numerals=True, times=True)
-        spelling = as_values_allow(spelling, classes)
-        layout = CategoryLayout(**vars(spelling), shape=[], dtype="string", sparse=False, values=len(classes))
-        self._spellings = Spellings(pa.array(classes, pa.large_string()), None, layout)
+        self._spellings = Spellings.of_values(pa.array(classes, pa.large_string()))
 
     def is_given(self, batch: Batch) -> np.ndarray:
         """Which rows have a label. It raises `BadRow` for a cell that cannot be one."""

@@ -9,7 +9,7 @@ from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxValueError
 from sparsefx.schemas.layouts import ColumnType
-from sparsefx.schemas.manifest import FittedProfile, ServingInput
+from sparsefx.schemas.manifest import FittedProfile, JoinEntry, ServingInput
 from sparsefx.schemas.record import Json, from_json, record
 
 EXTRA = "assets.extra"
@@ -47,6 +47,7 @@ class FittedFeatures:
     layouts: dict[str, Json]
     train: FittedProfile | None = None
     """What new rows are compared with."""
+    joins: tuple[JoinEntry, ...] = ()
 
     def fitted(self, folder: str) -> list[AnyFitted]:
         return list(fitted_features(parse_stored(self.options), self.layouts, folder).values())

@@ -3,7 +3,8 @@
 A feed is made for one pass over one source. `check` raises `BadRow` for a row that `bad_rows: skip` leaves
 out, `tensors` is what the saved function gets, and `request` what a client would send. After the last batch,
 `report` warns of what the rows showed, and gives the profiles to compare. It goes by `sums`, the running
-total of the batches' statistics, which also add up over workers.
+total of the batches' statistics, which also add up over workers. `types` are those of the source's `columns`,
+and `read_as` also those of the columns that `joins` bring.
 """
 
 import dataclasses
@@ -13,11 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns.alignment import cut
 from sparsefx.components.columns.arrays import ABSENT
 from sparsefx.components.columns.column import Batch, Column
 from sparsefx.components.features.context import Rows, types_of
 from sparsefx.components.features.encoding import encode_batch, for_new_data, takes_fractions
 from sparsefx.components.features.image import Image
+from sparsefx.components.features.joins import Joins
 from sparsefx.components.features.statistics import (
     ByFeature,
     Statistics,
@@ -43,6 +46,9 @@ NEW = "the data"
 UNKNOWN = "unknown/"
 """What a pipeline's outputs start with that say, for a column, in which rows it knew nothing."""
 
+_MEASURED_ROWS = 256
+"""So many rows are joined to see how far their features grow."""
+
 
 class FeatureFeed:
     """For a model on an output folder's features. They encode the cells, as they do for `apply`."""
@@ -51,29 +57,37 @@ class FeatureFeed:
         self.features, self._train, self._description = stored.fitted(folder), stored.train, description
         self._folder, self.sums = folder, list[ByFeature]()
         self.statistics_types = {field.name: field.statistics_type for field in self.features}
-        self.types = types_of(field.context.inputs for field in self.features)
+        self.joins, self.read_as = (
+            Joins(stored.joins, folder),
+            types_of(x.context.inputs for x in self.features),
+        )
+        self.types = {name: self.read_as.get(name, ColumnType(kind="text")) for name in self.columns()}
 
     def columns(self) -> list[str]:
-        return list({column: None for field in self.features for column in field.context.inputs.columns})
+        return self.joins.sources_of(
+            [name for field in self.features for name in field.context.inputs.columns]
+        )
 
     def row_bytes(self, batch: Batch) -> int:
         """What an average row can take in memory beyond its cells."""
-        return int(sum(np.mean(field.context.inputs.memory(batch)) for field in self.features))
+        some = self.joins.added(cut(batch, 0, _MEASURED_ROWS)) if self.joins.entries else batch
+        growths = (field.context.inputs.memory(some) for field in self.features)
+        return int(sum(map(np.mean, [self.joins.memory(batch), *growths])))
 
     def check(self, batch: Batch) -> None:
-        self._scan(dict(batch))
+        self._scan(self.joins.added(batch))
 
     def _scan(self, batch: Batch) -> dict[str, list[Any]]:
         return {field.name: [field.feature.scan(Rows(batch, field.context))] for field in self.features}
 
     def tensors(self, batch: Batch) -> Tensors:
-        scans = self._scan(typed := dict(batch))
+        scans = self._scan(typed := self.joins.added(batch))
         columns, statistics = encode_batch(for_new_data(self.features, scans), typed)
         self.sums = with_added(self.sums, statistics)
         raw = {name: to_tensor(column) for name, column in columns.items()}
         for field in self.features:
             if name := next(iter(field.context.inputs.columns), None):
-                field.check(raw[field.name], batch[name].fail)
+                field.check(raw[field.name], typed[name].fail)
         widened = [field.name for field in self.features if takes_fractions(field)]
         if self._description.format_version > 1:
             return as_float64(raw, widened)
@@ -88,7 +102,7 @@ class FeatureFeed:
             name: raw[field.name]
             for field in self.features
             for name, form in field.serving().inputs.items()
-            if form.sparse or isinstance(field.feature, Image)
+            if name in self._description.inputs and (form.sparse or isinstance(field.feature, Image))
         }
         return read | {
             name: as_form(batch[name], form, self.types[name])
@@ -125,10 +139,11 @@ class ColumnFeed:
 
     def __init__(self, description: Description) -> None:
         self._forms, self._gap_words = description.inputs, description.gap_words or {}
-        self._sensitive_step = description.form_matters_to
+        self._sensitive_step, self.joins = description.form_matters_to, Joins()
         self.sums, self.statistics_types = list[ByFeature](), dict.fromkeys(self._forms, _Unknown)
         number, text = ColumnType(kind="number", gaps="words", unit=""), ColumnType(kind="text")
         self.types = {name: text if form.dtype == "string" else number for name, form in self._forms.items()}
+        self.read_as = self.types
 
     def columns(self) -> list[str]:
         return list(self._forms)

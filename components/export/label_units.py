@@ -59,6 +59,11 @@ def unscaling(label: str, folder: Output, graph: Any) -> Unscale | None:
     feature = parse_stored((folder.manifest.config or {})["features"]).get(label)
     if not isinstance(feature, Scaled) or not feature.is_scaled:
         return None
+    if feature.scale == "quantile":
+        raise SparsefxValueError(
+            f"The label {quote(label)} has `scale: quantile`, whose scores are not turned back.\n"
+            "  Fit it with another `scale`, such as `z_score` or `log1p`."
+        )
     if not isinstance(feature, Dense):
         raise SparsefxValueError(
             f"The label {quote(label)} is a scaled `{feature.kind}`, whose scores cannot be turned back.\n"

@@ -6,7 +6,8 @@ from typing import Any
 
 from sparsefx.components.config.stored import parse_stored, portable
 from sparsefx.components.features.base import AnyFitted
-from sparsefx.components.features.encoding import serving_of, takes_fractions
+from sparsefx.components.features.encoding import takes_fractions
+from sparsefx.components.features.joins import TABLES, Joins
 from sparsefx.components.features.statistics import REFERENCE, load_reference, save_statistics
 from sparsefx.components.io import files
 from sparsefx.components.lazy import Tensors
@@ -19,6 +20,7 @@ from . import served_features
 from .checking import check_same, check_sample
 from .description import DESCRIPTION, EXTRA, FORMAT_VERSION, Description, FittedFeatures, Target
 from .exported import ExportedModel
+from .joined import served_by_keys
 from .label_units import label_columns
 from .saved_graph import detach
 from .signatures import save, signatures, traced
@@ -87,7 +89,11 @@ def _save(
     _copy_files(output, fitted, extra)
     widened = [feature.name for feature in fitted if takes_fractions(feature)]
     graph = whole_graph.only(model.used, widened)
-    serving = {feature.name: serving_of(feature) for feature in fitted}
+    with output.on_disk(TABLES) as root:
+        joins = Joins(manifest.joins, root).copy_of(
+            [c for x in fitted for c in x.context.inputs.columns], extra
+        )
+    stored, serving = dataclasses.replace(stored, joins=joins.entries), served_by_keys(fitted, joins)
     inputs = served_features.describe_inputs(serving)
 
     def final(raw: Tensors) -> Tensors:
@@ -110,7 +116,11 @@ def _save(
         inputs=inputs,
         targets=[dataclasses.replace(one, columns=label_columns(one.label, output)) for one in model.targets],
         features=stored,
-        kept=manifest.kept or {},
+        kept={
+            name: kind
+            for name, kind in (manifest.kept or {}).items()
+            if name not in Joins(manifest.joins).columns
+        },
         weight=manifest.weight,
         read=read_of_fit(manifest),
         row_bytes=model.row_bytes,

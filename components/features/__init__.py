@@ -13,12 +13,27 @@ from .dense import Dense
 from .embedding import Embedding
 from .image import Image
 from .raw import Raw
+from .sequence import Sequence
 from .sparse import Sparse
+from .target import Target
 from .text import Text
 
 KINDS: dict[str, type[Feature]] = {
     kind.model_fields["kind"].default: kind
-    for kind in (Datetime, Text, Sparse, Dense, Category, Bucket, Cross, Embedding, Image, Raw)
+    for kind in (
+        Datetime,
+        Text,
+        Sparse,
+        Dense,
+        Category,
+        Bucket,
+        Cross,
+        Sequence,
+        Target,
+        Embedding,
+        Image,
+        Raw,
+    )
 }
 """`init` asks them in this order."""
 

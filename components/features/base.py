@@ -57,6 +57,16 @@ class VocabularyFit:
 
 
 @dataclasses.dataclass(frozen=True)
+class SharedFit:
+    """Asks for the terms of `train` to be counted into another feature's vocabulary, which it then takes."""
+
+    owner: str
+    count: Callable[[Rows], TermCounts]
+    finish: Callable[[Any, Context], Layout]
+    """From the owner's layout and context."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Serving:
     """A feature's way from the columns of a request to its raw tensor."""
 
@@ -100,7 +110,7 @@ class Feature(FlatOptions):
         """Looks at one batch of any split, and gives a `scan_type`. A row that it rejects may be skipped."""
         return Scan()
 
-    def fit(self, scans: Sequence[Any], context: Context) -> Layout | VocabularyFit | OrderFit:
+    def fit(self, scans: Sequence[Any], context: Context) -> Layout | VocabularyFit | SharedFit | OrderFit:
         """The layout, or the statistics that it depends on. The first scan is of `train`'s source."""
         return Layout(shape=[], dtype="string", sparse=False)
 
@@ -129,6 +139,10 @@ class Fitted(Generic[F, L, S]):
     def profile(self, found: S, reference: S, is_train: bool) -> Profile[Any]:
         """One split's figures, and its warnings. `reference` is the fitted `train`, where known."""
         return Profile()
+
+    def content(self, raw: Encodable) -> Encodable:
+        """What of its raw rows came from their cells. Rows are compared by that."""
+        return raw
 
     def check(self, raw: Tensor, refuse: Refuse) -> None:
         """Refuses, by its row, a raw value that the transform is not defined for."""

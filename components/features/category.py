@@ -1,10 +1,11 @@
 """The `category` kind: a value, or a list of values, out of a set that `train` or the config decides."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +17,21 @@ from sparsefx.components.columns.arrays import ABSENT, is_number, offsets_of, to
 from sparsefx.components.columns.categories import INTEGER, as_lists, distinct_values, flattened, is_listed
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.numerals import matches
+from sparsefx.components.embeddings.stored import RESERVED
+from sparsefx.components.io import files
 from sparsefx.components.lazy import Tensor, Tensors, tf
 from sparsefx.components.ops import (
+    Affine,
     Cast,
     Chain,
     CountTerms,
     Guard,
     Hash,
     Lookup,
+    LookupNumbers,
     ParseNumerals,
     Spell,
+    Take,
 )
 from sparsefx.components.ops.ids import NUMERAL
 from sparsefx.components.options import FilePath
@@ -40,7 +46,7 @@ from sparsefx.schemas.layouts import CategoryLayout, ColumnType, Form, Spelling
 from sparsefx.schemas.profiles.values import CategoryProfile, HashedCategoryProfile
 from sparsefx.schemas.record import Json, from_json, record
 
-from .base import Scan, Scope, Serving, VocabularyFit
+from .base import Feature, Scan, Scope, Serving, SharedFit, VocabularyFit
 from .codes import why_codes
 from .context import Context, Inputs, Rows, refuse_change, refuse_empty_column
 from .ids import MOST_IDS, FittedIds, IdFeature, profile_values
@@ -129,16 +135,24 @@ class Category(IdFeature):
     """Whether an empty cell shares the id of unseen values, or has its own."""
     unseen: Literal["own", "ignore", "error"] = "own"
     """Whether unseen values share the id after the last, get the id -1 and no column, or are an error."""
+    output: Literal["id", "one_hot", "number", "frequency"] = "id"  # type: ignore[assignment]
+    """An int64 id, a one-hot SparseTensor, the id as a float32, or the value's share of `train`."""
+    ids_of: str | None = None
+    """Another `category` or `sequence`. The two share one vocabulary, which is fitted on both columns."""
 
-    scan_type: ClassVar = CategoryScan
+    scan_type: ClassVar[type[CategoryScan]] = CategoryScan
     groups_rows: ClassVar = True
     scopes: ClassVar[tuple[Scope, ...]] = ("train",)
+    pads: ClassVar[bool] = False
+    """Whether it needs the id 0 for padding."""
 
     @pydantic.model_validator(mode="after")
     def _check_options(self) -> Self:
         given = [key for key in (*_PRUNING, "vocabulary", "hash_buckets") if getattr(self, key) is not None]
         if len(given) > 1 and given[-1] not in _PRUNING:
             raise ValueError(f"`{given[0]}` has no effect with `{given[-1]}`. Drop one.")
+        if self.ids_of and given:
+            raise ValueError(f"`{given[0]}` has no effect with `ids_of`. Set it on {quote(self.ids_of)}.")
         if self.empty == "own" and self.max_categories == 1:
             raise ValueError("`empty: own` needs a second id. Raise `max_categories`.")
         if self.unseen != "own" and given and given != ["vocabulary"]:
@@ -164,7 +178,22 @@ class Category(IdFeature):
 
     def id_options(self) -> dict[str, Any]:
         shared = {"vocabulary": self.vocabulary if self.has_mapping else None}
-        return {key: getattr(self, key) for key in ("hash_buckets", "separator", "empty", "unseen")} | shared
+        keys = ("hash_buckets", "separator", "empty", "unseen", "ids_of")
+        return {key: getattr(self, key) for key in keys} | shared
+
+    def check_owner(self, owner: Feature) -> None:
+        """Refuses the feature that `ids_of` names, if the two cannot have one vocabulary."""
+        name = quote(self.ids_of)
+        if not isinstance(owner, Category) or owner.kind == "target":
+            raise ValueError(f"ids_of: {name} is a `{owner.kind}`. Name a `category` or a `sequence`.")
+        if owner.ids_of:
+            raise ValueError(f"ids_of: {name} has `ids_of` too. Name a feature that has ids of its own.")
+        for one in (self, owner):
+            if one.hash_buckets or one.has_mapping or (one.empty, one.unseen) != ("unseen", "own"):
+                raise ValueError(
+                    "features that share ids take no `hash_buckets`, `empty` or `unseen`, and no mapping as "
+                    "their `vocabulary`. Leave that out."
+                )
 
     def paths(self) -> list[str]:
         return [self.vocabulary] if isinstance(self.vocabulary, str) else []
@@ -211,7 +240,7 @@ class Category(IdFeature):
     def scan(self, rows: Rows) -> CategoryScan:
         return CategoryScan.of(rows.column)
 
-    def fit(self, scans: Sequence[CategoryScan], context: Context) -> CategoryLayout | VocabularyFit:
+    def fit(self, scans: Sequence[CategoryScan], context: Context) -> Any:
         # One cell that is no list, in any file, keeps the column plain.
         if all(scan.lists or scan.listed or not scan.filled for scan in scans):
             scans = [scan.lists or scan for scan in scans]
@@ -225,11 +254,11 @@ class Category(IdFeature):
             listed, integers = earlier.listed, integers and earlier.integers
         # A vocabulary's values show later whether they are numerals or times.
         spelling = Spelling(listed=listed, integers=integers, is_tidy=True, numerals=True, times=True)
-        if spelling.listed and (self.has_mapping or self.unseen != "own" or self.output == "number"):
-            raise SparsefxValueError(
-                f"{context.where}: column {quote(self.column)} holds lists, which become multi-hot rows.\n"
-                "  Leave out `unseen` and `output`, and give a `vocabulary` as a list."
-            )
+        if spelling.listed and (self.has_mapping or self.unseen != "own"):
+            self.refuse_lists(context)
+        if self.ids_of:
+            adopt = functools.partial(self._with_ids_of, spelling, context)
+            return SharedFit(self.ids_of, lambda rows: self.count(rows, spelling), adopt)
         if self.hash_buckets:
             ids = self.hash_buckets + (self.empty == "own")
             numerals, times = all(scan.numerals for scan in scans), all(scan.times for scan in scans)
@@ -251,7 +280,34 @@ class Category(IdFeature):
             may_be_empty=bool(earlier),
         )
 
+    def refuse_lists(self, context: Context) -> NoReturn:
+        raise SparsefxValueError(
+            f"{context.where}: column {quote(self.column)} holds lists, which become multi-hot rows.\n"
+            "  Leave out `unseen` and `output`, and give a `vocabulary` as a list."
+        )
+
+    def _with_ids_of(
+        self, spelling: Spelling, context: Context, owner: CategoryLayout, its: Context
+    ) -> CategoryLayout:
+        files.link(its.vocabulary_path, context.vocabulary_path)
+        spelling = dataclasses.replace(spelling, numerals=owner.numerals, times=owner.times)
+        layout = self.layout(spelling, owner.values, owner.values + 1)
+        return dataclasses.replace(
+            layout, rare=owner.rare, unseen_at=owner.unseen_at, is_padded=owner.is_padded
+        )
+
+    def _is_padded(self, context: Context) -> bool:
+        is_needed = any(feature.pads for feature in (self, *context.sharers))
+        if not context.earlier:
+            return is_needed
+        if not (was_padded := from_json(CategoryLayout, context.earlier.layout).is_padded) and is_needed:
+            refuse_change(context.where, "a `sequence` now shares them, and needs the ids 0 and 1")
+        return was_padded
+
     def count(self, rows: Rows, spelling: Spelling) -> TermCounts:
+        return counting.count(self.items(rows, spelling))
+
+    def items(self, rows: Rows, spelling: Spelling) -> Tokens:
         """With `empty: own`, the empty text stands for an empty cell."""
         column = as_lists(rows.column) if spelling.listed else rows.column
         if is_listed(column) and not spelling.listed:
@@ -263,7 +319,7 @@ class Category(IdFeature):
         if self.empty == "own":
             ids = np.insert(ids, offsets_of(lengths)[:-1][lengths == 0], len(terms))
             terms, lengths = with_empty(terms), np.maximum(lengths, 1)
-        return counting.count(Tokens(terms, ids, offsets_of(lengths)))
+        return Tokens(terms, ids, offsets_of(lengths))
 
     def distinct(self, items: Column, spelling: Spelling) -> tuple[pa.Array, np.ndarray]:
         return distinct_values(items, spelling.integers)
@@ -272,9 +328,15 @@ class Category(IdFeature):
         self, fitted: Mapping[Scope, TermStatistics], spelling: Spelling, context: Context
     ) -> CategoryLayout:
         train, known = fitted["train"], known_values(context)
-        values = new_values(in_order(filter(None, to_numpy(train.terms)), spelling), context, context.where)
+        reserved = RESERVED * (is_padded := self._is_padded(context))
+        found = [value for value in to_numpy(train.terms) if value and value not in reserved]
+        # A feature that shares its ids may have brought words.
+        are_integers = spelling.integers and (not context.sharers or all(re.match(INTEGER, x) for x in found))
+        values = new_values(
+            in_order(found, dataclasses.replace(spelling, integers=are_integers)), context, context.where
+        )
         is_pruned = self.min_frequency or self.max_categories
-        frequent = self._frequent(values, train, len(known)) if is_pruned else values
+        frequent = self._frequent(values, train, len(known) + is_padded) if is_pruned else values
         if values and not frequent and not known:
             warn(
                 f"{context.where}: none of its {len(values):,} values is frequent enough for an id. "
@@ -310,7 +372,8 @@ class Category(IdFeature):
             terms, unseen_at = [*terms, stand_in], len(terms)
         context.write_vocabulary(terms := terms + values)
         count = len(terms) - (unseen_at is not None)
-        return dataclasses.replace(self.layout(spelling, count, count + 1), unseen_at=unseen_at)
+        layout = self.layout(spelling, count, count + 1)
+        return dataclasses.replace(layout, unseen_at=unseen_at, is_padded=self._is_padded(context))
 
     def with_values(self, values: list[str], spelling: Spelling, context: Context) -> CategoryLayout:
         given = self.vocabulary if isinstance(self.vocabulary, dict) else values
@@ -319,8 +382,12 @@ class Category(IdFeature):
                 f"{context.where}: its `vocabulary` has an empty value.\n  Remove that, or set `empty: own`."
             )
         values = values + [""] * (self.empty == "own" and "" not in given)
-        context.write_vocabulary(values)
-        return self.layout(as_values_allow(spelling, list(given)), len(values), len(values) + 1)
+        if not self._is_padded(context):
+            context.write_vocabulary(values)
+            return self.layout(as_values_allow(spelling, list(given)), len(values), len(values) + 1)
+        context.write_vocabulary([*RESERVED, *(values := [x for x in values if x not in RESERVED])])
+        layout = self.layout(as_values_allow(spelling, values), len(values) + 1, len(values) + 2)
+        return dataclasses.replace(layout, unseen_at=1, is_padded=True)
 
     def layout(self, spelling: Spelling, values: int, ids: int) -> CategoryLayout:
         return CategoryLayout(
@@ -349,7 +416,8 @@ class CategoryStatistics(Statistics):
 
 
 class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
-    layout_type, statistics_type = CategoryLayout, CategoryStatistics
+    layout_type: ClassVar[type[CategoryLayout]] = CategoryLayout
+    statistics_type: ClassVar[type[CategoryStatistics]] = CategoryStatistics
     profile_type: ClassVar[type[CategoryProfile]] = CategoryProfile
 
     @property
@@ -373,7 +441,7 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
     def to_ids(self) -> Chain:
         layout, unseen = self.layout, self.feature.unseen
         # An int64 has only one spelling.
-        by_value = self.spellings.lookup.by_value if layout.dtype != "int64" else None
+        by_value = self.spellings.lookup.by_value if layout.dtype != "int64" or layout.shape else None
         unknown = -1 if unseen == "ignore" else layout.unseen_id
         lookup = self.context.once(
             "ids", lambda: dataclasses.replace(self.spellings.lookup, unknown=unknown, by_value=by_value)
@@ -429,12 +497,22 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
             known = "`train`" if self.feature.vocabulary is None else "its `vocabulary`"
             warn(
                 f"{self.context.where}: most values of a split are not in {known}, which has for example "
-                f"{quote(self.context.vocabulary[0].as_py())}. They all get one id. "
-                "Check how they are spelled."
+                f"{quote(self.context.vocabulary[-1 if self.layout.is_padded else 0].as_py())}. "
+                "They all get one id. Check how they are spelled."
             )
 
     def transform(self, train: Any) -> Chain:
-        return Chain() if self.layout.listed else super().transform(train)
+        if self.layout.listed and self.feature.output in ("number", "frequency"):
+            self.feature.refuse_lists(self.context)
+        if self.feature.output != "frequency":
+            return Chain() if self.layout.listed else super().transform(train)
+        known, rows = (
+            train.frequencies.without(self.layout.unseen_id),
+            train.frequencies.rows.sum() + train.empty,
+        )
+        # The first place is for all other ids, which `LookupNumbers` calls -1.
+        shares = np.append(0, known.rows / rows).astype(np.float32)
+        return Chain(self.to_ids(), LookupNumbers(known.columns), Affine(offset=1), Take(shares))
 
     def serving(self) -> Serving:
         column, layout = self.feature.column, self.layout
@@ -442,7 +520,7 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         def encode(inputs: Tensors) -> Tensor:
             if layout.listed:
                 multi_hot = Chain(CountTerms(self.to_ids(), layout.width, binary=True), Cast("float32"))
-                return multi_hot.graph(self._items_in_graph(inputs[column]))
+                return multi_hot.graph(self.items_in_graph(inputs[column]))
             if layout.integers:
                 return inputs[column] if layout.dtype == "int64" else Spell().graph(inputs[column])
             return self.spellings.in_graph(inputs[column])
@@ -452,8 +530,8 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         form = Form(shape=[None] if is_padded else [], dtype=dtype, sparse=False)
         return Serving({column: form}, encode, optional=True)
 
-    def _items_in_graph(self, cells: Tensor) -> Terms:
-        """The twin of `Category.count`, from cells with separators, or from lists that are padded with ""."""
+    def items_in_graph(self, cells: Tensor) -> Terms:
+        """The twin of `Category.items`, from cells with separators, or from lists that are padded with ""."""
         if separator := self.feature.separator:
             items = tf.strings.strip(tf.strings.split(cells, separator))
         else:

@@ -23,6 +23,9 @@ from sparsefx.schemas.record import Json
 
 T = TypeVar("T")
 
+FOLD_KEY = "$fold_key"
+"""A column of `train`, with a number that is the same on any runner, and for the rows of one `split_by`."""
+
 _loading = threading.RLock()
 
 
@@ -39,6 +42,8 @@ class Inputs:
     """Whether a gap gets a value, so that it is no row without a label."""
     features: Sequence[str] = ()
     """The other features that it is computed from."""
+    label: str | None = None
+    """The label that it is fitted on. In `train`, `encode` then gets that label's raw rows and `FOLD_KEY`."""
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """By option, the files that encoding reads. The output keeps a copy of each, for new data."""
     row_bytes: int = 0
@@ -79,6 +84,10 @@ class Context:
     """The `features` of its inputs, fitted."""
     earlier: Earlier | None = None
     """For `fit`: the ids that must keep their meaning. Workers do not get it."""
+    label: Any = None
+    """The `label` of its inputs, fitted, where the data has it."""
+    sharers: Sequence[Any] = ()
+    """For `fit`: the features that take its ids."""
     _loaded: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -128,7 +137,7 @@ class Rows:
     counts: TermCounts | None = None
     """What the feature's `VocabularyFit` counted in these rows, if it did."""
     parts: Sequence[Any] = ()
-    """The raw rows of the features that it is computed from."""
+    """The raw rows of the features that it is computed from, or of its label."""
     skips: bool = False
     """Whether this scan only looks for the rows that `bad_rows: skip` leaves out."""
     in_train: Any = True

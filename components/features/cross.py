@@ -52,9 +52,9 @@ class Cross(IdFeature):
 def check_part(name: str, part: Feature) -> None:
     if isinstance(part, Cross):
         raise ValueError(f"{quote(name)} is a cross itself. List its features in its place.")
-    if not isinstance(part, IdFeature):
+    if not isinstance(part, IdFeature) or part.kind in ("sequence", "target"):
         fix = "Add a `category` or `bucket` feature of its column, and name that."
-        raise ValueError(f"{quote(name)} is a `{part.kind}`, which gives no id. {fix}")
+        raise ValueError(f"{quote(name)} is a `{part.kind}`, which does not give one id. {fix}")
 
 
 @dataclasses.dataclass(frozen=True)

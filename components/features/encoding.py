@@ -12,7 +12,7 @@ from sparsefx.components.text.counting import TermCounts
 from sparsefx.schemas.layouts import DenseLayout
 
 from .base import AnyFitted, Serving
-from .context import Rows, types_of
+from .context import FOLD_KEY, Rows, types_of
 from .numbers import for_fractions, have_fractions
 from .statistics import ByFeature
 
@@ -22,8 +22,9 @@ def encode_batch(
 ) -> tuple[dict[str, Encodable], ByFeature]:
     """The raw rows and their statistics. `counted` gives what a feature's `VocabularyFit` has kept."""
     raw, statistics = dict[str, Encodable](), ByFeature()
-    for field in sorted(fields, key=lambda field: len(field.context.parts)):
-        parts = [raw[part.name] for part in field.context.parts]
+    for field in sorted(fields, key=lambda field: bool(field.context.parts or field.context.label)):
+        label = [field.context.label] if field.context.label and FOLD_KEY in batch else []
+        parts = [raw[part.name] for part in (*field.context.parts, *label)]
         rows = Rows(batch, field.context, counted(field.name), parts)
         raw[field.name], statistics[field.name] = field.encode(rows)
     return {field.name: raw[field.name] for field in fields}, statistics

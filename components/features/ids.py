@@ -35,7 +35,7 @@ class FittedIds(Fitted[I, L, S]):
 
     @property
     def ids(self) -> int | None:
-        return None if self.feature.output == "number" else self.id_count
+        return self.id_count if self.feature.output in ("id", "one_hot") else None
 
     def transform(self, train: Any) -> Chain:
         outputs: dict[str, Any] = {"one_hot": OneHot(self.id_count), "number": Cast("float32")}

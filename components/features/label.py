@@ -52,7 +52,11 @@ def as_label(name: str, feature: Feature | None) -> Feature:
     """What stores the label `name`: the feature of that name, if the config has one."""
     if isinstance(feature, Image):
         raise ValueError(f"label: {quote(name)} is an image, which cannot be a label.")
+    if feature and feature.kind in ("sequence", "target"):
+        raise ValueError(f"label: {quote(name)} is a `{feature.kind}`. Make it a `category` or a `dense`.")
     if isinstance(feature, Category):
+        if feature.ids_of or feature.output == "frequency":
+            raise ValueError(f"label: {quote(name)} takes no `ids_of` and no `output: frequency`. Drop that.")
         given = {key: value for key, value in feature if key in feature.model_fields_set}
         for key in ("min_frequency", "max_categories", "hash_buckets", "empty"):
             if given.get(key) not in (None, "unseen"):

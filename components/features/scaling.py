@@ -10,7 +10,7 @@ import pydantic
 
 from sparsefx.components import limits
 from sparsefx.components.io import files
-from sparsefx.components.ops import Affine, Cast, Chain, Clip, Fill, Log1p
+from sparsefx.components.ops import Affine, ByQuantiles, Cast, Chain, Clip, Fill, Log1p, Op
 from sparsefx.components.records.values import Refuse
 from sparsefx.schemas.errors import SparsefxValueError, quote, warn
 from sparsefx.schemas.layouts import Layout
@@ -22,11 +22,13 @@ from .statistics import Moments, Statistics
 
 Number = int | Annotated[float, pydantic.Field(gt=-3e38, lt=3e38)]
 _MEDIAN, _QUARTILES = np.array([0.5]), np.array([0.25, 0.5, 0.75])
+_QUANTILES = 1000
+"""As in QuantileTransformer, there are fewer for fewer rows."""
 
 
 class Scaled(Feature):
-    scale: Literal["none", "z_score", "min_max", "robust", "log1p"] = "none"
-    """StandardScaler's, MinMaxScaler's or RobustScaler's numbers for each element, or log(1 + x)."""
+    scale: Literal["none", "z_score", "min_max", "robust", "quantile", "log1p"] = "none"
+    """StandardScaler's, MinMaxScaler's, RobustScaler's or QuantileTransformer's numbers, or log(1 + x)."""
     missing: Literal["error", "mean", "median"] | Number = "error"
     """What fills an empty cell, before clipping and scaling."""
     clip: Annotated[tuple[Number | None, Number | None], pydantic.Strict(False)] | None = None
@@ -58,8 +60,12 @@ class Scaled(Feature):
         return -np.inf if low is None else low, np.inf if high is None else high
 
     def raw(self) -> Self:
-        # ExampleGen finds the quartiles.
-        return self if self.scale == "robust" else self.without("scale", "center", "spread")
+        return self if self.is_by_rank else self.without("scale", "center", "spread")
+
+    @property
+    def is_by_rank(self) -> bool:
+        """Whether ExampleGen has quantiles to find for its scale."""
+        return self.scale in ("robust", "quantile")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,31 +94,44 @@ class Scaling:
         for_quartiles: Callable[[np.ndarray], Layout] | None = None,
     ) -> Layout | OrderFit:
         """The layout, after the passes that a median or quartiles need. The latter may change it."""
-        if self.feature.missing != "median" and self.feature.scale != "robust":
+        feature = self.feature
+        if feature.missing != "median" and not feature.is_by_rank:
             return layout
-        if np.prod(self.shape) > limits.RANKED_ELEMENTS:
+        what, most = (
+            ("quantiles", limits.QUANTILE_ELEMENTS)
+            if feature.scale == "quantile"
+            else ("medians", limits.RANKED_ELEMENTS)
+        )
+        if np.prod(self.shape) > most:
             raise SparsefxValueError(
-                f"{self.context.where}: medians are limited to {limits.RANKED_ELEMENTS:,} numbers a row.\n"
+                f"{self.context.where}: {what} are limited to {most:,} numbers a row.\n"
                 "  Use `missing: mean` and `scale: z_score`."
             )
 
         def finish(found: Ordered) -> Layout:
-            np.save(file := io.BytesIO(), found.values)
+            values, final = found.values, layout
+            if for_quartiles and feature.is_by_rank:
+                shares = self._shares(len(values[2:]) // 4)
+                middle = values[2:].reshape(2, 2, len(shares), -1)[0][:, abs(shares - 0.5) <= 0.25]
+                final = for_quartiles(middle.reshape(-1, values.shape[1])) if middle.size else layout
+            # A value that many rows have must meet its own quantile, so both are rounded alike.
+            if feature.scale == "quantile" and final.dtype == "float32":
+                values = values.astype(np.float32).astype(np.float64)
+            np.save(file := io.BytesIO(), values)
             files.write_bytes(self._order_path, file.getbuffer())
-            return (
-                for_quartiles(found.values[2:8])
-                if for_quartiles and self.feature.scale == "robust"
-                else layout
-            )
+            return final
 
         return OrderFit(values, self._ranks, finish)
 
+    def _shares(self, rows: int) -> np.ndarray:
+        return _QUARTILES if self.feature.scale == "robust" else np.linspace(0, 1, min(rows, _QUANTILES))
+
     def _ranks(self, known: np.ndarray, rows: int) -> np.ndarray:
-        """Two for the median. Then the quartiles' among all rows, if the gaps are filled above or below."""
+        """Two for the median. Then the quantiles' among all rows, if the gaps are filled above or below."""
         ranks = [Between.of(_MEDIAN, known).ranks]
-        if self.feature.scale == "robust":
-            quartiles = Between.of(_QUARTILES, np.full_like(known, rows)).ranks
-            ranks += [quartiles, quartiles - (rows - known)]
+        if self.feature.is_by_rank:
+            quantiles = Between.of(self._shares(rows), np.full_like(known, rows)).ranks
+            ranks += [quantiles, quantiles - (rows - known)]
         return np.concatenate([part.reshape(-1, len(known)) for part in ranks])
 
     @property
@@ -129,9 +148,12 @@ class Scaling:
     def ops(self, train: ScalingStatistics) -> Chain:
         """From float64 to float32."""
         feature, fill = self.feature, self._fill(train)
-        scale: Affine | Log1p | None = None
+        scale: Op | None = None
         if feature.scale == "log1p":
             scale = Log1p()
+        elif feature.scale == "quantile":
+            quantiles = np.maximum.accumulate(self._quantiles(train.moments.count, train.rows, fill))
+            scale = ByQuantiles(quantiles.T, self._shares(train.rows), is_normal=True)
         elif feature.has_given_scale:
             scale = Affine(feature.center, feature.spread)
         elif feature.scale != "none":
@@ -158,18 +180,18 @@ class Scaling:
             return moments.mean, np.where(moments.high == moments.low, 1.0, deviation)
         low, center, high = moments.low, moments.low, moments.high
         if scale == "robust":
-            low, center, high = self._quartiles(known, train.rows, fill)
+            low, center, high = self._quantiles(known, train.rows, fill)
         return center, np.where(high - low < 10 * np.finfo(np.float64).eps, 1.0, high - low)
 
     def _ranked(self) -> np.ndarray:
         return np.load(io.BytesIO(files.read_bytes(self._order_path)), allow_pickle=False)
 
-    def _quartiles(self, known: np.ndarray, rows: int, fill: np.ndarray) -> np.ndarray:
+    def _quantiles(self, known: np.ndarray, rows: int, fill: np.ndarray) -> np.ndarray:
         """Once gaps are filled, a rank holds the fill, unless that is beyond what it would hold otherwise."""
         ranks, values = self._ranks(known, rows)[2:], self._ranked()[2:]
         most, least = np.split(np.where(ranks < 0, -np.inf, np.where(ranks < known, values, np.inf)), 2)
         filled = np.clip(np.clip(fill, least, most), *self.feature.bounds)
-        return Between.of(_QUARTILES, np.full_like(known, rows)).quantiles(filled)
+        return Between.of(self._shares(rows), np.full_like(known, rows)).quantiles(filled)
 
     def check(self, values: Callable[[], np.ndarray], refuse: Refuse) -> None:
         if self.feature.scale != "log1p" or self.feature.bounds[0] > -1:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -63,8 +64,9 @@ def known_values(context: Context) -> list[str]:
     """Those that have an id in the result that a run extends."""
     if not context.earlier:
         return []
-    unseen_at = from_json(CategoryLayout, context.earlier.layout).unseen_at
-    return [value for id, value in enumerate(context.earlier.terms) if value and id != unseen_at]
+    layout = from_json(CategoryLayout, context.earlier.layout)
+    terms = enumerate(context.earlier.terms)
+    return [value for id, value in terms if value and id != layout.unseen_at and id >= layout.is_padded]
 
 
 def new_values(values: list[str], context: Context, where: str) -> list[str]:
@@ -112,6 +114,13 @@ class Spellings:
         by_time = Chain(ParseTimes(None), Cast("float64")) if layout.times else None
         by_value = ParseNumerals() if layout.numerals or not layout.is_tidy else by_time
         self.lookup = Lookup(terms, ids, layout.unseen_id, by_value)
+
+    @classmethod
+    def of_values(cls, values: pa.Array) -> "Spellings":
+        """For values that no fit has looked at. Any other cell gets the id after the last."""
+        spelling = Spelling(listed=False, integers=False, is_tidy=True, numerals=True, times=True)
+        form: dict[str, Any] = {"shape": [], "dtype": "string", "sparse": False, "values": len(values)}
+        return cls(values, None, CategoryLayout(**vars(as_values_allow(spelling, values)) | form))
 
     @functools.cached_property
     def _by_number(self) -> Lookup:

@@ -43,6 +43,8 @@ def fitted_features(
             types = {column: dataclasses.replace(types[column], gaps="words") for column in types}
         parts = [fitted(part) for part in inputs.features]
         context = Context(name, folder, dataclasses.replace(inputs, columns=types), name in new_labels, parts)
+        if inputs.label and inputs.label in features and inputs.label in layouts:
+            context.label = fitted(inputs.label)
         return found.setdefault(name, kind(name, feature, layout, context))
 
     return {name: fitted(name) for name in features if name in layouts}

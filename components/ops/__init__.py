@@ -10,8 +10,21 @@ from sparsefx.components.columns.times import ParseTimes, ReadClocks
 from sparsefx.components.lazy import Tensor
 from sparsefx.components.text.weighting import Weigh
 
-from .ids import Combine, Hash, Lookup, LookupNumbers, OneHot, ParseNumerals, Pick, Spell
-from .numbers import Affine, Bucketize, Cast, Clip, Digits, Fill, Guard, Interpolate, Log1p, TimeParts, Unmark
+from .ids import Combine, Hash, Lookup, LookupNumbers, OneHot, ParseNumerals, Pick, Spell, Take
+from .numbers import (
+    Affine,
+    Bucketize,
+    ByQuantiles,
+    Cast,
+    Clip,
+    Digits,
+    Fill,
+    Guard,
+    Interpolate,
+    Log1p,
+    TimeParts,
+    Unmark,
+)
 from .text import CountTerms, Tokenize
 from .tidying import Tidy
 from .trees import Trees

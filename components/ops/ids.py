@@ -92,6 +92,19 @@ class LookupNumbers:
 
 
 @dataclasses.dataclass(frozen=True)
+class Take:
+    """From an id a row, or from one for each of a table's first axes, to what the table has there."""
+
+    table: np.ndarray
+
+    def batch(self, ids: np.ndarray) -> np.ndarray:
+        return self.table[tuple(ids.reshape(len(ids), -1).T)]
+
+    def graph(self, ids: Tensor) -> Tensor:
+        return tf.gather_nd(graph_table(self.table), ids[:, None] if ids.shape.rank == 1 else ids)
+
+
+@dataclasses.dataclass(frozen=True)
 class Pick:
     """Some ascending columns of a matrix, which stays dense or sparse."""
 

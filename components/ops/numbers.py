@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy
 
 from sparsefx.components.columns import calendar
 from sparsefx.components.columns.arrays import ABSENT, to_numpy
@@ -185,6 +186,46 @@ class Interpolate:
         start, height, slope = tf.unstack(tf.gather(lines, at, batch_dims=1), 3, axis=2)
         found = slope * (tf.clip_by_value(columns, given[:, :1], given[:, -1:]) - start) + height
         return tf.where(tf.math.is_nan(values), values, tf.transpose(found))
+
+
+@dataclasses.dataclass(frozen=True)
+class ByQuantiles:
+    """QuantileTransformer's numbers: where a value lies among its element's quantiles."""
+
+    quantiles: np.ndarray
+    """`[elements, shares]`."""
+    shares: np.ndarray
+    is_normal: bool
+    """Whether it gives the share, or the normal distribution's quantile at that share."""
+
+    @property
+    def _ways(self) -> tuple[Interpolate, Interpolate]:
+        """Upwards and downwards. Their mean gives equal quantiles the middle of their shares."""
+        shares = np.broadcast_to(self.shares, self.quantiles.shape)
+        return Interpolate(self.quantiles, shares), Interpolate(-self.quantiles[:, ::-1], -shares[:, ::-1])
+
+    def _shares(self, values: Any, ways: Sequence[Any], ends: Sequence[Any], where: Any) -> Any:
+        (up, down), (low, high) = ways, ends
+        found = (up(values) - down(-values)) / 2
+        found = where(values + EDGE > high if self.is_normal else values == high, np.float64(1), found)
+        return where(values - EDGE < low if self.is_normal else values == low, np.float64(0), found)
+
+    def batch(self, values: np.ndarray) -> np.ndarray:
+        ways, ends = [op.batch for op in self._ways], [self.quantiles[:, at] for at in (0, -1)]
+        found = self._shares(values.reshape(len(values), -1), ways, ends, np.where)
+        return (scipy.special.ndtri(_INSIDE.batch(found)) if self.is_normal else found).reshape(values.shape)
+
+    def graph(self, values: Tensor) -> Tensor:
+        ends = [graph_table(self.quantiles[:, at], np.float64) for at in (0, -1)]
+        matrix = tf.reshape(values, [-1, len(self.quantiles)])
+        found = self._shares(matrix, [op.graph for op in self._ways], ends, tf.where)
+        found = tf.math.ndtri(_INSIDE.graph(found)) if self.is_normal else found
+        return tf.reshape(found, [-1, *values.shape[1:]])
+
+
+EDGE = 1e-7
+"""Within this of its last quantile, QuantileTransformer takes a value to be on it."""
+_INSIDE = Clip(EDGE - np.spacing(1), 1 - (EDGE - np.spacing(1)))
 
 
 class Log1p:

@@ -81,6 +81,9 @@ def specs_of(output: Output, stage: str | None, of_episodes: bool = False) -> Te
         for key, ids in _fitted_ids(manifest, stage):
             if key in specs and specs[key].ids is None:
                 specs[key] = specs[key].from_spec(specs[key], ids=ids)
+    for name, options in (manifest.config or {}).get("features", {}).items():
+        if options.get("ids_of") and (spec := specs.get(key := f"features/{name}")) is not None and spec.ids:
+            specs[key] = spec.from_spec(spec, ids_of=options["ids_of"])
     fit = fit_of(manifest)
     return _with_parts({key: spec.from_spec(spec, fit=fit) for key, spec in specs.items()})
 

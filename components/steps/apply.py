@@ -12,14 +12,15 @@ from sparsefx.components.config.loading import expand_source
 from sparsefx.components.config.model import FeatureConfig, Patterns
 from sparsefx.components.features.context import types_of
 from sparsefx.components.features.encoding import for_new_data, takes_fractions
+from sparsefx.components.features.joins import Joins
 from sparsefx.components.features.statistics import load_reference
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, SCHEMA, Contents, read_contents
 from sparsefx.components.sources.options import NewReadOptions
 from sparsefx.schemas.errors import quote, warn
-from sparsefx.schemas.manifest import WEIGHT, Manifest
-from sparsefx.schemas.record import Json
+from sparsefx.schemas.manifest import WEIGHT, JoinEntry, Manifest
+from sparsefx.schemas.record import Json, from_json
 
 from .artifacts import EXAMPLES, RAW_SCHEMA, TRANSFORMED_EXAMPLES
 from .example_gen.contents import EncodedContents, keyed
@@ -41,12 +42,20 @@ class Apply(Step, FeatureConfig):
     layouts: dict[str, Json]
     reads: dict[str, list[str]] | None = None
     kept: dict[str, str] = pydantic.Field(default_factory=dict)
-    """These three are the fitted folder's, as its manifest has them."""
+    joins: list[Json] = pydantic.Field(default_factory=list)
+    """These four are the fitted folder's, as its manifest has them."""
     read: NewReadOptions = pydantic.Field(default_factory=NewReadOptions)
 
     @functools.cached_property
     def _reads(self) -> dict[str, list[str]]:
         return self.reads or {name: [name] for name in self.layouts}
+
+    @functools.cached_property
+    def _joins(self) -> Joins:
+        return Joins(from_json(tuple[JoinEntry, ...], self.joins))
+
+    def _has(self, columns: list[str]) -> bool:
+        return self._files.has(self._joins.sources_of(columns))
 
     @functools.cached_property
     def _required(self) -> set[str]:
@@ -74,7 +83,7 @@ class Apply(Step, FeatureConfig):
         """Those, and what is read for the labels and the weight that the data has."""
 
         def are_there(names: set[str]) -> bool:
-            return not (columns := self._columns_of(names - self._required)) or self._files.has(columns)
+            return not (columns := self._columns_of(names - self._required)) or self._has(columns)
 
         labels = [name for name in self.labels if are_there(self._raw_of([name]))]
         weight = [WEIGHT] if labels and WEIGHT in self._reads and are_there({WEIGHT}) else []
@@ -82,15 +91,24 @@ class Apply(Step, FeatureConfig):
 
     @functools.cached_property
     def _kept(self) -> list[str]:
-        return [name for name in self.kept if self._files.has([name])]
+        return [name for name in self.kept if self._has([name])]
 
     @functools.cached_property
     def _input(self) -> Input:
-        return dataclasses.replace(self._files, columns=self._columns_of(self._names) + self._kept)
+        return dataclasses.replace(
+            self._files, columns=self._sources_of(self._columns_of(self._names) + self._kept)
+        )
+
+    def _sources_of(self, columns: list[str]) -> list[str]:
+        """With the key of every join, so that each split says how many of its rows had a match."""
+        return self._joins.sources_of([*columns, *(join.on for join in self._joins.entries)])
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The input columns that new data must have, and those that it may have."""
-        return self._columns_of(self._required), [*self._columns_of(self.layouts), *self.kept]
+        return self._sources_of(self._columns_of(self._required)), [
+            *self._columns_of(self.layouts),
+            *self.kept,
+        ]
 
     def paths(self) -> list[str]:
         return self._input.paths()
@@ -110,9 +128,9 @@ class Apply(Step, FeatureConfig):
         examples, transformed = outputs[EXAMPLES], outputs[TRANSFORMED_EXAMPLES]
         layouts = {name: layout for name, layout in self.layouts.items() if name in self._names}
         fields = list(fitted_features(self.fields, layouts, fitted, self._names - self._required).values())
-        staged = Staging([(field.feature, field.context) for field in fields], self._kept).run(
-            self._input, runner
-        )
+        joins = Joins(self._joins.entries, fitted)
+        staging = Staging([(field.feature, field.context) for field in fields], self._kept, joins=joins)
+        staged = staging.run(self._input, runner)
         staged.written.check(types_of(field.context.inputs for field in fields))
         fields = for_new_data(fields, staged.scans)
         # The fitted type stays where it holds the new values.
@@ -120,7 +138,9 @@ class Apply(Step, FeatureConfig):
         for name in self.kept.keys() - kept.keys() - set(self._columns_of(self.layouts)):
             warn(f"keep: the data has no column {quote(name)}, so it is not kept.")
         reference = load_reference(fitted, {field.name: field.statistics_type for field in fields})
-        raw = Encoding(fields, self.labels, [], kept, examples, True, reference).run(staged.pieces, runner)
+        raw = Encoding(fields, self.labels, [], kept, examples, True, reference, joins.entries).run(
+            staged.pieces, runner
+        )
         files.write_json(files.join(examples, CONTENTS), dataclasses.replace(raw, reading=staged.reading))
         forms = {field.name: field.layout.form for field in fields}
         write_schema(

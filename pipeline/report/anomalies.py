@@ -15,6 +15,9 @@ from sparsefx.schemas.figures import of_rows, percent
 from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.profiles.base import Finding, Reference
 
+UNMATCHED = 0.01
+"""The share of a split from which the rows that a `join` has no match for are reported."""
+
 
 class Anomaly(NamedTuple):
     topic: str
@@ -26,6 +29,7 @@ def find_anomalies(manifest: Manifest, splits: Collection[str] | None = None) ->
     """The anomalies of `splits`, or of all splits."""
     splits = splits or manifest.splits
     found = [anomaly for anomaly in _leaks(manifest) if anomaly.split in splits]
+    found += [anomaly for anomaly in _without_match(manifest) if anomaly.split in splits]
     for feature in stored_features(manifest).values():
         found += feature_anomalies(feature, splits)
     # Where splits were appended, the manifest's own warnings are those of the last.
@@ -73,6 +77,16 @@ def _findings(feature: StoredFeature, split: str) -> Iterator[Finding]:
             yield finding._replace(text=f"{finding.text} In train, {percent(before)} were.", share=None)
     if train and (drift := next(profile.drifts(sample, train), None)):
         yield Finding("drift", drift)
+
+
+def _without_match(manifest: Manifest) -> Iterator[Anomaly]:
+    for split, entry in manifest.splits.items():
+        for join, rows in zip(manifest.joins, entry.unmatched, strict=True):
+            if rows >= UNMATCHED * entry.rows:
+                text = (
+                    f"{split}: {of_rows(rows, entry.rows)} have a {quote(join.on)} that {join.table} lacks."
+                )
+                yield Anomaly("no match", f"{text} They get gaps.", split)
 
 
 def _leaks(manifest: Manifest) -> Iterator[Anomaly]:

@@ -40,6 +40,10 @@ def split_table(manifest: Manifest, splits: Sequence[str]) -> Table:
         "also in train": [
             f"{e.rows_also_in_train:,}" if has_train and s != "train" else "" for s, e in entries.items()
         ],
+        **{
+            f"not in {join.table}": [percent(entry.unmatched[at], entry.rows) for entry in entries.values()]
+            for at, join in enumerate(manifest.joins)
+        },
         "episodes": [f"{episodes[split].rows:,}" if split in episodes else "" for split in splits],
         "tasks": [f"{episodes[split].tasks:,}" if split in episodes else "" for split in splits],
     }

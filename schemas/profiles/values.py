@@ -83,7 +83,8 @@ class ValuesProfile(Profile[Any]):
         )
 
     def drifts(self, sample: Sample[Any], train: Reference[Self]) -> Iterator[str]:
-        if sample.layout.sparse:  # A row has several values, so their shares make no distribution.
+        if getattr(sample.layout, "listed", False) or isinstance(self, SequenceProfile):
+            # A row has several values, so their shares make no distribution.
             yield from super().drifts(sample, train)
             return
         shares = shares_of(self, sample.rows, train)
@@ -104,6 +105,24 @@ class CategoryProfile(ValuesProfile):
     def anomalies(self, sample: Sample[Any], train: Reference[Self] | None) -> Iterator[Finding]:
         yield from of_empty_rows(self.empty_rows, sample.rows)
         yield from super().anomalies(sample, train)
+
+
+@record
+class TargetProfile(CategoryProfile):
+    of_unseen: ClassVar[str] = "They get the label's overall mean."
+
+
+@record
+class SequenceProfile(CategoryProfile):
+    lengths: list[int]
+    """The rows of each length, up to `max_length`."""
+    cut_rows: int
+
+    def facts(self, sample: Sample[Any]) -> dict[str, str]:
+        return super().facts(sample) | {"rows that were cut": counted(self.cut_rows, sample.rows)}
+
+    def plot(self, layout: Any) -> Histogram:
+        return Histogram("Items a row", self.lengths, [*map(str, range(len(self.lengths) + 1))])
 
 
 @record

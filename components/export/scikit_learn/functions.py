@@ -11,8 +11,8 @@ import scipy.special
 import tensorflow as tf
 from sklearn import pipeline, preprocessing
 
-from sparsefx.components.ops import Affine, Clip, Interpolate
-from sparsefx.components.ops.numbers import by_element
+from sparsefx.components.ops import Affine, ByQuantiles, Clip, Interpolate
+from sparsefx.components.ops.numbers import EDGE, by_element
 from sparsefx.components.runtime import private_apis
 
 from . import structures, transformers
@@ -54,8 +54,6 @@ _FUNCTIONS: dict[Any, Callable[[tf.Tensor], tf.Tensor]] = {
     scipy.special.logit: lambda x: tf.math.log(x / (1 - x)),
 }
 _TO_DENSE = (np.asarray, np.array, scipy.sparse.csr_matrix.toarray, scipy.sparse.csr_array.toarray)
-_EDGE = 1e-7
-"""QuantileTransformer's normal output ends at this share of the rows."""
 
 
 def function_transformer(transformer: Any, table: Table, place: Place, inverse: bool = False) -> Table:
@@ -103,26 +101,18 @@ def power_transformer(transformer: Any, table: Table, place: Place, inverse: boo
 
 def quantile_transformer(transformer: Any, table: Table, place: Place, inverse: bool = False) -> Table:
     quantiles, is_normal = transformer.quantiles_.T, transformer.output_distribution == "normal"
-    shares = np.broadcast_to(transformer.references_, quantiles.shape)
     matrix = table.numbers()
     values = dense(matrix, table.width)
     place.notes.row_bytes += 100 * table.width
     if inverse:
         values = tf.math.erfc(-values / np.sqrt(2)) / 2 if is_normal else values
-        given, wanted, found = shares, quantiles, Interpolate(shares, quantiles).graph(values)
-    else:
-        # Equal quantiles get the middle of their shares.
-        upwards, downwards = (
-            Interpolate(quantiles, shares),
-            Interpolate(-quantiles[:, ::-1], -shares[:, ::-1]),
+        found = Interpolate(np.broadcast_to(transformer.references_, quantiles.shape), quantiles).graph(
+            values
         )
-        given, wanted, found = quantiles, shares, (upwards.graph(values) - downwards.graph(-values)) / 2
-    low, high = fitted(given[:, 0]), fitted(given[:, -1])
-    found = tf.where(values + _EDGE > high if is_normal else values == high, fitted(wanted[:, -1]), found)
-    found = tf.where(values - _EDGE < low if is_normal else values == low, fitted(wanted[:, 0]), found)
-    if is_normal and not inverse:
-        least = _EDGE - np.spacing(1)
-        found = tf.math.ndtri(Clip(least, 1 - least).graph(found))
+        found = tf.where(values + EDGE > 1 if is_normal else values == 1, fitted(quantiles[:, -1]), found)
+        found = tf.where(values < EDGE if is_normal else values == 0, fitted(quantiles[:, 0]), found)
+    else:
+        found = ByQuantiles(quantiles, transformer.references_, is_normal).graph(values)
     # Of a sparse matrix, it changes only what is stored.
     if (quantiles[:, 0] < 0).any() and not transformer.ignore_implicit_zeros:
         place.notes.needs_dense |= table.is_sparse

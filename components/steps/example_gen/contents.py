@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sparsefx.components.records.shards import Contents, read_contents
 from sparsefx.components.steps.artifacts import EXAMPLES
 from sparsefx.schemas.layouts import Layout
-from sparsefx.schemas.manifest import WEIGHT, SplitEntry
+from sparsefx.schemas.manifest import WEIGHT, JoinEntry, SplitEntry
 from sparsefx.schemas.reading import Reading
 from sparsefx.schemas.record import Json, from_json, record
 
@@ -19,6 +19,7 @@ class EncodedContents(Contents):
     profile: dict[str, dict[str, Json]]
     reading: Reading | None = None
     kept: dict[str, str] | None = None
+    unmatched: dict[str, tuple[int, ...]] | None = None
 
     def split_entries(self) -> dict[str, SplitEntry]:
         return {
@@ -27,6 +28,7 @@ class EncodedContents(Contents):
                 shards={"raw": split.entries(EXAMPLES.name)},
                 rows_also_in_train=split.rows_also_in_train,
                 giveaways=split.giveaways,
+                unmatched=(self.unmatched or {}).get(name, ()),
             )
             for name, split in self.splits.items()
         }
@@ -40,6 +42,7 @@ class RawContents(EncodedContents):
     labels: list[str]
     added: dict[str, int] | None = None
     input_digest: str | None = None
+    joins: tuple[JoinEntry, ...] = ()
 
     def specs(self) -> dict[str, "ExtendedTensorSpec"]:
         specs = {name: from_json(Layout, layout).form.spec(name) for name, layout in self.layouts.items()}

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -13,7 +14,14 @@ from sparsefx.components.columns.kept import kept_table
 from sparsefx.components.columns.staging import save_batch
 from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.features.encoding import encode_batch
-from sparsefx.components.features.statistics import REFERENCE, ByFeature, load_statistics, save_statistics
+from sparsefx.components.features.joins import matched
+from sparsefx.components.features.statistics import (
+    REFERENCE,
+    ByFeature,
+    Statistics,
+    load_statistics,
+    save_statistics,
+)
 from sparsefx.components.io import files
 from sparsefx.components.records.arrow_rows import write_rows
 from sparsefx.components.records.columns import write_columns
@@ -22,7 +30,8 @@ from sparsefx.components.records.shards import Shard, list_splits, shard_path, s
 from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.steps.artifacts import ARROW, FITTED, GROUPS, TRAIN_STATISTICS
-from sparsefx.schemas.manifest import WEIGHT
+from sparsefx.schemas.errors import quote, warn
+from sparsefx.schemas.manifest import WEIGHT, JoinEntry
 from sparsefx.schemas.record import Json, to_json
 
 from .contents import EncodedContents
@@ -30,6 +39,14 @@ from .fitting import AddStatistics, kept_counts
 from .overlap import CountOverlap, hash_rows
 from .pieces import Piece, refuse_empty_splits
 from .sampling import find_giveaways
+
+_JOINS = "$joins"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Unmatched(Statistics):
+    rows: np.ndarray
+    """For each join."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +61,7 @@ class Encoding:
     """Whether the features were fitted on other data, so that no split is their `train`."""
     reference: ByFeature = dataclasses.field(default_factory=dict)
     """For new data, the statistics of the fitted `train` that a profile needs."""
+    joins: Sequence[JoinEntry] = ()
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"reference": {}}
@@ -74,7 +92,7 @@ class Encoding:
         refuse_empty_splits(pieces[0].splitter, ((name, split.rows) for name, split in splits.items()))
         for split, count in files.read_json(f"{results}.json").items() if compared else ():
             splits[split] = dataclasses.replace(splits[split], rows_also_in_train=count)
-        types = {feature.name: feature.statistics_type for feature in self.features}
+        types = {feature.name: feature.statistics_type for feature in self.features} | {_JOINS: _Unmatched}
         totals = {split: load_statistics(files.join(results, split), types) for split in splits}
         if not self.new_data:
             giveaways = find_giveaways(self.features, self.labels, self.folder, splits["train"].shards)
@@ -86,7 +104,17 @@ class Encoding:
             splits=splits,
             profile={f.name: self._profiles(f, totals) for f in self.features},
             kept=dict(self.kept) or None,
+            unmatched={name: self._unmatched(name, splits[name].rows, totals[name]) for name in splits},
         )
+
+    def _unmatched(self, split: str, rows: int, totals: Any) -> tuple[int, ...]:
+        for join, count in zip(self.joins, counts := totals[_JOINS].rows.tolist(), strict=True):
+            if 2 * count > rows:
+                warn(
+                    f"join: most rows of {quote(split)} have a {quote(join.on)} that {join.table} lacks, and "
+                    "get gaps. Check how the keys are spelled."
+                )
+        return tuple(counts)
 
     def _encode(
         self, compared: bool, piece: Piece, path: str
@@ -94,6 +122,8 @@ class Encoding:
         if not count_rows(batch := piece.load()):
             return None
         columns, statistics = encode_batch(self.features, batch, functools.partial(kept_counts, piece))
+        unmatched = [batch[matched(join)].values.false_count for join in self.joins]
+        statistics[_JOINS] = _Unmatched(np.array(unmatched, np.int64))
         write_rows(sidecar_path(self.folder, ARROW, path), columns)
         if self.group_columns:
             groups = {name: batch[name] for name in self.group_columns}
@@ -102,7 +132,7 @@ class Encoding:
         shard = write_shard(self.folder, path, encode_examples(columns))
         files.write_json(_receipt(piece), dataclasses.replace(shard, beside=beside))
         progress.listener().advanced(piece.rows)
-        features = (column for name, column in columns.items() if name not in (*self.labels, WEIGHT))
+        features = (f.content(columns[f.name]) for f in self.features if f.name not in (*self.labels, WEIGHT))
         return piece.split, statistics, hash_rows(features) if compared else None
 
     def _profiles(self, feature: AnyFitted, totals: Mapping[str, ByFeature]) -> dict[str, Json]:

@@ -19,7 +19,7 @@ from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.arrays import nest
 from sparsefx.components.columns.staging import read_arrow, write_arrow
 from sparsefx.components.features import statistics
-from sparsefx.components.features.base import VocabularyFit
+from sparsefx.components.features.base import SharedFit, VocabularyFit
 from sparsefx.components.features.context import Context, Rows
 from sparsefx.components.features.order import Cells, OrderFit, Search, Windows
 from sparsefx.components.features.statistics import ByFeature, load_statistics, save_statistics
@@ -28,7 +28,7 @@ from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.text.counting import TermCounts
 from sparsefx.components.text.fitting import BUCKETS, FitVocabularies, Pruning
-from sparsefx.components.text.vocabulary import TermStatistics
+from sparsefx.components.text.vocabulary import TermStatistics, merge
 from sparsefx.schemas.layouts import Layout
 
 from .pieces import Piece
@@ -53,6 +53,12 @@ def finish_layouts(
 ) -> dict[str, Layout]:
     """From what each feature's `fit` gave to its layout, after the passes that some asked for."""
     counted = {name: fit for name, fit in fits.items() if isinstance(fit, VocabularyFit) and fit.vocabularies}
+    shared = {name: fit for name, fit in fits.items() if isinstance(fit, SharedFit)}
+    counted |= {
+        name: dataclasses.replace(counted[fit.owner], count=fit.count, may_be_empty=True)
+        for name, fit in shared.items()
+        if fit.owner in counted
+    }
     searches = {name: Search(fit) for name, fit in fits.items() if isinstance(fit, OrderFit)}
     while (ranked := {name: (s.fit, s.windows) for name, s in searches.items() if not s.found}) or counted:
         for name, cells in _Pass(contexts, counted, ranked, runner.scratch).run(pieces, runner).items():
@@ -61,11 +67,16 @@ def finish_layouts(
 
     def finish(name: str, fit: Any) -> Layout:
         if isinstance(fit, VocabularyFit):
-            terms = {scope: _fitted_terms(runner.scratch, name, scope) for scope in fit.vocabularies}
-            return fit.finish(terms)
+            names = [name, *(other for other in shared if shared[other].owner == name)]
+            return fit.finish(
+                {scope: _fitted_terms(runner.scratch, names, scope) for scope in fit.vocabularies}
+            )
         return fit.finish(searches[name].found) if name in searches else fit
 
-    return {name: finish(name, fit) for name, fit in fits.items()}
+    layouts = {name: finish(name, fit) for name, fit in fits.items()}
+    return layouts | {
+        name: fit.finish(layouts[fit.owner], contexts[fit.owner]) for name, fit in shared.items()
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,9 +143,11 @@ def _save_fitted(vocabulary: Any, paths: Any) -> None:
     _save_terms(found.terms, paths[i], df=found.df, tf=found.tf, rows=[found.rows])
 
 
-def _fitted_terms(scratch: str, name: str, scope: str) -> TermStatistics:
-    terms, arrays = _load_terms(_terms_path(scratch, name, scope))
-    return TermStatistics(terms, arrays["df"], arrays["tf"], int(arrays["rows"][0]))
+def _fitted_terms(scratch: str, names: list[str], scope: str) -> TermStatistics:
+    """Of the features that have one vocabulary. A row counts once for each of them that has the term."""
+    found = (_load_terms(_terms_path(scratch, name, scope)) for name in names)
+    parts = [TermStatistics(terms, x["df"], x["tf"], int(x["rows"][0])) for terms, x in found]
+    return dataclasses.replace(merge(parts)[0], rows=parts[0].rows)
 
 
 def _counts_path(piece: Piece, name: str) -> str:

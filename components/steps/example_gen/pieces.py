@@ -18,7 +18,8 @@ from sparsefx.components.columns.kept import common_type, type_of
 from sparsefx.components.columns.marks import Marks, with_marks
 from sparsefx.components.columns.staging import as_batch, read_arrow, save_batch
 from sparsefx.components.features.base import Feature
-from sparsefx.components.features.context import Context, Rows, types_of
+from sparsefx.components.features.context import FOLD_KEY, Context, Rows, types_of
+from sparsefx.components.features.joins import Joins, matched
 from sparsefx.components.io import files
 from sparsefx.components.io.paths import source_files
 from sparsefx.components.io.streams import BATCH_ROWS, batch_bytes
@@ -26,7 +27,7 @@ from sparsefx.components.runtime import progress
 from sparsefx.components.runtime.runner import Runner
 from sparsefx.components.sources.dividing import Survey, divided, joined, survey
 from sparsefx.components.sources.plan import Part, PartReader
-from sparsefx.components.sources.row_keys import RowKeys
+from sparsefx.components.sources.row_keys import ROW_KEY, RowKeys
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings, quote, warn
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
@@ -34,7 +35,7 @@ from sparsefx.schemas.record import Json, from_json, record, to_json
 
 from .input import Input
 from .notations import Notations
-from .splitting import Splitter
+from .splitting import ByStratum, Splitter
 
 PIECE_BYTES = 64 << 20
 """The most that the features of a piece may grow to, as images, padded ids and n-grams do."""
@@ -64,7 +65,11 @@ class Piece:
             assigned = self.splitter.assign(rows.column(0).to_numpy(), self.rows_before)
             is_ours = assigned == list(self.splitter.splits).index(self.split)
             rows = rows if is_ours.all() else rows.take(np.flatnonzero(is_ours))
-        return as_batch(rows)
+        batch = as_batch(rows)
+        if (keys := batch.pop(FOLD_KEY, None)) and self.split == "train":
+            whole = pa.array(keys.values.to_numpy() + np.uint64(self.rows_before))
+            batch[FOLD_KEY] = dataclasses.replace(keys, values=whole)
+        return batch
 
 
 @record
@@ -107,18 +112,23 @@ class Staging:
     """Other columns whose cells the pieces must have."""
     splitter: Splitter | None = None
     keys: RowKeys | None = None
+    joins: Joins = dataclasses.field(default_factory=Joins)
+    has_folds: bool = False
 
     def run(self, given: Input, runner: Runner) -> Staged:
         progress.listener().phase_started("reading", None)
         splits, wholes = [split for split, _ in given.parts], [part for _, part in given.parts]
-        groups = divided(wholes, lambda ranges: runner.map("Survey", ranges, survey, Survey))
+        if isinstance(self.splitter, ByStratum):  # A row's split depends on all before it in its file.
+            groups = [[part] for part in wholes]
+        else:
+            groups = divided(wholes, lambda ranges: runner.map("Survey", ranges, survey, Survey))
         parts = [(split, part) for split, group in zip(splits, groups, strict=True) for part in group]
         jobs = [(files.join(runner.scratch, "pieces", str(i)), *run) for i, run in enumerate(runs_of(parts))]
         read = runner.map("Read", jobs, functools.partial(self._read, self._types(parts)), _Read)
         waiting = (reading for run in read for reading in run.readings)
         readings = [joined(list(itertools.islice(waiting, len(group)))) for group in groups]
         reading, saved = Reading.of(readings), [piece for run in read for piece in run.saved]
-        if self.keys:
+        if self.keys and self.splitter:
             self.keys.refuse_shared_names(reading.files)
         filled = {split for (_, split, _), run in zip(jobs, read, strict=True) if run.saved}
         if split := min(given.sources.keys() - filled, default=None):
@@ -173,14 +183,15 @@ class Staging:
         saved, readers = list[_Saved](), [PartReader(part, self.keys, types) for part in parts]
         batches = itertools.chain.from_iterable(reader.batches(self._check) for reader in readers)
         for whole in merged(batches, BATCH_ROWS, batch_bytes(len(types))):
-            for batch in _bounded(whole, [context for _, context in self.features]):
-                saved.append(self._save(batch, split, f"{prefix}-{len(saved)}"))
+            for some in map(self.joins.added, _bounded(whole, [self.joins.memory(whole)])):
+                for batch in _bounded(some, [context.inputs.memory(some) for _, context in self.features]):
+                    saved.append(self._save(batch, split, f"{prefix}-{len(saved)}"))
             progress.listener().advanced(count_rows(whole))
         marks = [marks for reader in readers for marks in reader.marks]
         return _Read(saved=saved, readings=[reader.reading for reader in readers], marks=marks)
 
     def _check(self, cells: Batch) -> None:
-        self._scan(batch := dict(cells), skips=True)
+        self._scan(batch := self.joins.added(cells), skips=True)
         if self.splitter:
             self.splitter.keys(batch)
 
@@ -199,9 +210,12 @@ class Staging:
             assigned = self.splitter.assign(keys, 0)
             rows = {name: int((assigned == at).sum()) for at, name in enumerate(self.splitter.splits)}
             in_train = assigned == list(self.splitter.splits).index("train")
+        if self.has_folds:
+            batch[FOLD_KEY] = batch[ROW_KEY if self.keys else _SPLIT]
         scans = self._scan(batch, in_train=in_train)
         types = (item for _, context in self.features for item in context.inputs.columns.items())
         unparsed = {*self.keep, *self.groups, *(name for name, kind in types if kind.kind == "text")}
+        unparsed |= set(map(matched, self.joins.entries))
         save_batch(
             path, {name: column for name, column in batch.items() if name in unparsed or name not in cells}
         )
@@ -241,10 +255,10 @@ def _cost_of(path: str) -> int:
     return _RUN_BYTES if files.is_dir(path) else files.size(path) + _FILE_BYTES
 
 
-def _bounded(batch: Batch, contexts: Sequence[Context]) -> Iterator[Batch]:
-    """In parts that grow to at most `PIECE_BYTES`, or else have one row."""
+def _bounded(batch: Batch, growths: Sequence[Any]) -> Iterator[Batch]:
+    """In parts that grow to at most `PIECE_BYTES`, or else have one row. `growths` are bytes for each row."""
     rows, start = count_rows(batch), 0
-    ends = np.cumsum(sum((context.inputs.memory(batch) for context in contexts), np.ones(rows, np.int64)))
+    ends = np.cumsum(sum(growths, np.ones(rows, np.int64)))
     while start < rows:
         room = PIECE_BYTES + (ends[start - 1] if start else 0)
         stop = max(int(np.searchsorted(ends, room, "right")), start + 1)

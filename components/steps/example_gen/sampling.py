@@ -37,7 +37,9 @@ def find_giveaways(
     for shard in shards:
         rows = np.sort(random.permutation(shard.rows)[:size])
         columns = read_rows(sidecar_path(folder, ARROW, shard.path), layouts)
-        parts.append({name: _cells(columns[name], rows, layouts[name]) for name in layouts})
+        parts.append(
+            {f.name: _cells(f.content(columns[f.name]), rows, f.layout) for f in fields if f.name in layouts}
+        )
     sample = {name: _joined([part[name] for part in parts]) for name in layouts}
     return tuple(
         Giveaway(feature=name, label=label, how=how)

@@ -1,7 +1,8 @@
-"""Which split a row falls in: by a hash, which never changes, or by where its value lies."""
+"""Which split a row falls in: by a hash that never changes, by its turn among like rows, or by its value."""
 
 import dataclasses
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from sparsefx.components.config.sections import SplitAt
 from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import typed
 from sparsefx.components.features.datetime import Datetime
-from sparsefx.components.sources.row_keys import ROW_KEY
+from sparsefx.components.sources.row_keys import ROW_KEY, RowKeys
 from sparsefx.schemas.errors import quote
 from sparsefx.schemas.layouts import ColumnType
+
+from .strata import SPLIT_OF_ROW, StratumKeys
 
 
 def assign_splits(keys: np.ndarray, shares: Mapping[str, float], seed: int) -> np.ndarray:
@@ -44,6 +47,17 @@ class ByHash:
     def why_empty(self, rows: int) -> str:
         unit = f"no value of {quote(self.column)}" if self.column else "no row"
         return f"{unit} of the {rows:,} rows fell in it.\n  Give it a larger share, or try another `seed`."
+
+
+@dataclasses.dataclass(frozen=True)
+class ByStratum(ByHash):
+    """`StratumKeys` has put each row's split into the batch."""
+
+    def keys(self, batch: Batch) -> np.ndarray:
+        return batch[SPLIT_OF_ROW].values.to_numpy()
+
+    def assign(self, keys: np.ndarray, rows_before: int) -> np.ndarray:
+        return keys
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,9 +92,21 @@ Splitter = ByHash | ByValue
 """Divides one source. Each row gets a key as it is read, which a piece keeps as a column."""
 
 
+def row_keys(source: Any, splitter: Splitter | None, has_folds: bool = False) -> RowKeys | None:
+    """What a reader must add to the rows of a source, for the splitter or for the folds of a `target`."""
+    if isinstance(splitter, ByStratum):
+        return StratumKeys(RowKeys.of(source).origins, str(splitter.column), splitter.splits, splitter.seed)
+    return (
+        RowKeys.of(source) if (not splitter.column if isinstance(splitter, ByHash) else has_folds) else None
+    )
+
+
 def splitter_of(config: InputConfig, features: Mapping[str, Feature]) -> Splitter | None:
     if config.split:
-        return ByHash(config.split_by, {split: config.split[split] for split in config.splits}, config.seed)
+        shares = {split: config.split[split] for split in config.splits}
+        return (ByStratum if config.stratify else ByHash)(
+            config.stratify or config.split_by, shares, config.seed
+        )
     if (at := config.split_at) is None:
         return None
     times = (feature for feature in features.values() if isinstance(feature, Datetime))

@@ -14,13 +14,13 @@ from sparsefx.components.config.model import Config, FeatureConfig, InputConfig,
 from sparsefx.components.config.stored import storable
 from sparsefx.components.features.base import Feature
 from sparsefx.components.features.context import Context, types_of
+from sparsefx.components.features.image import Image
 from sparsefx.components.features.stored import fitted_features
 from sparsefx.components.io import files
 from sparsefx.components.io.checksums import digest_of
 from sparsefx.components.records.output import NoOutput, Output
 from sparsefx.components.records.shards import CONTENTS
 from sparsefx.components.sources.input_file import gap_marks, matching
-from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.components.steps.artifacts import EXAMPLES, EXTENDED, FITTED, STOCK_EXAMPLES, VOCABULARY
 from sparsefx.components.steps.step import Folders, Runner, Step
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
@@ -32,7 +32,8 @@ from .contents import RawContents, raw_contents
 from .extending import Base, count_added, write_fits
 from .input import Input, stock_input
 from .notations import Notations
-from .splitting import Splitter, splitter_of
+from .side_tables import SideTable, store_tables, with_columns
+from .splitting import Splitter, row_keys, splitter_of
 
 
 class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
@@ -68,28 +69,43 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         return Input(sources, self.read, [])
 
     @functools.cached_property
-    def _input(self) -> Input:
+    def _input(self) -> tuple[Input, list[SideTable]]:
         return self._with_columns(self._files)
 
-    def _with_columns(self, given: Input) -> Input:
+    def _with_columns(self, given: Input) -> tuple[Input, list[SideTable]]:
+        """With the columns that it must bring, and the tables that bring the others."""
+        tables = [SideTable.of(join, self.read) for join in self.join]
+
+        def exists(name: str) -> bool:
+            return any(table.has(name) for table in tables) or given.has([name])
+
         unsure = [name for name in self.labels if self.has_function and name not in self.features]
-        computed = {name for name in unsure if not given.has([name])}
+        computed = {name for name in unsure if not exists(name)}
         columns = [
             c for name, field in self.fields.items() if name not in computed for c in field.inputs().columns
         ]
         # A misspelt name would leave its marks to be read as values.
         for name in self.read.na_values if isinstance(self.read.na_values, dict) else ():
-            if not matching(name, [*columns, *self.keep]) and not given.has([name]):
+            if not matching(name, [*columns, *self.keep]) and not exists(name):
                 raise SparsefxValueError(
                     f"read.na_values: the input has no column {quote(name)}.\n  {suggest(name, columns)}"
                 )
         columns += [*filter(None, [self._splitter.column if self._splitter else None]), *self.keep]
-        return dataclasses.replace(
-            given, columns=columns + [c for c in self.group_columns if c not in computed]
-        )
+        columns += [c for c in self.group_columns if c not in computed]
+        tables = with_columns(tables, columns, lambda name: given.has([name]))
+        joined = {name for table in tables for name in table.columns}
+        images = [field.column for field in self.features.values() if isinstance(field, Image)]
+        for name in joined.intersection([self.stratify, *images]):
+            what = "`stratify`" if name == self.stratify else "an `image`"
+            raise SparsefxValueError(
+                f"join: {what} cannot take {quote(name)} from a table.\n  Put it into the input."
+            )
+        columns = [name for name in [*columns, *(table.on for table in tables)] if name not in joined]
+        return dataclasses.replace(given, columns=columns), tables
 
     def paths(self) -> list[str]:
-        return self._files.paths() + [path for feature in self.features.values() for path in feature.paths()]
+        tables = [path for join in self.join for path in expand_source(join.table)]
+        return self._files.paths() + tables + [path for one in self.features.values() for path in one.paths()]
 
     @functools.cached_property
     def _base(self) -> Base | None:
@@ -115,7 +131,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
             self._base.extended(self.fields, self.labels)
         # Planning reads the head of each file, and a run with nothing to do must download none.
         if not any(map(files.is_url, self.files)):
-            _ = self._input.parts
+            _ = self._input[0].parts
 
     def run(self, inputs: Folders, outputs: Folders, runner: Runner) -> dict[str, Checksum]:
         from .encoding import Encoding
@@ -123,8 +139,8 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         from .pieces import Staging, refuse_empty_splits
 
         stock, folder = inputs.get(STOCK_EXAMPLES), outputs[EXAMPLES]
-        given = self._with_columns(stock_input(stock)) if stock else self._input
-        fields, has = self.fields.items(), set(given.columns)
+        given, tables = self._with_columns(stock_input(stock)) if stock else self._input
+        fields, has = self.fields.items(), {*given.columns, *(name for one in tables for name in one.columns)}
         features = {name: field for name, field in fields if field.inputs().columns.keys() <= has}
         contexts = {
             name: Context(name, files.join(folder, FITTED), features[name].inputs()) for name in features
@@ -137,15 +153,26 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
             for name in base.extended(features, labels):
                 contexts[name].earlier = base.earlier(name)
         for context in contexts.values():
+            context.sharers = [
+                one for one in features.values() if getattr(one, "ids_of", None) == context.name
+            ]
             for key, path in context.inputs.files.items():
                 files.write_bytes(context.asset_path(key, path), files.read_bytes(path))
 
         source = given.paths() if stock else self.sources["train"]
-        keys = RowKeys.of(source) if self.split and not self.split_by else None
-        groups = [column for column in self.group_columns if column in given.columns]
+        has_folds = any(context.inputs.label for context in contexts.values())
+        keys, groups = (
+            row_keys(source, self._splitter, has_folds),
+            [c for c in self.group_columns if c in has],
+        )
+        joins = store_tables(
+            tables, types_of(one.inputs for one in contexts.values()), files.join(folder, FITTED)
+        )
         # Labels come first, so that a row without one is skipped before a feature can refuse its cells.
         readers = [(features[name], contexts[name]) for name in dict.fromkeys([*labels, *features])]
-        staged = Staging(readers, self.keep, groups, self._splitter, keys).run(given, runner)
+        staged = Staging(readers, self.keep, groups, self._splitter, keys, joins, has_folds).run(
+            given, runner
+        )
         fits = {name: feature.fit(staged.scans[name], contexts[name]) for name, feature in features.items()}
         refuse_empty_splits(self._splitter, ((piece.split, piece.rows) for piece in staged.pieces))
         layouts = to_json(finish_layouts(fits, contexts, staged.pieces, runner))
@@ -154,10 +181,14 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         fitted = list(fitted_features(features, layouts, files.join(folder, FITTED)).values())
         extended = [field for field in fitted if contexts[field.name].earlier]
         added = count_added(base, extended) if base else None
-        encoded = Encoding(fitted, labels, groups, staged.kept, folder).run(staged.pieces, runner)
+        encoded = Encoding(fitted, labels, groups, staged.kept, folder, joins=joins.entries).run(
+            staged.pieces, runner
+        )
         encoded = dataclasses.replace(encoded, reading=staged.reading)
         options = {name: storable(feature) for name, feature in features.items()}
-        contents = RawContents(**vars(encoded), layouts=layouts, options=options, labels=labels, added=added)
+        contents = RawContents(
+            **vars(encoded), layouts=layouts, options=options, labels=labels, added=added, joins=joins.entries
+        )
         if self._splitter:
             contents = dataclasses.replace(contents, input_digest=digest_of(given.paths()))
         files.write_json(files.join(folder, CONTENTS), contents)
@@ -194,6 +225,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
             reading=raw.reading,
             kept=raw.kept,
             added=raw.added,
+            joins=raw.joins,
             input_digest=raw.input_digest,
         )
 

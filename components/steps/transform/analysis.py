@@ -23,6 +23,7 @@ from sparsefx.components.features.statistics import load_statistics
 from sparsefx.components.io import files
 from sparsefx.components.io.stores import is_arrows
 from sparsefx.components.lazy import Tensor, Tensors
+from sparsefx.components.ops import Chain
 from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.components.runtime import private_apis
 from sparsefx.components.runtime.beam_args import is_local
@@ -154,7 +155,11 @@ def _built_in(fields: Sequence[AnyFitted], statistics: str, raw: Tensors) -> dic
                 tensor = tf.SparseTensor(
                     tensor.indices, tensor.values, [tensor.dense_shape[0], *field.layout.shape]
                 )
-            final[field.name] = _annotated(field.transform(train[field.name]).graph(tensor))
+            ops = [field.transform(train[field.name])]
+            # A label's mean is scaled as the label is.
+            if (label := field.context.label) and getattr(label.feature, "is_scaled", False):
+                ops.append(label.transform(train[label.name]))
+            final[field.name] = _annotated(Chain(*ops).graph(tensor))
     return final
 
 

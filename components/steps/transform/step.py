@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from sparsefx.components.config.model import FeatureConfig, FunctionConfig
 from sparsefx.components.config.stored import storable
 from sparsefx.components.features.base import AnyFitted, Serving
-from sparsefx.components.features.encoding import serving_of
+from sparsefx.components.features.joins import Joins
 from sparsefx.components.features.stored import fitted_features, stored_features
 from sparsefx.components.io import files
 from sparsefx.components.records.shards import CONTENTS, SCHEMA
@@ -86,6 +86,7 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         return application, Outputs(plan, graph, application.output_specs(train[0])), fit
 
     def run(self, inputs: Folders, outputs: Folders, runner: Runner) -> None:
+        from sparsefx.components.export.joined import served_by_keys
         from sparsefx.components.export.served_features import save_features
         from sparsefx.components.records.specs import write_schema
 
@@ -98,13 +99,14 @@ class Transform(Step, FunctionConfig, FeatureConfig):
         raw = raw_contents(source := inputs[EXAMPLES])
         fields, train = self._fitted(source, raw), raw.splits["train"].shards
         columns = [column for field in fields.values() for column in field.context.inputs.columns]
+        columns += [join.on for join in raw.joins]
         check_schema(inputs[RAW_SCHEMA], raw.specs(), source, inputs.get(STOCK_EXAMPLES), columns, runner)
         application, final, fit = self.analyze(source, raw, graph_folder, runner)
         specs, served = final.specs, final.served
         check = IdCheck.of(final.origins, final.numbered, application, train[0])
         application = dataclasses.replace(application, inspect=check)
 
-        features = {name: serving_of(field) for name, field in final.served_from.items()}
+        features = served_by_keys(final.served_from.values(), Joins(raw.joins, files.join(source, FITTED)))
         entry, path = _describe_inputs(features), files.join(graph_folder, "serving")
         with concurrent.futures.ThreadPoolExecutor(1) as beside:
             export = entry and beside.submit(

@@ -88,6 +88,8 @@ def _keeps_vocabulary(field: Any, raw: Tensor, final: Tensor, empty: Tensor | No
 
     `empty` is what the function makes of an empty sparse row.
     """
+    if field.feature.kind == "target" or getattr(field.feature, "output", None) == "frequency":
+        return True  # Its vocabulary names no id of the final feature.
     if field.layout.sparse:
         # An embedding's vocabulary names the rows of its table, and a pooled vector has none of them.
         return field.feature.kind == "embedding" or _same_columns(raw, final, empty)

@@ -23,7 +23,7 @@ WORDS = ["fig", "kiwi", "plum", "lime", "école"]
 FEATURES = {
     "text": [{"column": "words", "weighting": "tfidf", "ngram_range": [1, 2], "min_df": 2}],
     "sparse": [{"column": "counts", "weighting": "bm25"}],
-    "dense": [{"column": "size", "missing": "mean", "scale": "z_score"}],
+    "dense": [{"column": "size", "missing": "mean", "scale": scale} for scale in ("z_score", "quantile")],
     "category": [
         {"column": "shop"},
         {"column": "tags"},
@@ -34,6 +34,9 @@ FEATURES = {
             "unseen": "ignore",
         },
         {"column": "floor", "vocabulary": {3: 0, "": 1, 5: 1, 7: 2}, "empty": "own", "output": "number"},
+        {"column": "shop", "output": "frequency"},
+        {"column": "shop", "ids_of": "sequence1"},
+        {"column": "region", "output": "one_hot"},
     ],
     "datetime": [{"column": "day", "missing": "median", "scale": "robust", "cyclic": True}],
     "bucket": [
@@ -43,6 +46,11 @@ FEATURES = {
     "cross": [
         {"of": ["category0", "bucket0", "category2", "bucket1"], "hash_buckets": 20, "output": "one_hot"}
     ],
+    "sequence": [
+        {"column": "words", "max_length": 3, "truncate": "start", "min_frequency": 2},
+        {"column": "tags"},
+    ],
+    "target": [{"column": "floor", "folds": 3}, {"column": "shop", "smooth": 2}],
     "raw": [{"column": "floor"}],
     "embedding": [
         {"column": "words", "vectors": "vectors.txt", "weighting": "tfidf"},
@@ -66,6 +74,7 @@ def make_source(seed):
         "picture": pictures,
         "day": random.choice(["", "1969-12-31T23:00", "2024-02-29", "2001-09-09 01:46+02:00"], ROWS),
         "floor": random.integers(0, 9, ROWS),
+        "kind": random.choice(["p", "q", "r"], ROWS),
     }
     return {"table": pd.DataFrame(table), "counts": scipy.sparse.csr_array(random.poisson(0.5, (ROWS, 5)))}
 
@@ -88,11 +97,13 @@ def results(request, tmp_path_factory):
     )
     (folder / "vectors.txt").write_text("".join(f"{word} {i}.5 -{i}\n" for i, word in enumerate(WORDS[1:])))
     features = {f"{k}{i}": {"kind": k, **own} for k, cases in FEATURES.items() for i, own in enumerate(cases)}
+    join = [{"table": pd.DataFrame({"floor": range(7), "region": list("nsnsewe")}), "on": "floor"}]
+    config = {"input": sources, "join": join, "features": features, "label": "kind"}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         for rows in request.param:
-            patch.setattr(pieces, "PIECE_BYTES", rows * 270_000)
-            manifest = read_manifest(str(run({"input": sources, "features": features}, f"{rows}").out))
+            patch.setattr(pieces, "PIECE_BYTES", rows * 303_000)
+            manifest = read_manifest(str(run(config, f"{rows}").out))
             assert len(manifest.splits["train"].shards["raw"]) == -(-ROWS // rows)
             found[f"stored in shards of {rows}"] = read_all(f"{rows}", "eval")
         found["parsed from the tf.Examples"] = read_all("5", "eval", serializable=True)

@@ -1,0 +1,122 @@
+"""Features that read a joined table, served from its key. The graph holds the table's columns."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from sparsefx.components.columns.arrays import numbered, offsets_of, to_numpy
+from sparsefx.components.columns.categories import WHOLE_NUMBER, as_lists, flattened
+from sparsefx.components.columns.cells import as_ids, as_text
+from sparsefx.components.columns.column import Column
+from sparsefx.components.features.base import AnyFitted, Serving
+from sparsefx.components.features.context import types_of
+from sparsefx.components.features.encoding import serving_of
+from sparsefx.components.features.joins import Joins
+from sparsefx.components.lazy import Tensor, Tensors
+from sparsefx.components.ops import Spell
+from sparsefx.components.runtime.graphs import graph_table
+from sparsefx.schemas.layouts import ColumnType, Form
+from sparsefx.schemas.manifest import JoinEntry
+
+from .requests import as_form
+
+_TEXT = Form(shape=[], dtype="string", sparse=False)
+
+
+def served_by_keys(fields: Iterable[AnyFitted], joins: Joins) -> dict[str, Serving]:
+    """Each feature's `serving`, with a key in place of each column that a table brings."""
+    fields = list(fields)
+    servings = {field.name: serving_of(field) for field in fields}
+    forms = {name: form for serving in servings.values() for name, form in serving.inputs.items()}
+    graph = _JoinGraph(joins, types_of(field.context.inputs for field in fields))
+
+    def key_form(key: str) -> Form:
+        """Where a feature reads the key too, a request has it once, in that feature's form."""
+        if key in forms and not forms[key].shape:
+            return forms[key]
+        are_integers = all(joins.table(join).has_integers for join in joins.entries if join.on == key)
+        return dataclasses.replace(_TEXT, dtype="int64") if are_integers else _TEXT
+
+    def by_keys(serving: Serving) -> Serving:
+        joined = {name: form for name, form in serving.inputs.items() if name in joins.columns}
+        inputs = {name: form for name, form in serving.inputs.items() if name not in joined}
+        inputs |= {key: key_form(key) for key in joins.sources_of(list(joined))}
+        for name, form in joined.items():
+            graph.arrays(name, form)  # A graph that is being traced could not compute them.
+
+        def encode(given: Tensors) -> Tensor:
+            return serving.encode(
+                {**given, **{name: graph.cells(given, name, x) for name, x in joined.items()}}
+            )
+
+        return dataclasses.replace(serving, inputs=inputs, encode=encode) if joined else serving
+
+    return {name: by_keys(serving) for name, serving in servings.items()}
+
+
+class _JoinGraph:
+    def __init__(self, joins: Joins, types: Mapping[str, ColumnType]) -> None:
+        self._joins, self._types, self._arrays = joins, types, dict[str, list[np.ndarray]]()
+
+    def arrays(self, name: str, form: Form) -> list[np.ndarray]:
+        """A column as a request would have it, with a last row of gaps. Rows that vary start with offsets."""
+        if (key := f"{name} {form}") not in self._arrays:
+            join = self._joins.columns[name]
+            column = self._joins.table(join).columns[name]
+            values = pa.concat_arrays([column.values, pa.nulls(1, column.values.type)])
+            column = dataclasses.replace(column, values=values, positions=numbered(0, len(values)))
+            self._arrays[key] = _as_arrays(column, form, self._types.get(name, ColumnType(kind="text")))
+            if join.on in self._joins.columns:
+                self.arrays(join.on, _TEXT)
+        return self._arrays[key]
+
+    def cells(self, given: Tensors, name: str, form: Form) -> Tensor:
+        """All features of one trace get the same `given`, which keeps what they can share."""
+        join, shared = self._joins.columns[name], cast(dict[str, Tensor], given)
+        if (key := f"\0{name} {form}") not in shared:
+            if (found := f"\0{join.file}") not in shared:
+                shared[found] = self._rows(given, join)
+            shared[key] = _gathered(list(map(graph_table, self.arrays(name, form))), shared[found], form)
+        return shared[key]
+
+    def _rows(self, given: Tensors, join: JoinEntry) -> Tensor:
+        keys = self.cells(given, join.on, _TEXT) if join.on in self._joins.columns else given[join.on]
+        if keys.dtype.is_floating:
+            keys = tf.strings.as_string(keys, 15 if keys.dtype == tf.float64 else 7, shortest=True)
+        spellings = self._joins.table(join).keys
+        return spellings.lookup.graph(spellings.in_graph(Spell([WHOLE_NUMBER]).graph(keys)))
+
+
+def _as_arrays(column: Column, form: Form, kind: ColumnType) -> list[np.ndarray]:
+    if form.shape == [None] and form.dtype == "int64":
+        return list(as_ids(column))
+    if form.shape == [None]:
+        items, rows = flattened(as_lists(column))
+        return [offsets_of(np.bincount(rows, minlength=len(column))), to_numpy(as_text(items), "")]
+    tensor = as_form(column, form, kind)
+    if not form.sparse:
+        return [tensor.numpy()]
+    rows, indices = tensor.indices.numpy().T
+    return [
+        offsets_of(np.bincount(rows, minlength=len(column))),
+        indices,
+        tensor.values.numpy().astype(form.dtype),
+    ]
+
+
+def _gathered(tables: list[Tensor], rows: Tensor, form: Form) -> Tensor:
+    if len(tables) == 1:
+        return tf.gather(tables[0], rows)
+    offsets, *items = tables
+    places = tf.ragged.range(tf.gather(offsets, rows), tf.gather(offsets, rows + 1))
+    items = list(map(functools.partial(tf.gather, indices=places.values), items))
+    if not form.sparse:
+        return places.with_values(items[0]).to_tensor("" if form.dtype == "string" else -1)
+    return tf.SparseTensor(
+        tf.stack([places.value_rowids(), items[0]], 1), items[1], [places.nrows(), form.shape[0]]
+    )
