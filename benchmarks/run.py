@@ -18,7 +18,7 @@ from .workload import WORDNET, Workload
 
 TOPICS = (
     *("end_to_end", "stock", "tables", "width", "scaling", "growth", "startup", "vectorize", "records"),
-    *("loading", "memory", "serving", "export", "server", "trees", "embeddings", "means", "drift"),
+    *("loading", "memory", "serving", "export", "server", "scores", "trees", "embeddings", "means", "drift"),
 )
 
 

@@ -12,6 +12,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from sklearn.metrics import r2_score
 
 from sparsefx.components.features import KINDS
 from sparsefx.components.runtime.isolation import keeping_keras
@@ -50,7 +51,12 @@ def test_the_recipe_for_another_library_runs(library, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("path", "label"), [("tickets/hadoop_bugs.csv.gz", "Priority"), ("taxi/trips.csv.gz", "payment_type")]
+    ("path", "label"),
+    [
+        ("tickets/hadoop_bugs.csv.gz", "Priority"),
+        ("taxi/trips.csv.gz", "payment_type"),
+        ("salaries/employees.csv.gz", "current_annual_salary"),
+    ],
 )
 def test_the_tutorial_works_on_real_tables(path, label, real_data, tmp_path, monkeypatch):
     table = pd.read_csv(real_data / path, dtype=str, keep_default_na=False)
@@ -61,7 +67,11 @@ def test_the_tutorial_works_on_real_tables(path, label, real_data, tmp_path, mon
     names = run_blocks(
         [(kind, title, text.replace("priority", label)) for kind, title, text in blocks], tmp_path
     )
-    assert (names["answers"]["label"] == table[label][1::2].to_numpy()).mean() > 0.5
+    answers, truth = names["answers"], table[label][1::2].to_numpy()
+    if "score" in answers:
+        assert r2_score(truth.astype(float), answers["score"]) > 0.85
+    else:
+        assert (answers["label"] == truth).mean() > 0.5
 
 
 TWO_DEVICES = """

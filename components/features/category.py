@@ -489,6 +489,9 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         values = profile_values(
             found.frequencies, known, lambda ids: self.context.vocabulary.take(ids).to_pylist()
         )
+        if self.feature.ids_of or self.layout.is_padded:  # Another column of `train` may have had the value.
+            unseen = found.frequencies.rows_of(np.array([self.layout.unseen_id]))[0]
+            values = dataclasses.replace(values, unseen=int(unseen))
         self.warn_of_unseen(found, values.unseen)
         return CategoryProfile(**vars(values), empty_rows=int(found.empty))
 

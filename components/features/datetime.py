@@ -137,9 +137,9 @@ class Datetime(Scaled):
                 f"Its years of two digits are taken for {min(years)} to {max(years)}. "
                 "For another century, set `last_year` to the latest year that they can mean."
             )
-        if times.rows < column.rows:
-            options["missing"] = "median"
-            reason += " Gaps get the medians."
+        # A request may have a gap where the data had none. The mean needs no pass of its own.
+        options["missing"] = "median" if times.rows < column.rows else "mean"
+        reason += " Gaps get the medians." * (times.rows < column.rows)
         return Proposal(reason, options, note=note)
 
     @property

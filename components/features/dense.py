@@ -85,10 +85,12 @@ class Dense(Scaled):
             reason = f"{what} {span}, scaled to mean 0 and deviation 1."
         else:
             reason = f"Arrays of shape {list(min(column.shapes))}, {span}. Each element is scaled."
+        # A request may have a gap where the data had none.
+        options["missing"] = "mean" if column.numbers_in_train else 0
         if column.gaps:
-            options["missing"] = "mean" if column.numbers_in_train else 0
-            fill = "the mean" if column.numbers_in_train else "0"
-            reason += f" Gaps get {fill}; the first is at {column.gaps}."
+            reason += (
+                f" Gaps get {'the mean' if column.numbers_in_train else 0}; the first is at {column.gaps}."
+            )
         return Proposal(reason, options)
 
     def inputs(self, layout: DenseLayout | None = None) -> Inputs:

@@ -229,6 +229,16 @@ class ColumnSummary:
                 return separator
         return None
 
+    @functools.cached_property
+    def shares_words(self) -> bool:
+        """Whether it has many values, of which most share a word with some others, as job titles do."""
+        if not 2 * FEW_ROWS < len(self.counts) <= DISTINCT:
+            return False
+        values = [set(re.findall(r"[^\W\d_]{3,}", value.lower())) for value in self.counts]
+        uses = collections.Counter(word for words in values for word in words)
+        telling = {word for word, count in uses.items() if 1 < count <= len(values) / 2}
+        return 2 * sum(not telling.isdisjoint(words) for words in values) > len(values)
+
     @property
     def length(self) -> float:
         """A row's words, in any script."""

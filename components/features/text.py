@@ -41,9 +41,17 @@ class Text(Tokenized):
             return None
         length, words = column.length, column.words_a_row
         varied = column.distinct_share > 0.5 or len(column.counts) > (50 if length >= 4 else 1000)
-        if not (length >= 8 or (length >= 1.5 and varied) or (length >= 3 and column.is_named("text"))):
-            return None
+        is_prose = length >= 8 or (length >= 3 and column.is_named("text"))
         text = {"kind": "text", "weighting": "tfidf"}
+        repeats = column.distinct_share <= (0.2 if varied else 0.5)
+        if not is_prose and words >= 1.5 and repeats and column.shares_words:
+            reason = (
+                f"{len(column.counts):,} values that share words. By their characters, a rare or a new one "
+                "is known from those like it."
+            )
+            return Proposal(reason, text | {"analyzer": "char_wb", "ngram_range": [3, 4]})
+        if not (is_prose or (length >= 1.5 and varied)):
+            return None
         if column.unspaced_a_row > words:
             reason = "Text without spaces between words, so its terms are characters and pairs of them."
             return Proposal(reason, text | {"analyzer": "char", "ngram_range": [1, 2]})

@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from sparsefx.components.columns.types import are_dates
 from sparsefx.components.features import KINDS
+from sparsefx.components.features.codes import why_codes
 from sparsefx.components.features.giveaways import determines, explained, relation
-from sparsefx.components.features.recognition import DISTINCT, FEW_ROWS, ID_NAME, Proposal
+from sparsefx.components.features.label import NUMBERED_CLASSES
+from sparsefx.components.features.recognition import DISTINCT, FEW_ROWS, ID_NAME, ColumnSummary, Proposal
 from sparsefx.components.steps.example_gen.splitting import assign_splits
 from sparsefx.schemas.errors import quote
 
@@ -18,12 +20,15 @@ from .scanning import SHARES
 
 Columns = Mapping[str, ColumnScanner]
 
+_MANY_IDS, _TARGET_CLASSES, _RARE_ROWS = 1000, 10, 500
+
 
 def choose_all(columns: Columns, label: str | None) -> dict[str, Proposal]:
     alone = {name: _choose(column) for name, column in columns.items() if name != label}
     if label is None:
         return alone
     chosen = {name: _beside_label(choice, columns[name], columns[label]) for name, choice in alone.items()}
+    chosen = {name: _by_target(choice, columns[name], columns[label]) for name, choice in chosen.items()}
     if any(choice.options for choice in chosen.values()):
         return chosen
     return {
@@ -89,6 +94,37 @@ def _beside_label(choice: Proposal, column: ColumnScanner, label: ColumnScanner)
     return choice
 
 
+def _by_target(choice: Proposal, column: ColumnScanner, label: ColumnScanner) -> Proposal:
+    """Very many ids would each train an embedding on a few rows. Their label's mean is one number."""
+    is_category = (choice.options or {}).get("kind") == "category" and not (column.listed or column.separator)
+    if not is_category or len(column.counts) <= _MANY_IDS or column.distinct_share > 0.5:
+        return choice
+    if not (is_amount(label) or (is_classes(label) and len(label.counts) <= _TARGET_CLASSES)):
+        return choice
+    many = f"{min(len(column.counts), DISTINCT):,} values{' or more' * (len(column.counts) > DISTINCT)}"
+    reason = f"{many}, each of which gets the label's mean in other rows. For ids, use `kind: category`."
+    return choice._replace(reason=reason, options={"kind": "target"})
+
+
+def is_amount(label: ColumnSummary) -> bool:
+    """Whether a label is one number to regress on. Integers are classes if they are few, or number many."""
+    if not (label.is_numbers and label.is_scalars) or label.not_dense or label.others:
+        return False
+    count = len(label.counts)
+    are_ids = label.low in (0, 1) and label.high - label.low + 1 == count and count < NUMBERED_CLASSES
+    return not label.is_integers or (count > FEW_ROWS and not are_ids and not why_codes(label))
+
+
+def is_classes(label: ColumnSummary) -> bool:
+    is_single = not (label.listed or label.sparse or label.separator) and label.is_scalars
+    return is_single and not is_amount(label) and 1 < len(label.counts) < NUMBERED_CLASSES
+
+
+def has_rare_class(label: ColumnSummary) -> bool:
+    """Whether chance would decide how many rows of some class `eval` gets."""
+    return is_classes(label) and min(label.counts.values()) < min(_RARE_ROWS, label.rows / 10)
+
+
 def _has_one_label_a_value(column: ColumnScanner, label: ColumnScanner | None) -> bool:
     return bool(column.cells and label and label.cells and determines(column.cells.keys, label.cells.keys))
 
@@ -118,10 +154,20 @@ def _split_candidates(
     ids = [columns[name] for name, choice in choices.items() if choice.keep]
     for text in sorted(texts, key=lambda column: (column.filled < column.rows, column.distinct_share)):
         # Beside other features, a text with few values is more like a category, which `eval` should share.
-        is_the_row = len(texts) == len(kinds) or text.distinct_share > 0.2
+        is_category = (choices[text.name].options or {}).get(
+            "analyzer"
+        ) == "char_wb" and text.name not in repeated
+        is_the_row = not is_category and (len(texts) == len(kinds) or text.distinct_share > 0.2)
         may_repeat = text.distinct_share < 1 or len(text.counts) > DISTINCT
         if may_repeat and (is_the_row or _has_one_label_a_value(text, labels)):
             yield text, "A text that stands several times stays in one split, or scores would be too good."
     for column in sorted(ids, key=lambda column: (column.distinct_share > 0.9, not column.is_named(ID_NAME))):
-        if column.filled == column.rows:
+        # Where no id repeats, `stratify` does more good.
+        is_needless = (
+            column.distinct_share == 1
+            and len(column.counts) <= DISTINCT
+            and labels
+            and has_rare_class(labels)
+        )
+        if column.filled == column.rows and not is_needless:
             yield column, "The rows of one id stay in one split, also when rows are added or sorted."

@@ -28,6 +28,7 @@ from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 from sparsefx.schemas.profiles.values import are_misnumbered
 
+from .choices import has_rare_class, is_amount
 from .header import Header, find_header
 from .inputs import find_sources
 from .scanning import SHARES, Scanned
@@ -81,7 +82,7 @@ def write_config(
         f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}",
         *_comment(f"Written by `sparsefx init` from {rows:,} rows. Paths start at this file's folder."),
         "",
-        *_input_lines(survey, folder),
+        *_input_lines(survey, folder, label if label and has_rare_class(found.columns[label]) else None),
         *(line for text in remarks for line in _comment(text)),
         *(
             ["read:", *(f"  {key}: {_yaml(value)}" for key, value in survey.read.items())]
@@ -92,7 +93,7 @@ def write_config(
         *_feature_lines(features, choices, folder),
         *(["", *_comment(_KEPT), f"keep: {_yaml(kept)}"] if kept else []),
         "",
-        *_comment("What a model is to predict. Words become ids, and numbers stay as they are."),
+        *_comment("What a model is to predict. Words become ids."),
         *([f"label: {_yaml(label_name)}"] if label else [*_comment(candidates), "# label: COLUMN"]),
     ]
     _create(config, "\n".join(lines) + "\n")
@@ -211,6 +212,11 @@ def _label_entry(column: ColumnSummary, problem: str | None) -> tuple[str, Propo
         return name, Proposal(
             "The label. Its classes are numbers and words.", {"kind": "category"} | column_key
         )
+    if is_amount(column):
+        reason = (
+            "The label, scaled so that a network can learn it. An exported model answers in its own units."
+        )
+        return name, Proposal(reason, {"kind": "dense", "scale": "z_score"} | column_key)
     are_classes = column.is_integers and classes < NUMBERED_CLASSES
     if are_classes and are_misnumbered(column.low, column.high, classes):
         reason = (
@@ -242,9 +248,8 @@ def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal
     taken = {label.casefold()} if label else set()
     features = {}
     if len(numbers) > SEPARATE_NUMBERS:
-        fills = {options["missing"] for options in numbers.values() if "missing" in options}
-        missing = {"missing": 0 if 0 in fills else "mean"} if fills else {}
-        options = {"kind": "dense", "scale": "z_score"} | missing
+        fills = {options["missing"] for options in numbers.values()}
+        options = {"kind": "dense", "scale": "z_score", "missing": 0 if 0 in fills else "mean"}
         reason = f"{len(numbers):,} columns of numbers as one vector. Each element is scaled."
         notes = " ".join(f"{quote(header)}: {kept[header].note}" for header in numbers if kept[header].note)
         features[free_name("numbers", taken)] = Proposal(
@@ -259,7 +264,7 @@ def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal
     return features
 
 
-def _input_lines(survey: Survey, folder: str) -> Iterator[str]:
+def _input_lines(survey: Survey, folder: str, with_rare_class: str | None) -> Iterator[str]:
     if len(sources := survey.sources) > 1:
         yield from _comment(
             "The splits follow the files' names. Vocabularies and scales come from train alone."
@@ -273,9 +278,12 @@ def _input_lines(survey: Survey, folder: str) -> Iterator[str]:
     if survey.keys:
         how = "by a hash of their position. `split_by: COLUMN` keeps rows with equal values together."
         how = f"by a hash of one column. {survey.split_reason}" if survey.split_by else how
+        if stratify := None if survey.split_by else with_rare_class:
+            how = "class by class, since one is rare. To keep equal values together, use `split_by` instead."
         yield from _comment(f"No file is named as a held-out split, so rows are divided {how}")
         yield f"split: {_yaml(SHARES)}"
         yield from [f"split_by: {_yaml(survey.split_by)}"] if survey.split_by else []
+        yield from [f"stratify: {_yaml(stratify)}"] if stratify else []
     else:
         yield from _comment("These are too few rows to hold some out. With more, add:")
         yield f"# split: {_yaml(SHARES)}"

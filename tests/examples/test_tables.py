@@ -15,9 +15,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from benchmarks.scores import scores
+from examples import two_towers
 from sparsefx.components import load_matrix
-from sparsefx.pipeline import features_from_sklearn, run
+from sparsefx.pipeline import features_from_sklearn, predict, run
 from tests.conftest import ROOT
+from tests.end_to_end.test_serve import serving
 from tests.test_docs import blocks_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -84,3 +87,37 @@ def test_the_readme_takes_the_tickets_to_their_predictions(real_data, tmp_path, 
     assert found["Issue id"].tolist() == tickets["Issue id"].tolist()
     commonest = tickets["Priority"].value_counts(normalize=True).max()
     assert (found["label"] == tickets["Priority"]).mean() > commonest
+
+
+def test_a_history_holds_only_films_that_were_liked_before():
+    ratings = pd.DataFrame(
+        {
+            "userId": [1, 1, 2, 1, 1],
+            "movieId": [7, 8, 7, 9, 6],
+            "rating": [5, 4, 5, 2, 4],
+            "timestamp": [2, 2, 9, 1, 3],
+        }
+    )
+    assert two_towers.with_histories(ratings).sort_index()["history"].tolist() == ["", "", "", "", "7 8"]
+
+
+@pytest.mark.slow
+def test_two_towers_give_a_served_score_from_the_two_files(real_data, tmp_path):
+    paths = [real_data / "movielens" / f"{name}.csv.gz" for name in ("ratings", "movies")]
+    assert two_towers.main(*paths, tmp_path).metrics["r2"] > 0.05
+    rows = [{"userId": 1, "movieId": film, "history": "1196 1210 2571"} for film in (260, 1499)]
+    with serving(tmp_path / "model") as server:
+        (star_wars,), (anaconda,) = server.ask({"instances": rows})[1]["predictions"]
+    assert [star_wars, anaconda] == pytest.approx(predict(tmp_path / "model", rows)["score"].tolist())
+    assert star_wars > anaconda + 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "metric"), [("salaries", "r2"), ("taxi", "accuracy"), ("Banking77", "accuracy")]
+)
+def test_the_unedited_config_and_the_tutorials_model_score_as_a_linear_model_does(
+    real_data, tmp_path, name, metric
+):
+    (ours,), theirs = scores(name, tmp_path, 1)[metric]
+    assert ours >= (0.89 if metric == "r2" else theirs - 0.01)

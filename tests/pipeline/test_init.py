@@ -161,7 +161,7 @@ def test_what_comes_late_is_seen():
     }
     features = init(write_csv("rows.csv", columns))["features"]
     missing = {name: feature.get("missing") for name, feature in features.items()}
-    assert missing == {"gap": "mean", "word": "mean", "thousands": None, "sorted": None, "clean": None}
+    assert missing == {"gap": "mean", "word": "mean", "thousands": "mean", "sorted": None, "clean": "mean"}
     assert "rows.csv, line 150001" in comments()
 
 

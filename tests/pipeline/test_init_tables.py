@@ -130,9 +130,60 @@ def test_users_and_items_without_a_header(random):
         "at": random.integers(874_724_710, 893_286_638, ROWS),
     }
     found = kinds(init(save(ratings, header=False, sep="\t"), label="column_3"))
-    assert list(found.values()) == ["category", "category", "datetime"]
+    assert list(found.values()) == ["category", "category", "datetime", "dense"]
     people = {"age": random.integers(18, 90, ROWS), "pay": random.lognormal(10, 1, ROWS).astype(int)}
     assert set(kinds(init(save(people, header=False), config="people.yaml")).values()) == {"dense"}
+
+
+@pytest.mark.parametrize(
+    ("values", "is_scaled"),
+    [
+        ([0.5, 1.25], True),
+        (range(18, 90), True),
+        (["$5", "$7"], True),
+        ([0, 1], False),
+        (range(77), False),
+        ("ab", False),
+    ],
+)
+def test_a_label_of_amounts_is_scaled_and_one_of_classes_is_not(random, values, is_scaled):
+    config = init(save({"x": random.normal(size=ROWS), "y": random.choice(list(values), ROWS)}), label="y")
+    assert config["features"].get("y") == ({"kind": "dense", "scale": "z_score"} if is_scaled else None)
+
+
+@pytest.mark.parametrize(("share", "stratify"), [(0.02, "y"), (0.3, None)])
+def test_a_rare_class_is_stratified(random, share, stratify):
+    columns = {
+        "id": range(ROWS),
+        "x": random.normal(size=ROWS),
+        "y": np.where(random.random(ROWS) < share, "a", "b"),
+    }
+    config = init(save(columns), label="y")
+    assert (config.get("stratify"), config.get("split_by")) == (stratify, None if stratify else "id")
+
+
+def test_dirty_categories_get_characters_and_very_many_ids_the_labels_mean(random):
+    ranks, trades = ["Senior", "Junior", "Lead", "Chief", "Acting"], ["Nurse", "Clerk", "Driver", "Engineer"]
+    titles = [f"{rank} {trade} {grade}" for rank in ranks for trade in trades for grade in ("I", "II", "III")]
+    columns = {
+        "job": random.choice(titles, 9000),
+        "town": [f"Town {n}" for n in random.integers(0, 60, 9000)],
+    }
+    columns |= {"shop": [f"s{n}" for n in random.integers(0, 3000, 9000)], "y": random.integers(0, 2, 9000)}
+    config = init(save(columns), label="y")
+    assert config["features"]["job"]["analyzer"] == "char_wb" and "split_by" not in config
+    assert kinds(config) == {"job": "text", "town": "category", "shop": "target"}
+    assert kinds(init("rows.csv", config="unlabelled.yaml", run=False))["shop"] == "category"
+
+
+def test_a_request_may_have_a_gap_where_the_data_had_none(random):
+    columns = {
+        "n": random.integers(0, 500, ROWS),
+        "flag": [0, 1] * (ROWS // 2),
+        "at": times(random, "2019", "2021").date,
+    }
+    features = init(save(columns))["features"]
+    assert [feature["missing"] for feature in features.values()] == ["mean"] * 3
 
 
 def test_clocks_durations_and_money(random):

@@ -182,6 +182,15 @@ CASES = {
         (ops.Interpolate([[-1, -1, 0, 0.5, 0.5, 2], [3]], [rng.random(6), [7]]), x.reshape(-1, 2))
         for x in (floats(rng)[:40], rng.integers(-4, 6, 40) / 2)
     ],
+    "ByQuantiles": lambda rng: [
+        (
+            ops.ByQuantiles(np.array([[-1, 0, 0, 2.0], [3, 3, 3, 3]]), np.linspace(0, 1, 4), is_normal),
+            x.reshape(-1, 2),
+        )
+        for x in (floats(rng)[:40], rng.integers(-4, 8, 40) / 2)
+        for is_normal in (False, True)
+    ],
+    "Take": lambda rng: [(ops.Take(rng.random((4, 4, 2))), rng.integers(0, 4, size)) for size in (9, (9, 2))],
     "Hash": lambda rng: [(ops.Hash(2**31 - 3, empty), strings(rng)) for empty in (0, 2**31 - 3)],
     "Combine": lambda rng: [(ops.Combine(1000), [rng.integers(-1, 2**31, 50) for _ in range(3)])],
     "OneHot": lambda rng: [
@@ -202,7 +211,7 @@ CASES = {
         )
     ],
 }
-ROUNDED_OTHERWISE = {"Affine", "Interpolate", "Log1p", "TimeParts", "Weigh"}
+ROUNDED_OTHERWISE = {"Affine", "ByQuantiles", "Interpolate", "Log1p", "TimeParts", "Weigh"}
 """The optimizer turns a division into a product, and the libraries have their own logarithms and sines."""
 
 
