@@ -105,5 +105,5 @@ def measure(quick: bool) -> Iterator[dict]:
             )
         for name in jobs(Path(scratch)):
             for metric, (ours, theirs) in scores(name, Path(scratch), 1 if quick else 5).items():
-                what = f"{name}: {metric}, from {min(ours):.3f} to {max(ours):.3f}"
-                yield row(what, "the linear model", np.mean(ours), theirs, None, "")
+                what = f"{name}: what {metric} lacks of 1. It is from {min(ours):.3f} to {max(ours):.3f}"
+                yield row(what, "the linear model", 1 - np.mean(ours), 1 - theirs, None, "")

@@ -87,7 +87,8 @@ class _JoinGraph:
     def _rows(self, given: Tensors, join: JoinEntry) -> Tensor:
         keys = self.cells(given, join.on, _TEXT) if join.on in self._joins.columns else given[join.on]
         if keys.dtype.is_floating:
-            keys = tf.strings.as_string(keys, 15 if keys.dtype == tf.float64 else 7, shortest=True)
+            fractions = tf.strings.as_string(keys, 15 if keys.dtype == tf.float64 else 7, shortest=True)
+            keys = tf.where(keys == tf.floor(keys), tf.strings.as_string(keys, 0), fractions)
         spellings = self._joins.table(join).keys
         return spellings.lookup.graph(spellings.in_graph(Spell([WHOLE_NUMBER]).graph(keys)))
 
@@ -98,7 +99,7 @@ def _as_arrays(column: Column, form: Form, kind: ColumnType) -> list[np.ndarray]
     if form.shape == [None]:
         items, rows = flattened(as_lists(column))
         return [offsets_of(np.bincount(rows, minlength=len(column))), to_numpy(as_text(items), "")]
-    tensor = as_form(column, form, kind)
+    tensor = as_form(column, form, dataclasses.replace(kind, gaps="any"))
     if not form.sparse:
         return [tensor.numpy()]
     rows, indices = tensor.indices.numpy().T

@@ -168,7 +168,7 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
 
     @property
     def _scaling(self) -> Scaling:
-        return Scaling(self.feature, self.layout.shape, self.context)
+        return Scaling(self.feature, self.layout.shape, self.context, self.layout.dtype == "float32")
 
     def encode(self, rows: Rows) -> tuple[np.ndarray, DenseStatistics]:
         found = numbers.read(rows, self.layout, self.feature.fill)

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 from collections.abc import Callable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -86,6 +86,8 @@ class Scaling:
     feature: Scaled
     shape: list[int]
     context: Context
+    is_float32: bool = False
+    """Whether the raw rows are."""
 
     def with_order(
         self,
@@ -158,9 +160,16 @@ class Scaling:
             scale = Affine(feature.center, feature.spread)
         elif feature.scale != "none":
             scale = Affine(*(numbers.reshape(self.shape) for numbers in self._center_and_spread(train, fill)))
-        filling = Fill(fill.reshape(self.shape) if isinstance(feature.missing, str) else feature.missing)
+        filling = Fill(fill.reshape(self.shape) if isinstance(feature.missing, str) else self._given_fill)
         clipping = Clip(*feature.clip) if feature.clip else None
         return Chain(None if feature.missing == "error" else filling, clipping, scale, Cast("float32"))
+
+    @property
+    def _given_fill(self) -> Any:
+        """A raw row has it rounded, and among quantiles a request's gap must then be just that number."""
+        fill = self.feature.missing
+        is_rounded = self.is_float32 and self.feature.scale == "quantile" and not isinstance(fill, str)
+        return float(np.float32(fill)) if is_rounded else fill
 
     def _fill(self, train: ScalingStatistics) -> np.ndarray:
         known, missing = train.moments.count, self.feature.missing

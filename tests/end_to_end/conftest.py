@@ -92,6 +92,7 @@ def project(tmp_path_factory):
     (folder / "stop.txt").write_text("the\n")
     (folder / "extend.py").write_text(FUNCTION)
     (folder / "factors.py").write_text("FACTOR = 2.0\n")
+    (folder / "floors.csv").write_text("floor,view\n1,yard\n10,sea\n")
     made = {"train": make_rows(300, 1), "eval": make_rows(80, 2)}
     for split, (table, matrix) in made.items():
         table.to_parquet(folder / f"{split}.parquet")
@@ -100,6 +101,7 @@ def project(tmp_path_factory):
     ids = {"column": "ids", "index": "index.json", "offset": 3}
     config = {
         "input": {split: {"table": f"{split}.parquet", "bow": f"{split}.npz"} for split in made},
+        "join": [{"table": "floors.csv", "on": "floor"}],
         "features": {
             "words": text
             | {"kind": "text", "ngram_range": [1, 2], "stop_words": "stop.txt", "weighting": "tfidf"},
@@ -118,6 +120,11 @@ def project(tmp_path_factory):
             "channel": {"kind": "category"},
             "floor": {"kind": "category"},
             "tags": {"kind": "category"},
+            "view": {"kind": "category", "output": "frequency"},
+            "steps": {"kind": "sequence", "column": "tags", "ids_of": "route"},
+            "route": text | {"kind": "sequence", "max_length": 3, "truncate": "start"},
+            "usual": {"kind": "target", "column": "channel"},
+            "ranked": {"kind": "dense", "column": "b", "scale": "quantile"},
             "day": {"kind": "datetime", "format": "%d/%b/%y", "scale": "robust"},
             "range": {"kind": "bucket", "column": "gappy", "bins": 4, "output": "one_hot"},
             "crossed": {"kind": "cross", "of": ["range", "channel"], "hash_buckets": 8},

@@ -144,6 +144,16 @@ def test_a_changed_table_runs_again_and_a_key_that_no_feature_reads_is_served(tm
     assert serving.transform({"film": tf.constant([3, 99], tf.int64)})["studio"].numpy().tolist() == [2, 1]
 
 
+def test_numbers_without_gaps_are_served_by_a_key_that_is_itself_a_number(tmp_path):
+    sizes = pd.DataFrame({"film": [12_345_678, 2.5], "size": [3.5, 7]})
+    features = {"size": {"kind": "dense"}, "film": {"kind": "dense"}}
+    out = run(small(sizes, input=sizes[["film"]].assign(liked=[0, 1]), features=features), tmp_path).out
+    serving = tf.saved_model.load(out / "serving")
+    assert serving.transform({"film": tf.constant([2.5, 12_345_678])})["size"].numpy().tolist() == [7, 3.5]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="size is not finite"):
+        serving.transform({"film": tf.constant([1.0])})
+
+
 def test_the_label_may_come_from_a_table_and_keys_that_mostly_miss_are_warned_of(tmp_path):
     labels = pd.DataFrame({"film": range(12), "good": [0, 1] * 6})
     config = small(labels, features={"note": {"kind": "category"}}, label="good", read={"bad_rows": "skip"})
@@ -166,6 +176,11 @@ def test_the_label_may_come_from_a_table_and_keys_that_mostly_miss_are_warned_of
         ),
         (FILMS.rename(columns={"film": "id"}), {}, 'films.csv has no column "film"'),
         (FILMS.assign(liked=1), {}, 'both films.csv and the input have a column "liked"'),
+        (
+            FILMS.rename(columns={"studio": "studios"}),
+            {},
+            'no.* a column "studio".\n  Did you mean "studios"',
+        ),
         (FILMS[:0], {}, 'films.csv has no row with a "film"'),
         (
             FILMS.assign(film=range(100, 130), budget=[*range(29), "1x"]),

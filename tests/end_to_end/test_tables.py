@@ -310,7 +310,7 @@ DAYS = ["2024-01-31", "2024-02-01"]
         ([1, 2], {"kind": "category", "hash_buckets": 4, "min_frequency": 2}, "has no effect"),
         ([1, 2], {"kind": "category", "vocabulary": [1, 1.0]}, 'holds "1" twice'),
         ([1, 2], {"kind": "cross", "of": ["tags", "amont"], "hash_buckets": 4}, 'Did you mean "amount"'),
-        ([1, 2], {"kind": "cross", "of": ["tags", "amount"], "hash_buckets": 4}, "gives no id"),
+        ([1, 2], {"kind": "cross", "of": ["tags", "amount"], "hash_buckets": 4}, "does not give one id"),
         ([1, 2], {"kind": "cross", "of": ["tags", "size"], "hash_buckets": 4}, "has a list in each row"),
         ([["a"], ["b"]], {"kind": "text", "lowercase": True}, "lists of tokens.*`lowercase`"),
         ([[1], [2]], {"kind": "text", "index": {"a": 1, "b": 1}}, "both have the id 1"),

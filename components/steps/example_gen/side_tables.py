@@ -1,6 +1,7 @@
 """The tables under `join`: which columns each brings, and reading them into a fit's files."""
 
 import dataclasses
+import difflib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
@@ -77,6 +78,11 @@ def with_columns(
             wanted += [table.on] * (table.on not in wanted)
         else:
             warn(f"join: no feature reads a column of {table.name}, so it is not joined.")
+    for name in (name for name in wanted if not any(name in table.columns for table in used)):
+        for table in tables:
+            if (like := difflib.get_close_matches(name, table.names, 1)) and not in_input(name):
+                problem = f"neither the input nor a table under `join` has a column {quote(name)}."
+                raise SparsefxValueError(f"{problem}\n  Did you mean {quote(like[0])}, of {table.name}?")
     return used
 
 

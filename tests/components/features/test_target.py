@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -99,6 +100,13 @@ def test_a_quantile_scale_is_the_quantile_transformers_on_ties_and_beyond_its_ra
         assert_close(found["price"], oracle.transform(rows[["price"]])[:, 0], 1e-4)
         oracle = quantiles.fit(TRAIN[["count", "user"]].clip(1, 200))
         assert_close(found["pair"], oracle.transform(rows[["count", "user"]].clip(1, 200)), 1e-6)
+
+
+def test_a_requests_gap_gets_the_quantile_of_the_rows_that_were_filled(tmp_path):
+    features = {"x": {"kind": "dense", "scale": "quantile", "missing": 0.1}}
+    out = run({"input": {"x": [0.05, 0.1, 0.1, None, 0.3]}, "features": features}, tmp_path).out
+    serving = tf.saved_model.load(out / "serving")
+    assert_close(serving.transform({"x": tf.constant([0.1, np.nan])})["x"].numpy(), [0, 0])
 
 
 @pytest.mark.parametrize(("rows_an_id", "more"), [(1, {}), (5, {}), (5, {"split_by": "id"})])
