@@ -86,7 +86,7 @@ def main(ratings: Path, movies: Path, folder: Path = Path("two-towers")):
     model, batches = build(load_specs(out)), load_dataset(out, batch_size=256, shuffle=True)
     rate = keras.optimizers.schedules.CosineDecay(0.003, EPOCHS * len(batches))
     # Three in four of the later ratings are by new users, so a model must not learn its users by heart.
-    model.compile(keras.optimizers.AdamW(rate, weight_decay=3.0), "mse")
+    model.compile(keras.optimizers.AdamW(rate, weight_decay=10.0), "mse")
     model.fit(batches, epochs=EPOCHS, shuffle=False, verbose=0)
     export_model(model, folder / "model", features=out)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import json
 import re
 import shlex
 import subprocess
@@ -63,7 +64,9 @@ def test_the_tutorial_works_on_real_tables(path, label, real_data, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     table[::2].to_csv("monday.csv", index=False)
     table[1::2].to_csv("tuesday.csv", index=False)
-    blocks = blocks_of(ROOT / "docs" / "tutorial.md")[1:]
+    *blocks, (_, _, curl) = blocks_of(ROOT / "docs" / "tutorial.md")[1:]
+    request = json.dumps({"instances": table.drop(columns=label)[:1].to_dict("records")})
+    blocks.append(("sh", "", f"curl -d {shlex.quote(request)} {curl.split()[-1]}"))
     names = run_blocks(
         [(kind, title, text.replace("priority", label)) for kind, title, text in blocks], tmp_path
     )

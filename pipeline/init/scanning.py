@@ -15,7 +15,8 @@ from sparsefx.components.runtime import progress
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.sources.plan import PartReader, plan_source
 from sparsefx.components.sources.row_keys import RowKeys
-from sparsefx.components.steps.example_gen.splitting import ByHash
+from sparsefx.components.steps.example_gen.splitting import ByHash, ByStratum
+from sparsefx.components.steps.example_gen.strata import StratumKeys
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings
 from sparsefx.schemas.layouts import ColumnType
 from sparsefx.schemas.reading import Reading
@@ -44,6 +45,7 @@ def scan(
     label: str | None,
     keys: RowKeys | None,
     split_by: str | None = None,
+    stratify: str | None = None,
 ) -> Scanned:
     """Refuses what would stop any run: a damaged file, an empty split, or a row without its label.
 
@@ -51,6 +53,8 @@ def scan(
     """
     columns = {name: ColumnScanner(name, columns=len(names)) for name in names}
     splitter, types = ByHash(split_by, SHARES, 0), dict.fromkeys(names, ColumnType(kind="number"))
+    if keys and stratify:
+        splitter, keys = ByStratum(stratify, SHARES, 0), StratumKeys(keys.origins, stratify, SHARES, 0)
     labelled, label_scans, readings = Label(column=label or ""), list[LabelScan](), list[Reading]()
     context, marks = Context(label or "", "", labelled.inputs()), list[Marks]()
     random, size, draws, rows, trained = np.random.default_rng(0), sample_size(len(names)), [], 0, 0

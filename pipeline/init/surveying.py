@@ -12,7 +12,7 @@ from sparsefx.components.sources.plan import PartReader, column_names, plan_sour
 from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.schemas.errors import SparsefxError, SparsefxValueError, collecting_warnings, warn
 
-from .choices import choose_all, choose_split
+from .choices import choose_all, choose_split, has_rare_class
 from .gap_marks import marks_of_feature, marks_of_label
 from .scanning import Scanned, scan
 
@@ -32,6 +32,7 @@ class Survey:
     """Those of a single source, unless it has too few rows for the config to divide it."""
     split_by: str | None = None
     split_reason: str = ""
+    stratify: str | None = None
     marks: dict[str, list[str]] = dataclasses.field(default_factory=dict)
     unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
     """The columns that some file lacks or cannot give, each with the reason."""
@@ -45,7 +46,9 @@ class Survey:
             with collecting_warnings() as warnings:
                 try:
                     read = ReadOptions.parse(self.read)
-                    found = scan(self.sources, read, names, self.label, self.keys, self.split_by)
+                    found = scan(
+                        self.sources, read, names, self.label, self.keys, self.split_by, self.stratify
+                    )
                 except SparsefxError as error:
                     if not self._get_past(error):
                         raise
@@ -91,8 +94,13 @@ class Survey:
         if found.rows < FEW_ROWS or found.rows_in_train in (0, found.rows):
             self.keys = None
             return True
+        if self.stratify:
+            return False
         self.split_by, self.split_reason = choose_split(found.columns, self.choices, self.label)
-        return bool(self.split_by) and any(0 < column.known < _THIN for column in found.columns.values())
+        if self.label and not self.split_by and has_rare_class(found.columns[self.label]):
+            self.stratify = self.label
+        is_thin = any(0 < column.known < _THIN for column in found.columns.values())
+        return bool(self.split_by or self.stratify) and is_thin
 
     def _get_past(self, error: SparsefxError) -> bool:
         """Whether it has found a way round the error."""

@@ -28,7 +28,7 @@ from sparsefx.components.sources.row_keys import RowKeys
 from sparsefx.schemas.errors import SparsefxValueError, printable, quote, suggest
 from sparsefx.schemas.profiles.values import are_misnumbered
 
-from .choices import has_rare_class, is_amount
+from .choices import is_amount
 from .header import Header, find_header
 from .inputs import find_sources
 from .scanning import SHARES, Scanned
@@ -82,7 +82,7 @@ def write_config(
         f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}",
         *_comment(f"Written by `sparsefx init` from {rows:,} rows. Paths start at this file's folder."),
         "",
-        *_input_lines(survey, folder, label if label and has_rare_class(found.columns[label]) else None),
+        *_input_lines(survey, folder),
         *(line for text in remarks for line in _comment(text)),
         *(
             ["read:", *(f"  {key}: {_yaml(value)}" for key, value in survey.read.items())]
@@ -264,7 +264,7 @@ def _features(choices: Mapping[str, Proposal], label: str) -> dict[str, Proposal
     return features
 
 
-def _input_lines(survey: Survey, folder: str, with_rare_class: str | None) -> Iterator[str]:
+def _input_lines(survey: Survey, folder: str) -> Iterator[str]:
     if len(sources := survey.sources) > 1:
         yield from _comment(
             "The splits follow the files' names. Vocabularies and scales come from train alone."
@@ -278,12 +278,12 @@ def _input_lines(survey: Survey, folder: str, with_rare_class: str | None) -> It
     if survey.keys:
         how = "by a hash of their position. `split_by: COLUMN` keeps rows with equal values together."
         how = f"by a hash of one column. {survey.split_reason}" if survey.split_by else how
-        if stratify := None if survey.split_by else with_rare_class:
+        if survey.stratify:
             how = "class by class, since one is rare. To keep equal values together, use `split_by` instead."
         yield from _comment(f"No file is named as a held-out split, so rows are divided {how}")
         yield f"split: {_yaml(SHARES)}"
         yield from [f"split_by: {_yaml(survey.split_by)}"] if survey.split_by else []
-        yield from [f"stratify: {_yaml(stratify)}"] if stratify else []
+        yield from [f"stratify: {_yaml(survey.stratify)}"] if survey.stratify else []
     else:
         yield from _comment("These are too few rows to hold some out. With more, add:")
         yield f"# split: {_yaml(SHARES)}"

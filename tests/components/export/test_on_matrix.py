@@ -20,7 +20,7 @@ from sparsefx.components import load_matrix, load_vocabulary
 from sparsefx.pipeline import apply, export_model, predict, run
 from sparsefx.schemas import SparsefxError
 from tests.components.export.pipelines import table
-from tests.support import command
+from tests.support import command, read_all
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -215,7 +215,11 @@ def test_boosted_trees_on_real_data(real_data, tmp_path, path, label):
         export_model(model.fit(train.X, train.y), tmp_path / "model", features=out)
         found = predict(tmp_path / "model", path)
         if is_number:
-            np.testing.assert_allclose(found["score"], model.predict(rows), 1e-9)
+            # `init` has scaled the label, and the export answers in dollars.
+            dollars = read_all(out, stage="raw")["label"].astype(np.float64)
+            np.testing.assert_allclose(
+                found["score"], model.predict(rows) * dollars.std() + dollars.mean(), 1e-6
+            )
         else:
             assert (
                 found["label"].tolist() == np.array(load_vocabulary(out, label))[model.predict(rows)].tolist()
