@@ -115,7 +115,8 @@ def test_apply_gives_the_local_result(project, out, s3, beam_args, tmp_path):
     shards = [path for path in local.manifest["checksums"] if path.endswith(".gz")]
     assert unpacked(s3.download("apply/out", tmp_path / "flink"), shards) == unpacked(local.out, shards) != {}
     assert remote.manifest["profile"] == local.manifest["profile"]
-    assert not [name for name in files.walk("s3://data/apply/out") if name.endswith(".arrow")]
+    arrow_files = [name for name in files.walk("s3://data/apply/out") if name.endswith(".arrow")]
+    assert arrow_files == ["assets/$join/0.arrow"]  # The fit's table, and no working file.
 
 
 TEXTS = pd.DataFrame({"id": range(600), "text": [f"w{i % 50} w{i % 7}" for i in range(600)]})
