@@ -87,7 +87,7 @@ class Measuring:
             self.stack.enter_context(scratch_folder()),
         )
         joins = self.data.joins(model, [*others, *filter(None, [self.weight]), *read], scratch)
-        needed = joins.sources_of([*read, *others, *(join.on for join in joins.entries)])
+        needed = joins.sources_and_keys([*read, *others])
         gathered = ClassRows(truth, self.stack) if truth.target.classes else RegressionRows(truth)
         slices = {name: Slices(model.feed.read_as.get(name)) for name in by}
         weights, positions, unlabelled, weight = [], [], 0, self.weight

@@ -9,9 +9,8 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from sparsefx.components.columns.arrays import numbered, offsets_of, to_numpy
-from sparsefx.components.columns.categories import WHOLE_NUMBER, as_lists, flattened
-from sparsefx.components.columns.cells import as_ids, as_text
+from sparsefx.components.columns.arrays import numbered, offsets_of
+from sparsefx.components.columns.categories import WHOLE_NUMBER
 from sparsefx.components.columns.column import Column
 from sparsefx.components.features.base import AnyFitted, Serving
 from sparsefx.components.features.context import types_of
@@ -23,7 +22,7 @@ from sparsefx.components.runtime.graphs import graph_table
 from sparsefx.schemas.layouts import ColumnType, Form
 from sparsefx.schemas.manifest import JoinEntry
 
-from .requests import as_form
+from .requests import as_form, list_items, padded
 
 _TEXT = Form(shape=[], dtype="string", sparse=False)
 
@@ -94,11 +93,8 @@ class _JoinGraph:
 
 
 def _as_arrays(column: Column, form: Form, kind: ColumnType) -> list[np.ndarray]:
-    if form.shape == [None] and form.dtype == "int64":
-        return list(as_ids(column))
     if form.shape == [None]:
-        items, rows = flattened(as_lists(column))
-        return [offsets_of(np.bincount(rows, minlength=len(column))), to_numpy(as_text(items), "")]
+        return list(list_items(column, form))
     tensor = as_form(column, form, dataclasses.replace(kind, gaps="any"))
     if not form.sparse:
         return [tensor.numpy()]
@@ -117,7 +113,7 @@ def _gathered(tables: list[Tensor], rows: Tensor, form: Form) -> Tensor:
     places = tf.ragged.range(tf.gather(offsets, rows), tf.gather(offsets, rows + 1))
     items = list(map(functools.partial(tf.gather, indices=places.values), items))
     if not form.sparse:
-        return places.with_values(items[0]).to_tensor("" if form.dtype == "string" else -1)
+        return padded(places.with_values(items[0]))
     return tf.SparseTensor(
         tf.stack([places.value_rowids(), items[0]], 1), items[1], [places.nrows(), form.shape[0]]
     )

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 import scipy.sparse
 import tensorflow as tf
 
-from sparsefx.components.columns.arrays import ABSENT, row_of, to_numpy
+from sparsefx.components.columns.arrays import ABSENT, offsets_of, row_of, to_numpy
 from sparsefx.components.columns.categories import as_lists, flattened
 from sparsefx.components.columns.cells import as_entries, as_ids, as_text
 from sparsefx.components.columns.column import Column
@@ -50,13 +50,22 @@ def _whole(column: Column, numbers: np.ndarray) -> np.ndarray:
     return np.where(gaps, ABSENT, np.where(gaps, 0, numbers).astype(np.int64))
 
 
-def _padded_lists(column: Column, form: Form) -> tf.Tensor:
+def list_items(column: Column, form: Form) -> tuple[np.ndarray, np.ndarray]:
+    """Where each row's list starts, and the ids or words of all rows."""
     if form.dtype == "int64":
-        indptr, ids = as_ids(column)
-        return tf.RaggedTensor.from_row_splits(ids, indptr).to_tensor(-1)
+        return as_ids(column)
     items, rows = flattened(as_lists(column))
-    words = tf.constant(to_numpy(as_text(items), ""), tf.string)
-    return tf.RaggedTensor.from_value_rowids(words, rows, len(column)).to_tensor("")
+    return offsets_of(np.bincount(rows, minlength=len(column))), to_numpy(as_text(items), "")
+
+
+def padded(lists: tf.RaggedTensor) -> tf.Tensor:
+    return lists.to_tensor("" if lists.dtype == tf.string else -1)
+
+
+def _padded_lists(column: Column, form: Form) -> tf.Tensor:
+    offsets, items = list_items(column, form)
+    values = tf.constant(items, None if form.dtype == "int64" else tf.string)
+    return padded(tf.RaggedTensor.from_row_splits(values, offsets))
 
 
 def _sparse(column: Column, width: int) -> tf.SparseTensor:

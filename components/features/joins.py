@@ -72,6 +72,10 @@ class Joins:
     def sources_of(self, columns: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(map(self.source_of, columns)))
 
+    def sources_and_keys(self, columns: Sequence[str]) -> list[str]:
+        """What `added` needs to give some columns, since it looks up the key of every join."""
+        return self.sources_of([*columns, *(join.on for join in self.entries)])
+
     def _matches(self, batch: Batch) -> Iterator[tuple[JoinEntry, Table, pa.Array]]:
         """Each table with the rows that match. It adds to `batch` the keys that a later one needs."""
         for join in self.entries:

@@ -96,16 +96,12 @@ class Apply(Step, FeatureConfig):
     @functools.cached_property
     def _input(self) -> Input:
         return dataclasses.replace(
-            self._files, columns=self._sources_of(self._columns_of(self._names) + self._kept)
+            self._files, columns=self._joins.sources_and_keys(self._columns_of(self._names) + self._kept)
         )
-
-    def _sources_of(self, columns: list[str]) -> list[str]:
-        """With the key of every join, so that each split says how many of its rows had a match."""
-        return self._joins.sources_of([*columns, *(join.on for join in self._joins.entries)])
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The input columns that new data must have, and those that it may have."""
-        return self._sources_of(self._columns_of(self._required)), [
+        return self._joins.sources_and_keys(self._columns_of(self._required)), [
             *self._columns_of(self.layouts),
             *self.kept,
         ]
