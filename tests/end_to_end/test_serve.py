@@ -69,9 +69,9 @@ class Server:
         connection.endheaders(sent)
         return connection
 
-    def wait_until(self, status):
+    def wait_until(self, status, body=ONE):
         deadline = time.monotonic() + 60
-        while (found := self.ask(ONE))[0] != status:
+        while (found := self.ask(body))[0] != status:
             assert time.monotonic() < deadline, found
         return found[1]
 
@@ -234,6 +234,8 @@ def test_with_its_limit_in_hand_it_turns_requests_away_and_then_goes_on(texts, c
     with contextlib.ExitStack() as stack:
         for _ in range(count):
             texts.begin(stack, size, b" " * (size - 1))
+        # A sound request takes room while the model runs, so one of those above could be refused instead.
+        texts.wait_until(503, b"not JSON")
         assert "512 requests or 64 MB" in texts.wait_until(503)["error"]
         assert texts.ask(end="")[0] == 200
     texts.wait_until(200)
