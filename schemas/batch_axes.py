@@ -1,4 +1,4 @@
-"""Several leading axes as one, and back, so that what takes a batch of rows can take a batch of episodes."""
+"""Merges leading axes and splits them again, so that a function of rows can take a batch of episodes."""
 
 import functools
 import math
@@ -17,7 +17,9 @@ _as_written = tf.autograph.experimental.do_not_convert
 
 @_as_written
 def merge_first_n_dims(structure: Any, n: int) -> Any:
-    """Each tensor with its first `n` axes as one. Other leaves, and tensors with fewer axes, stay.
+    """Merges the first `n` axes of each tensor into one.
+
+    Leaves that are not tensors, and tensors with fewer axes, are left as they are.
 
     Args:
         structure: Dense, sparse or ragged tensors, in dicts, lists, tuples and namedtuples.
@@ -35,7 +37,7 @@ def merge_first_n_dims(structure: Any, n: int) -> Any:
 
 @_as_written
 def expand_batch_dims(structure: Any, batch_sizes: Any) -> Any:
-    """The reverse of `merge_first_n_dims`: each tensor with its first axis as several.
+    """Splits the first axis of each tensor into several: the reverse of `merge_first_n_dims`.
 
     Args:
         structure: Dense, sparse or ragged tensors, in dicts, lists, tuples and namedtuples.
@@ -54,10 +56,10 @@ def expand_batch_dims(structure: Any, batch_sizes: Any) -> Any:
 
 
 def flatten_batch_examples(tensor_collection: Any) -> Any:
-    """`[tasks, samples, …]` as `[tasks * samples, …]`.
+    """Reshapes each tensor from `[tasks, samples, …]` to `[tasks * samples, …]`.
 
     Args:
-        tensor_collection: A batch of episodes' tensors.
+        tensor_collection: The tensors of a batch of episodes, alone or in dicts, lists and tuples.
 
     Example:
         >>> import tensorflow as tf
@@ -68,10 +70,10 @@ def flatten_batch_examples(tensor_collection: Any) -> Any:
 
 
 def unflatten_batch_examples(tensor_collection: Any, num_samples_per_task: Any) -> Any:
-    """`[tasks * samples, …]` as `[tasks, samples, …]`.
+    """Reshapes each tensor from `[tasks * samples, …]` to `[tasks, samples, …]`.
 
     Args:
-        tensor_collection: A batch of rows' tensors.
+        tensor_collection: The tensors of a batch of rows, alone or in dicts, lists and tuples.
         num_samples_per_task: The size of the samples axis.
 
     Example:
@@ -87,10 +89,10 @@ def multi_batch_apply(function: Callable[..., Any], num_batch_dims: int, *args: 
     """Calls a function of one batch axis on tensors that have several, and gives its results those axes.
 
     Args:
-        function: It takes and gives structures of tensors whose first axis is the rows.
+        function: Takes and returns structures of tensors whose first axis is the rows.
         num_batch_dims: How many leading axes the tensors have in place of that one.
-        *args: Its arguments. What is no tensor, or has fewer axes, is passed as it is.
-        **kwargs: Its named arguments, likewise.
+        *args: The function's arguments. One that is not a tensor, or has fewer axes, is passed as it is.
+        **kwargs: The function's keyword arguments, which are treated like `args`.
 
     Example:
         >>> import tensorflow as tf
@@ -131,7 +133,7 @@ def _has_axes(leaf: Any, count: int) -> bool:
 
 
 def _sizes(tensor: Any, count: int) -> list[Any]:
-    """Those of the first axes: numbers where they are known when tracing, and else int64 tensors."""
+    """The sizes of the first `count` axes: numbers where tracing knows them, and else int64 tensors."""
     known = tf.TensorShape(tensor.shape).as_list()[:count]
     if None not in known:
         return known
@@ -143,7 +145,7 @@ def _merged(tensor: Any, count: int) -> Any:
     sizes = _sizes(tensor, count)
     if not isinstance(tensor, tf.RaggedTensor):
         return _reshaped(tensor, count, [math.prod(sizes)])
-    # Batch axes that are ragged in earnest give fewer rows, which `_expanded` then refuses.
+    # Batch axes whose rows really differ in length give fewer rows, which `_expanded` then refuses.
     return tensor.merge_dims(0, count - 1)
 
 
@@ -171,7 +173,7 @@ def _reshaped(tensor: Any, count: int, sizes: Sequence[Any]) -> Any:
     shape = tf.concat([leading, tf.shape(tensor, tf.int64)[count:]], 0)
     if not isinstance(tensor, tf.SparseTensor):
         return tf.ensure_shape(tf.reshape(tensor, shape), static)
-    # The leading axes alone, since the product of all sizes may not fit in int64.
+    # Only the leading axes are reshaped, since the product of all sizes may not fit in int64.
     places = tf.raw_ops.SparseReshape(
         input_indices=tensor.indices[:, :count], input_shape=tensor.dense_shape[:count], new_shape=leading
     ).output_indices

@@ -1,4 +1,4 @@
-"""What pandas, Arrow, NumPy and TensorFlow hold, as plain columns. It imports no pandas or TensorFlow."""
+"""Turns the containers of pandas, Arrow and NumPy into plain columns, without importing pandas."""
 
 import functools
 import operator
@@ -12,7 +12,7 @@ from .errors import SparsefxValueError
 
 
 def is_of(library: str, value: Any, *classes: str) -> bool:
-    """`isinstance` by names. Nothing is of a class whose library has not been imported."""
+    """`isinstance` by the names of classes. It is false if their library has not been imported."""
     if (module := sys.modules.get(library)) is None:
         return False
     try:
@@ -33,7 +33,7 @@ def table_columns(table: Any) -> list[tuple[Any, Any]] | None:
 
 
 def is_row_list(value: Any) -> bool:
-    """A list, or an array or Series that holds a Python object for each row."""
+    """Whether it is a list, or an array or Series that holds a Python object for each row."""
     column = isinstance(value, np.ndarray) or is_pandas(value, "Series")
     return isinstance(value, list) or (column and value.dtype == object and value.ndim == 1)
 
@@ -43,12 +43,12 @@ def one_chunk(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def to_arrow(rows: list[Any]) -> pa.Array:
-    """NaN is a number among numbers, and pandas' mark of a missing value among strings."""
+    """The rows as one Arrow array. NaN stays a number among numbers, and is a null among strings."""
     return one_chunk(pa.array(rows, from_pandas=bool(rows) and isinstance(rows[0], str | bytes)))
 
 
 def plain(value: Any) -> Any:
-    """What pandas and Arrow hold as a NumPy array, and objects as a list. A masked value is refused."""
+    """A pandas or Arrow container as a NumPy array, or as a list if it holds objects. Refuses masks."""
     if isinstance(value, pa.Array | pa.ChunkedArray):
         value = value.to_numpy(zero_copy_only=False)
     elif isinstance(value, np.matrix) or is_pandas(value, "Series", "Index", "DataFrame", "Categorical"):
@@ -59,7 +59,7 @@ def plain(value: Any) -> Any:
 
 
 def plain_with_nulls(value: Any) -> Any:
-    """What pandas holds as an array or a sparse matrix, and objects as a list. A missing value is None."""
+    """A pandas container as an array or a sparse matrix, or as a list with None for each missing value."""
     if is_pandas(value, "DataFrame"):
         sparse = all(map(omits_zeros, value.dtypes))
         value = value.sparse.to_coo() if sparse else value.to_numpy()
@@ -75,5 +75,5 @@ def plain_with_nulls(value: Any) -> Any:
 
 
 def omits_zeros(dtype: Any) -> bool:
-    """pandas' sparse columns leave out NaN by default, and a sparse matrix can leave out only zeros."""
+    """Whether a pandas dtype is sparse and leaves out zeros, as a matrix does. By default it omits NaN."""
     return is_pandas(dtype, "SparseDtype") and dtype.fill_value == 0

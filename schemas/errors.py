@@ -36,7 +36,7 @@ class SparsefxTypeError(SparsefxError, TypeError):
 
 
 class SparsefxWarning(UserWarning):
-    """Something that gave a result, but perhaps not the one that was meant.
+    """Warns of something that gave a result, but perhaps not the one that you meant.
 
     Example:
         >>> import warnings
@@ -52,7 +52,7 @@ _collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("w
 
 
 def warn(message: str, stacklevel: int = 1) -> None:
-    """Adds to the warnings that are being collected, as a step's are. Otherwise it is a `SparsefxWarning`."""
+    """Adds to the warnings that a step is collecting, or else issues a `SparsefxWarning`."""
     if (collected := _collected.get()) is None:
         warnings.warn(message, SparsefxWarning, stacklevel=stacklevel + 1)
     elif message not in collected:
@@ -61,7 +61,7 @@ def warn(message: str, stacklevel: int = 1) -> None:
 
 @contextlib.contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
-    """The distinct messages that this thread gives to `warn` meanwhile."""
+    """Collects the distinct messages that this thread gives to `warn` inside the block."""
     collected: list[str] = []
     token = _collected.set(collected)
     try:

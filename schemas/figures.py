@@ -4,7 +4,7 @@ import datetime
 
 
 def percent(part: float, whole: float = 1) -> str:
-    """A share that never rounds to none or to all."""
+    """A share as a percentage, which is never rounded to 0% or to 100%."""
     share = part / whole if whole else 0
     if 0 < share < 0.0005:
         return "<0.1%"
@@ -20,7 +20,7 @@ def number(value: float) -> str:
 
 
 def moment(microseconds: int) -> str:
-    """A time since 1970, to the minute."""
+    """Microseconds since 1970 as a date and a time, to the minute."""
     time = datetime.datetime(1970, 1, 1) + datetime.timedelta(
         seconds=min(microseconds // 10**6, 253_402_300_799)
     )

@@ -8,7 +8,7 @@ from .spec import ExtendedTensorSpec
 
 @tf.autograph.experimental.do_not_convert
 def decode_images(encoded: tf.Tensor, spec: ExtendedTensorSpec, as_shown: bool = False) -> tf.Tensor:
-    """JPEG or PNG strings of any shape, as that shape followed by the spec's height, width and channels.
+    """Decodes a tensor of JPEG or PNG strings. The result has three more axes: height, width and channels.
 
     For a float spec the pixels are resized to its shape and scaled to 0..1. For uint8 they are only
     decoded, so another size is an error. An empty string, which stands for no image, gives zeros.
@@ -45,7 +45,7 @@ def decode_images(encoded: tf.Tensor, spec: ExtendedTensorSpec, as_shown: bool =
 
 
 def _as_shown(data: tf.Tensor, height: int, width: int, channels: int) -> tf.Tensor:
-    """Upright, on white unless there are 4 channels, and shrunk so that every pixel counts."""
+    """Decodes an image upright, on white unless there are 4 channels, and resized with antialiasing."""
 
     def decoded(count: int) -> tf.Tensor:
         return tf.cast(tf.io.decode_image(data, channels=count, expand_animations=False), tf.float32)
@@ -66,38 +66,38 @@ def _as_shown(data: tf.Tensor, height: int, width: int, channels: int) -> tf.Ten
     has_chunk = tf.size(_around(_around(data, b"IDAT")[0], b"tRNS")) > 1
     image = tf.cond(is_png & (has_channel | has_chunk), with_alpha, opaque)
     # From 5 on, EXIF's orientations swap rows and columns. Each four then mirror no axis, x, both, and y.
-    way = _orientation(data, tf.where(is_png, b"eXIf", b"Exif\0\0")) - 1
-    image = tf.image.resize(image, tf.where(way < 4, [height, width], [width, height]), antialias=True)
-    image = tf.transpose(image, tf.where(way < 4, [0, 1, 2], [1, 0, 2]))
-    mirrored = tf.where(tf.gather([[False, False], [False, True], [True, True], [True, False]], way % 4))
+    turn = _orientation(data, tf.where(is_png, b"eXIf", b"Exif\0\0")) - 1
+    image = tf.image.resize(image, tf.where(turn < 4, [height, width], [width, height]), antialias=True)
+    image = tf.transpose(image, tf.where(turn < 4, [0, 1, 2], [1, 0, 2]))
+    mirrored = tf.where(tf.gather([[False, False], [False, True], [True, True], [True, False]], turn % 4))
     return tf.clip_by_value(tf.reverse(image, mirrored[:, 0]) / 255, 0, 1)
 
 
 def _around(data: tf.Tensor, mark: tf.Tensor | bytes) -> tf.Tensor:
-    """The bytes before and after the first `mark`, or else all of them."""
+    """The bytes before and after the first `mark`. Without a `mark`, all the bytes are one part."""
     return tf.raw_ops.StringSplitV2(input=data[None], sep=mark, maxsplit=1).values
 
 
 def _orientation(data: tf.Tensor, mark: tf.Tensor) -> tf.Tensor:
-    """From 1 to 8: the tag 274 in the first directory of the TIFF block after `mark`. No op reads EXIF."""
+    """The EXIF orientation, 1 to 8, which no op reads: tag 274 in the TIFF block that follows `mark`."""
     block = _around(data, mark)[-1]
     head = tf.strings.substr(block, 0, 4)
     codes = tf.io.decode_raw(block, tf.uint8, fixed_length=1 << 16)
-    is_big = head == b"MM\0*"
+    is_big_endian = head == b"MM\0*"
 
     def short_at(places: tf.Tensor) -> tf.Tensor:
         first, second = (tf.cast(tf.gather(codes, (places + n) % (1 << 16)), tf.int32) for n in (0, 1))
-        return tf.where(is_big, 256 * first + second, first + 256 * second)
+        return tf.where(is_big_endian, 256 * first + second, first + 256 * second)
 
-    start = short_at(tf.where(is_big, 6, 4))
-    entries = start + 2 + 12 * tf.range(tf.where(is_big | (head == b"II*\0"), short_at(start), 0))
+    start = short_at(tf.where(is_big_endian, 6, 4))
+    entries = start + 2 + 12 * tf.range(tf.where(is_big_endian | (head == b"II*\0"), short_at(start), 0))
     values = short_at(entries + 8)
     return tf.maximum(tf.reduce_max(tf.where((short_at(entries) == 274) & (values <= 8), values, 1)), 1)
 
 
 @tf.autograph.experimental.do_not_convert
 def fit_images(images: tf.Tensor, spec: ExtendedTensorSpec) -> tf.Tensor:
-    """uint8 images, under any leading axes, at the spec's size (bilinear) and in its dtype."""
+    """Resizes uint8 images (bilinear) to the spec's size and casts them to its dtype. Leading axes stay."""
     size = spec.shape[-3:-1]
     if size.is_fully_defined() and images.shape[-3:-1] != size:
         shape, static = tf.shape(images), images.shape

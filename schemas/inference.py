@@ -15,13 +15,14 @@ from .walker import Path, Walker, as_tuple, flat_key, parts_of
 
 
 def infer_specs(data: Any) -> Any:
-    """The specs of one row of `data`, whose first axis is the rows.
-
-    A dict, DataFrame or Arrow table gives a TensorSpecStruct whose leaves are named by their keys,
-    a tuple gives a tuple, and a bare matrix, array, tensor or list gives one spec.
+    """Infers the specs of one row of `data`, whose first axis is the rows.
 
     Args:
         data: Matrices, arrays, tensors, lists or tables, alone or in dicts and tuples.
+
+    Returns:
+        For a dict, DataFrame or Arrow table, a `TensorSpecStruct` whose leaves are named by their keys.
+        For a tuple, a tuple. For a bare matrix, array, tensor or list, one spec.
 
     Example:
         >>> import scipy.sparse
@@ -104,11 +105,13 @@ def _arrow_spec(array: pa.Array, what: str) -> ExtendedTensorSpec:
         lengths = array.drop_null().value_lengths().unique().to_pylist()
         shape.append(lengths[0] if len(lengths) == 1 else getattr(array.type, "list_size", None))
         array = array.flatten()
-    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    cell_type = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    if cell_type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
         dtype = tf.string
-    elif pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        dtype = as_dtype(kind.to_pandas_dtype())
+    elif pa.types.is_integer(cell_type) or pa.types.is_floating(cell_type) or pa.types.is_boolean(cell_type):
+        dtype = as_dtype(cell_type.to_pandas_dtype())
     else:
-        raise SparsefxTypeError(f"{what} has the type {quote(kind)}.\n  Convert it to numbers or strings.")
+        raise SparsefxTypeError(
+            f"{what} has the type {quote(cell_type)}.\n  Convert it to numbers or strings."
+        )
     return ExtendedTensorSpec(shape, dtype, is_ragged=None in shape)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @record
 class Form:
-    """One row of a tensor. None is a size that varies."""
+    """The shape, dtype and sparseness of one row of a tensor. None in `shape` is a size that varies."""
 
     shape: list[int | None]
     dtype: str
@@ -27,7 +27,7 @@ class Form:
         return ExtendedTensorSpec(self.shape, self.dtype, name, is_sparse=self.sparse)
 
     def __str__(self) -> str:
-        """A batch, as in `sparse float32 [batch, 2320]`."""
+        """Describes a batch of such rows, as in `sparse float32 [batch, 2320]`."""
         return f"{'sparse ' * self.sparse}{self.dtype} [{', '.join(['batch', *map(str, self.shape)])}]"
 
 
@@ -37,22 +37,22 @@ class ColumnType:
 
     kind: Literal["text", "number", "time", "list", "ids", "sparse"]
     gaps: Literal["none", "empty", "words", "any"] = "empty"
-    """The gaps among numbers or times: none, empty ones, also words such as `NA`, or any without a digit."""
+    """Which cells are gaps among numbers or times: none, empty ones, also `NA`, or any without a digit."""
     format: str | tuple[str, ...] | None = None
-    """A time's, which also gives the unit of a Unix time; or several, which are tried in order."""
+    """The format of a time, or the unit of a Unix time. Several formats are tried in order."""
     last_year: int = 2068
-    """The latest that a year of two digits can mean."""
+    """The latest year that a year of two digits can mean."""
     timezone: str | None = None
     """The zone to whose clock a time with an offset is turned. Without one, it keeps its own clock."""
     fitted_zone: str | None = None
-    """That of the fitted column's type, which stands in for a `timezone`."""
+    """The zone of the fitted column's Arrow type, which is used where `timezone` is not set."""
     separator: str | None = None
     """What stands between the values of a list."""
     decimal: str | None = None
     thousands: str | None = None
-    """The marks of the fitted files, which are taken for a file that shows none."""
+    """The decimal and thousands marks of the fitted files, assumed for a file that does not show its own."""
     unit: str | None = None
-    """That of the fitted numbers: a currency, `%`, `seconds`, or "" for none. None takes any."""
+    """The unit of the fitted numbers: a currency, `%`, `seconds`, or "" for none. None accepts any unit."""
     na_values: tuple[str, ...] = ()
     """The cells that `read` named as gaps."""
 
@@ -65,7 +65,7 @@ class Layout:
     dtype: str
     sparse: bool
     types: dict[str, ColumnType] | None = None
-    """Those of the columns that the feature reads. A fit of format 1 has none."""
+    """The types of the columns that the feature reads. A fit of format 1 has none."""
 
     @property
     def form(self) -> Form:
@@ -77,7 +77,7 @@ class Layout:
 
     @property
     def width(self) -> int:
-        """The columns that a row's entries fall in."""
+        """The number of columns that a row's entries can fall in."""
         return self.shape[0]
 
     @property
@@ -107,7 +107,7 @@ class SparseLayout(Layout):
 
 @record
 class DenseLayout(Layout):
-    """Where float32 would be wrong, its columns are float64, and a raw row holds their digits as strings."""
+    """A dense row. Where float32 would be wrong, `columns` are float64 and are stored as their digits."""
 
     columns: dict[str, Layout]
     range: tuple[float, float]
@@ -135,10 +135,10 @@ class RawLayout(DenseLayout):
 
 @record
 class TimeLayout(Layout):
-    """A raw value is microseconds since 1970: on its clock, in UTC, or both, as the parts need it."""
+    """A raw value is microseconds since 1970: on the time's own clock, in UTC, or both, as the parts need."""
 
     range: tuple[int, int]
-    """The earliest and the latest of any split."""
+    """The earliest and the latest time of any split."""
     integers: bool
     """Whether a request brings a Unix time as an integer, and not as text."""
 
@@ -157,7 +157,7 @@ class Spelling:
     integers: bool
     label: Literal["classes"] | None = None
     is_tidy: bool = False
-    """Whether a value is found with spaces around it and in another Unicode form, which format 1 did not."""
+    """Whether a lookup ignores surrounding spaces and the Unicode form. In format 1 it did not."""
     numerals: bool = False
     times: bool = False
     """Whether all values are numbers or truth values, or else ISO times, and so are found by their value."""
@@ -166,9 +166,9 @@ class Spelling:
 @record
 class CategoryLayout(Layout, Spelling):
     values: int
-    """Those of the vocabulary, or else the ids of a hashed feature."""
+    """The size of the vocabulary, or the number of ids of a hashed feature."""
     rare: int = 0
-    """The values of `train` that share the id of unseen ones."""
+    """How many values of `train` are so rare that they share the id of unseen ones."""
     hashed: bool = False
     unseen_at: int | None = None
     """The id of unseen values, where `extends` added others after it. The vocabulary has a stand-in there."""
@@ -198,7 +198,7 @@ class CategoryLayout(Layout, Spelling):
 @record
 class SequenceLayout(CategoryLayout):
     whole_words: bool = False
-    """As in `IdColumn`, for the words of a text."""
+    """Whether combining marks continue a word of a text, as in `IdColumn`."""
 
     @property
     def holds_ids(self) -> bool:
@@ -207,13 +207,13 @@ class SequenceLayout(CategoryLayout):
 
 @record
 class IdColumn:
-    """How a column gives words."""
+    """How a column holds its words: as text, as lists of tokens, or as lists of word ids."""
 
     listed: bool | None = None
     first_row: list[str | None] | None = None
-    """What a column of word ids, or of lists of tokens, showed. Both are None for a column of text."""
+    """Whether cells are lists, and the first row's words. Both are None for a column of text."""
     whole_words: bool = False
-    """Whether marks continue a word, in place of what `token_pattern` says."""
+    """Whether combining marks continue a word, whatever `token_pattern` says."""
 
 
 @record

@@ -1,8 +1,8 @@
-"""The names that tf.Transform gives a sparse feature's lists in a tf.Example. It needs no TensorFlow."""
+"""The names that tf.Transform gives a sparse feature's lists in a tf.Example, without TensorFlow."""
 
 
 def sparse_list_names(name: str, rank: int = 1) -> list[str]:
-    """The indices on each axis of a row, and then the values."""
+    """The names of the lists of indices, one for each axis of a row, and then of the list of values."""
     return [*(f"{name}$sparse_indices_{axis}" for axis in range(rank)), f"{name}$sparse_values"]
 
 

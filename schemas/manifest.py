@@ -16,7 +16,7 @@ from .record import Json, record
 FORMAT_VERSION = 2
 
 RAW_FIT = "raw"
-"""In place of a fit's identity, in the artifacts that come before Transform."""
+"""Stands in for a fit's identity in the artifacts that come before Transform."""
 
 WEIGHT = "$weight"
 """The name of the sample weight in a tf.Example, which no feature can have."""
@@ -54,21 +54,21 @@ class SplitEntry:
     """By stage: `raw`, and `transformed` if the folder has that."""
     rows_also_in_train: int = 0
     giveaways: tuple[Giveaway, ...] = ()
-    """Only `train` is searched for them."""
+    """The features that give a label away. Only `train` is searched for them."""
     unmatched: tuple[int, ...] = ()
     """For each of the manifest's `joins`, the rows whose key its table lacks."""
     schemas: dict[str, str] | None = None
-    """By stage, the path of its own schema, where `apply` has appended other splits after it."""
+    """By stage, the path of the split's own schema, if `apply` has appended other splits after it."""
     warnings: tuple[str, ...] = ()
-    """Those that it was applied with, in that case."""
+    """The warnings that `apply` gave for this split, if it has appended others after it."""
     data: str | None = None
-    """In an output of `apply`, a digest of the input, by which a retry is told from another day."""
+    """In an output of `apply`, a digest of the input, which tells a retry from new data."""
 
 
 @record
 class _OfKind:
     kind: str | None
-    """None for a tensor that no feature of a config has the name of."""
+    """The feature's kind. None for a tensor that is not named after a feature of the config."""
 
 
 @record
@@ -85,7 +85,7 @@ class TensorEntry(Form, _OfKind):
 @record
 class ServingInput(Form):
     arguments: list[str]
-    """Its names in the signature `serving_default`."""
+    """The names of this input's tensors in the signature `serving_default`."""
 
 
 @record
@@ -98,9 +98,9 @@ class JoinEntry:
     """A table under `join`, as a fit stores it."""
 
     table: str
-    """The name of its file, for messages."""
+    """The name of the table's file, for messages."""
     file: str
-    """Its copy among the fit's files."""
+    """The path of the table's copy among the fit's files."""
     on: str
     columns: list[str]
 
@@ -136,7 +136,7 @@ class MeansEntry:
 
 @record
 class FittedProfile:
-    """The `train` that new data is compared with."""
+    """The rows and profiles of the `train` split that new data is compared with."""
 
     rows: int
     profile: dict[str, Json]
@@ -166,23 +166,23 @@ class Manifest:
     kept: dict[str, str] | None = None
     """The columns under `keep`, with the names of their Arrow types."""
     reads: dict[str, list[str]] | None = None
-    """The raw features that each final one and each label is made from, where there is a function."""
+    """With a `preprocessing_fn`, the raw features that each final feature and each label is made from."""
     layouts: dict[str, Json] | None = None
     joins: tuple[JoinEntry, ...] = ()
     fit: str | None = None
     """A digest of what was fitted. Read it with `fit_of`."""
     extended_fits: dict[str, dict[str, int]] | None = None
-    """The earlier fits whose features, labels and ids it all keeps, with their labels' numbers of ids."""
+    """The earlier fits whose features, labels and ids this one keeps, with their labels' numbers of ids."""
     profile: dict[str, dict[str, Json]]
     """By feature, and then by split. A feature's kind declares the types of its layout and its profiles."""
     fitted: FittedProfile | None = None
-    """In an output of `apply`."""
+    """In an output of `apply`, the profile of the rows that the pipeline was fitted on."""
     added: dict[str, int] | None = None
     """With `extends`, how many terms or values each earlier vocabulary gained."""
     warnings: list[str]
     reading: Reading | None = None
     input_digest: str | None = None
-    """Of the files that `run` divided into the splits, so that `evaluate` finds the same rows or none."""
+    """A digest of the files that `run` divided into splits, so `evaluate` finds the same rows or none."""
     serving: ServingEntry | None = None
     episodes: EpisodesEntry | None = None
     means: MeansEntry | None = None
@@ -196,12 +196,12 @@ class Manifest:
 
     @property
     def label_names(self) -> list[str]:
-        """Those of the config. `labels` lacks any that new data came without."""
+        """The labels that the config names. `labels` lacks any that new data came without."""
         return [self.label] if isinstance(self.label, str) else self.label or []
 
     @property
     def writer(self) -> str:
-        """What writes such a folder: mostly a function of ours."""
+        """The name of what writes such a folder: one of our functions, or TFX."""
         if self.artifact:
             return "TFX"
         if self.exported or self.applied:
@@ -210,7 +210,7 @@ class Manifest:
 
     @property
     def train(self) -> FittedProfile:
-        """Of a folder that has a fit: the rows that it was fitted on."""
+        """The profile of the rows that the pipeline was fitted on. The folder must have a fit."""
         if self.fitted:
             return self.fitted
         profiles = {name: by_split["train"] for name, by_split in self.profile.items()}

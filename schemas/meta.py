@@ -18,8 +18,8 @@ class TrainValPair(NamedTuple):
 
     Args:
         train: The specs or tensors of the rows to adapt on.
-        val: Those of the rows to score on.
-        val_mode: A boolean's spec or tensor, which is true for `val`.
+        val: The specs or tensors of the rows to score on.
+        val_mode: The spec or tensor of a boolean, which is true if the model is to use `val`.
 
     Example:
         >>> pair = TrainValPair(train=ExtendedTensorSpec([4, 3]), val=ExtendedTensorSpec([2, 3]))
@@ -38,7 +38,7 @@ def create_meta_spec(
     num_train_samples_per_task: int | None,
     num_val_samples_per_task: int | None,
 ) -> TensorSpecStruct:
-    """One row's specs as an episode's: `train/…` and `val/…`, each with a samples axis, and `val_mode`.
+    """Makes the specs of an episode from those of one row.
 
     No leaf stays optional, since both halves must be alike.
 
@@ -46,7 +46,10 @@ def create_meta_spec(
         tensor_spec: The specs of one row.
         spec_type: "features" or "labels", which names the leaf `val_mode`.
         num_train_samples_per_task: The size of the samples axis in `train`: -1 for any, or None for no axis.
-        num_val_samples_per_task: The same for `val`.
+        num_val_samples_per_task: The size of the samples axis in `val`: -1 for any, or None for no axis.
+
+    Returns:
+        The specs under `train/…` and `val/…`, each with a samples axis, and the leaf `val_mode`.
 
     Example:
         >>> meta = create_meta_spec({"x": ExtendedTensorSpec([3])}, "features", 4, 2)
@@ -70,11 +73,14 @@ def create_meta_spec(
 
 
 def create_maml_feature_spec(feature_spec: Any, label_spec: Any) -> TensorSpecStruct:
-    """`condition/features`, `condition/labels` and `inference/features`, with any number of samples.
+    """Makes the feature specs of a MAML episode, which has any number of samples, from those of one row.
 
     Args:
         feature_spec: The specs of one row's features.
-        label_spec: The specs of its labels.
+        label_spec: The specs of one row's labels.
+
+    Returns:
+        The specs under `condition/features`, `condition/labels` and `inference/features`.
 
     Example:
         >>> list(create_maml_feature_spec({"x": ExtendedTensorSpec([3])}, {"y": ExtendedTensorSpec([])}))
@@ -90,7 +96,7 @@ def create_maml_feature_spec(feature_spec: Any, label_spec: Any) -> TensorSpecSt
 
 
 def create_maml_label_spec(label_spec: Any) -> TensorSpecStruct:
-    """The labels of the inference rows: the same keys, with any number of samples.
+    """Makes the label specs of a MAML episode's inference rows: the same keys, with any number of samples.
 
     Args:
         label_spec: The specs of one row's labels.

@@ -1,4 +1,4 @@
-"""A preprocessor of rows as one of episodes, in either layout of the meta specs."""
+"""Wrappers that apply a preprocessor of rows to episodes, in either layout of the meta specs."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ class _Lifted(Preprocessor):
         self.base_preprocessor = base
 
     def _by_base(self, features: Any, labels: Any, mode: str) -> tuple[Any, Any]:
-        """One half of an episode, or of a batch of them, as one batch of rows."""
+        """Puts one half of an episode, or of a batch of episodes, through the base as one batch of rows."""
         specs = _of_rows(self.base_preprocessor.get_in_feature_specification(mode))
         ranks = (
             (len(features[key].shape), spec.shape.rank) for key, spec in specs.items() if key in features
@@ -31,12 +31,12 @@ class _Lifted(Preprocessor):
 class MetaPreprocessor(_Lifted):
     """Puts each row of an episode's `train` and `val` through a preprocessor of rows.
 
-    Its specs are `create_meta_spec` of the base's, and `val_mode` passes unchanged.
+    Its specs are `create_meta_spec` of the specs of `base`. `val_mode` passes unchanged.
 
     Args:
         base: The preprocessor of rows.
-        num_train_samples_per_task: The rows of the train half, or -1 for any number.
-        num_val_samples_per_task: The same for the val half.
+        num_train_samples_per_task: The number of rows in `train`, or -1 for any number.
+        num_val_samples_per_task: The number of rows in `val`, or -1 for any number.
 
     Example:
         >>> rows = ImagePreprocessor({"image": ExtendedTensorSpec([8, 8, 3])}, source_resolution=(20, 30))
@@ -86,7 +86,7 @@ class MetaPreprocessor(_Lifted):
 class MAMLPreprocessor(_Lifted):
     """Puts each of an episode's `condition` and `inference` rows through a preprocessor of rows.
 
-    Its specs are `create_maml_feature_spec` and `create_maml_label_spec` of the base's.
+    Its specs are `create_maml_feature_spec` and `create_maml_label_spec` of the specs of `base`.
 
     Args:
         base: The preprocessor of rows.
@@ -126,7 +126,7 @@ class MAMLPreprocessor(_Lifted):
 
 
 def _of_rows(specs: Any) -> dict[str, ExtendedTensorSpec]:
-    """With a sequence's steps as an axis of any size, so that the samples come before it."""
+    """Flat specs in which a sequence's steps are an ordinary axis, so that the samples come before it."""
     return {
         key: ExtendedTensorSpec.from_spec(spec, shape=spec.tensor_shape, is_sequence=False)
         for key, spec in flat_specs(specs).items()

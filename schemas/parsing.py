@@ -59,7 +59,7 @@ def _features(specs: Mapping[str, ExtendedTensorSpec]) -> dict[str, Any]:
 
 
 def to_feature_spec(specs: Any) -> dict[str, Any]:
-    """What `tf.io.parse_example` takes, by the names on the wire.
+    """Converts specs to the dict of features that `tf.io.parse_example` takes, by their stored names.
 
     Args:
         specs: The specs of one row.
@@ -73,7 +73,7 @@ def to_feature_spec(specs: Any) -> dict[str, Any]:
 
 @tf.autograph.experimental.do_not_convert
 def parse_examples(serialized: Any, specs: Any) -> TensorSpecStruct:
-    """One serialized tf.Example or a batch of them, as tensors under the flat keys of `specs`.
+    """Parses one serialized tf.Example, or a batch of them, into tensors under the flat keys of `specs`.
 
     An absent optional leaf is zeros, and an axis of unknown size is padded to the batch's longest.
     A sequence is read from a flat list, or from a tf.SequenceExample's feature list. Its leaf from
@@ -136,7 +136,7 @@ def _parse(serialized: Any, specs: dict[str, ExtendedTensorSpec]) -> dict[str, A
 
 
 def _count_steps(sequence: Any, serialized: tf.Tensor, is_dense: bool) -> tf.Tensor:
-    """Of each record. A sparse sequence ends with its last step that holds something."""
+    """The length of each record's sequence. A sparse one ends with its last step that holds something."""
     batched = bool(serialized.shape.rank)
     if is_dense or (batched and isinstance(sequence, tf.RaggedTensor)):
         return tf.reshape(sequence.row_lengths(), tf.shape(serialized))
@@ -150,7 +150,7 @@ def _count_steps(sequence: Any, serialized: tf.Tensor, is_dense: bool) -> tf.Ten
 
 
 def _parse_lists(serialized: tf.Tensor, features: dict[str, Any]) -> dict[str, Any]:
-    """`tf.io.parse_example`, whose own joining of sparse lists logs a deprecation and never compares them."""
+    """`tf.io.parse_example`, but we join sparse lists: it logs a deprecation, and checks no lengths."""
     sparse = {name: feature for name, feature in features.items() if isinstance(feature, tf.io.SparseFeature)}
     plain = {name: feature for name, feature in features.items() if name not in sparse}
     for feature in sparse.values():
@@ -172,7 +172,7 @@ def _is_dense_sequence(spec: ExtendedTensorSpec) -> bool:
 
 
 def _parse_sequences(serialized: tf.Tensor, specs: dict[str, ExtendedTensorSpec]) -> dict[str, Any]:
-    """As ragged batches. A tf.Example reads as a tf.SequenceExample's context, so one op looks in both."""
+    """Sequences as ragged batches, from flat lists or feature lists. A tf.Example parses as a context."""
     names = {wire_name(key, spec): key for key, spec in specs.items()}
     features = {
         name: tf.io.RaggedFeature(wire_dtype(key, specs[key]), name, row_splits_dtype=tf.int64)
@@ -218,7 +218,7 @@ def _finish(value: Any, key: str, spec: ExtendedTensorSpec, batch: tf.TensorShap
 
 
 def _with_shape(value: tf.SparseTensor, batch: tf.TensorShape, shape: list[int | None]) -> tf.SparseTensor:
-    """With its static sizes, and with the largest index deciding a size that the spec leaves open."""
+    """Gives the tensor its static sizes. The largest index decides a size that the spec leaves open."""
     if None in shape:
         ends = tf.maximum(tf.reduce_max(value.indices, axis=0), -1) + 1
         sizes = tf.where(value.dense_shape < 0, ends, value.dense_shape)

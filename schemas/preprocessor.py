@@ -16,7 +16,7 @@ MODES = ("train", "eval", *_PREDICTING)
 
 
 def _specs_by_mode(name: str) -> Any:
-    """The attribute `name` as a function from a mode to specs, whichever it holds."""
+    """A property that gives the attribute `name` as a function of the mode, even if it holds plain specs."""
 
     def function(self: Any) -> Any:
         specs = getattr(self, name)
@@ -26,14 +26,16 @@ def _specs_by_mode(name: str) -> Any:
 
 
 class Preprocessor:
-    """Passes features and labels through unchanged. A subclass overrides `_preprocess_fn`, and the
-    `get_in_…` methods where what it takes differs from what the model takes.
+    """The step between parsed records and a model, which checks its input and output against specs.
+
+    By itself it passes features and labels through unchanged. A subclass overrides `_preprocess_fn`, and
+    also the `get_in_…` methods if what it takes differs from what the model takes.
 
     Args:
         feature_spec: The model's features: a structure of specs, or a function from a mode to one.
-        label_spec: The model's labels likewise, if it has any.
+        label_spec: The model's labels, if it has any, in either of those forms.
         model_feature_specification_fn: tensor2robot's name for `feature_spec`.
-        model_label_specification_fn: Its name for `label_spec`.
+        model_label_specification_fn: tensor2robot's name for `label_spec`.
 
     Example:
         >>> import tensorflow as tf
@@ -99,13 +101,18 @@ class Preprocessor:
     def preprocess(
         self, features: Any, labels: Any, mode: str, *, ignore_batch: bool = True
     ) -> tuple[TensorSpecStruct, TensorSpecStruct | None]:
-        """A batch as the model takes it; with `ignore_batch=False`, one row.
+        """Checks a batch, puts it through `_preprocess_fn`, and checks the result.
 
         Args:
             features: Tensors that meet `get_in_feature_specification(mode)`.
-            labels: The same for the labels. None in predict mode, or where no label is required.
+            labels: Tensors that meet `get_in_label_specification(mode)`. They may be None in predict mode,
+                or if no label is required.
             mode: "train", "eval", or "predict" or its other name "infer".
-            ignore_batch: Whether the tensors have a batch axis before those of their specs.
+            ignore_batch: Whether the tensors have a batch axis before those of their specs. Pass False
+                for one row.
+
+        Returns:
+            The features and the labels as the model takes them, under flat keys.
         """
         _check_mode(mode)
 
@@ -135,7 +142,7 @@ class ImagePreprocessor(Preprocessor):
 
     Args:
         feature_spec: The model's features: a structure of specs, or a function from a mode to one.
-        label_spec: The model's labels likewise, if it has any.
+        label_spec: The model's labels, if it has any, in either of those forms.
         source_resolution: The height and width of the stored images.
 
     Example:

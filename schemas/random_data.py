@@ -16,13 +16,16 @@ _MAX_SPARSE_ENTRIES = 1000
 def make_random_tensors(
     spec_structure: Any, batch_size: int | None = 2, sequence_length: int = 3, *, seed: int | None = None
 ) -> Any:
-    """The same structure, holding tensors: floats in 0..1, integers in 0..127, or short strings.
+    """Makes random tensors that meet the specs, for testing a model before there is data.
 
     Args:
         spec_structure: The specs of one row.
-        batch_size: The rows of the batch. None gives one row, without a batch axis.
+        batch_size: The number of rows. None gives one row, without a batch axis.
         sequence_length: The size of each axis that a spec leaves open.
         seed: Makes the values the same from run to run.
+
+    Returns:
+        The same structure, holding tensors: floats in 0..1, integers in 0..127, or short strings.
 
     Example:
         >>> make_random_tensors({"x": ExtendedTensorSpec([None, 5])}, batch_size=4)["x"].shape
@@ -51,11 +54,11 @@ def make_random_tensors(
 def make_random_numpy(
     spec_structure: Any, batch_size: int | None = 2, sequence_length: int = 3, *, seed: int | None = None
 ) -> Any:
-    """As `make_random_tensors`, with NumPy arrays, and scipy's COO arrays for sparse numbers.
+    """Like `make_random_tensors`, but makes NumPy arrays, and scipy's COO arrays for sparse numbers.
 
     Args:
         spec_structure: The specs of one row.
-        batch_size: The rows of the batch. None gives one row, without a batch axis.
+        batch_size: The number of rows. None gives one row, without a batch axis.
         sequence_length: The size of each axis that a spec leaves open.
         seed: Makes the values the same from run to run.
 

@@ -9,7 +9,7 @@ LISTED_SKIPS = 100
 
 @record
 class FileReading:
-    """What was found out about one file, or set for it. What its format does not have is None."""
+    """How one file was read, as detected or as set. A setting that its format does not have is None."""
 
     path: str | None
     """None for data in memory."""
@@ -22,7 +22,7 @@ class FileReading:
     header: int | None = None
     """The line of a table's header, or 0 where `read.columns` stands in for it."""
     rows: int
-    """Skipped ones included."""
+    """The number of rows, skipped ones included."""
 
 
 @record
@@ -33,7 +33,7 @@ class SkippedRow:
 
 @record
 class Reading:
-    """Of some files: how each was read, and the rows that `bad_rows: skip` left out."""
+    """How each of some files was read, and the rows that `bad_rows: skip` left out."""
 
     files: tuple[FileReading, ...] = ()
     skipped: int = 0

@@ -29,7 +29,7 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(kind: type[T], stored: Any) -> T:
-    """What `to_json` was given, or a ValueError. Keys that `kind` does not know are passed over."""
+    """The reverse of `to_json`. It ignores unknown keys, and raises ValueError for a wrong value."""
     return _adapter(cast(Any, kind)).validate_python(stored)
 
 

@@ -38,22 +38,24 @@ class ExtendedTensorSpec(tf.TensorSpec):
     Args:
         shape: The shape of one row. A size of None is any size.
         dtype: The type of the values.
-        name: The key in a tf.Example. Without one, the leaf's key in its structure serves.
-        is_optional: The tensor may be absent.
-        is_sequence: The tensor has a leading axis of any length, which `shape` leaves out.
-        is_extracted: The spec was taken from a tensor, so `shape` has all of that tensor's axes.
+        name: The key in a tf.Example. By default, it is the leaf's key in its structure.
+        is_optional: Whether the tensor may be absent.
+        is_sequence: Whether the tensor has a leading axis of any length, which `shape` leaves out.
+        is_extracted: Whether the spec was taken from a tensor, so that `shape` has all of its axes.
         data_format: "jpeg" or "png" for encoded images; "list" for a sparse leaf without indices.
         dataset_key: Which of several streams of records holds the tensor.
-        varlen_default_value: The first axis is clipped, or padded with this, to its size in `shape`.
-        is_sparse: The tensor is a `tf.SparseTensor`.
-        is_ragged: A batch is a `tf.RaggedTensor`.
-        wire_keys: The index or row-length lists and then the value list of a sparse or ragged
-            leaf, where they are not named as tf.Transform names them.
-        ids: How many ids the tensor can hold, from 0, or has columns for: what sizes an Embedding or an
-            output layer. Specs that differ only in this are equal.
-        ids_of: The feature whose ids mean the same as its own, so that the two can share an embedding.
+        varlen_default_value: If given, the first axis is clipped, or padded with this value, to its size
+            in `shape`.
+        is_sparse: Whether the tensor is a `tf.SparseTensor`.
+        is_ragged: Whether a batch is a `tf.RaggedTensor`.
+        wire_keys: The names of the lists that store a sparse or ragged leaf, if they are not those of
+            tf.Transform: first the indices or row lengths, and then the values.
+        ids: How many ids the tensor can hold, counted from 0, or has columns for. Use it to size an
+            `Embedding` or an output layer. It is ignored when specs are compared.
+        ids_of: The feature whose ids mean the same as this one's, so that the two can share an embedding.
+            It is ignored when specs are compared.
         fit: The identity of the fit that gives the tensor its meaning, which a model made from the spec
-            remembers. It and `ids_of` take no part in comparisons either.
+            remembers. It is ignored when specs are compared.
 
     Example:
         >>> words = ExtendedTensorSpec([1000], "float32", "words", is_sparse=True)
@@ -83,8 +85,8 @@ class ExtendedTensorSpec(tf.TensorSpec):
         try:
             super().__init__(shape, dtype, name)
         except (TypeError, ValueError) as error:
-            kind = SparsefxTypeError if isinstance(error, TypeError) else SparsefxValueError
-            raise kind(
+            error_type = SparsefxTypeError if isinstance(error, TypeError) else SparsefxValueError
+            raise error_type(
                 f"{quote(shape)} and {quote(dtype)} are not a shape and a dtype.\n"
                 "  Pass them as in ExtendedTensorSpec([None, 3], tf.float32)."
             ) from None
@@ -122,6 +124,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
 
     @property
     def is_image(self) -> bool:
+        """Whether the tensor is stored as JPEG or PNG."""
         return str(self.data_format).lower() in IMAGE_FORMATS
 
     @property
@@ -140,7 +143,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         return None
 
     def attributes(self) -> dict[str, Any]:
-        """The constructor's arguments."""
+        """The constructor's arguments, by name."""
         return {"shape": self.shape, "dtype": self.dtype, "name": self.name, **self._extra}
 
     @classmethod
@@ -154,7 +157,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         batch_size: int | None = None,
         **overrides: Any,
     ) -> "ExtendedTensorSpec":
-        """A copy of one of our specs or TensorFlow's, with the attributes that are given replaced.
+        """Copies one of our specs or TensorFlow's, and replaces the attributes that you give.
 
         Args:
             spec: An ExtendedTensorSpec, or TensorFlow's dense, sparse or ragged spec.
@@ -210,7 +213,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
 
     @classmethod
     def to_spec(cls, instance: Any) -> "ExtendedTensorSpec":
-        """Any spec or tensor as an ExtendedTensorSpec.
+        """Converts any spec or tensor to an `ExtendedTensorSpec`.
 
         Args:
             instance: A spec, a tensor, an array or a matrix. One of our specs is returned as it is.
@@ -220,7 +223,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         return cls.from_spec(instance) if isinstance(instance, TYPE_SPECS) else cls.from_tensor(instance)
 
     def to_type_spec(self) -> tf.TypeSpec:
-        """TensorFlow's own dense, sparse or ragged spec, as a signature needs."""
+        """Converts to TensorFlow's own dense, sparse or ragged spec, which a signature needs."""
         if self.is_sparse:
             return tf.SparseTensorSpec(self.tensor_shape, self.dtype)
         if self.is_ragged and self.tensor_shape.rank != 1:
@@ -230,7 +233,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TYPE_SPECS):
             return False
-        # As text, since None must equal None in a shape, and NaN equal NaN as a padding.
+        # Compared as text, since None must equal None in a shape, and NaN must equal NaN as a padding.
         return self._text("ids") == self.to_spec(other)._text("ids")
 
     def __ne__(self, other: object) -> bool:

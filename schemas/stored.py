@@ -1,4 +1,4 @@
-"""`load_specs` was released under `sparsefx.schemas`, hence this one import against the flow."""
+"""`load_specs` is public in `sparsefx.schemas` but reads files, hence this one import from a layer above."""
 
 from sparsefx.components.records.specs import load_specs
 

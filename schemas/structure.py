@@ -25,7 +25,7 @@ def leaves(node: Any) -> Iterator[tuple[str, Any]]:
 
 @tf.autograph.experimental.do_not_convert
 def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
-    """The leaves under flat `a/b` keys, without those that are None. A list's keys are 0, 1, …
+    """Flattens a structure to `a/b` keys, and drops the leaves that are None. A list's keys are 0, 1, …
 
     Args:
         spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
@@ -54,7 +54,7 @@ def flat_specs(spec_structure: Any) -> dict[str, ExtendedTensorSpec]:
 def pack_flat_sequence_to_spec_structure(
     spec_structure: Any, flat_sequence_with_joined_string_paths: Any
 ) -> Any:
-    """The values of a flat mapping, or of (key, value) pairs, in the form of `spec_structure`.
+    """Packs the values of a flat mapping, or of (key, value) pairs, into the form of `spec_structure`.
 
     An absent optional leaf becomes None, and values that the structure does not name are left out.
 
@@ -87,7 +87,7 @@ def _is_optional(spec: Any) -> bool:
 
 
 def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
-    """The leaves that are not optional.
+    """Keeps the leaves that are not optional, under flat keys.
 
     Args:
         flat_tensor_spec: A structure of specs, flat or nested.
@@ -102,12 +102,15 @@ def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
 
 
 def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | None = None) -> Any:
-    """The same structure of ExtendedTensorSpecs, named `prefix/name`, with a batch axis if asked.
+    """Copies a structure of specs, with a prefix for their names and a batch axis if you ask for them.
 
     Args:
         spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
-        prefix: What stands before each name. Without one, the names stay.
+        prefix: If given, each copy is named `prefix/name`.
         batch_size: None or 0 adds no axis, -1 a leading None, and n a leading n.
+
+    Returns:
+        The same structure, holding an `ExtendedTensorSpec` for each leaf.
 
     Example:
         >>> copy_tensorspec({"x": ExtendedTensorSpec([3], name="x")}, "train", batch_size=-1)
@@ -123,7 +126,9 @@ def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | Non
 
 
 def add_sequence_length_specs(spec_structure: Any) -> TensorSpecStruct:
-    """The flat specs, with `<key>_length` for each sequence. `parse_examples` gives that its unpadded length.
+    """Flattens the specs, and adds a leaf `<key>_length` for each sequence.
+
+    `parse_examples` fills that leaf with the sequence's length before padding.
 
     Args:
         spec_structure: Specs, in dicts, lists, tuples and namedtuples.

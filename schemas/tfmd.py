@@ -21,12 +21,14 @@ from .wire import has_indices, list_names, wire_dtype, wire_name, wire_shape
 
 _MARK = "sparsefx:"
 _DTYPES = {schema_pb2.INT: tf.int64, schema_pb2.FLOAT: tf.float32, schema_pb2.BYTES: tf.string}
-_TYPES = {dtype: kind for kind, dtype in _DTYPES.items()}
+_TYPES = {dtype: feature_type for feature_type, dtype in _DTYPES.items()}
 _UNUSED_STAGES = {"DEPRECATED", "DISABLED", "PLANNED", "ALPHA", "DEBUG_ONLY", "VALIDATION_DERIVED"}
 
 
 def to_schema(specs: Any) -> schema_pb2.Schema:
-    """A schema that stock TFX components take, and from which `from_schema` gives the same specs.
+    """Converts specs to a TensorFlow Metadata schema, which stock TFX components take.
+
+    `from_schema` gives the same specs back.
 
     Args:
         specs: The specs of one row.
@@ -87,7 +89,9 @@ def _add_leaf(schema: schema_pb2.Schema, key: str, spec: ExtendedTensorSpec) -> 
 
 
 def from_schema(schema: schema_pb2.Schema) -> TensorSpecStruct:
-    """The specs of one row. A feature that `to_schema` did not write is read as tf.Transform reads it.
+    """Converts a TensorFlow Metadata schema to the specs of one row.
+
+    A feature that `to_schema` did not write is read as tf.Transform reads it.
 
     Args:
         schema: A TensorFlow Metadata schema, ours or a stock one.
@@ -98,7 +102,7 @@ def from_schema(schema: schema_pb2.Schema) -> TensorSpecStruct:
     """
     if not isinstance(schema, schema_pb2.Schema):
         raise SparsefxTypeError(f"a {type(schema).__name__} is not a schema.\n  Pass a schema_pb2.Schema.")
-    found = []
+    leaves = []
     try:
         for holder, spec in _stock_specs(schema):
             notes = [
@@ -106,12 +110,12 @@ def from_schema(schema: schema_pb2.Schema) -> TensorSpecStruct:
             ]
             for note in notes or [{"key": spec.name, "position": math.inf}]:
                 position, key = float(note.pop("position")), note.pop("key")
-                found.append((position, key, _from_json({**_to_json(spec), **note})))
+                leaves.append((position, key, _from_json({**_to_json(spec), **note})))
     except (KeyError, IndexError, TypeError, AttributeError, json.JSONDecodeError) as error:
         raise SparsefxValueError(
             f"the schema is inconsistent at {quote(error)}.\n  Generate it again."
         ) from None
-    return TensorSpecStruct((key, spec) for _, key, spec in sorted(found, key=lambda leaf: leaf[0]))
+    return TensorSpecStruct((key, spec) for _, key, spec in sorted(leaves, key=lambda leaf: leaf[0]))
 
 
 def is_unused(feature: schema_pb2.Feature) -> bool:

@@ -12,8 +12,8 @@ from .wire import padding
 
 
 def _describe(spec: ExtendedTensorSpec) -> str:
-    kind = "sparse " if spec.is_sparse else "ragged " if spec.is_ragged else ""
-    return f"{kind}{spec.dtype.name} {spec.tensor_shape}"
+    prefix = "sparse " if spec.is_sparse else "ragged " if spec.is_ragged else ""
+    return f"{prefix}{spec.dtype.name} {spec.tensor_shape}"
 
 
 def assert_valid_spec_structure(spec_structure: Any) -> None:
@@ -96,7 +96,7 @@ def assert_equal(
 
 @tf.autograph.experimental.do_not_convert
 def assert_required(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False) -> None:
-    """As `assert_equal`, but optional leaves may be absent and extra ones are allowed.
+    """Like `assert_equal`, but optional leaves may be absent and extra ones are allowed.
 
     Args:
         expected_spec: A structure of specs.
@@ -115,7 +115,7 @@ def assert_required(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batc
 def validate_and_flatten(
     expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False
 ) -> TensorSpecStruct:
-    """All of the actual leaves under flat keys, after `assert_required`.
+    """Checks tensors with `assert_required`, and returns all of them under flat keys.
 
     Args:
         expected_spec: A structure of specs.
@@ -135,7 +135,7 @@ def validate_and_flatten(
 
 @tf.autograph.experimental.do_not_convert
 def validate_and_pack(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batch: bool = False) -> Any:
-    """The actual leaves in the form of `expected_spec`, after `assert_required`.
+    """Checks tensors with `assert_required`, and returns them in the structure of `expected_spec`.
 
     Args:
         expected_spec: A structure of specs.
@@ -155,7 +155,7 @@ def validate_and_pack(expected_spec: Any, actual_tensors_or_spec: Any, ignore_ba
 
 @tf.autograph.experimental.do_not_convert
 def pad_or_clip_tensor_to_spec_shape(tensor: Any, tensor_spec: Any) -> Any:
-    """A row or a batch, cut or padded at the end of each axis whose size the spec states.
+    """Cuts or pads a row or a batch at the end of each axis whose size the spec states.
 
     The padding is the spec's `varlen_default_value`, or zero. A sparse tensor stays sparse.
 

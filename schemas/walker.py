@@ -14,7 +14,7 @@ Path = tuple[Any, ...]
 
 @dataclasses.dataclass(frozen=True)
 class Walker:
-    """`children` gives a node's parts by key, or None for a leaf. `rebuild` makes it anew from such parts."""
+    """`children` gives a node's parts by key, or None for a leaf. `rebuild` makes a node from new parts."""
 
     children: Callable[[Any], Mapping[Any, Any] | None]
     rebuild: Callable[[Any, dict[Any, Any]], Any]
@@ -37,7 +37,7 @@ class Walker:
     def align(
         self, node: Any, other: Any, match: Callable[[Path, Any, Any], Iterable[Any]], path: Path = ()
     ) -> list[Any]:
-        """What `other` has at each leaf. `match(path, node, other)` gives its parts in the node's order."""
+        """The part of `other` at each leaf of `node`. `match` gives its parts in the order of a node's."""
         if (children := self.children(node)) is None:
             return [other]
         pairs = zip(children.items(), match(path, node, other), strict=True)
@@ -58,7 +58,7 @@ def as_tuple(node: tuple[Any, ...], parts: dict[Any, Any]) -> tuple[Any, ...]:
 
 
 def flat_key(path: Path) -> str:
-    """As in `a/b`."""
+    """The keys of a path joined by slashes, as in `a/b`."""
     return functools.reduce(lambda start, key: f"{start}/{key}" if start else str(key), path, "")
 
 

@@ -14,12 +14,12 @@ from sparsefx.schemas.layouts import Layout
 from sparsefx.schemas.record import record
 
 EMPTY_ROWS = 0.01
-"""The share of a split from which they are reported."""
+"""The share of a split's rows from which empty rows are reported."""
 
 LOW_TOKEN_COVERAGE, LOW_TERM_COVERAGE = 0.9, 0.5
 
 BARS = 12
-"""The terms or values that the report shows before a list is unfolded."""
+"""How many terms or values the report shows before a list is unfolded."""
 
 L = TypeVar("L", bound=Layout)
 P = TypeVar("P")
@@ -36,7 +36,7 @@ class Sample(Generic[L]):
     is_label: bool = False
     is_train: bool = False
     is_new: bool = False
-    """Whether they came through `apply`, so that only what has changed since the fit is news."""
+    """Whether the rows came through `apply`, so that only what has changed since the fit is reported."""
 
 
 class Reference(NamedTuple, Generic[P]):
@@ -50,9 +50,9 @@ class Finding(NamedTuple):
     topic: str
     text: str
     share: float | None = None
-    """That of the rows or cells, where a fault of the column is likely to show in every split."""
+    """The share of rows or cells affected, given for a fault that is likely to show in every split."""
     least: float = 0
-    """The share from which it is reported. In new data, it must have risen by as much."""
+    """The share from which the finding is reported. In new data, the share must have risen by as much."""
 
 
 class Histogram(NamedTuple):
@@ -80,7 +80,7 @@ class Coverage:
 
 @record
 class Profile(Generic[L]):
-    """By itself, the profile of a kind that has no figures."""
+    """The base of all profiles. By itself, it is the profile of a kind that has no figures."""
 
     items_are: ClassVar[str] = "columns"
 
@@ -93,7 +93,7 @@ class Profile(Generic[L]):
         return []
 
     def count_of(self, item: str | int, counts: Mapping[str | int, int]) -> int | None:
-        """An item's rows, if its `items` tell. For the fit of an earlier release, they are not `train`'s."""
+        """How many rows have an item, or None if unknown. An earlier release listed other items."""
         return counts.get(item)
 
     def plot(self, layout: L) -> Histogram | None:
@@ -133,9 +133,10 @@ def of_empty_rows(count: int, rows: int, cause: str = "") -> Iterator[Finding]:
 def shares_of(
     profile: Profile[Any], rows: int, train: Reference[Any]
 ) -> list[tuple[str | int, float, float]]:
+    """Each of the commonest items of `train`, with its share of this split's rows and of `train`'s."""
     counts = dict(profile.items())
-    found = ((item, profile.count_of(item, counts), theirs) for item, theirs in train.profile.items())
-    return [(item, ours / rows, theirs / train.rows) for item, ours, theirs in found if ours is not None]
+    both = ((item, profile.count_of(item, counts), theirs) for item, theirs in train.profile.items())
+    return [(item, ours / rows, theirs / train.rows) for item, ours, theirs in both if ours is not None]
 
 
 def compared(item: str | int, share: float, usual: float) -> str:

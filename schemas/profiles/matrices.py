@@ -23,7 +23,7 @@ from .base import (
 )
 
 UNKNOWN_TOKENS = 0.5
-"""The share of a split from which they are reported."""
+"""The share of a split's tokens from which unknown tokens are reported."""
 
 
 @record
@@ -71,7 +71,7 @@ class TermsProfile(MatrixProfile):
     tokens: int
     unknown_tokens: int
     coverage: Coverage | None = None
-    """For an embedding, in the split that it was fitted on."""
+    """Only an embedding has this, in the split that it was fitted on."""
     fragile_tokens: int | None = None
     """In `train`: the tokens that would be unknown if their own row had been held out."""
     terms_histogram: list[int] | None = None
@@ -92,9 +92,9 @@ class TermsProfile(MatrixProfile):
         return self.coverage
 
     def length_drifts(self, sample: Sample[Layout], train: Reference[Self]) -> Iterator[str]:
-        """Held-out rows have fewer non-zeros than those that the vocabulary came from, but as many terms."""
+        """Compares terms, not non-zeros: held-out rows have as many terms, but fewer in the vocabulary."""
         fitted = train.profile
-        if self.terms_histogram is None or fitted.terms_histogram is None:  # An earlier release's.
+        if self.terms_histogram is None or fitted.terms_histogram is None:  # An earlier release stored none.
             if abs(self.unknown_share - fitted.unknown_share) < 0.01:
                 yield from super().length_drifts(sample, train)
         elif gap := drift.distance(self.terms_histogram, sample.rows, fitted.terms_histogram, train.rows):

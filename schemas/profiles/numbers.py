@@ -21,7 +21,7 @@ from .base import (
 )
 
 MISSING_CELLS = 0.05
-"""The share of a split from which they are reported."""
+"""The share of a split's cells from which missing cells are reported."""
 
 
 @record
@@ -30,13 +30,13 @@ class NumbersProfile(Profile[DenseLayout]):
 
     missing: int
     inexact: int
-    """The integers that float32 cannot hold."""
+    """How many values are integers that float32 cannot hold."""
     mean: float | None = None
     std: float | None = None
     min: float | None = None
     max: float | None = None
     histogram: list[int] | None = None
-    """In even bins over the layout's range."""
+    """The counts of values, in even bins over the layout's range."""
 
     of_missing: ClassVar[str] = "were filled in"
 
@@ -94,7 +94,7 @@ class TimesProfile(Profile[TimeLayout]):
     missing: int
     span: tuple[int, int] | None
     histogram: list[int]
-    """In even bins over the layout's range."""
+    """The counts of rows, in even bins over the layout's range."""
 
     def facts(self, sample: Sample[TimeLayout]) -> dict[str, str]:
         span = dict(zip(("earliest", "latest"), map(moment, self.span or ()), strict=False))

@@ -25,7 +25,7 @@ from .base import (
 from .numbers import NumbersProfile
 
 UNSEEN_CATEGORIES = 0.01
-"""The share of a split from which they are reported."""
+"""The share of a split's rows from which unseen values are reported."""
 
 
 @record
@@ -35,7 +35,7 @@ class ValuesProfile(Profile[Any]):
     unseen: int
     """The rows with a value that `train` does not have."""
     singles: int | None = None
-    """The values of one row. About as many rows of a sample like this one have a value that it lacks."""
+    """How many values are in only one row. About as many rows of a like sample have an unseen value."""
 
     items_are: ClassVar[str] = "values"
     of_unseen: ClassVar[str] = "All of those share one id."
@@ -91,7 +91,7 @@ class ValuesProfile(Profile[Any]):
         ours, theirs = [share for _, share, _ in shares], [usual for _, _, usual in shares]
         ours, theirs = ([*side, max(1 - sum(side), 0)] for side in (ours, theirs))
         if gap := drift.distance(ours, sample.rows, theirs, train.rows):
-            furthest = max(shares, key=lambda found: abs(found[1] - found[2]))
+            furthest = max(shares, key=lambda entry: abs(entry[1] - entry[2]))
             yield f"its values are {percent(gap)} apart from train's. {compared(*furthest)}"
 
 
@@ -115,7 +115,7 @@ class TargetProfile(CategoryProfile):
 @record
 class SequenceProfile(CategoryProfile):
     lengths: list[int]
-    """The rows of each length, up to `max_length`."""
+    """How many rows have each length, up to `max_length`."""
     cut_rows: int
 
     def facts(self, sample: Sample[Any]) -> dict[str, str]:
