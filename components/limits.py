@@ -1,7 +1,7 @@
 """The stated limits. Input past one is refused before it costs time or memory."""
 
 CELL_BYTES = 64 << 20
-"""One cell, line, record or text file."""
+"""The size of one cell, line, record or text file."""
 
 VOCABULARY_TERMS = 20_000_000
 """The terms or categories of one feature, after pruning."""
@@ -24,7 +24,7 @@ TARGET_NUMBERS = 1 << 25
 SEQUENCE_LENGTH = 1 << 16
 
 JOIN_ROWS, JOIN_BYTES = 5_000_000, 256 << 20
-"""A table under `join`, and its used columns in memory. Each worker and each served model holds them."""
+"""The rows of a table under `join`, and its bytes in memory. Each worker and served model holds it."""
 
 STRATA = 100_000
 """The values of `stratify` in one file."""
@@ -33,7 +33,7 @@ IMAGE_PIXELS = 1 << 26
 """One image's height times its width."""
 
 ARCHIVE_BYTES = 64 << 30
-"""One unpacked member of a zip or .npz archive."""
+"""The size of one unpacked member of a zip or .npz archive."""
 
 CONFIG_BYTES = 4 << 20
 CONFIG_DEPTH = 20
@@ -44,7 +44,7 @@ NGRAM_SIZE = 64
 """The words or characters of one n-gram."""
 
 VOCABULARY_BYTES = 1 << 30
-"""A file that gives a vocabulary."""
+"""The size of a file that gives a vocabulary."""
 
 MATRIX_ROWS = 1 << 32
 """The rows that one matrix file declares, which a few bytes can do."""
@@ -53,7 +53,7 @@ WHOLE_MATRIX_ENTRIES = 1 << 28
 """The entries, and the rows, of a matrix that loads whole: Matrix Market, or .npz other than CSR."""
 
 WHOLE_FILE_BYTES = 256 << 20
-"""A JSON array or a workbook, once unpacked. Neither can be read in pieces."""
+"""The size of a JSON array or a workbook, once unpacked. Neither can be read in pieces."""
 
 REQUEST_BYTES, REQUEST_TEXT = 16 << 20, 1 << 20
 REQUEST_ROWS, REQUEST_SCORES = 10_000, 4_000_000
@@ -62,4 +62,4 @@ REQUEST_SECONDS = 60
 that its body may take to arrive."""
 
 WAITING_REQUESTS, WAITING_BYTES = 512, 64 << 20
-"""The requests that the server has in hand, and their bodies."""
+"""How many requests the server may have in hand, and the total size of their bodies."""

@@ -44,6 +44,7 @@ class Options(pydantic.BaseModel):
 
     @classmethod
     def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """The keys that a user wrote, arranged as the model's fields. An unknown key is a ValueError."""
         return _known(given, cls.model_fields)
 
     @classmethod
@@ -60,7 +61,7 @@ class Options(pydantic.BaseModel):
         return []
 
     def without(self, *keys: str) -> Self:
-        """With these options as if they had not been given."""
+        """A copy in which these options are as if they had not been given."""
         kept = self.model_fields_set.difference(keys)
         return self.model_construct(**{key: value for key, value in self if key in kept})
 
@@ -75,7 +76,7 @@ class FlatOptions(Options):
     @classmethod
     def groups(cls) -> dict[str, type[Options]]:
         types = {name: field.annotation for name, field in cls.model_fields.items()}
-        return {name: kind for name, kind in types.items() if type(kind) is type(Options) and kind}
+        return {name: group for name, group in types.items() if type(group) is type(Options) and group}
 
     @classmethod
     def option_names(cls) -> list[str]:

@@ -14,12 +14,12 @@ def describe_file(path: str) -> Checksum:
 
 
 def version_of(path: str) -> str:
-    """What tells a file's content from any other. Where its store has a checksum, nothing is read."""
+    """A checksum that changes with a file's content. Where its store keeps one, nothing is read."""
     return files.tag(path) or files.checksum(path)
 
 
 def digest_of(paths: Iterable[str], version: Callable[[str], str] = version_of) -> str:
-    """What tells the content of some files, in their order, from any other."""
+    """One digest of the content of several files, and of their order."""
     return hashlib.sha256(json.dumps(files.for_each(version, paths)).encode()).hexdigest()
 
 

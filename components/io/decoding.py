@@ -31,7 +31,7 @@ _LATIN = {
     **dict.fromkeys(["cp1252", "cp1250", "cp1254", "cp1257", "iso8859-2"], b""),
     **dict.fromkeys(["cp850", "mac-roman"], rb"[\x80-\xa4]"),
 }
-"""Those of Latin script, each with bytes that any text in it has."""
+"""The encodings of Latin script, each with a pattern of bytes that any text in it has."""
 _OTHER_SCRIPTS = [
     *("cp1251", "koi8-r", "cp866", "cp1253", "cp1255", "cp1256", "cp874"),
     *("gb18030", "big5", "cp932", "euc-jp", "cp949"),
@@ -42,13 +42,13 @@ _SAMPLE_BYTES = 200_000
 _SIGNS = re.compile(
     rb"(?<![A-Za-z\x80-\xff])[\x80\x85\x91-\x97\xa0-\xbf](?![A-Za-z\x80-\xff])|\x92(?=([stdm]|ll|re|ve)\b)"
 )
-"""In Windows-1252, a sign on its own such as `£`, or the apostrophe of `it’s`. No letter would stand so."""
+"""In Windows-1252, a sign on its own such as `£`, or the apostrophe of `it’s`. No letter stands there."""
 _LF = b"\n"
 _FIX = "Save it as UTF-8, or for an input set `read.encoding`"
 
 
 def is_utf8(block: bytes | memoryview) -> bool:
-    """Such a block is as it should be, which Arrow sees ten times as fast as it is decoded."""
+    """Whether a block is valid UTF-8 and so needs no decoding. Arrow checks ten times as fast as Python."""
     try:
         return bool(buffers.binary(np.array([0, len(block)]), block).cast(pa.large_string()))
     except pa.ArrowInvalid:
@@ -56,7 +56,7 @@ def is_utf8(block: bytes | memoryview) -> bool:
 
 
 def _is_mostly_utf8(block: bytes) -> bool:
-    """Bad bytes after a sound line, or among more whole characters, are damage and not another encoding."""
+    """Whether a block is UTF-8, perhaps damaged: its first non-ASCII line is valid, or most of it is."""
     text, used = codecs.utf_8_decode(block, "ignore", False)
     first, kept = re.search(rb"[\x80-\xff][^\r\n]*", block), len(text.encode())
     return bool(first and is_utf8(first[0])) or kept - len(text) >= used - kept
@@ -64,21 +64,23 @@ def _is_mostly_utf8(block: bytes) -> bool:
 
 @dataclasses.dataclass
 class Text:
+    """A text file, which is read as UTF-8 whatever its encoding and compression."""
+
     path: str
     encoding: str | None = None
     """A byte order mark wins over this. Without either, it is detected."""
     lenient: bool = False
-    """Invalid bytes become `UNDECODED`, and are no error."""
+    """Whether invalid bytes become `UNDECODED`, and are no error."""
     open: Callable[[str], AbstractContextManager[IO[bytes]]] = streams.open_unpacked
     usual: str | None = None
     """The encoding of the fitted files, for a text that is not UTF-8 and too short to show another."""
     found: str | None = None
     """The encoding that it was read in, once it has been."""
     span: Span | None = None
-    """The whole lines that `blocks` and `lines` give, of a file that is UTF-8 and not compressed."""
+    """The range of whole lines that `blocks` and `lines` give. The file must be UTF-8 and not compressed."""
 
     def _detect(self, block: bytes, ahead: bytes, is_first: bool) -> str | None:
-        """The encoding, unless the block is ASCII. Its last character may go on in the bytes `ahead`."""
+        """The encoding, or None if the block is ASCII. Its last character may go on in the bytes `ahead`."""
         marked = (name for name, marks in _MARKS.items() if is_first and block.startswith(marks))
         is_wide = is_first and b"\0" in block[:64]
         if (known := next(marked, self.encoding)) or (block.isascii() and not is_wide):
@@ -89,23 +91,23 @@ class Text:
 
         sample = block if is_wide else self._beyond_ascii()
         guess = chardet.detect(sample, include_encodings=_WIDE if is_wide else [*_LATIN, *_OTHER_SCRIPTS])
-        found = codecs.lookup(guess["encoding"] or "utf-8").name
+        best = codecs.lookup(guess["encoding"] or "utf-8").name
         if is_wide or guess["confidence"] >= _SURE:
-            return found
-        # Another script has words of several such bytes. A guess that cannot be gives way to cp1250.
-        found = found if re.search(_LATIN.get(found, rb"[\x80-\xff]{2}"), sample) else "cp1250"
+            return best
+        # Other scripts have runs of non-ASCII bytes. If the sample lacks what the guess needs, take cp1250.
+        best = best if re.search(_LATIN.get(best, rb"[\x80-\xff]{2}"), sample) else "cp1250"
         usual, words = self.usual or "cp1252", re.findall(rb"[\w\x80-\xff]+", _SIGNS.sub(b"", sample))
-        odd = [w for w in dict.fromkeys(words) if w.decode(found, "replace") != w.decode(usual, "replace")]
+        odd = [w for w in dict.fromkeys(words) if w.decode(best, "replace") != w.decode(usual, "replace")]
         # A few words are no clear sign against the fitted files' encoding.
         if len(odd) <= (3 if self.usual else 0):
             return usual
-        ways = [f"{name} reads {quote(odd[0].decode(name, 'replace'))}" for name in (usual, found)]
+        ways = [f"{name} reads {quote(odd[0].decode(name, 'replace'))}" for name in (usual, best)]
         raise SparsefxValueError(
             f"{self.path} is not UTF-8, and its encoding is in doubt: {', and '.join(ways)}.\n  {_FIX}."
         ).with_read_key("encoding")
 
     def _beyond_ascii(self) -> bytes:
-        """The lines that show the encoding, wherever they are. Among many English ones they would be lost."""
+        """A sample of the non-ASCII lines, wherever they are. Among English ones chardet would miss them."""
         sample, size = b"", streams.BATCH_BYTES
         with self.open(self.path) as file:
             while len(sample) < _SAMPLE_BYTES and (block := file.read(size) + file.readline(size)):
@@ -115,7 +117,7 @@ class Text:
         return sample
 
     def _decoded(self, size: int, span: Span | None = None) -> Iterator[tuple[bytes, bool]]:
-        """Each block, and whether it is the last."""
+        """Each block as UTF-8, and whether it is the last."""
         decoder, line, first, last = None, 1, True, False
         with self.open(self.path) as file:
             if span:
@@ -130,8 +132,8 @@ class Text:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)("sparsefx.mark")
                     if self.encoding != "utf-8" or decoder.getstate()[0] or not is_utf8(block):
                         block = decoder.decode(block, last).encode(errors="replace")
-                        if not self.lenient and (at := block.find(UNDECODED.encode())) >= 0:
-                            where = f"{self.path}, line {line + block.count(_LF, 0, at)}"
+                        if not self.lenient and (invalid_at := block.find(UNDECODED.encode())) >= 0:
+                            where = f"{self.path}, line {line + block.count(_LF, 0, invalid_at)}"
                             raise SparsefxValueError(
                                 f"{where}: not valid {self.encoding}.\n  Mend the line. {_FIX}."
                             ).with_read_key("encoding")
@@ -153,7 +155,7 @@ class Text:
         return bytes(text)
 
     def blocks(self, columns: int = 1) -> Iterator[bytes]:
-        """The text, cut between any characters, and ending with LF."""
+        """The text in blocks, which may be cut between any two characters. The last one ends with LF."""
         end = b"\n"
         for block, last in self._decoded(streams.batch_bytes(columns), self.span):
             end = block[-1:] or end

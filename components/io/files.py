@@ -28,9 +28,9 @@ _REQUESTS = 16
 
 
 def is_url(path: str) -> bool:
-    if found := "://" in path:
+    if has_scheme := "://" in path:
         refuse_secrets(path)
-    return found
+    return has_scheme
 
 
 def for_each(work: Callable[[str], T], paths: Iterable[str]) -> list[T]:
@@ -85,11 +85,11 @@ class _RemoteReader(io.RawIOBase):
         return data
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        if (at := offset + (0, self._at, self._size)[whence]) < 0:
+        if (position := offset + (0, self._at, self._size)[whence]) < 0:
             raise OSError(errno.EINVAL, "it is too short")
-        if at != self._at:
-            self._at, self._ahead, self._step = at, memoryview(b""), _LEAST_READ
-        return at
+        if position != self._at:
+            self._at, self._ahead, self._step = position, memoryview(b""), _LEAST_READ
+        return position
 
 
 def open_read(path: str) -> IO[bytes]:
@@ -146,7 +146,7 @@ def read_json(path: str) -> Any:
 
 
 def write_json(path: str, value: Any) -> None:
-    """The value may be plain data or a record."""
+    """Writes plain data or a record as JSON."""
     write_bytes(path, (json.dumps(to_json(value), indent=1, allow_nan=False) + "\n").encode())
 
 
@@ -159,7 +159,7 @@ def join(*parts: str) -> str:
 
 
 def absolute(path: str | os.PathLike[str], base: str = "") -> str:
-    """A relative path starts at `base`, which may be a URL, or else at the working folder."""
+    """An absolute path. A relative one starts at `base`, which may be a URL, or at the working folder."""
     path = os.path.expanduser(path)
     if is_url(path) or not is_url(path := join(base, path)):
         return path.rstrip("/") if is_url(path) else os.path.abspath(path)
@@ -168,9 +168,9 @@ def absolute(path: str | os.PathLike[str], base: str = "") -> str:
 
 
 def info(url: str) -> Info:
-    if (found := store_of(url).info(url)) is None:
+    if (entry := store_of(url).info(url)) is None:
         raise FileNotFoundError(errno.ENOENT, "No such file", url)
-    return found
+    return entry
 
 
 def exists(path: str) -> bool:
@@ -179,7 +179,7 @@ def exists(path: str) -> bool:
 
 def is_dir(path: str) -> bool:
     if is_url(path):
-        return (found := store_of(path).info(path)) is not None and found.is_dir
+        return (entry := store_of(path).info(path)) is not None and entry.is_dir
     return os.path.isdir(path)
 
 
@@ -201,7 +201,7 @@ def tag(path: str) -> str | None:
 
 
 def stamp(path: str) -> str | None:
-    """What changes when a file is written, or None if it is not there."""
+    """A token that changes whenever the file is written, or None if there is no such file."""
     try:
         if is_url(path):
             # On GCS a checksum costs the start of a download, and the times are fine enough.
@@ -232,17 +232,17 @@ def walk(path: str) -> Iterator[str]:
 
 
 def glob(folder: str, pattern: str) -> list[str]:
-    """The matches below a folder, whose own name is no pattern."""
+    """The paths below a folder that match a pattern. The folder's own name is never read as a pattern."""
     if not is_url(folder):
         return sorted(local_glob.glob(local_glob.escape(join(folder, "")) + pattern, recursive=True))
     parts = pattern.rstrip("/").split("/")
     below = walk(folder) if len(parts) > 1 or parts == ["**"] else list_dir(folder)
-    names = {name[:at] for name in below for at, mark in enumerate(f"{name}/") if mark == "/"}
+    names = {name[:end] for name in below for end, mark in enumerate(f"{name}/") if mark == "/"}
     return sorted(join(folder, name) for name in names if _matches(name.split("/"), parts))
 
 
 def _matches(names: list[str], parts: list[str]) -> bool:
-    """As Python's glob does: only a dot matches the dot of a hidden name."""
+    """Whether a path's names match a glob's parts. As in Python's glob, no wildcard matches a leading dot."""
     if not names or not parts:
         return not names and not parts
     if parts[0] == "**":
@@ -264,8 +264,8 @@ def make_dirs(path: str) -> None:
 def remove(path: str) -> None:
     """Removes a file or a tree, if it is there."""
     if is_url(path):
-        if found := store_of(path).info(path):
-            store_of(path).remove(path, found.is_dir)
+        if entry := store_of(path).info(path):
+            store_of(path).remove(path, entry.is_dir)
     elif os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     elif os.path.lexists(path):
@@ -278,8 +278,8 @@ def link(source: str, target: str) -> None:
     if is_one_store and not (source.startswith("s3://") and size(source) > S3_COPY_BYTES):
         store_of(source).copy(source, target)
     elif is_url(source) or is_url(target):
-        with open_read(source) as given, writing(target) as file:
-            shutil.copyfileobj(given, file)
+        with open_read(source) as original, writing(target) as file:
+            shutil.copyfileobj(original, file)
     else:
         make_dirs(os.path.dirname(target))
         try:

@@ -20,7 +20,7 @@ _HEADER_BYTES = _LENGTH.size + _CRC.size
 
 
 def frame(records: pa.LargeBinaryArray) -> memoryview:
-    """The content of a TFRecord file."""
+    """The bytes of a TFRecord file that holds these records."""
     checksums = np.fromiter(
         map(google_crc32c.value, records.to_numpy(zero_copy_only=False)), np.uint32, len(records)
     )
@@ -40,7 +40,7 @@ def first_records(data: bytes, count: int) -> list[bytes]:
 
 
 def leading_records(file: IO[bytes], count: int) -> list[bytes]:
-    """As `first_records`, without reading the rest."""
+    """The first records of an open file that is known to be whole. The rest is not read."""
     sizes = (_LENGTH.unpack_from(file.read(_HEADER_BYTES))[0] for _ in range(count))
     return [file.read(size + _CRC.size)[:size] for size in sizes]
 

@@ -106,9 +106,9 @@ def _is_old(path: str, now: float) -> bool:
 
 @functools.cache
 def _machine() -> str:
-    """A name that is the same for the processes that can see each other's ids. Only Linux tells."""
+    """A name that processes share if they can see each other's ids. Off Linux, each process has its own."""
     try:
-        known = pathlib.Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
+        ids = pathlib.Path("/proc/sys/kernel/random/boot_id").read_text() + os.readlink("/proc/self/ns/pid")
     except OSError:
         return uuid.uuid4().hex
-    return hashlib.sha256(known.encode()).hexdigest()[:16]
+    return hashlib.sha256(ids.encode()).hexdigest()[:16]

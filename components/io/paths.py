@@ -1,4 +1,4 @@
-"""The files of a source."""
+"""Finds the files of a source: expands globs, walks folders, and leaves out what is not data."""
 
 import os
 import re
@@ -38,8 +38,8 @@ def expand(pattern: str) -> list[str]:
     folder = fixed_folder(pattern)
     matches = files.glob(folder, rest := pattern[len(folder) :].lstrip("/"))
     # `**` matches a folder and its files too, which must not be read twice.
-    passed = {os.path.dirname(path.rstrip("/")) for path in matches if not path.endswith("/")}
-    matches = _data_among([path for path in matches if path.rstrip("/") not in passed], folder)
+    parents = {os.path.dirname(path.rstrip("/")) for path in matches if not path.endswith("/")}
+    matches = _data_among([path for path in matches if path.rstrip("/") not in parents], folder)
     if matches:
         return list(map(ordinary, matches))
     near = files.list_dir(folder) if folder and files.is_dir(folder) else []
@@ -75,7 +75,7 @@ def _data_among(paths: list[str], folder: str) -> list[str]:
 def source_files(source: Source) -> list[str]:
     """Every file whose content matters, with folders walked."""
     paths = [path for group in source.values() for path in group] if isinstance(source, dict) else source
-    found = []
+    listed = []
     for path, is_dir in zip(paths, files.for_each(files.is_dir, paths), strict=True):
-        found += [files.join(path, name) for name in visible_files(path)] if is_dir else [path]
-    return list(map(ordinary, found))
+        listed += [files.join(path, name) for name in visible_files(path)] if is_dir else [path]
+    return list(map(ordinary, listed))

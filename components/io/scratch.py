@@ -31,7 +31,7 @@ def in_use(path: str) -> Iterator[bool]:
 
 
 def remove_abandoned(pattern: str) -> None:
-    """Removes the matches that nobody has in use. An empty folder stays, since it may be about to be."""
+    """Removes the matches that nobody has locked. An empty folder stays: it may be about to be locked."""
     for path in glob.glob(pattern):
         with contextlib.suppress(OSError):
             is_folder = os.path.isdir(path)

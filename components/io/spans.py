@@ -3,16 +3,16 @@
 import dataclasses
 
 SPAN_BYTES = 32 << 20
-"""About what one worker takes of a file."""
+"""About how many bytes of a file one worker takes."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Span:
     start: int
     stop: int
-    """In bytes of a text, and in row groups of a Parquet file."""
+    """`start` and `stop` count bytes in a text, and row groups in a Parquet file."""
     before: int
-    """The lines or rows before it."""
+    """How many lines or rows come before the span."""
     is_last: bool
     quoted: bool = False
     """Whether a table's first rows show that its quotes are quoting."""

@@ -45,7 +45,7 @@ class Info(NamedTuple):
     is_dir: bool
     size: int
     changed: float
-    """In seconds, by the store's clock."""
+    """When it was last written, in seconds, by the store's clock."""
 
 
 class Store(Protocol):
@@ -55,13 +55,13 @@ class Store(Protocol):
         """The store's own checksum of a file, if it keeps one."""
 
     def names(self, url: str, recursive: bool) -> list[str]:
-        """What a folder holds, or all files below it."""
+        """The names in a folder, or with `recursive` the paths of all files below it."""
 
     def open(self, url: str) -> Any:
         """A file with `read`, `seek` and `size`."""
 
     def write(self, url: str, data: Any) -> None:
-        """The file appears whole or not at all."""
+        """Writes a file, which appears whole or not at all."""
 
     def copy(self, source: str, target: str) -> None: ...
 
@@ -71,12 +71,12 @@ class Store(Protocol):
 
 
 def is_arrows(path: str) -> bool:
-    """Whether it is on a store that TensorFlow cannot open."""
+    """Whether a path is on a store that Arrow opens for us, and that TensorFlow cannot."""
     return path.startswith(_ARROW)
 
 
 def refuse_secrets(url: str) -> None:
-    """Before any message or manifest can hold the URL."""
+    """Refuses a URL with keys or settings in it, before any message or manifest can hold it."""
     if _WITH_SECRET.match(url):
         raise StoreError(
             f"A URL that starts with {url.partition(':')[0]}:// holds keys, a port or settings.\n"
@@ -86,9 +86,10 @@ def refuse_secrets(url: str) -> None:
 
 @contextlib.contextmanager
 def naming_outage(url: str, *, any_error: bool = True) -> Iterator[None]:
-    """The library has retried already. Its message is long, and quotes the server, which may quote a key.
+    """Turns a store's failure into a short `StoreError`. The library's own message may quote a key.
 
-    Without `any_error`, an error that does not come from the store passes, such as that of a damaged file.
+    The library has retried already. Without `any_error`, an error that does not come from the store passes,
+    such as that of a damaged file.
     """
     if is_arrows(url):
         import pyarrow as pa
@@ -103,23 +104,23 @@ def naming_outage(url: str, *, any_error: bool = True) -> Iterator[None]:
     except absence:
         raise FileNotFoundError(errno.ENOENT, "No such file", url) from None
     except failures as error:
-        where, said = printable(url), str(error) if is_arrows(url) else type(error).__name__
-        if "NO_SUCH_BUCKET" in said:
+        where, message = printable(url), str(error) if is_arrows(url) else type(error).__name__
+        if "NO_SUCH_BUCKET" in message:
             raise StoreError(f"{where}: {_NO_BUCKET}") from error
-        if re.search(_REFUSED, said):
+        if re.search(_REFUSED, message):
             fix = "Check the keys in the environment, and what they may do with this bucket."
             raise KeysRefused(f"{where}: the store refuses the keys.\n  {fix}") from error
-        if re.search(_UNANSWERED, said):
+        if re.search(_UNANSWERED, message):
             raise StoreError(
                 f"{where}: the store does not answer.\n  Check that it is up, and for S3 "
                 "`AWS_ENDPOINT_URL`. Earlier output is whole, so run again then."
             ) from error
-        if said == "UnimplementedError":
+        if message == "UnimplementedError":
             fix = "Use s3://, gcs:// or hdfs://, or a path on a disk."
             raise StoreError(f"{where}: TensorFlow cannot open such a URL.\n  {fix}") from error
-        if not (code := _CODE.search(said)) and not any_error:
+        if not (code := _CODE.search(message)) and not any_error:
             raise
-        cause = code[0] if code else printable(said[-200:])
+        cause = code[0] if code else printable(message[-200:])
         raise StoreError(
             f"{where}: the request failed with {cause}.\n  Run again, and if it fails again, add `--debug`."
         ) from error
@@ -134,6 +135,7 @@ def store_of(url: str) -> Store:
 
 @functools.lru_cache(64)
 def _arrow(root: str, settings: object) -> "_Arrow":
+    """One client for each bucket. `settings` is only part of the cache's key."""
     return _Arrow(root)
 
 
@@ -166,26 +168,26 @@ class _Arrow:
         if url.rstrip("/") == self._root:
             return Info(True, 0, 0)
         with naming_outage(url):
-            found = self._system.get_file_info(self._key(url))
-        if self._is_gcs and found.type == self._types.Directory:
+            entry = self._system.get_file_info(self._key(url))
+        if self._is_gcs and entry.type == self._types.Directory:
             # Arrow takes a listing that failed for a folder that holds something. This one raises the error.
             self._list(url, recursive=False)
-        if found.type == self._types.NotFound:
+        if entry.type == self._types.NotFound:
             return None
-        return Info(found.type == self._types.Directory, found.size or 0, (found.mtime_ns or 0) / 1e9)
+        return Info(entry.type == self._types.Directory, entry.size or 0, (entry.mtime_ns or 0) / 1e9)
 
     def tag(self, url: str) -> str | None:
         with naming_outage(url), self._system.open_input_stream(self._key(url), compression=None) as file:
-            known = {key: value.decode() for key, value in file.metadata().items()}
-        size = known.get("Content-Length") or known.get("size")
-        return next((f"{size} {known[key]}" for key in _TAGS if known.get(key)), None)
+            metadata = {key: value.decode() for key, value in file.metadata().items()}
+        size = metadata.get("Content-Length") or metadata.get("size")
+        return next((f"{size} {metadata[key]}" for key in _TAGS if metadata.get(key)), None)
 
     def names(self, url: str, recursive: bool) -> list[str]:
         # On GCS, Arrow lists a subfolder only if an object marks it, and most tools write no such object.
-        found, start = self._list(url, recursive or self._is_gcs), len(self._key(url)) + 1
+        entries, start = self._list(url, recursive or self._is_gcs), len(self._key(url)) + 1
         if recursive:
-            return [entry.path[start:] for entry in found if entry.is_file]
-        return list({entry.path[start:].partition("/")[0] for entry in found} - {""})
+            return [entry.path[start:] for entry in entries if entry.is_file]
+        return list({entry.path[start:].partition("/")[0] for entry in entries} - {""})
 
     def open(self, url: str) -> Any:
         with naming_outage(url):
@@ -240,8 +242,8 @@ class _GFile:
     def info(self, url: str) -> Info | None:
         # `isdir` would hide an error of the store.
         with contextlib.suppress(FileNotFoundError), naming_outage(url):
-            found = self._gfile.stat(url)
-            return Info(found.is_directory, found.length, found.mtime_nsec / 1e9)
+            stat = self._gfile.stat(url)
+            return Info(stat.is_directory, stat.length, stat.mtime_nsec / 1e9)
         return None
 
     def tag(self, url: str) -> None:
@@ -250,15 +252,15 @@ class _GFile:
     def names(self, url: str, recursive: bool) -> list[str]:
         with naming_outage(url):
             listed = self._gfile.listdir(url) if self._gfile.exists(url) else []
-        found = []
+        names = []
         for name in listed:
             inner = os.path.join(url, name := name.rstrip("/"))
             # ram:// lists `a.json` as `.json` in the folder `a`.
             if url.startswith("ram://") and not self.info(inner):
                 continue
             is_walked = recursive and (entry := self.info(inner)) and entry.is_dir
-            found += [f"{name}/{below}" for below in self.names(inner, True)] if is_walked else [name]
-        return found
+            names += [f"{name}/{below}" for below in self.names(inner, True)] if is_walked else [name]
+        return names
 
     def open(self, url: str) -> Any:
         if not self.info(url):
@@ -292,7 +294,7 @@ _GFILE = _GFile()
 
 
 def _blocks(data: Any) -> Iterator[memoryview]:
-    """There is at least one, since TensorFlow makes a file only at its first write."""
+    """The data in blocks. There is at least one, since TensorFlow makes a file only at its first write."""
     view = memoryview(data)
     return (view[start : start + _BLOCK_BYTES] for start in range(0, len(view) or 1, _BLOCK_BYTES))
 

@@ -29,7 +29,7 @@ _PACKING: tuple[Any, ...] = (zlib.error, isal_zlib.error, lzma.LZMAError, zstd.Z
 
 
 def batch_bytes(columns: int) -> int:
-    """Each column has a fixed cost in each batch, so those of a wider table are larger."""
+    """The size of a batch. A wider table gets larger ones, since each column has a fixed cost in each."""
     return BATCH_BYTES * (1 if columns < 16 else 2 if columns < 1000 else 4)
 
 

@@ -17,7 +17,7 @@ _ICEBERG_METADATA = re.compile(r"(v\d+|\d+-.+)(\.gz)?\.metadata\.json")
 
 
 def refuse_versioned(paths: Iterable[str], checked: set[str]) -> None:
-    """Refuses a data file of a Delta, Hudi or Iceberg table. `checked` gathers the folders that are none."""
+    """Refuses a data file of a Delta, Hudi or Iceberg table. Folders in `checked` are known to be none."""
     columnar = (path for path in paths if path.endswith((".parquet", ".orc", ".avro")))
     folders = sorted({folder for path in columnar for folder in _folders_above(path)} - checked)
     for folder, kind in zip(folders, files.for_each(_kind_of_table, folders), strict=True):
@@ -56,7 +56,7 @@ def committed(paths: list[str]) -> list[str]:
     """The paths, without the parts that a Spark stream has begun and that its log does not list."""
     folders = sorted({folder for path in paths for folder in _possible_sinks(path)})
     has_log = files.for_each(lambda folder: _has_folder(folder, _SINK_LOG), folders)
-    sinks = {folder for folder, found in zip(folders, has_log, strict=True) if found}
+    sinks = {folder for folder, is_sink in zip(folders, has_log, strict=True) if is_sink}
 
     @functools.cache
     def listed(sink: str, depth: int) -> set[str]:
@@ -74,7 +74,7 @@ def committed(paths: list[str]) -> list[str]:
 
 
 def _possible_sinks(path: str) -> Iterator[str]:
-    """Only partitions, such as `day=1/`, lie between a sink's folder and its parts."""
+    """The folders that may be the sink of a part: only partitions, such as `day=1/`, lie between them."""
     for folder in _folders_above(path):
         yield folder
         if "=" not in os.path.basename(folder):
@@ -82,10 +82,10 @@ def _possible_sinks(path: str) -> Iterator[str]:
 
 
 def _logged(log: str) -> set[str]:
-    """A batch's file has a version, then a line for each part. A compact one sums up all before it."""
+    """The parts that a log lists. A file has a version, then one part a line. A compact one sums up."""
     names = [name for name in files.list_dir(log) if re.fullmatch(r"\d+(\.compact)?", name)]
     names.sort(key=lambda name: int(name.removesuffix(".compact")))
-    start = max((at for at, name in enumerate(names) if name.endswith(".compact")), default=0)
+    start = max((index for index, name in enumerate(names) if name.endswith(".compact")), default=0)
     actions: dict[str, str] = {}
     for path in (files.join(log, name) for name in names[start:]):
         try:

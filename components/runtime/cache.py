@@ -24,7 +24,7 @@ from sparsefx.schemas.record import record, to_json
 class CacheEntry:
     step: str
     checksums: dict[str, dict[str, Checksum]]
-    """By output, and then by path in it."""
+    """The checksums of the result's files: by output, and then by path in it."""
     read: dict[str, Checksum]
     """The files that the step found it had to read, beyond those that its settings name."""
     warnings: list[str]
@@ -33,7 +33,7 @@ class CacheEntry:
     tags: dict[str, str] | None = None
     """By URL, a store's own checksums of the outputs and of `read`. They spare a download."""
     bases: tuple[str, ...] = ()
-    """Digests of the earlier results that lead to this one: what it extended, and itself."""
+    """The digests of the results that lead to this one: those that it extended, and itself."""
 
 
 @record
@@ -46,7 +46,7 @@ class TfxResult:
 
 @functools.cache
 def code_version() -> str:
-    """Changes with a release, with an edit to an installed copy, and with the libraries that save graphs."""
+    """A version that changes with a release, an edit to an installed copy, or another tf.Transform."""
     digest = hashlib.sha256()
     for package in (sparsefx.schemas, sparsefx.components):
         for path in sorted(pathlib.Path(package.__path__[0]).rglob("*.py")):
@@ -70,7 +70,7 @@ def read_entry(first_output: str) -> CacheEntry:
 
 
 def intact_entry(first_output: str, outputs: Mapping[str, str]) -> CacheEntry | None:
-    """The entry of a result whose files, and the files that it read, are as they were."""
+    """A result's entry, or None if its files or the files that it read have changed."""
     try:
         entry = read_entry(first_output)
         expected = dict(entry.read)

@@ -26,12 +26,12 @@ Connection = multiprocessing.connection.Connection
 
 
 def can_fork() -> bool:
-    """A copy has none of the other threads, and would wait for ever for a lock that one of them held."""
+    """Whether a fork is safe. The copy would wait for ever for a lock that another thread held."""
     return sys.platform == "linux" and threading.active_count() == 1 and "tensorflow" not in sys.modules
 
 
 def while_importing(modules: Sequence[str], work: Callable[[], T]) -> T:
-    """What `work` gives or raises in the copy. Its progress goes to this process's listener."""
+    """Runs `work` in a fork while importing `modules` here. Its result, error and progress come back."""
     ours, theirs = multiprocessing.Pipe()
     # Python also counts the idle threads of Arrow and OpenBLAS, which both start anew after a fork.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):

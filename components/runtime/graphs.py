@@ -15,7 +15,7 @@ from sparsefx.components.lazy import Tensor, tf
 from . import private_apis
 
 CONSTANT_SIZE = 1 << 16
-"""More elements than these are a variable, where something keeps one."""
+"""An array with more elements than this becomes a variable, if the trace can keep one."""
 
 Keep = Callable[[Callable[[], Any], str], Any]
 """Makes a module unless it has one of that name, and sees that it is saved with the graph."""
@@ -25,7 +25,7 @@ _keeping = contextvars.ContextVar[tuple[Keep, Iterator[int], bool] | None]("keep
 
 @contextlib.contextmanager
 def keeping_tables(keep: Keep | None, exact: bool = False) -> Iterator[None]:
-    """Around one trace. None is for a function that several models share, which can own no variable.
+    """Sets who keeps the variables of one trace. `keep` is None in a shared function, which can own none.
 
     With `exact`, floats are variables however few they are. TensorFlow's optimizer regroups arithmetic on
     constants, which changes a float64's last digit, and can move it to the other side of a bin's edge.
@@ -57,7 +57,7 @@ def graph_table(values: Any, dtype: Any = None) -> Tensor:
 
 
 def traced_once(*specs: tuple[list[int | None], str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """For `compute(settings, *tensors)`, which is then traced once in a process for each of its settings.
+    """Decorates `compute(settings, *tensors)`, so that a process traces it once for each of its settings.
 
     `specs` are the shapes and the types of the tensors.
     """
@@ -86,7 +86,7 @@ def vector(dtype: str) -> tuple[list[int | None], str]:
 
 
 def refusing(result: Tensor, is_wrong: Tensor, *message: Any) -> Tensor:
-    """`result`, unless any of `is_wrong` is true. The parts of `message` are strings or tensors."""
+    """`result`, with an assertion that none of `is_wrong` is true. `message` is strings and tensors."""
     with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(is_wrong), list(message))]):
         return tf.identity(result)
 

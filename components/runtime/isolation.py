@@ -13,12 +13,12 @@ from sparsefx.components.io.stores import is_arrows
 _KERAS = "TF_USE_LEGACY_KERAS"
 _counting = threading.Lock()
 _callers: list[str | None] = []
-"""The caller's value of that variable, once for each `keeping_keras` that is open on any thread."""
+"""The caller's value of TF_USE_LEGACY_KERAS, once for each `keeping_keras` that is open on any thread."""
 
 
 @contextlib.contextmanager
 def keeping_keras() -> Iterator[None]:
-    """Around an import of tf.Transform or TFX, which would turn the caller's `tf.keras` into Keras 2."""
+    """Undoes what an import of tf.Transform or TFX does: it would turn `tf.keras` into Keras 2."""
     import tensorflow as tf
 
     with _counting:

@@ -44,7 +44,7 @@ def noting(folder: str | None) -> Iterator[None]:
 
 
 def noted(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """The function with `noting` around each call. It must be no generator."""
+    """Wraps each call of a function in `noting`. The function must not be a generator."""
     folder = FOLDER.get()
 
     @functools.wraps(function)
@@ -59,8 +59,8 @@ def read_noted(folder: str) -> SparsefxError | None:
     """One of the errors that workers wrote down, if there is any."""
     for path in files.glob(folder, "*.json"):
         module, name, message, read_key = files.read_json(path)
-        kind = getattr(sys.modules.get(module), name, None)
-        is_known = isinstance(kind, type) and issubclass(kind, SparsefxError)
-        error = kind(message) if kind and is_known else SparsefxError(message)
+        error_type = getattr(sys.modules.get(module), name, None)
+        is_known = isinstance(error_type, type) and issubclass(error_type, SparsefxError)
+        error = error_type(message) if error_type and is_known else SparsefxError(message)
         return error.with_read_key(read_key) if isinstance(error, SparsefxValueError) else error
     return None

@@ -23,7 +23,7 @@ _tracing = threading.RLock()
 
 
 class ToldOfPipelineRoot:
-    """For a TFX component. Runners name the root only in the call that stages its Python modules."""
+    """Tells a TFX component the pipeline's root, which runners name only when they stage its modules."""
 
     def use_root(self, root: str) -> None:
         raise NotImplementedError
@@ -33,7 +33,7 @@ class ToldOfPipelineRoot:
 
 
 def is_read_by_kubeflow() -> bool:
-    """In a property of a TFX Pipeline. Every runner reads the same attributes, and none says which it is."""
+    """Whether Kubeflow's runner is reading the calling property of a TFX Pipeline. No runner names itself."""
     return sys._getframe(2).f_globals["__name__"].startswith("tfx.orchestration.kubeflow.")
 
 
@@ -46,20 +46,20 @@ def regex_internals() -> tuple[Any, Any]:
 
 @contextlib.contextmanager
 def as_tensorflow_value(weight: Any) -> Iterator[None]:
-    """Meanwhile `tf.TensorSpec.from_tensor` takes the weight, which it tells by a class with no public name.
+    """Makes `tf.TensorSpec.from_tensor` accept a Keras weight, by giving it a base class with no public name.
 
     A tensor in its place would lack a variable's `name` and `path`, and a copy would not be the model's.
     """
     from tensorflow.python.types.core import Value
 
-    kind = type(weight)
+    original_class = type(weight)
     if not isinstance(weight, Value):
-        weight.__class__ = types.new_class(kind.__name__, (kind, Value))
+        weight.__class__ = types.new_class(original_class.__name__, (original_class, Value))
     try:
         yield
     finally:
-        if type(weight) is not kind:
-            weight.__class__ = kind
+        if type(weight) is not original_class:
+            weight.__class__ = original_class
 
 
 def keras_layers_in(layer: Any) -> list[Any]:
@@ -68,16 +68,16 @@ def keras_layers_in(layer: Any) -> list[Any]:
 
 
 def last_layer_with_weights(tensor: Any) -> Any:
-    """On the way back from a symbolic tensor, or None. Nothing public says which call gave a tensor."""
+    """The last layer with weights that led to a symbolic tensor, or None. Nothing public traces it back."""
     layer, call, _ = tensor._keras_history
-    given = layer._inbound_nodes[call].input_tensors
+    inputs = layer._inbound_nodes[call].input_tensors
     if getattr(layer, "weights", None):
         return layer
-    return last_layer_with_weights(given[0]) if len(given) == 1 else None
+    return last_layer_with_weights(inputs[0]) if len(inputs) == 1 else None
 
 
 def compile_arguments(model: Any) -> dict[str, Any]:
-    """Those of the last `compile`. `get_compile_config` cannot give back a loss that is a plain function."""
+    """The arguments of the last `compile`. `get_compile_config` loses a loss that is a plain function."""
     return dict(model._compile_config.config)
 
 
@@ -89,7 +89,7 @@ def constant_predictor() -> type:
 
 
 def tree_takes_gaps(tree: Any) -> bool:
-    """Whether one of scikit-learn's takes NaN in a dense matrix. Its tags have no one public form."""
+    """Whether a scikit-learn tree takes NaN in a dense matrix. Its public tags vary between versions."""
     return tree._support_missing_values(None)
 
 
@@ -113,7 +113,7 @@ def neighbours_rows(model: Any) -> tuple[Any, Any]:
 
 
 def svm_gamma(model: Any) -> float:
-    """The number that `scale` or `auto` came to."""
+    """An SVM's gamma as a number, also where it was given as `scale` or `auto`."""
     return float(model._gamma)
 
 
@@ -128,13 +128,13 @@ def power_scaler(transformer: Any) -> Any:
 
 
 def fitted_on_vector(model: Any) -> bool:
-    """Whether a TransformedTargetRegressor's target was one. Only its answers show that."""
+    """Whether a TransformedTargetRegressor was fitted on a 1-D target. Only its predictions show that."""
     return model._training_dim == 1
 
 
 @functools.cache
 def trace_one_at_a_time() -> None:
-    """tf.Transform traces through module globals, and a cluster's worker runs several stages on threads."""
+    """Locks tf.Transform's tracing, which uses module globals: a worker may run several stages on threads."""
     from tensorflow_transform import impl_helper
 
     trace = impl_helper.trace_and_write_v2_saved_model
@@ -148,7 +148,10 @@ def trace_one_at_a_time() -> None:
 
 
 def calls_analyzers(preprocessing_fn: Any, inputs: Any) -> bool:
-    """`inputs` are the specs of a batch. tf.Transform tells this only by building a Beam pipeline."""
+    """Whether a function calls analyzers, which tf.Transform tells only by building a Beam pipeline.
+
+    `inputs` are the specs of a batch.
+    """
     from tensorflow_transform import analyzer_nodes, impl_helper
 
     with _tracing, tempfile.TemporaryDirectory() as folder:
@@ -157,7 +160,7 @@ def calls_analyzers(preprocessing_fn: Any, inputs: Any) -> bool:
 
 
 def analyze_in_place(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
-    """What AnalyzeDataset writes for a function without analyzers, without starting Beam."""
+    """Writes what AnalyzeDataset would for a function without analyzers, but does not start Beam."""
     from tensorflow_transform import impl_helper
 
     with _tracing:
@@ -165,7 +168,7 @@ def analyze_in_place(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
 
 
 def save_transform_fn(preprocessing_fn: Any, inputs: Any, folder: str) -> None:
-    """The same without the second trace, from which tf.Transform infers a schema."""
+    """As `analyze_in_place`, without the second trace from which tf.Transform infers a schema."""
     from tensorflow_transform import impl_helper
 
     with _tracing:
@@ -210,7 +213,7 @@ def traced_vocabularies() -> dict[str, bool]:
 
 
 def fits_vocabulary() -> bool:
-    """Whether the graph that is being traced does. Statistics by key are stored as one, but are no ids."""
+    """Whether the graph being traced fits a vocabulary. Statistics by key look like one, and don't count."""
     from tensorflow_transform import analyzer_nodes
 
     sources = (writer.inputs[0].parent_operation.operation_def for writer in _vocabulary_writers())

@@ -33,7 +33,7 @@ def _find(token: str) -> Listener:
 
 
 def listener() -> Listener:
-    """That of the run for which this thread works."""
+    """The listener of the run for which this thread works."""
     return _current.get(Listener())
 
 

@@ -54,7 +54,7 @@ class Runner:
 
     @contextlib.contextmanager
     def pipeline(self) -> Iterator[beam.Pipeline]:
-        """A pipeline that runs on leaving. Workers' warnings come back, and a user's mistake as itself."""
+        """A pipeline that runs when the block ends. Workers' warnings and `SparsefxError`s come back here."""
         options, local = _Options(list(self.beam_args)), is_local(self.beam_args)
         if local and self.beam_args:
             _refuse_unknown(self.beam_args, options.get_all_options())
@@ -128,14 +128,14 @@ def _saved(work: Callable[[Item], Any], job: tuple[str, Item]) -> None:
 
 
 def _interrupted(error: BaseException | None, handled: BaseException | None) -> bool:
-    """Beam raises a RuntimeError in place of Ctrl-C. `handled` is what the caller was dealing with before."""
+    """Whether Ctrl-C caused Beam's error. `handled` is an older exception that the caller is dealing with."""
     if error is None or error is handled:
         return False
     return isinstance(error, KeyboardInterrupt) or _interrupted(error.__context__, handled)
 
 
 def _original_of(error: Exception) -> BaseException | None:
-    """In this process, Beam handles a worker's `SparsefxError` by raising a copy that names the transform."""
+    """The worker's own `SparsefxError`, where a local Beam has raised a copy that names the transform."""
     is_copy = type(error.__context__) is type(error) and not error.__suppress_context__
     return error.__context__ if isinstance(error, SparsefxError) and is_copy else None
 

@@ -67,7 +67,7 @@ class Portable:
 
 
 def _digests(variables: Iterable[str]) -> dict[str, str]:
-    """Environment variables may hold secrets, so only digests travel. One that is not set has one too."""
+    """A digest of each environment variable, set or not. Only digests travel, since values may be secrets."""
     return {name: hashlib.sha256(ascii(os.environ.get(name)).encode()).hexdigest() for name in variables}
 
 

@@ -27,16 +27,16 @@ def local_files(path: str) -> list[str]:
     """`path`, and every file outside the installed packages that its import statements lead to."""
     if not files.exists(path):
         raise SparsefxValueError(f"preprocessing_fn: there is no file {path}.\n  Check the path.")
-    found, waiting = {path}, [path]
+    reached, waiting = {path}, [path]
     with IMPORTING:
         roots = [os.path.dirname(path), *(os.path.abspath(entry) for entry in sys.path)]
     while waiting:
-        for name, search in _imports(waiting.pop(), roots, strict=len(found) == 1):
+        for name, search in _imports(waiting.pop(), roots, strict=len(reached) == 1):
             for origin in _origins(name, search):
-                if origin not in found:
-                    found.add(origin)
+                if origin not in reached:
+                    reached.add(origin)
                     waiting.append(origin)
-    return sorted(found)
+    return sorted(reached)
 
 
 def check_defined(function: str) -> None:
@@ -106,7 +106,7 @@ def _nodes(paths: Iterable[str]) -> list[ast.AST]:
 
 
 def _names(nodes: list[ast.AST]) -> set[str | None]:
-    """Each identifier, and each attribute of `sys` as `sys.name`, under whatever name that is imported."""
+    """The identifiers in the nodes, and each attribute of `sys` as `sys.name`, whatever its alias."""
     aliases = {node.asname or "sys" for node in nodes if isinstance(node, ast.alias) and node.name == "sys"}
     names = {getattr(node, field, None) for node in nodes for field in ("id", "attr", "name", "module")}
     for node in nodes:

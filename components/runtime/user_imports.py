@@ -17,16 +17,16 @@ from .user_code import IMPORTING, explain, imports_dynamically, is_local_file, l
 
 
 def local_modules() -> dict[str, str]:
-    """By name, the file of each imported module that is not installed. A bare folder's does not exist."""
-    found = {}
+    """The file of each imported module that is not installed. A namespace package gets a made-up path."""
+    paths = {}
     for name, module in list(sys.modules.items()):
         attributes = getattr(module, "__dict__", {})
         if (path := attributes.get("__file__")) is None and "__path__" in attributes:
             with contextlib.suppress(KeyError, TypeError, StopIteration):
                 path = os.path.join(next(iter(attributes["__path__"])), "__init__.py")
         if isinstance(path, str) and is_local_file(path) and top_name(name) not in ("__main__", "sparsefx"):
-            found[name] = os.path.abspath(path)
-    return found
+            paths[name] = os.path.abspath(path)
+    return paths
 
 
 def top_name(module: str) -> str:
@@ -35,7 +35,7 @@ def top_name(module: str) -> str:
 
 @contextlib.contextmanager
 def importing_apart(set_aside: Collection[str], finder: Any) -> Iterator[None]:
-    """Meanwhile `finder` finds modules, and those `set_aside` are imported anew. All is undone on leaving."""
+    """Inside the block, `finder` finds modules and those `set_aside` are imported anew. It is all undone."""
     with IMPORTING:
         theirs = {name: sys.modules.pop(name) for name in set_aside if name in sys.modules}
         before, path, entries = local_modules(), sys.path, list(sys.path)
@@ -56,7 +56,7 @@ def importing_apart(set_aside: Collection[str], finder: Any) -> Iterator[None]:
 
 
 class SourceLoader(importlib.machinery.SourceFileLoader):
-    """Uses no bytecode, which passes for current after an edit that keeps the size, within one second."""
+    """Ignores bytecode, which would pass for current after an edit that keeps the size within one second."""
 
     def get_code(self, fullname: str) -> types.CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
@@ -73,7 +73,7 @@ class _SourceFinder:
 
 @contextlib.contextmanager
 def loaded(function: Any) -> Iterator[Callable[..., Any] | None]:
-    """The function, as its files stand now.
+    """Loads a `file.py:function` as its files stand now. A callable is given back as it is.
 
     Modules that a notebook has imported are set aside meanwhile, since their files may have changed.
     One thread at a time is inside.
