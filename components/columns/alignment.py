@@ -12,7 +12,7 @@ from .column import Batch, Column
 
 
 class Stack:
-    """The text cells of several columns, end to end. A call of Arrow costs as much as thousands of cells."""
+    """The text cells of several columns, end to end, since each call of Arrow has a high fixed cost."""
 
     def __init__(self, columns: Mapping[str, pa.Array]) -> None:
         self._names, arrays = list(columns), list(columns.values()) or [pa.array([], pa.large_string())]
@@ -58,12 +58,12 @@ def merged(batches: Iterable[Batch], most_rows: int, most_bytes: int) -> Iterato
         yield _joined(held)
 
 
-def _can_follow(one: Column, other: Column) -> bool:
-    """A matrix that states no width is judged file by file, by its highest and lowest index."""
+def _can_follow(column: Column, following: Column) -> bool:
+    """Whether two files' rows can share a column. A matrix without a stated width is judged by itself."""
     differing = dict.fromkeys(("values", "path", "positions"))
-    is_alike = one.values.type == other.values.type and not (one.is_sparse and one.width is None)
-    is_next_file = one.path != other.path and not one.working_folder
-    return is_alike and is_next_file and vars(one) | differing == vars(other) | differing
+    is_alike = column.values.type == following.values.type and not (column.is_sparse and column.width is None)
+    is_next_file = column.path != following.path and not column.working_folder
+    return is_alike and is_next_file and vars(column) | differing == vars(following) | differing
 
 
 def _joined(batches: list[Batch]) -> Batch:
@@ -80,7 +80,7 @@ def _joined(batches: list[Batch]) -> Batch:
 
 
 def align(streams: Sequence[tuple[str, Iterator[Batch]]]) -> Iterator[Batch]:
-    """Batches with the columns of all streams. Each stream comes with its name for an error."""
+    """Joins streams row by row, into batches with the columns of all. Each has a name for errors."""
     held: list[Batch] = [{} for _ in streams]
     used, done, widths = [0] * len(streams), 0, set[int | None]()
     while True:

@@ -15,7 +15,7 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from .column import Column
 
 MAX_AXES = 30
-"""Of one cell. NumPy 1 allows an array 32."""
+"""The most axes that one cell may have. NumPy 1 allows an array 32."""
 
 ABSENT = np.iinfo(np.int64).min
 """A gap among integers, where NaN cannot stand for it."""
@@ -59,6 +59,7 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def row_of(indptr: np.ndarray, entry: Any) -> int:
+    """The row that an entry of a CSR matrix or of a list array lies in."""
     return int(np.searchsorted(indptr, entry, side="right")) - 1
 
 
@@ -72,7 +73,7 @@ def nest(indptr: np.ndarray, items: pa.Array, nulls: pa.Array | None = None) -> 
 
 
 def single(lists: pa.Array) -> pa.Array:
-    """Each list's one item or null, unless any list has several."""
+    """A list array as each list's only item, or null. If any list has several items, it stays as it is."""
     indptr, items = unnest(lists)
     lengths = np.diff(indptr)
     return lists if lengths.max(initial=0) > 1 else items.take(pa.array(indptr[:-1], mask=lengths == 0))
@@ -132,7 +133,7 @@ def _spell(value: Any) -> str | None:
 
 
 def make_column(name: str, values: Any, path: str, positions: np.ndarray, **details: Any) -> Column:
-    """A Column from Arrow values of any type."""
+    """Makes a Column of Arrow values of any type, or refuses the type."""
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     values.validate(full=True)
@@ -151,51 +152,51 @@ def make_column(name: str, values: Any, path: str, positions: np.ndarray, **deta
 
 
 def plain(values: pa.Array, depth: int = 0) -> pa.Array | None:
-    """As text, numbers or lists of them, with times spelled in ISO 8601; or None for any other type."""
-    kind = values.type
+    """The values as text, numbers or lists of them, with times in ISO 8601. None for any other type."""
+    dtype = values.type
     if depth > MAX_AXES:
         return None
     if isinstance(values, pa.ExtensionArray):
         return plain(values.storage)
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_dictionary(dtype):
         return plain(values.dictionary_decode())
-    if pa.types.is_fixed_size_list(kind) and kind.list_size and not values.null_count:
+    if pa.types.is_fixed_size_list(dtype) and dtype.list_size and not values.null_count:
         items = plain(values.flatten(), depth + 1)
-        return None if items is None else pa.FixedSizeListArray.from_arrays(items, kind.list_size)
-    if is_list(kind):
+        return None if items is None else pa.FixedSizeListArray.from_arrays(items, dtype.list_size)
+    if is_list(dtype):
         indptr, items = unnest(values)
         items = plain(items, depth + 1)
         return None if items is None else nest(indptr, items, values.is_null() if values.null_count else None)
-    if pa.types.is_decimal(kind):
+    if pa.types.is_decimal(dtype):
         # Arrow's own cast to floats is off in the last digit. A float holds 15 digits; longer ids stay text.
         text = pc.replace_substring_regex(
             values.cast(pa.large_string()), r"^(0)E.*|(\.\d*[1-9])0+$|\.0+$", r"\1\2"
         )
         is_long = pc.any(pc.match_substring_regex(text, r"[1-9](\.?\d){15}")).as_py()
         return text if is_long else text.cast(pa.float64())
-    if pa.types.is_float16(kind):
+    if pa.types.is_float16(dtype):
         return values.cast(pa.float64())
-    if is_number(kind):
+    if is_number(dtype):
         return values
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
+    if dtype in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(dtype):
         return values.cast(pa.large_binary())
-    if pa.types.is_timestamp(kind):
+    if pa.types.is_timestamp(dtype):
         # One spelling for a moment, whatever the column's unit and zone.
-        text = values.cast(pa.timestamp(kind.unit)).cast(pa.large_string())
+        text = values.cast(pa.timestamp(dtype.unit)).cast(pa.large_string())
         return pc.replace_substring_regex(text, r"( 00:00:00(\.0+)?|\.0+)$", "")
-    if pa.types.is_duration(kind):
+    if pa.types.is_duration(dtype):
         return in_seconds(values)
-    if is_text(kind) or kind in (pa.null(), pa.string_view()) or pa.types.is_temporal(kind):
+    if is_text(dtype) or dtype in (pa.null(), pa.string_view()) or pa.types.is_temporal(dtype):
         return values.cast(pa.large_string())
     return None
 
 
 def period_starts(ordinals: pa.Array, stored: bytes) -> pa.Array:
-    """A pandas Period is stored as its number among those of its frequency, which `stored` names."""
+    """When each pandas Period starts. Arrow holds its ordinal, and `stored` names its frequency."""
     import pandas as pd
 
-    kind = pd.PeriodDtype(json.loads(stored)["freq"])
-    return pa.array(pd.arrays.PeriodArray(to_numpy(ordinals, ABSENT), dtype=kind).to_timestamp())
+    dtype = pd.PeriodDtype(json.loads(stored)["freq"])
+    return pa.array(pd.arrays.PeriodArray(to_numpy(ordinals, ABSENT), dtype=dtype).to_timestamp())
 
 
 def _fields(struct: pa.Array) -> dict[str, pa.Array]:
@@ -203,7 +204,10 @@ def _fields(struct: pa.Array) -> dict[str, pa.Array]:
 
 
 def _vectors(column: Column) -> tuple[pa.Array, int | None]:
-    """Structs of `indices`, `values` and perhaps `size`. Spark leaves `indices` null in a dense vector."""
+    """Sparse rows and their width, from structs of `indices`, `values` and perhaps `size`.
+
+    Spark leaves `indices` null in a dense vector.
+    """
     fields = _fields(column.values)
     absent = pa.nulls(len(column))
     fix = "Save each row as a list of integer `indices` and a list of as many numeric `values`."
@@ -216,17 +220,17 @@ def _vectors(column: Column) -> tuple[pa.Array, int | None]:
         values = values if is_number(values.type) else values.cast(pa.large_string()).cast(pa.float64())
     except pa.ArrowException:
         column.fail(0, f"has the type {quote(column.values.type)}, which is not a vector.", fix)
-    (index_ptr, given), lengths = unnest(listed), np.diff(indptr)
+    (index_ptr, given_indices), lengths = unnest(listed), np.diff(indptr)
     dense = to_numpy(pc.and_(listed.is_null(), lists.is_valid()))
     if (uneven := ~dense & (np.diff(index_ptr) != lengths)).any():
         column.reject(int(uneven.argmax()), "has more or fewer indices than values.", fix)
-    for pointer, items in ((index_ptr, given), (indptr, values)):
+    for pointer, items in ((index_ptr, given_indices), (indptr, values)):
         if items.null_count:
             column.reject(
                 row_of(pointer, to_numpy(items.is_null()).argmax()), "has a null or NaN entry.", fix
             )
     indices = np.arange(indptr[-1]) - np.repeat(indptr[:-1], lengths)
-    indices[~np.repeat(dense, lengths)] = to_numpy(given)
+    indices[~np.repeat(dense, lengths)] = to_numpy(given_indices)
     sizes = np.where(dense, lengths, sizes)
     width = int(sizes[sizes >= 0][0]) if (sizes >= 0).any() else None
     if (other := (sizes >= 0) & (sizes != width)).any():

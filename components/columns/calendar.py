@@ -32,7 +32,7 @@ def day_number(year: Integers, month: Integers, day: Integers) -> Integers:
 
 
 FIRST, END = day_number(1, 1, 1) * DAY, day_number(10_000, 1, 1) * DAY
-"""The years 1 to 9999."""
+"""The range of times that we take: the years 1 to 9999."""
 
 
 def date_of(days: Integers) -> tuple[Integers, Integers, Integers]:

@@ -17,10 +17,10 @@ from .column import Column
 from .numerals import matches
 
 INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
-"""Only integers that are spelled the one way, so that `007` and `7` stay apart."""
+"""Matches only an integer in its usual spelling, so that `007` and `7` stay apart."""
 
 WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$", r"\1"
-"""The replacement that makes `2` of `2.0`."""
+"""A pattern and its replacement, which turn `2.0` into `2`."""
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?"""
 _LIST = rf"\[\s*(?:(?:{_ITEM})(?:(?:\s*,\s*|\s+)(?:{_ITEM}))*)?\s*\]"
@@ -66,7 +66,7 @@ def flattened(column: Column) -> tuple[Column, np.ndarray]:
 
 
 def first_of_each(column: Column) -> Column:
-    """The rows in which a text stands for the first time. Other columns stay whole."""
+    """The rows in which each distinct text first occurs. A column that is not text stays whole."""
     if not is_text(column.values.type):
         return column
     # Arrow numbers the values in the order in which it meets them.

@@ -79,7 +79,7 @@ def is_filled(column: Column) -> np.ndarray:
 def items_of(column: Column) -> tuple[np.ndarray, Column]:
     """A list column's offsets, and its items as a column in which each remembers its row.
 
-    A plain column is one of lists of one.
+    A column that holds no lists is treated as lists of one item.
     """
     if not is_list(column.values.type):
         return np.arange(len(column) + 1), column
@@ -91,7 +91,7 @@ def items_of(column: Column) -> tuple[np.ndarray, Column]:
 def number_type(column: Column, amounts: bool = False) -> Literal["int", "float"] | None:
     """The type of a column's numbers, or None if a cell that is not empty holds none.
 
-    Strings count as numbers only in a format without types, and such as `$5` only with `amounts`.
+    Strings count as numbers only in a format without types, and those like `$5` only with `amounts`.
     A column of empty cells is "int".
     """
     values = column.values.field("values") if column.is_sparse else column.values
@@ -115,18 +115,18 @@ def number_type(column: Column, amounts: bool = False) -> Literal["int", "float"
 
 
 def beyond_int64(column: Column) -> np.ndarray:
-    """Which cells are integers that would be taken for floats, and so for their neighbours."""
-    found = np.zeros(len(column), bool)
+    """Which cells are integers too large for int64. As floats, they could not be told from neighbours."""
+    is_beyond = np.zeros(len(column), bool)
     if column.untyped or column.values.type == pa.uint64():
         text = as_text(column)
         rows = np.flatnonzero(to_numpy(pc.binary_length(text), 0) >= 19)
         rows = rows[matches(text.take(rows), r"^\s*[+-]?[0-9]{19,400}\s*$")]
-        found[rows] = [not -(2**63) <= int(cell) < 2**63 for cell in text.take(rows).to_pylist()]
-    return found
+        is_beyond[rows] = [not -(2**63) <= int(cell) < 2**63 for cell in text.take(rows).to_pylist()]
+    return is_beyond
 
 
 def as_numbers(column: Column, *, lenient: bool, fix: str) -> np.ndarray:
-    """An array [rows, *shape]: int64 if every cell is an integer, else float64.
+    """The cells as an array [rows, *shape]: int64 if every cell is an integer, else float64.
 
     With `lenient`, a cell without a digit is NaN; without, it is an error that ends with `fix`.
     If all rows are missing, nothing shows their shape, and the result is [rows].
@@ -172,12 +172,12 @@ def _array(column: Column, lenient: bool, fix: str) -> tuple[np.ndarray, list[Un
 
 
 def _scalars(column: Column, lenient: bool, fix: str) -> tuple[np.ndarray, list[Unit]]:
-    values, kind = column.values, column.values.type
-    if pa.types.is_duration(kind):
+    values, arrow_type = column.values, column.values.type
+    if pa.types.is_duration(arrow_type):
         numbers, units = to_numpy(arrays.in_seconds(values)), np.full(len(values), SECONDS)
-    elif is_number(kind):
-        exact = not pa.types.is_floating(kind) and not values.null_count
-        exact = exact and not (kind == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
+    elif is_number(arrow_type):
+        exact = not pa.types.is_floating(arrow_type) and not values.null_count
+        exact = exact and not (arrow_type == pa.uint64() and (pc.max(values).as_py() or 0) >= 1 << 63)
         numbers, units = to_numpy(values.cast(pa.int64() if exact else pa.float64(), safe=False)), None
     else:
         numbers, units = _written_numbers(dataclasses.replace(column, values=(values := as_text(column))))
@@ -193,13 +193,13 @@ def _scalars(column: Column, lenient: bool, fix: str) -> tuple[np.ndarray, list[
     else:
         rows = np.flatnonzero(telling)
         coded = pa.array(units[rows], pa.string()).dictionary_encode()
-        at = rows[np.unique(coded.indices.to_numpy(), return_index=True)[1]]
-        firsts = dict(zip(coded.dictionary.to_pylist(), at.tolist(), strict=True))
+        first_rows = rows[np.unique(coded.indices.to_numpy(), return_index=True)[1]]
+        firsts = dict(zip(coded.dictionary.to_pylist(), first_rows.tolist(), strict=True))
     return numbers, [Unit(name, column.holding(row)) for name, row in firsts.items()]
 
 
 def _written_numbers(column: Column) -> tuple[np.ndarray, np.ndarray | None]:
-    """NaN for a cell without a digit; and each cell's unit, unless all are plain."""
+    """Text as numbers, with NaN for a cell without a digit; and each cell's unit, if any has one."""
     numbers = parse_numbers(column.values, column.decimal)
     if not (np.isnan(numbers) & _has_bytes(column.values)).any():
         return numbers, None
@@ -222,7 +222,7 @@ def _written_numbers(column: Column) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def _refuse_number(column: Column, row: int, is_grouped: bool) -> NoReturn:
-    """For a cell with a digit. It is no gap, and filling it would lose what it says."""
+    """Refuses a cell that has a digit but is no number. Filling it as a gap would lose what it says."""
     problem = f"holds {quote(column.values[row])}, which is not a number"
     if is_grouped:
         fix = "Set `read.decimal` to its mark, or `read.thousands` to its separator."
@@ -322,7 +322,7 @@ def entries_in(column: Column) -> SparseRows:
 
 
 def as_entries(column: Column) -> SparseRows:
-    """Indices ascend in each row, and duplicates are summed."""
+    """The column as CSR's arrays, with indices ascending in each row and duplicates summed."""
     if not column.is_sparse:
         return _dense_entries(column)
     indptr, indices, values, _ = entries_in(column)

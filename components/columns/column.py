@@ -21,15 +21,18 @@ class BadRow(SparsefxValueError):
 
     @classmethod
     def at(cls, place: str, cause: str, fix: str, position: int, column: str = "") -> "BadRow":
-        # Runners make an error anew from its message alone, so that is all that the constructor takes.
+        # A runner rebuilds an error from its message alone, so the constructor can take nothing else.
         error = cls(f"{place}: {cause}\n  {fix}")
         error.place, error.cause, error.position, error.column = place, cause, int(position), column
         return error
 
     @classmethod
     def of_line(cls, place: str, line: str, cause: str, fix: str, position: int) -> "BadRow":
-        """`cause` has `{}` for the line. Only the error shows that, since it may hold unused columns."""
-        # A line may well hold quotes, so others would mislead.
+        """For a whole line, which fills the `{}` in `cause`.
+
+        Only the message shows the line. The stored cause does not, since a line may hold unused columns.
+        """
+        # The line is shown in backticks, since it may well hold quotes.
         error = cls.at(place, cause.format(f"`{quote(line)[1:-1]}`"), fix, position)
         error.cause = cause.format("the row")
         return error
@@ -51,16 +54,16 @@ class Column:
     """Each row's number in the file, from 1, counted in `unit`s."""
     unit: str = "row"
     untyped: bool = False
-    """The strings are cells of a format without types, such as CSV, and may spell numbers."""
+    """Whether the strings are cells of a format without types, such as CSV, and so may spell numbers."""
     decimal: str = "."
     thousands: str | None = None
-    """The marks of numbers that are written as strings."""
+    """The decimal mark and the thousands separator of numbers that are written as strings."""
     measure: tuple[str, str] | None = None
-    """Of parsed numbers their `Unit`. Of parsed times the zone of their type, as a unit with no example."""
+    """For parsed numbers, their `Unit`. For parsed times, a `Unit` named after the zone of their type."""
     width: int | None = None
     """A sparse matrix's width, where the file states one."""
     base_unknown: bool = False
-    """Sparse indices are as the file wrote them, and may count from 0 or from 1."""
+    """Whether sparse indices are as the file wrote them, and so may count from 0 or from 1."""
     working_folder: str | None = None
     """For a column that came from memory: where a relative path in a cell starts."""
     later_files: Sequence[tuple[int, str]] = dataclasses.field(default_factory=list)
@@ -89,7 +92,7 @@ class Column:
         return f"{path if added else self.source}, {self.unit} {self.positions[row] - added}"
 
     def file_of(self, row: int) -> tuple[int, str]:
-        """As in `later_files`."""
+        """What was added to a row's position, and the path of its file, as in `later_files`."""
         before = bisect.bisect_left(self.later_files, self.positions[row], key=lambda file: file[0])
         return self.later_files[before - 1] if before else (0, self.path)
 

@@ -19,10 +19,10 @@ _TF_SPARSE = ("SparseTensor", "compat.v1.SparseTensorValue")
 
 @dataclasses.dataclass(frozen=True)
 class Entries:
-    """The arrays may be views of a caller's, so nothing writes to them."""
+    """A sparse array as coordinates and values. They may be views of a caller's, so never write to them."""
 
     axes: np.ndarray
-    """int64 `[rank, entries]`."""
+    """The coordinates, as int64 `[rank, entries]`."""
     values: np.ndarray
     shape: tuple[int, ...]
 
@@ -36,7 +36,7 @@ class Entries:
         return offsets_of(np.bincount(self.axes[0], minlength=self.shape[0]))
 
     def only_row(self) -> "Entries":
-        """`[1, …]` as `[…]`."""
+        """Drops a first axis of size 1."""
         return Entries(self.axes[1:], self.values, self.shape[1:])
 
     def to_tensor(self) -> Any:
@@ -48,7 +48,7 @@ class Entries:
         return scipy.sparse.csr_matrix((self.values, self.axes[1], self.indptr()), self.shape, copy=True)
 
     def canonical(self, what: str) -> "Entries":
-        """Sorted, and with duplicates summed."""
+        """The entries sorted, and with duplicates summed. `what` names the data in an error."""
         axes, values = self.axes, self.values
         if len(values) < 2:
             return self
@@ -70,7 +70,7 @@ class Entries:
 
 
 def is_sparse(value: Any) -> bool:
-    """A scipy matrix, a SparseTensor, or a DataFrame of numbers with a sparse column."""
+    """Whether it is a scipy matrix, a SparseTensor, or a DataFrame of numbers with a sparse column."""
     if is_pandas(value, "DataFrame"):
         sparse = any(is_pandas(dtype, "SparseDtype") for dtype in value.dtypes)
         return sparse and all(dtype.kind in "biuf" for dtype in value.dtypes)
@@ -78,17 +78,17 @@ def is_sparse(value: Any) -> bool:
 
 
 def is_sparse_list(value: Any) -> bool:
-    """A list, or a column of objects, that starts with something sparse."""
+    """Whether it is a list, or a column of objects, that starts with something sparse."""
     return is_row_list(value) and len(value) > 0 and holds_sparse(next(iter(value)))
 
 
 def holds_sparse(value: Any) -> bool:
-    """What `entries_of` takes."""
+    """Whether `entries_of` takes it."""
     return is_sparse(value) or is_sparse_list(value)
 
 
 def is_one_row(value: Any) -> bool:
-    """scipy's matrices have no rank 1, so they spell a row as 1×V."""
+    """Whether it is a 1×V scipy matrix, which is how scipy spells a row."""
     return scipy.sparse.issparse(value) and value.ndim == 2 and value.shape[0] == 1
 
 
@@ -100,9 +100,9 @@ def entries_of(value: Any, what: str) -> Entries:
     """Something sparse, or a list of such things, checked and canonical. `what` names it in an error."""
     if is_sparse_list(value):
         return stack(list(value), what)[0]
-    found = _as_stored(value, what)
-    check_bounds(found.axes, np.array(found.shape, np.int64)[:, None], what)
-    return found.canonical(what)
+    entries = _as_stored(value, what)
+    check_bounds(entries.axes, np.array(entries.shape, np.int64)[:, None], what)
+    return entries.canonical(what)
 
 
 def stack(items: Sequence[Any], what: str) -> tuple[Entries, np.ndarray]:
@@ -127,12 +127,12 @@ def stack(items: Sequence[Any], what: str) -> tuple[Entries, np.ndarray]:
 
 
 def check_bounds(axes: np.ndarray, sizes: np.ndarray, what: str) -> None:
-    """`sizes` is `[rank, 1]`, or has a shape for each entry."""
+    """Refuses an index outside its axis. `sizes` is `[rank, 1]`, or has a shape for each entry."""
     if (outside := (axes < 0) | (axes >= sizes)).any():
-        at, axis = np.argwhere(outside.T)[0]
+        entry, axis = np.argwhere(outside.T)[0]
         raise SparsefxValueError(
-            f"{what}, {name_row(axes[0, at])}: the index {axes[axis, at]} is outside an axis of size "
-            f"{np.broadcast_to(sizes, axes.shape)[axis, at]}.\n  Keep indices inside the shape."
+            f"{what}, {name_row(axes[0, entry])}: the index {axes[axis, entry]} is outside an axis of size "
+            f"{np.broadcast_to(sizes, axes.shape)[axis, entry]}.\n  Keep indices inside the shape."
         )
 
 
@@ -179,5 +179,5 @@ def _of_frame(frame: Any) -> Entries:
             column = series.to_numpy()
             rows.append(np.flatnonzero(column))
             values.append(column[rows[-1]])
-    columns = np.repeat(np.arange(len(rows)), [len(found) for found in rows])
+    columns = np.repeat(np.arange(len(rows)), [len(column_rows) for column_rows in rows])
     return Entries(np.array([np.concatenate(rows), columns], np.int64), np.concatenate(values), frame.shape)

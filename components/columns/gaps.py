@@ -19,18 +19,18 @@ PANDAS_GAPS = (
 _OTHER_GAPS = ("", "nat", "nil", "missing", "unknown", r"[?.\-–—]+", "#DIV/0!")
 
 GAP = f"^{SPACE}*(?i:{'|'.join([*map(re.escape, PANDAS_GAPS), *_OTHER_GAPS])}){SPACE}*$"
-"""Among numbers and times: an empty cell, or a usual way to write one."""
+"""Matches a gap among numbers and times: an empty cell, or a usual way to write one."""
 
 NO_LABEL = f"^{SPACE}*(?:{'|'.join(map(re.escape, [*PANDAS_GAPS, 'NaT', '?']))}){SPACE}*$"
-"""Among labels, where `unknown`, `none` and `-` are usual classes."""
+"""Matches a gap among labels. It takes fewer words, since `unknown`, `none` and `-` are usual classes."""
 
 
 def pattern_of_marks(marks: Sequence[str]) -> str:
-    """Finds a cell that is one of them. A number may have more or fewer zeros at its end."""
+    """The pattern of a cell that is one of the marks. A number may have more or fewer zeros at its end."""
 
     def pattern(mark: str) -> str:
         if number := re.fullmatch(r"(-?\d+)(?:[.,](\d*?)0*)?", mark := mark.strip()):
-            # Three zeros may be those of a thousand.
+            # Exactly three zeros are left out, since `1.000` may be a thousand.
             return f"{number[1]}[.,]{number[2]}0*" if number[2] else f"{number[1]}(?:[.,](?:00?|0000+))?"
         return "".join(rf"\x{{{ord(letter):x}}}" for letter in mark)
 
@@ -38,7 +38,7 @@ def pattern_of_marks(marks: Sequence[str]) -> str:
 
 
 def without_marks(cells: pa.Array, marks: Sequence[str]) -> pa.Array:
-    """With null in place of each of the marks. Numbers and times count as they would be written."""
+    """The cells with null in place of each mark. Numbers and times count as they would be written."""
     if pa.types.is_floating(cells.type):
         return pc.if_else(pc.is_in(cells, pa.array(marked_numbers(marks), cells.type)), None, cells)
     if not (cells.type == pa.large_string() or pa.types.is_integer(cells.type) or is_time(cells.type)):

@@ -38,31 +38,31 @@ def type_of(column: Column) -> str:
 
 
 def common_type(column: str, types: Iterable[str]) -> str:
-    """The one that holds the values of all. Where no other does, it is text."""
+    """The type that holds the values of all these types. Where no other does, it is text."""
 
-    def of_two(one: str, other: str) -> str:
-        if one == other or EMPTY in (one, other):
-            return other if one == EMPTY else one
-        if NESTED in (one, other):
+    def of_two(first: str, second: str) -> str:
+        if first == second or EMPTY in (first, second):
+            return second if first == EMPTY else first
+        if NESTED in (first, second):
             raise SparsefxValueError(
                 f"keep: column {quote(column)} has lists in only some files.\n  Save them one way."
             )
-        return _wider(_arrow_type(one), _arrow_type(other))
+        return _wider(_arrow_type(first), _arrow_type(second))
 
     return functools.reduce(of_two, types, EMPTY)
 
 
-def _wider(one: pa.DataType, other: pa.DataType) -> str:
-    if pa.large_binary() in (one, other):
+def _wider(first: pa.DataType, second: pa.DataType) -> str:
+    if pa.large_binary() in (first, second):
         return "large_binary"
-    if is_number(one) and is_number(other) and not {pa.bool_(), pa.uint64()} & {one, other}:
-        return "int64" if pa.types.is_integer(one) and pa.types.is_integer(other) else "double"
+    if is_number(first) and is_number(second) and not {pa.bool_(), pa.uint64()} & {first, second}:
+        return "int64" if pa.types.is_integer(first) and pa.types.is_integer(second) else "double"
     return TEXT
 
 
 def kept_table(batch: Batch, types: Mapping[str, str]) -> pa.Table:
-    """`types` has, for each column to take, the `common_type` of its batches."""
-    return pa.table({name: _in_type(batch[name], kind) for name, kind in types.items()})
+    """The kept columns of a batch. `types` has the `common_type` of each column's batches."""
+    return pa.table({name: _in_type(batch[name], type_name) for name, type_name in types.items()})
 
 
 def _in_type(column: Column, name: str) -> pa.Array:
@@ -70,12 +70,12 @@ def _in_type(column: Column, name: str) -> pa.Array:
         return pa.nulls(len(column), pa.null() if name == NESTED else _arrow_type(name))
     if name == NESTED:
         return column.values
-    kind = _arrow_type(name)
-    if is_text(kind):
-        return (column.values if is_text(column.values.type) else as_text(column)).cast(kind)
+    arrow_type = _arrow_type(name)
+    if is_text(arrow_type):
+        return (column.values if is_text(column.values.type) else as_text(column)).cast(arrow_type)
     cells = _without_blanks(column.values) if is_text(column.values.type) else column.values
     try:
-        return cells.cast(kind)
+        return cells.cast(arrow_type)
     except pa.ArrowInvalid:
         column.fail(0, f"cannot be kept as {name}, which its other rows need.", "Save it in one type.")
 

@@ -38,7 +38,7 @@ def _fraction(mark: str) -> str:
 
 
 def _separated(mark: str, thousands: str) -> str:
-    """The pattern of a number that shows both. Four groups between points are more likely an address."""
+    """The pattern of a number that shows both marks. Four groups between points may be an address."""
     twice = {".,": r"|[1-9]\d{0,2}(,\d{2,3})+,\d{3}", ",.": r"|[1-9]\d{0,2}\.\d{3}\.\d{3}"}.get(
         mark + thousands, ""
     )
@@ -46,6 +46,8 @@ def _separated(mark: str, thousands: str) -> str:
 
 
 class _Shown(NamedTuple):
+    """The marks that a column's own cells show."""
+
     decimal: str | None = None
     thousands: str | None = None
     doubtful: str = ""
@@ -53,7 +55,7 @@ class _Shown(NamedTuple):
 
 
 def _shown(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
-    """What `_shown_by_all` gives, from the first cells of those columns whose others can add nothing."""
+    """As `_shown_by_all`, but faster: it reads past a column's first cells only if they leave a doubt."""
     data = {name: buffers.contents(cells)[0].tobytes() for name, cells in columns.items()}
     heads = {name: columns[name][:64] for name in data if b"," in data[name] or b"." in data[name]}
     plain = Stack({name: heads[name] for name in heads if b"," not in data[name] and b" " not in data[name]})
@@ -61,7 +63,7 @@ def _shown(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
     first = _shown_by_all({name: heads[name] for name in heads if name not in pointed})
 
     def may_add(name: str, seen: _Shown) -> bool:
-        """The other cells can add only a separator of thousands."""
+        """Whether later cells may show more. Once the decimal mark is known, only a separator is left."""
         return not seen.decimal or (
             not seen.thousands and any(x.encode() in data[name] for x in (_OTHER[seen.decimal], " "))
         )
@@ -71,7 +73,7 @@ def _shown(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
 
 
 def _shown_by_all(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
-    """Where the cells mix both marks, one is taken, and the others are refused when they are parsed."""
+    """The marks that each column's cells show. Where they conflict one wins, and parsing refuses the rest."""
     stack, shown = Stack(columns), dict.fromkeys(columns, _Shown())
     if not columns or not (is_amount := matches(stack.cells, _AMOUNT)).any():
         return shown
@@ -96,7 +98,7 @@ def _shown_by_all(columns: Mapping[str, pa.Array]) -> dict[str, _Shown]:
 
 
 def usual_mark(cells: Iterable[str], delimiter: str) -> str:
-    """What a table's first cells, or else its delimiter, suggest. It never makes a separator of the other."""
+    """The decimal mark that a table's first cells, or else its delimiter, suggest. It is only a fallback."""
     sample = pa.array(cells, pa.large_string())
     shown = [mark for mark in _OTHER if matches(sample, _fraction(mark)).any()]
     return shown[0] if len(shown) == 1 else "," if delimiter == ";" else "."
@@ -104,35 +106,37 @@ def usual_mark(cells: Iterable[str], delimiter: str) -> str:
 
 @record
 class Marks:
-    """Those of one column in one file."""
+    """The decimal mark and the thousands separator of one column in one file."""
 
     path: str
     column: str
     decimal: str
     thousands: str | None
     is_guess: bool
-    """Whether they decided a doubtful cell although the file did not show them."""
+    """Whether the file did not show the decimal mark, so that a doubtful cell was read by a guess."""
     is_borrowed: bool
-    """Whether only other columns showed them."""
+    """Whether only other columns showed the decimal mark."""
 
 
 @dataclasses.dataclass
 class FileMarks:
-    """Gives the batches of one file their marks. One that has decided a cell stays for the whole file."""
+    """Gives the batches of one file their marks. A mark that has decided a cell stays for the whole file."""
 
     decimal: str | None
     thousands: str | None
-    """These two are what `read` states."""
+    """The decimal mark and the thousands separator that `read` states."""
     types: Mapping[str, ColumnType]
-    """The columns', with the marks of the fit if there is one. Without any, each may hold numbers."""
+    """The columns' types, with the marks of the fit if there is one. If empty, any may hold numbers."""
     has_typed_numbers: bool
-    """Whether its format has numbers that reach us spelled with a point, whatever the fit's cells had."""
+    """Whether the format has numbers that reach us spelled with a point, whatever the fit's cells had."""
     found: dict[str, Marks] = dataclasses.field(default_factory=dict)
 
     def settle(self, batch: Batch) -> Batch:
-        """A reader leaves its `usual_mark` on each column."""
+        """The batch with each column's marks decided. It comes with the reader's `usual_mark` on each."""
         dates = {
-            name for name, kind in self.types.items() if kind.kind == "time" and kind.format not in UNITS
+            name
+            for name, column_type in self.types.items()
+            if column_type.kind == "time" and column_type.format not in UNITS
         }
         texts = {
             n: c.values for n, c in batch.items() if n not in dates and c.values.type == pa.large_string()
@@ -140,16 +144,18 @@ class FileMarks:
         spelled = {name: cells for name, cells in texts.items() if self._may_be_spelled(batch[name])}
         shown = dict.fromkeys(texts, _Shown()) | _shown_by_all(spelled)
         shown |= _shown({name: cells for name, cells in texts.items() if name not in spelled})
-        own = {name: seen.decimal for name, seen in shown.items() if seen.decimal}
-        own |= {name: marks.decimal for name, marks in self.found.items() if not marks.is_guess}
+        mark_of = {name: seen.decimal for name, seen in shown.items() if seen.decimal}
+        mark_of |= {name: marks.decimal for name, marks in self.found.items() if not marks.is_guess}
         types = self.types or dict.fromkeys(batch, _NUMBER)
-        numbers = {name: kind for name, kind in types.items() if kind.kind == "number"}
-        of_numbers = _only({own[name] for name in own.keys() & numbers})
-        changed = _only({own[name] for name in own.keys() & numbers if own[name] != numbers[name].decimal})
+        numbers = {name: column_type for name, column_type in types.items() if column_type.kind == "number"}
+        of_numbers = _only({mark_of[name] for name in mark_of.keys() & numbers})
+        changed = _only(
+            {mark_of[name] for name in mark_of.keys() & numbers if mark_of[name] != numbers[name].decimal}
+        )
         settled = {}
         for name, seen in shown.items():
             # Beside columns of numbers with points, a label such as `1,2` is more likely a list.
-            decimal = own.get(name) or changed if name in numbers else of_numbers or own.get(name)
+            decimal = mark_of.get(name) or changed if name in numbers else of_numbers or mark_of.get(name)
             marks = self._marks(batch[name], seen, self.decimal or decimal)
             if seen.decimal or seen.doubtful:
                 self.found[name] = marks
@@ -192,7 +198,7 @@ def _only(values: set[str]) -> str | None:
 
 
 def with_marks(kind: ColumnType, own: Sequence[Marks], others: Sequence[Marks] = ()) -> ColumnType:
-    """With those of a column's first file that has any, or else with those on which other columns agree."""
+    """The type with the marks of the first of `own` (the column's files), or else those `others` share."""
     if not (files := own or (others if _only({marks.decimal for marks in others}) else ())):
         return kind
     decimal = files[0].decimal
@@ -201,7 +207,7 @@ def with_marks(kind: ColumnType, own: Sequence[Marks], others: Sequence[Marks] =
 
 
 def refuse_wrong_guess(files: Sequence[Marks]) -> None:
-    """For one column of files, or of spans of one, that were read apart and must agree."""
+    """Refuses a column whose decimal mark was guessed in one file or span, where another shows the other."""
     shown = {marks.decimal: marks.path for marks in files if not marks.is_guess}
     for guess in (marks for marks in files if marks.is_guess and _OTHER[marks.decimal] in shown):
         other = _OTHER[guess.decimal]

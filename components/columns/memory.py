@@ -22,7 +22,7 @@ from .staging import UNTYPED, WORKING_FOLDER
 def write_columns(
     columns: Mapping[str, Any], folder: str, of_table: Collection[str] | None = None
 ) -> dict[str, list[str]]:
-    """A source with the same columns, and of its `table` those in `of_table`.
+    """Writes the columns into `folder`, and returns them as a source. Of a `table`, only `of_table` is kept.
 
     Each file is named by its content, so equal data gives equal paths.
     """

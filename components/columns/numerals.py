@@ -11,7 +11,7 @@ from sparsefx.components.io import buffers
 from .arrays import to_numpy
 
 SEPARATORS = {",": ",", ".": r"\.", " ": r"[ \x{a0}\x{202f}]", "'": "['’]"}
-"""Those of thousands, each with its pattern."""
+"""The thousands separators, each with its pattern."""
 _ONLY_SEPARATES = r"['’\x{a0}\x{202f}]"
 _INTEGER = r"^-?[0-9]+$"
 _REAL = r"^-?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(?i:inf|infinity))$"
@@ -23,7 +23,7 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 
 def parse_numbers(text: pa.Array, decimal: str = ".") -> np.ndarray:
-    """int64 if every string spells an integer that fits. Else float64, with NaN for what spells no number."""
+    """Strings as int64 if all spell integers that fit. Else as float64, with NaN for what is no number."""
     if decimal == "." and (gaps := to_numpy(pc.binary_length(text), 0) == 0).any() and not gaps.all():
         numbers = np.full(len(text), np.nan)
         numbers[~gaps] = parse_numbers(text.filter(~gaps))
@@ -54,7 +54,7 @@ def grouped(separator: str) -> str:
 
 
 def ungrouped(text: pa.Array, decimal: str, thousands: str | None) -> pa.Array:
-    """The strings without the given separator of thousands, and without those that can be nothing else."""
+    """The strings without the given thousands separator, and without marks that can only be separators."""
     for separator in [_ONLY_SEPARATES, *([SEPARATORS[thousands]] if thousands else [])]:
         if (fits := matches(text, rf"^\s*[+\-−]?{grouped(separator)}([{decimal}]\d*)?\s*$")).any():
             text = pc.if_else(fits, pc.replace_substring_regex(text, separator, ""), text)

@@ -16,7 +16,7 @@ UNTYPED = {b"sparsefx.untyped": b"true"}
 """In a file of columns from memory: the metadata of a field whose strings spell values of mixed types."""
 
 WORKING_FOLDER = b"sparsefx.working_folder"
-"""In such a file's metadata: the key of the folder in which it was written down."""
+"""In the metadata of such a file: the key of the working folder at the time that it was written."""
 
 _DETAILS = [field.name for field in dataclasses.fields(Column) if field.name not in ("values", "positions")]
 
@@ -47,8 +47,8 @@ def save_batch(path: str, batch: Batch, compression: str | None = None) -> None:
 
 
 def as_batch(rows: pa.RecordBatch) -> Batch:
-    """From what `read_arrow` gives for a saved batch, or from some of those rows."""
-    positions, batch = functools.cache(lambda at: rows.column(at).to_numpy()), {}
-    for at, (key, details) in enumerate(json.loads(rows.schema.metadata[b"columns"]).items()):
-        batch[key] = Column(values=rows.column(at), positions=positions(details.pop("positions")), **details)
+    """The batch that `save_batch` wrote, from what `read_arrow` gives for it or from some of those rows."""
+    positions, batch = functools.cache(lambda n: rows.column(n).to_numpy()), {}
+    for n, (key, details) in enumerate(json.loads(rows.schema.metadata[b"columns"]).items()):
+        batch[key] = Column(values=rows.column(n), positions=positions(details.pop("positions")), **details)
     return batch

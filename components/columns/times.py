@@ -102,8 +102,8 @@ def why_not_in_graph(format: Formats) -> str | None:
 def pattern_of(format: str | None) -> str:
     """For ISO 8601, or a format of strptime's that a graph can repeat."""
 
-    def translate(found: re.Match[str]) -> str:
-        directive, space, literal = found.groups()
+    def translate(match: re.Match[str]) -> str:
+        directive, space, literal = match.groups()
         return _DIRECTIVES[directive] if directive else f"{SPACE}+" if space else rf"\x{{{ord(literal):x}}}"
 
     inner = _ISO if format in (None, "iso") else re.sub(r"%(.)|(\s+)|(.)", translate, (format or "").strip())
@@ -112,7 +112,7 @@ def pattern_of(format: str | None) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class ParseTimes:
-    """The op from strings, or from the float64 of a Unix format, to times in UTC. No time is `ABSENT`.
+    """The op from strings, or from the float64 of a Unix format, to times in UTC or else `ABSENT`.
 
     `written_in_batch` and `written_in_graph` give the clock as it is written, and its offset or `ABSENT`.
     """
@@ -128,7 +128,7 @@ class ParseTimes:
         return _in_utc(*self.written_in_graph(cells), tf)
 
     def _first_of_formats(self, read: Callable[["ParseTimes"], Any], library: Any) -> Any:
-        (clock, offset), *others = (read(dataclasses.replace(self, format=one)) for one in self.format or ())
+        (clock, offset), *others = (read(dataclasses.replace(self, format=f)) for f in self.format or ())
         for other in others:
             clock, offset = (
                 library.where(clock == ABSENT, *both) for both in zip(other, (clock, offset), strict=True)
@@ -145,7 +145,7 @@ class ParseTimes:
             return times, np.zeros_like(times)
         sizes = to_numpy(pc.binary_length(cells), 0)
         if self.format in (None, "iso") and np.isin(sizes, _PLAIN_SIZES).all():
-            # Arrow parses these far faster. Where one is no time, or has a zone, the long way follows.
+            # Arrow parses these far faster. If a cell is no time, or has a zone, the regex below takes over.
             with contextlib.suppress(pa.ArrowInvalid):
                 times = to_numpy(
                     pc.if_else(sizes > 0, cells, None).cast("timestamp[us]").view(pa.int64()), ABSENT
@@ -160,10 +160,10 @@ class ParseTimes:
             read = [_by_strptime(text, format, self.last_year) for text in texts.to_pylist()]
             return np.array(read, np.int64).reshape(-1, 2).T
         texts = pc.replace_substring_regex(texts, *_ISO_MONTH) if format in (None, "iso") else texts
-        found = pc.extract_regex(texts, pattern_of(format))
-        groups = zip(found.type, found.flatten(), strict=True)
+        extracted = pc.extract_regex(texts, pattern_of(format))
+        groups = zip(extracted.type, extracted.flatten(), strict=True)
         fields = {group.name: _field_in_batch(group.name, cells.fill_null("")) for group, cells in groups}
-        return self._of_fields(fields, to_numpy(found.is_valid()), np)
+        return self._of_fields(fields, to_numpy(extracted.is_valid()), np)
 
     def written_in_graph(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         if isinstance(self.format, tuple):
@@ -192,7 +192,7 @@ class ParseTimes:
         return library.where(exists & matched, clock, ABSENT), offset
 
     def _count_from_1970(self, numbers: Any, library: Any, as_integers: Any) -> Any:
-        """`library` is NumPy or TensorFlow."""
+        """Unix times as microseconds, or `ABSENT` if out of range. `library` is NumPy or TensorFlow."""
         unit = UNITS[str(self.format)]
         known = (numbers * unit >= np.float64(calendar.FIRST)) & (numbers * unit < np.float64(calendar.END))
         whole = library.floor(numbers := library.where(known, numbers, np.float64(0)))
@@ -201,7 +201,7 @@ class ParseTimes:
 
 
 def _in_utc(clock: Any, offset: Any, library: Any) -> Any:
-    """A time without an offset is taken as it stands."""
+    """The clock's time less its offset. A time without an offset is taken as it stands."""
     return library.where((clock == ABSENT) | (offset == ABSENT), clock, clock - offset)
 
 
@@ -211,7 +211,7 @@ class ReadClocks:
 
     parser: ParseTimes
     zone: str | None = None
-    """That to whose clock a time with an offset is turned, and in which one without is taken to be."""
+    """The zone to whose clock a time with an offset is turned. A time without one is taken to be in it."""
 
     def batch(self, cells: pa.Array | np.ndarray) -> np.ndarray:
         return self.of_written(*self.parser.written_in_batch(cells))

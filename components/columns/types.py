@@ -28,7 +28,7 @@ _NUMBER = re.compile(rb"-?[0-9]+\.?[0-9]*")
 
 
 def is_gap(values: np.ndarray) -> np.ndarray:
-    """Among parsed and raw values, a gap is NaN, `ABSENT` or the empty string."""
+    """Which of some parsed or raw values are gaps: NaN, `ABSENT` or the empty string."""
     values = np.asarray(values)
     if values.dtype.kind == "f":
         return np.isnan(values)
@@ -40,7 +40,7 @@ def are_dates(cells: pa.Array) -> bool:
     if not is_text(cells.type):
         return is_time(cells.type) and cells.null_count < len(cells)
     cells = cells[:64].drop_null()
-    # The patterns are dear to compile, and one number settles it.
+    # The patterns are slow to compile, and one number shows that the cells are no dates.
     if any(map(_NUMBER.fullmatch, cells[:8].cast(pa.large_binary()).to_pylist())):
         return False
     cells = cells.filter(~matches(cells, GAP))
@@ -77,13 +77,13 @@ def parse(column: Column, wanted: ColumnType, fix: str, reader: str | None = Non
     for unit in units if wanted.unit is not None else ():
         check_unit(unit, wanted.unit)
     # Once the fit has said that they are seconds, plain numbers may stand among durations.
-    found = common_unit([unit for unit in units if unit.name or not wanted.unit])
+    measure = common_unit([unit for unit in units if unit.name or not wanted.unit])
     numbers = _with_gaps(numbers, column, wanted, fix)
-    return dataclasses.replace(column, values=from_numpy(numbers, is_gap(numbers)), measure=found)
+    return dataclasses.replace(column, values=from_numpy(numbers, is_gap(numbers)), measure=measure)
 
 
 def parse_plain(columns: Sequence[Column]) -> Iterator[tuple[int, Column]]:
-    """By their positions, those columns that hold only plain numbers and usual gaps, as `parse` gives them.
+    """A fast `parse` of the columns that hold only plain numbers and usual gaps. Each comes with its index.
 
     The columns have one type of cells and one decimal mark. Each step works on all of them at once, since a
     call costs as much as a thousand cells.
@@ -103,11 +103,11 @@ def parse_plain(columns: Sequence[Column]) -> Iterator[tuple[int, Column]]:
     elif pa.types.is_floating(cells.type):
         are_integers &= have_gaps
     is_telling = ~gaps & (numbers != 0)
-    for at in np.flatnonzero(~is_odd.any(axis=1)).tolist():
-        values, first = numbers[at], int(is_telling[at].argmax())
-        values = np.where(gaps[at], 0, values).astype(np.int64) if are_integers[at] else values
-        unit = Unit("", columns[at].holding(first)) if is_telling[at, first] else None
-        yield at, dataclasses.replace(columns[at], values=from_numpy(values, gaps[at]), measure=unit)
+    for index in np.flatnonzero(~is_odd.any(axis=1)).tolist():
+        values, first = numbers[index], int(is_telling[index].argmax())
+        values = np.where(gaps[index], 0, values).astype(np.int64) if are_integers[index] else values
+        unit = Unit("", columns[index].holding(first)) if is_telling[index, first] else None
+        yield index, dataclasses.replace(columns[index], values=from_numpy(values, gaps[index]), measure=unit)
 
 
 def numbers_in(column: Column) -> np.ndarray:

@@ -42,16 +42,16 @@ class Unit(NamedTuple):
     name: str
     """A currency, `%`, `SECONDS`, or "" for plain numbers."""
     example: str
-    """A cell that has it, as in `a.csv, line 2: column "price" holds "$5"`."""
+    """A cell that has the unit, as in `a.csv, line 2: column "price" holds "$5"`."""
 
 
 def split_amounts(text: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """Such as `$5`, `(60)` and `18.2%` as plain numerals, and each one's unit or "". Other strings stay."""
-    found = pc.extract_regex(text, _AMOUNT)
-    start, before, inner, digits, close, after, outer = (to_numpy(group, "") for group in found.flatten())
+    """Amounts like `$5`, `(60)` and `18.2%` as plain numerals, and each one's unit or "". Others stay."""
+    parts = pc.extract_regex(text, _AMOUNT)
+    start, before, inner, digits, close, after, outer = (to_numpy(group, "") for group in parts.flatten())
     sign, end, units = start + inner, close + outer, before + after
     is_negative = np.isin(sign + end, ["-", "−", "()"])
-    is_sound = to_numpy(found.is_valid()) & ((before == "") | (after == ""))
+    is_sound = to_numpy(parts.is_valid()) & ((before == "") | (after == ""))
     is_sound &= is_negative | np.isin(sign + end, ["", "+"])
     # A spreadsheet's format for accounts writes 0 as `$ -`.
     is_sound &= (digits != "-") | ~np.isin(units, ["", "%"])
@@ -60,7 +60,7 @@ def split_amounts(text: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 
 def parse_durations(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The seconds of such as `2h 50m`, `0 days 00:11:47` and `PT5M`, or else NaN; and each one's unit."""
+    """Durations like `2h 50m`, `0 days 00:11:47` and `PT5M` in seconds, or else NaN; and each one's unit."""
     seconds = np.full(len(text), np.nan)
     for pattern in _DURATIONS:
         groups = pc.extract_regex(text, rf"^\s*{pattern}\s*$").flatten()
@@ -78,7 +78,7 @@ def are_unreadable(text: pa.Array) -> np.ndarray:
 
 
 def common_unit(units: Sequence[Unit]) -> Unit | None:
-    """That of a column whose cells have these. Plain numbers go with any but a duration."""
+    """The one unit of a column whose cells have these units. Plain numbers go with any but a duration."""
     named = sorted((unit for unit in units if unit.name), key=lambda unit: unit.name == _UNSURE)
     if not named:
         return units[0] if units else None
@@ -94,7 +94,7 @@ def common_unit(units: Sequence[Unit]) -> Unit | None:
 
 
 def check_unit(unit: Unit, fitted: str | None) -> None:
-    """Refuses a column's unit unless it is sure, and goes with that of the fit if there is one."""
+    """Refuses a column's unit if it is in doubt, or does not go with the unit of the fit."""
     name, fitted = SECONDS if unit.name == _UNSURE else unit.name, "" if fitted == TICKS else fitted
     if unit.name == _UNSURE and fitted != SECONDS:
         raise SparsefxValueError(

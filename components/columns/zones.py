@@ -15,11 +15,11 @@ from . import calendar
 
 _EPOCH, _WEEK = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), 7 * 86_400
 _SECONDS = range(*(calendar.day_number(year, 1, 1) * 86_400 for year in (1840, 2200)))
-"""No zone changed before these, and after them the last offset holds."""
+"""The times that are searched. No zone changed before them, and after them the last offset holds."""
 
 
 def zone_named(name: str) -> datetime.tzinfo:
-    """By its name in the IANA database, or by an offset as Arrow writes it."""
+    """A time zone, by its name in the IANA database or by an offset as Arrow writes it."""
     try:
         if re.fullmatch(r"[+-]\d\d:\d\d", name):
             return datetime.datetime.strptime(name, "%z").tzinfo or datetime.UTC

@@ -25,11 +25,11 @@ def write_columns(folder: str, shard: str, table: pa.Table) -> dict[str, Checksu
 
 
 def load_columns(out: Stored, split: str | None = None) -> "pd.DataFrame":
-    """The columns under `keep` in the config, with the rows in the order of an unshuffled dataset.
+    """Loads the columns under `keep` in the config as a DataFrame, in the order of an unshuffled dataset.
 
     Args:
-        out: An output folder, or what else `load_dataset` takes.
-        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
+        out: An output folder, or anything else that `load_dataset` takes.
+        split: The split's name. By default it is `train`, or the split that a Trainer's files belong to.
 
     Example:
         >>> from sparsefx.pipeline import run
@@ -53,7 +53,7 @@ def _table(output: Output, split: str) -> pa.Table:
 
 
 def to_frame(table: pa.Table) -> "pd.DataFrame":
-    """Integers with gaps stay integers, where pandas would round them to floats."""
+    """The table as a DataFrame. Integers with gaps stay integers, where pandas would make floats of them."""
     import pandas as pd
 
     frame = table.to_pandas()

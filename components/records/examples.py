@@ -20,7 +20,7 @@ from sparsefx.schemas.list_names import sparse_list_names
 
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 _CHUNK_BYTES, _CHUNK_ROWS = 1 << 20, 256
-"""Such a chunk stays in the processor's cache until it is packed. Fewer rows would cost more calls."""
+"""A chunk of this size stays in the processor's cache until it is packed. Fewer rows cost more calls."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,7 @@ Encodable: TypeAlias = np.ndarray | pa.Array | csr_array | csr_matrix | Entries 
 
 
 def encode_examples(columns: Mapping[str, Encodable]) -> Iterator[pa.LargeBinaryArray]:
-    """One tf.Example a row, in chunks.
+    """Serializes each row as a tf.Example, and yields them in chunks.
 
     Floats are stored as float32 and integers as int64, unchecked: see `values.storable`.
     """
@@ -47,12 +47,12 @@ def encode_examples(columns: Mapping[str, Encodable]) -> Iterator[pa.LargeBinary
             parts.append(concatenate(_entries(name, *_payloads(lists))).take(column.indices))
             continue
         for key, lists in _wire_lists(name, column).items():
-            kind, payloads = _payloads(lists)
+            list_field, payloads = _payloads(lists)
             if (sizes := lengths(payloads)).any() and not np.ptp(sizes):
                 data = contents(payloads)[0].view(f"V{sizes[0]}")
-                alike.append((_entry(key.encode(), kind, data.itemsize), data))
+                alike.append((_entry(key.encode(), list_field, data.itemsize), data))
             else:
-                parts += _entries(key, kind, payloads)
+                parts += _entries(key, list_field, payloads)
     fixed = [np.full(len(alike[0][1]), len(_template(alike)))] if alike else []
     sizes = functools.reduce(np.add, [*fixed, *map(lengths, parts)])
     step = max(_CHUNK_BYTES * len(sizes) // max(int(sizes.sum()), 1), _CHUNK_ROWS)
@@ -62,8 +62,8 @@ def encode_examples(columns: Mapping[str, Encodable]) -> Iterator[pa.LargeBinary
         yield concatenate(list(chunk))
 
 
-def _entries(key: str, kind: int, payloads: pa.LargeBinaryArray) -> list[pa.LargeBinaryArray]:
-    return [headers(lengths(payloads), functools.partial(_entry, key.encode(), kind)), payloads]
+def _entries(key: str, list_field: int, payloads: pa.LargeBinaryArray) -> list[pa.LargeBinaryArray]:
+    return [headers(lengths(payloads), functools.partial(_entry, key.encode(), list_field)), payloads]
 
 
 def _template(entries: list[tuple[bytes, np.ndarray]]) -> np.ndarray:
@@ -103,6 +103,7 @@ def _wire_lists(name: str, column: Encodable) -> dict[str, Lists]:
 
 
 def _payloads(lists: Lists) -> tuple[int, pa.LargeBinaryArray]:
+    """The field number of the lists' type in a `Feature`, and each row's encoded values."""
     values, offsets = lists.values, lists.offsets.astype(np.int64, copy=False)
     kind = values.dtype.kind if isinstance(values, np.ndarray) else "O"
     if kind == "f":
@@ -116,7 +117,7 @@ def _payloads(lists: Lists) -> tuple[int, pa.LargeBinaryArray]:
 
 
 def _varints(values: np.ndarray) -> tuple[np.ndarray | None, Any]:
-    """Where each number's bytes start, or None if each has one; and the bytes."""
+    """Where each number's varint starts, or None if each is one byte long; and the bytes of all."""
     low, high = (int(values.min()), int(values.max())) if len(values) else (0, 0)
     if low >= 0 and high < 0x80:
         return None, values.astype(np.uint8)
@@ -160,9 +161,9 @@ def _field(length: int, number: int = 1) -> bytes:
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def _entry(key: bytes, kind: int, length: int) -> bytes:
+def _entry(key: bytes, list_field: int, length: int) -> bytes:
     """All of a `Features.feature` map entry that stands before a payload of this length."""
-    head = _field(length) if kind != _BYTES_LIST and length else b""
-    head = _field(len(head) + length, kind) + head
+    head = _field(length) if list_field != _BYTES_LIST and length else b""
+    head = _field(len(head) + length, list_field) + head
     head = _field(len(key)) + key + _field(len(head) + length, 2) + head
     return _field(len(head) + length) + head

@@ -20,9 +20,9 @@ INPUTS = f"{PRIVATE}/inputs"
 
 def check_ours(out: str, writer: str = "run") -> None:
     """Refuses a folder that holds anything but an earlier result of `writer`."""
-    if (earlier := earlier_result(out)) and (found := earlier.manifest.writer) != writer:
+    if (earlier := earlier_result(out)) and (earlier_writer := earlier.manifest.writer) != writer:
         raise SparsefxValueError(
-            f"{out} holds what `{found}` wrote, which `{writer}` does not replace.\n"
+            f"{out} holds what `{earlier_writer}` wrote, which `{writer}` does not replace.\n"
             "  Name a new or empty folder, or delete that one."
         )
 
@@ -53,7 +53,7 @@ def earlier_result(out: str) -> Output | None:
 
 
 def written_by_us(out: str | None) -> Callable[[str], bool]:
-    """Tells whether a path is `out`, or is a file or a folder of the result there."""
+    """A function that tells whether a path is `out`, or is a file or a folder of the result there."""
     if out is None:
         return lambda path: False
     real = str if files.is_url(out) else os.path.realpath
@@ -65,7 +65,7 @@ def written_by_us(out: str | None) -> Callable[[str], bool]:
 
 @contextlib.contextmanager
 def writing_to(out: str) -> Iterator[None]:
-    """Says in plain words that a folder cannot be written."""
+    """Turns an OSError about `out` into a plain message that the folder cannot be written."""
     try:
         yield
     except OSError as error:
@@ -83,7 +83,7 @@ def writing_to(out: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def claim(out: str) -> Iterator[None]:
-    """Makes `out` ours, keeps other runs out of it, and ends what a killed run was publishing."""
+    """Makes `out` ours, keeps other runs out of it, and finishes what a killed run was publishing."""
     earlier_result(out)
     with writing_to(out):
         files.make_dirs(files.join(out, PRIVATE))

@@ -27,7 +27,7 @@ _FILES_OF_SPLIT = re.compile(r"(.+)/Split-([^/]+)/\*")
 class Place(NamedTuple):
     path: str
     split: str = "train"
-    """The one that a Trainer's `train_files` or `eval_files` are of, and else the default."""
+    """The split that a Trainer's `train_files` or `eval_files` belong to, and else the default."""
 
 
 def locate(stored: Stored) -> Place:
@@ -43,8 +43,8 @@ def locate(stored: Stored) -> Place:
         fix = "Pass what `run_component` gives for it." if is_channel else "Pass one, or its path."
         raise SparsefxTypeError(f"A {type(stored).__name__} is no output folder and no artifact.\n  {fix}")
     path = os.fspath(given)
-    if found := _FILES_OF_SPLIT.fullmatch(path):
-        return Place(*found.groups())
+    if match := _FILES_OF_SPLIT.fullmatch(path):
+        return Place(*match.groups())
     # A Trainer's `schema_path` names the file in a Schema.
     is_in_schema = path.endswith(".pbtxt") and files.exists(manifest_beside(os.path.dirname(path)))
     return Place(os.path.dirname(path) if is_in_schema else path)

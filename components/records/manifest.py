@@ -29,7 +29,7 @@ REPLACED = f"{PRIVATE}/replaced.json"
 """The files of the result that is giving way. While the manifest is absent, it says that `STAGED` counts."""
 
 LEASES = f"{PRIVATE}/leases"
-"""On a store: where a run says that it is writing."""
+"""On a store, the folder of leases, by which a run says that it is writing."""
 
 _HIDDEN_MANIFEST = "_sparsefx.json"
 """The manifest of predictions. Readers of a Parquet folder pass over it, and would fail on `MANIFEST`."""
@@ -46,7 +46,7 @@ def fitted_files(manifest: Manifest) -> dict[str, Checksum]:
 
 
 def fit_of(manifest: Manifest) -> str | None:
-    """The identity of a folder's fit, if it has one. Where the manifest does not state it, the files do."""
+    """The identity of a folder's fit, if it has one. Where none is stated, a digest of its files."""
     if manifest.fit or manifest.config is None:
         return manifest.fit
     digests = sorted(f"{name} {entry.sha256}" for name, entry in fitted_files(manifest).items())
@@ -54,12 +54,12 @@ def fit_of(manifest: Manifest) -> str | None:
 
 
 def manifest_beside(artifact: str) -> str:
-    """That of a Schema or a Vocabulary, whose readers take every file in the folder."""
+    """The manifest's path for a Schema or a Vocabulary. It lies outside, since readers take every file."""
     return f"{artifact}.sparsefx.json"
 
 
 def kept_name(manifest: Manifest, shard: str) -> str:
-    """A name that no other content has, and that still tells which shard a message is about."""
+    """A file's name under `KEPT`. No other content has it, and it still shows which shard it is."""
     return f"{shard.replace('/', '.')}.{manifest.checksums[shard].sha256}"
 
 

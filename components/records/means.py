@@ -20,7 +20,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def sort_groups(names: Iterable[str]) -> list[Any]:
-    """In order: as numbers if all are integers. `007` is a word, which must stay apart from `7`."""
+    """The groups in order, as numbers if all are integers. `007` is a word, and stays apart from `7`."""
     names = list(names)
     return sorted(map(int, names)) if all(map(_INTEGER.fullmatch, names)) else sorted(names)
 
@@ -35,11 +35,15 @@ def write_matrix(folder: str, name: str, matrix: Any) -> None:
 
 
 def load_means(out: Stored, name: str) -> tuple[list[Any], Any]:
-    """The sorted groups, and their float64 means of one feature: CSR if it is sparse, else an array.
+    """Loads the means of one feature in each group of rows.
 
     Args:
         out: An output folder whose config has `means`, or the artifact `means`.
-        name: One of the features listed there.
+        name: One of the features listed under `means`.
+
+    Returns:
+        The sorted groups, and their float64 means with one row a group: a CSR matrix if the feature is
+        sparse, and else an array.
 
     Example:
         >>> groups, means = load_means("out", "words")

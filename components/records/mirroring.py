@@ -24,7 +24,7 @@ class _State:
     is_pending: bool = False
     """Whether the listed names may not have the manifest's content yet."""
     listed: dict[str, str]
-    """The names that may hold a file of ours. For one that is known, its `kept_name` and its stamp."""
+    """The names that may hold a file of ours, each with its `kept_name` and stamp if those are known."""
     kept: dict[str, str | None]
     """The stamps of the current result's copies under `KEPT`."""
 
@@ -63,7 +63,7 @@ def commit(out: str, sources: Mapping[str, str], manifest: Manifest, old: list[s
 
 
 def mirror(out: str) -> None:
-    """Gives the listed names the content that the manifest says, also after a run that was killed."""
+    """Copies the current result to the names that its manifest lists, also after a run that was killed."""
     if not (state := _state(out)).is_pending or not files.exists(manifest_path(out)):
         return
     output = Output.find(out)
@@ -79,7 +79,7 @@ def mirror(out: str) -> None:
     def is_stale(path: str) -> bool:
         return path not in sources or (sources[path] != path and identity(path) != state.listed[names[path]])
 
-    stale = [path for path, found in zip(names, files.for_each(is_stale, names), strict=True) if found]
+    stale = [path for path, differs in zip(names, files.for_each(is_stale, names), strict=True) if differs]
     check_held(files.join(out, LEASES))
     files.for_each(files.remove, stale)
     files.for_each(lambda path: files.link(sources[path], path), (path for path in stale if path in sources))

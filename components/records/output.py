@@ -64,7 +64,7 @@ class Output:
 
     @classmethod
     def find(cls, out: Stored) -> Self:
-        """Whatever has a manifest there, which an exported model has too."""
+        """Opens whatever has a manifest there. Unlike `open`, it takes an exported model or predictions."""
         folder = files.absolute(name := locate(out).path)
         # A publication that ends between the first two looks has put the manifest back.
         looks = [(root, manifest_path) for root in (folder, files.join(folder, STAGED), folder)]
@@ -80,7 +80,7 @@ class Output:
         )
 
     def require(self, what: str, *holders: str) -> None:
-        """Refuses an artifact that is none of the `holders` of what is needed, and names the first two."""
+        """Refuses an artifact that is not among the `holders` of `what`. The error suggests the first two."""
         if (artifact := self.manifest.artifact) and artifact.name not in holders:
             others = " or ".join(f"`{holder}`" for holder in holders[:2]) or "an output folder"
             raise SparsefxValueError(
@@ -98,13 +98,13 @@ class Output:
         return set(files.list_dir(files.join(self.root, KEPT))) if files.is_url(self.root) else set()
 
     def path_of(self, name: str) -> str:
-        """On a store, that of the copy which no later run writes over, if the folder has one."""
+        """A listed file's path. On a store it is that of the copy which no later run replaces, if any."""
         is_kept = name in self.manifest.checksums and kept_name(self.manifest, name) in self._kept
         place = f"{KEPT}/{kept_name(self.manifest, name)}" if is_kept else self.place_of(name)
         return files.join(self.root, place)
 
     def checked_path(self, name: str, *, content: bool = True) -> str:
-        """The path of a file that is as the manifest has it now. Without `content`, its size is."""
+        """The path of a file, checked against the manifest. Without `content`, only its size is checked."""
         path, entry = self.path_of(name), self.manifest.checksums.get(name)
         if damage := find_damage(path, entry, content=content) if entry else "is not in the manifest":
             self.refuse(name, damage)
@@ -112,7 +112,7 @@ class Output:
 
     @contextlib.contextmanager
     def opened(self, name: str, lasting: str | None = None) -> Iterator[IO[bytes]]:
-        """A file whose content is checked after it is opened, so that no other can take its place."""
+        """Opens a file and then checks its content, so that no other file can take its place in between."""
         path = lasting or self.checked_path(name, content=False)
         with io.BytesIO(files.read_bytes(path)) if files.is_url(path) else open(path, "rb") as file:
             if hashlib.file_digest(file, "sha256").hexdigest() != self.manifest.checksums[name].sha256:
@@ -122,7 +122,7 @@ class Output:
 
     @contextlib.contextmanager
     def on_disk(self, start: str) -> Iterator[str]:
-        """A local folder with the checked files whose names start in some way, under those names."""
+        """A local folder that holds the checked files whose names begin with `start`, under those names."""
         names = [name for name in self.manifest.checksums if name.startswith(start)]
         if not files.is_url(self.root) and not self.manifest.artifact:
             for name in names:

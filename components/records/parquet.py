@@ -17,18 +17,18 @@ from .examples import Encodable
 from .manifest import PARQUET
 
 GROUP_ROWS, GROUP_BYTES = 32_768, 8 << 20
-"""The most in a row group. A shuffle reads whole groups, and has room for one from each of 64 shards."""
+"""The most rows and bytes in a row group. A shuffle has room for a whole group from each of 64 shards."""
 
 _SHORT_VECTOR = 16
 
 
 def path_beside(top: str, shard: str) -> str:
-    """That of a shard's Parquet file in the folder `top`."""
+    """The path of a shard's Parquet file in the folder `top`."""
     return "/".join([top, *shard.split("/")[-2:]]).removesuffix(".gz") + ".parquet"
 
 
 def write_beside(folder: str, top: str, shard: str, table: pa.Table, **options: Any) -> dict[str, Checksum]:
-    """Returns the shard's `beside`."""
+    """Writes a shard's Parquet file, and returns its entry for `Shard.beside`."""
     pq.write_table(table, file := pa.BufferOutputStream(), **options)
     files.write_bytes(
         files.join(folder, path := path_beside(top, shard)), data := memoryview(file.getvalue())
@@ -39,7 +39,7 @@ def write_beside(folder: str, top: str, shard: str, table: pa.Table, **options: 
 def write_final_rows(
     folder: str, shard: str, columns: Mapping[str, Encodable], one_hot: Collection[str]
 ) -> dict[str, Checksum]:
-    """`columns` are those of `to_columns`. Those in `one_hot` have at most one entry a row, which is 1."""
+    """Writes what `to_columns` gave as a shard's Parquet file. A `one_hot` column is stored as its ids."""
     arrays, repetitive = {}, []
     for name, column in columns.items():
         if isinstance(column, Entries) and name not in one_hot:

@@ -69,7 +69,7 @@ def replace_content(out: str, sources: Mapping[str, str], manifest: Manifest) ->
 
 
 def finish_replacing(out: str) -> None:
-    """Takes a replacement to its end once the old manifest is gone, and else undoes it."""
+    """Completes a replacement if the old manifest is gone already, and else undoes it."""
     if files.is_url(out):
         return mirroring.mirror(out)
     staged, replaced = files.join(out, STAGED), files.join(out, REPLACED)
@@ -159,7 +159,7 @@ def _twin_of(out: str) -> str:
 
 
 def _swap(out: str, old: list[str]) -> bool:
-    """Builds the new folder beside the old one and exchanges the two, where nobody can tell."""
+    """Builds the new folder beside the old one and exchanges the two, if that is safe. Says if it did."""
     twin, staged = _twin_of(out), os.path.join(out, STAGED)
     if os.path.commonpath([out, os.getcwd()]) == out or not _holds_only(out, old):
         return False
@@ -184,19 +184,19 @@ def _swap(out: str, old: list[str]) -> bool:
 def _holds_only(out: str, listed: list[str]) -> bool:
     folders = folders_above(listed)
     ours = {PRIVATE, *listed, *folders}
-    found = (
+    present = (
         os.path.join(folder, name)
         for folder in ["", *folders]
         for name in os.listdir(os.path.join(out, folder))
     )
     with contextlib.suppress(FileNotFoundError):
-        return all(name in ours and not os.path.islink(os.path.join(out, name)) for name in found)
+        return all(name in ours and not os.path.islink(os.path.join(out, name)) for name in present)
     return False
 
 
-def _exchange(one: str, other: str) -> bool:
+def _exchange(path: str, other: str) -> bool:
     libc = ctypes.CDLL(None)
-    paths, at_cwd, exchange = (os.fsencode(one), os.fsencode(other)), -100, 2
+    paths, at_cwd, exchange = (os.fsencode(path), os.fsencode(other)), -100, 2
     if sys.platform == "darwin":
         return libc.renamex_np(*paths, exchange) == 0
     return hasattr(libc, "renameat2") and libc.renameat2(at_cwd, paths[0], at_cwd, paths[1], exchange) == 0
@@ -223,7 +223,7 @@ def _dissolve(twin: str, out: str) -> None:
 
 def folders_above(names: Iterable[str]) -> list[str]:
     """The folders that hold these files, the deepest first."""
-    folders = {name[:at] for name in names for at, mark in enumerate(name) if mark == "/"}
+    folders = {name[:end] for name in names for end, mark in enumerate(name) if mark == "/"}
     return sorted(folders, reverse=True)
 
 

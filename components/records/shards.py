@@ -23,17 +23,17 @@ C = TypeVar("C", bound="Contents")
 
 @record
 class Shard(Checksum, ShardEntry):
-    """`path` starts at the folder that holds the splits."""
+    """One shard's file. Its `path` starts at the folder that holds the splits."""
 
     beside: dict[str, Checksum] | None = None
-    """The files that are published with it, so that nobody has to read them back."""
+    """The checksums of the files that are published with it, so that nobody has to read them back."""
 
     @property
     def checksum(self) -> Checksum:
         return Checksum(bytes=self.bytes, sha256=self.sha256)
 
     def entry(self, folder: str) -> ShardEntry:
-        """As the manifest lists it, once the splits are in `folder` of the output."""
+        """The shard as the manifest lists it, once the splits are in `folder` of the output."""
         return ShardEntry(path=f"{folder}/{self.path}", rows=self.rows, unpacked_bytes=self.unpacked_bytes)
 
 
@@ -79,7 +79,7 @@ def write_shard(folder: str, path: str, chunks: Iterable[pa.LargeBinaryArray]) -
 
 
 def read_shard(folder: str, shard: Shard, rows: int | None = None) -> list[bytes]:
-    """A shard's records, or the first `rows`. gzip checks them. tf.data takes several times as long."""
+    """A shard's records, or the first `rows` of them. It is several times as fast as tf.data."""
     if rows is not None:
         with open_unpacked(files.join(folder, shard.path)) as file:
             return leading_records(file, min(rows, shard.rows))
@@ -91,11 +91,14 @@ def records_in(packed: bytes, shard: ShardEntry) -> list[bytes]:
 
 
 def list_splits(shards: Iterable[tuple[str, Shard]]) -> dict[str, Split]:
-    """From each shard with its split, in order."""
+    """Groups shards, each given with the name of its split, into splits. Their order stays."""
     by_split: dict[str, list[Shard]] = {}
     for split, shard in shards:
         by_split.setdefault(split, []).append(shard)
-    return {split: Split(rows=sum(s.rows for s in found), shards=found) for split, found in by_split.items()}
+    return {
+        split: Split(rows=sum(s.rows for s in of_split), shards=of_split)
+        for split, of_split in by_split.items()
+    }
 
 
 def sidecar_path(folder: str, kind: str, shard_path: str) -> str:

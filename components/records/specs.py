@@ -35,15 +35,17 @@ def read_schema(path: str) -> TensorSpecStruct:
 
 
 def load_specs(out: Stored, stage: str | None = None, *, layout: str | None = None) -> TensorSpecStruct:
-    """The specs of one row, in the parts `features` and `labels`. `labels` is empty without a label.
-
-    With sample weights, it also has the leaf `weight`. Each spec's `fit` is the identity of the folder's fit.
+    """Loads the specs of one row, or of one episode, of a stored result.
 
     Args:
-        out: An output folder; an artifact of examples, a schema or a graph; or a Trainer's path of one.
+        out: An output folder; a TFX artifact of examples, a schema or a graph; or a Trainer's path of one.
         stage: "raw", "transformed", or None for the latest that the folder has.
         layout: "train_val" or "maml" gives the specs of one episode, as `load_episodes` gives it. The
             artifacts `meta_schema` and `episodes` have only those, and "train_val" is their default.
+
+    Returns:
+        The specs in the parts `features` and `labels`, which is empty without a label. With sample weights
+        there is also the leaf `weight`. Each spec's `fit` is the identity of the folder's fit.
 
     Example:
         >>> specs = load_specs("out")
@@ -100,7 +102,7 @@ def _episode_specs(output: Output, stage: str | None) -> TensorSpecStruct:
 
 
 def _plain_schema(path: str, layout: str | None) -> TensorSpecStruct | None:
-    """That of a Schema with no manifest beside it, as a copy of SpecGen's that somebody has curated."""
+    """The specs of a Schema with no manifest beside it, such as a curated copy of SpecGen's; or None."""
     paths = [files.join(path, name) for name in files.list_dir(path)] if files.is_dir(path) else [path]
     if len(paths) != 1 or not paths[0].endswith(".pbtxt") or not files.exists(paths[0]):
         return None
@@ -137,7 +139,7 @@ def _as_maml(episode: TensorSpecStruct) -> TensorSpecStruct:
 
 
 def _fitted_ids(manifest: Manifest, stage: str) -> Iterator[tuple[str, int]]:
-    """What the layouts say of ids, which raw schemas and those of earlier releases do not."""
+    """Each leaf's number of ids by the layouts, since raw schemas and older ones do not state it."""
     layouts, config = manifest.layouts or {}, manifest.config or {}
     unchanged = stage == "transformed" and not config.get("preprocessing_fn")
     for name in layouts.keys() & manifest.label_names:

@@ -16,7 +16,7 @@ from .values import Refuse, storable
 
 
 def to_tensor(column: Any) -> Any:
-    """From an array, Arrow's strings or canonical CSR."""
+    """A tensor from an array, Arrow's strings or canonical CSR."""
     if isinstance(column, pa.DictionaryArray):
         return tf.gather(to_tensor(column.dictionary), column.indices.to_numpy())
     if isinstance(column, pa.Array):
@@ -33,7 +33,7 @@ def to_columns(
     rows: int,
     where: Callable[[int], str],
 ) -> dict[str, Encodable]:
-    """`tensors` and `specs` are keyed by wire name, and `where` names a row in an error."""
+    """Checks tensors and makes columns of them. Keys are wire names, and `where` names a row in an error."""
     columns: dict[str, Encodable] = {}
     for name, spec in specs.items():
 
@@ -58,9 +58,9 @@ def _sparse(tensor: tf.SparseTensor, shape: list[int], refuse: Refuse) -> Entrie
     axes = np.ascontiguousarray(np.asarray(tensor.indices).T)
     for indices, size in zip(axes, shape, strict=True):
         if len(indices) and (indices.min() < 0 or indices.max() >= size):
-            at = np.argmax((indices < 0) | (indices >= size))
-            problem = f"has the index {indices[at]} on an axis of size {size}."
-            refuse(min(max(axes[0, at], 0), shape[0] - 1), problem, "Keep indices inside the dense shape.")
+            entry = np.argmax((indices < 0) | (indices >= size))
+            problem = f"has the index {indices[entry]} on an axis of size {size}."
+            refuse(min(max(axes[0, entry], 0), shape[0] - 1), problem, "Keep indices inside the dense shape.")
     if not _ascending(axes).all():
         tensor = tf.sparse.reorder(tensor)
         axes = np.asarray(tensor.indices).T

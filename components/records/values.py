@@ -17,9 +17,9 @@ def storable(values: np.ndarray, refuse: Refuse, indptr: np.ndarray | None = Non
         rounded = values.astype(np.float32, copy=False)
     finite = np.isfinite(rounded)
     if not finite.all():
-        at = int(np.argmin(finite.reshape(-1)))
-        value = values.reshape(-1)[at]
-        row = at // values[0].size if indptr is None else row_of(indptr, at)
+        index = int(np.argmin(finite.reshape(-1)))
+        value = values.reshape(-1)[index]
+        row = index // values[0].size if indptr is None else row_of(indptr, index)
         if np.isfinite(value):
             refuse(row, f"holds {value:g}, which is too large for float32.", "Scale it below 3.4e38.")
         refuse(row, f"holds {value}, which is not a finite number.", "Replace or remove such values.")

@@ -11,7 +11,7 @@ from .manifest import stage_of
 from .output import NoOutput, Output, from_output
 
 FUNCTION_VOCABULARIES = "function_vocabulary"
-"""In a TransformGraph: those that tf.Transform fitted for the user's function."""
+"""The folder, in a TransformGraph, of the vocabularies that tf.Transform fitted for the user's function."""
 
 _UNESCAPED = {"n": "\n", "r": "\r", "\\": "\\"}
 
@@ -35,12 +35,13 @@ def unescape(line: str) -> str:
 
 
 def load_vocabulary(out: Stored, name: str, *, stage: str | None = None) -> list[str]:
-    """The terms, categories or labels of `name` in an output folder: item i is column or id i.
+    """Loads the terms, categories or classes of a feature or a label. Item i is column or id i.
 
     Args:
-        out: An output folder, the artifact `vocabulary`, or another of SparseExampleGen or SparseTransform.
+        out: An output folder, or an artifact of `SparseExampleGen` or `SparseTransform`.
         name: A feature, a label, or the `vocab_filename` of a vocabulary in `preprocessing_fn`.
-        stage: "raw" gives a feature's also where `preprocessing_fn` has changed its ids or columns.
+        stage: Pass "raw" for the vocabulary of a feature whose ids or columns `preprocessing_fn` changes.
+            It then names those that the function gets.
 
     Example:
         >>> intents = load_vocabulary("out", "intent")
