@@ -46,21 +46,21 @@ def shards(path: str, options: ReadOptions, checked: set[str]) -> list[str]:
 
 
 def is_empty_part(path: str) -> bool:
-    """Whether it is what a task with no rows leaves. Any other empty file may be a failed copy."""
+    """Whether it is the empty part that a task without rows leaves. Another empty file may be a bad copy."""
     return bool(_PART.search(os.path.basename(path))) and not files.is_dir(path) and not files.size(path)
 
 
 def partition_of(path: str) -> dict[str, str | None]:
     """The columns that the folders just above a file give it, as `year=2024/` does."""
-    found = re.search(f"/({_PARTITIONS}+)[^/]+$", path)
+    match = re.search(f"/({_PARTITIONS}+)[^/]+$", path)
     pairs = [
-        map(urllib.parse.unquote, pair.split("=", 1)) for pair in (found[1] if found else "").split("/")[:-1]
+        map(urllib.parse.unquote, pair.split("=", 1)) for pair in (match[1] if match else "").split("/")[:-1]
     ]
     return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
 
 def detect(path: str, options: ReadOptions) -> str:
-    """By a binary format's first bytes, else `read.format`, else the extension, else the first text.
+    """A file's format: by its first bytes if binary, else `read.format`, the extension, or its first text.
 
     The first bytes come first so that one `read.format` can serve a source of mixed files.
     """

@@ -19,7 +19,7 @@ from .options import ReadOptions
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+")
 _FIGURE = re.compile(r"(?i)[\W_]*(\d[\W\d_]*(e[+-]?\d+|t[\W\d]+z?)?|inf|infinity)")
-"""A number, an amount, a date or a time."""
+"""Matches a number, an amount, a date or a time."""
 _GAP = re.compile(GAP)
 _SAMPLE_ROWS = 200
 COLONS = "\x1f"
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     cells: list[str]
     start: int
     end: int
-    """It lies on the lines from `start` up to `end`, counted from 0."""
+    """The row lies on the lines from `start` up to `end`, counted from 0."""
     width: int
     """The number of cells up to the last that holds something."""
 
@@ -42,13 +42,13 @@ class Dialect(NamedTuple):
     above: list[str]
     """The lines before the data."""
     header_line: int
-    """Counted from 1, or 0 if there is none."""
+    """The header's line, counted from 1, or 0 if there is none."""
     sample: list[Row]
     """The first rows of data."""
     spaced: bool
-    """The spaces that begin a cell are no part of it, as where one was typed after every delimiter."""
+    """Whether the spaces that begin a cell are dropped, as where one was typed after every delimiter."""
     quoted: bool
-    """Every cell of the first row is in quotes."""
+    """Whether every cell of the first row is in quotes."""
 
     @property
     def width(self) -> int:
@@ -73,17 +73,17 @@ def _rows(lines: list[str], start: int, delimiter: str, quote: str | None, escap
 
 
 def _is_even(rows: list[Row]) -> bool:
-    """Whether all have as many cells as the first, but for trailing delimiters."""
+    """Whether all rows have as many cells as the first, but for trailing delimiters."""
     return bool(rows) and all(row.width <= len(rows[0].cells) <= len(row.cells) for row in rows)
 
 
 def quote_of(options: ReadOptions, delimiter: str) -> str | None:
-    """The quote, unless the file shows another. No writer of quoting takes `::` for a delimiter."""
+    """The quote character to start with, if any. A file whose delimiter is `::` has no quoting."""
     return None if options.quote == "none" else options.quote or (None if delimiter == COLONS else '"')
 
 
 def _sample(lines: list[str], start: int, delimiter: str, options: ReadOptions) -> list[Row]:
-    """The first rows that hold something. Where quoting is open, one that makes them even is taken."""
+    """The first rows that hold something. Unless `read` states the quoting, one is tried that evens them."""
     quote = quote_of(options, delimiter)
     if delimiter == COLONS:
         lines = [line.replace("::", COLONS) for line in lines]
@@ -108,8 +108,8 @@ def _find_delimiter(text: str, usual: str, sample: Callable[[str], list[Row]]) -
     import clevercsv
 
     text = text[: max(text.rfind("\n", 0, 1 << 13), 1 << 12)].replace("\0", "")
-    found = clevercsv.Detector().detect(text, marks)
-    rows = sample(mark := (found and found.delimiter) or usual)
+    detected = clevercsv.Detector().detect(text, marks)
+    rows = sample(mark := (detected and detected.delimiter) or usual)
     table = list(itertools.dropwhile(lambda row: row.width < 2, rows))
     # One column of prose has a mark here and there. A table has it first, or in most rows under a title.
     titled = len(table) > 1 and sum(len(row.cells) > 1 for row in table) >= 0.8 * len(table)
@@ -143,7 +143,7 @@ def _as_a_name(cell: str, below: list[str]) -> float:
 
 
 def refuse_second_header(file: InputFile, table: Dialect, unit: str) -> None:
-    """Surveys have a row of questions below their codes, and measurements a row of units."""
+    """Refuses a second header, such as a survey's questions below their codes, or a row of units."""
     if file.options.header_row is not None or not table.header_line:
         return
     rows = [row for row in table.sample if row.cells != table.names and len(row.cells) >= table.width]

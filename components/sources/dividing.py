@@ -53,7 +53,7 @@ class Survey:
     is_sound: tuple[bool, bool]
     """Whether each quote opens or closes a cell, or is doubled."""
     cuts: tuple[tuple[int, int] | None, tuple[int, int] | None]
-    """The byte after its first line break outside quotes, and its lines before that byte."""
+    """The byte after the first line break outside quotes, and the range's lines before that byte."""
     quoted: bool = False
 
 
@@ -61,18 +61,20 @@ def divided(parts: Sequence[Part], survey_all: Callable[[list[Range]], list[Surv
     """For each part, smaller parts that give its rows in order. `survey_all` maps `survey` over ranges."""
     alone = {i: file for i, part in enumerate(parts) if (file := _divisible(part))}
     sizes = dict(zip(alone, files.for_each(files.size, (file.path for file in alone.values())), strict=True))
-    found, ranges = {}, {}
+    spans_of, ranges = {}, {}
     for i, file in alone.items():
         with naming_damage(file.path):
             if file.format == "parquet" and sizes[i] > spans.SPAN_BYTES // 8 and not is_packed(file.path):
-                found[i] = parquet.spans(InputFile(file.path, parts[i].options))
+                spans_of[i] = parquet.spans(InputFile(file.path, parts[i].options))
             elif sizes[i] > 2 * spans.SPAN_BYTES and _may_be_cut(parts[i], file):
                 ranges[i] = [(parts[i], start) for start in range(0, sizes[i], spans.SPAN_BYTES)]
     surveys = iter(survey_all([job for group in ranges.values() for job in group]) if ranges else ())
-    found |= {i: _cut(list(itertools.islice(surveys, len(group))), sizes[i]) for i, group in ranges.items()}
+    spans_of |= {
+        i: _cut(list(itertools.islice(surveys, len(group))), sizes[i]) for i, group in ranges.items()
+    }
     return [
-        [Part(((dataclasses.replace(alone[i], span=span),),), part.options) for span in found[i]]
-        if len(found.get(i, ())) > 1
+        [Part(((dataclasses.replace(alone[i], span=span),),), part.options) for span in spans_of[i]]
+        if len(spans_of.get(i, ())) > 1
         else [part]
         for i, part in enumerate(parts)
     ]
@@ -88,7 +90,7 @@ def joined(readings: Sequence[Reading]) -> Reading:
 
 
 def marks_of(batch: Batch) -> Iterator[ColumnMarks]:
-    """Those that a batch of a range was read with, and those that the rows before it may have settled."""
+    """The marks that a range's batch was read with, and those that earlier rows may have settled on."""
     for column in batch.values():
         if column.values.type == pa.large_string():
             yield column.path, column.name, column.decimal, column.thousands
@@ -98,7 +100,7 @@ def marks_of(batch: Batch) -> Iterator[ColumnMarks]:
 
 
 def unsure_files(marks: Iterable[ColumnMarks]) -> set[str]:
-    """Those whose ranges may give other numbers than one reader, which keeps the marks that it has met."""
+    """The files whose ranges disagree on a column's marks. One reader would keep the first that it met."""
     ways = collections.Counter((path, column) for path, column, _, _ in set(marks))
     return {path for (path, _), count in ways.items() if count > 1}
 
@@ -133,7 +135,7 @@ def survey(job: Range) -> Survey:
     stop = min(_MARGIN + spans.SPAN_BYTES, len(text))
     text += b"\n" * (stop == len(text))
     codes, marks = np.frombuffer(text, np.uint8), (places_of(text, mark) for mark in (b"\n", b"\r", b'"'))
-    breaks, returns, quotes = (at[slice(*np.searchsorted(at, [_MARGIN, stop]))] for at in marks)
+    breaks, returns, quotes = (places[slice(*np.searchsorted(places, [_MARGIN, stop]))] for places in marks)
     edge = np.zeros(256, bool)
     edge[list(b'"\r\n' + (table.delimiter.encode() if table else b""))] = True
     if not table or options.quote == "none":
@@ -155,7 +157,7 @@ def survey(job: Range) -> Survey:
         outside = np.flatnonzero(quotes_before % 2 == odd)
         return (start + int(breaks[outside[0]]) - _MARGIN + 1, int(outside[0]) + 1) if len(outside) else None
 
-    first, end = (at + len(_CONTINUING.match(text, at)[0]) for at in (_MARGIN, stop))  # type: ignore[index]
+    first, end = (offset + len(_CONTINUING.match(text, offset)[0]) for offset in (_MARGIN, stop))  # type: ignore[index]
     is_text = is_utf8(memoryview(text)[first if start else _MARGIN : end]) and text.find(0, _MARGIN, stop) < 0
     return Survey(
         lines=len(breaks),

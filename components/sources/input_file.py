@@ -26,14 +26,14 @@ def _loosely(name: str) -> str:
 
 @functools.lru_cache(8)
 def matcher(*names: str) -> Callable[[str], list[str]]:
-    """Finds those of the names that are the wanted one, or else differ from it only in case and spacing."""
+    """A function from a wanted name to the `names` that equal it, or else do but for case and spacing."""
     alike = collections.defaultdict(list)
     for name in names:
         alike[_loosely(name)].append(name)
 
     def match(wanted: str) -> list[str]:
-        found = alike.get(_loosely(wanted), [])
-        return [name for name in found if name == wanted] or list(found)
+        candidates = alike.get(_loosely(wanted), [])
+        return [name for name in candidates if name == wanted] or list(candidates)
 
     return match
 
@@ -59,7 +59,7 @@ def absent_keys(source: str, wanted: Sequence[str], keys: Sequence[str]) -> list
 
 
 def sift(batch: Batch, check: Callable[[Batch], object], reject: Callable[[BadRow, int], None]) -> np.ndarray:
-    """The rows that `check` passes. It stops at one bad row, so the others are tried again in halves."""
+    """The rows that `check` passes. It raises at one bad row, so the others are tried again in halves."""
     passed, waiting = [np.zeros(0, np.int64)], [np.arange(len(next(iter(batch.values()))))]
     while waiting:
         rows = waiting.pop()
@@ -70,9 +70,9 @@ def sift(batch: Batch, check: Callable[[Batch], object], reject: Callable[[BadRo
             passed.append(rows)
         except BadRow as error:
             column = some.get(error.column, next(iter(some.values())))
-            at = int(np.searchsorted(column.positions, error.position))
-            reject(error, int(rows[at]))
-            waiting += np.array_split(np.delete(rows, at), 2)[::-1]
+            bad = int(np.searchsorted(column.positions, error.position))
+            reject(error, int(rows[bad]))
+            waiting += np.array_split(np.delete(rows, bad), 2)[::-1]
     return np.concatenate(passed)
 
 
@@ -83,7 +83,7 @@ class InputFile:
         self.path, self.options, self.wanted, self.span = path, options, wanted, span
         self.skips = options.bad_rows == "skip"
         self.fitted = options.fitted if isinstance(options, NewReadOptions) else None
-        """Set for data that goes through a fit."""
+        """What the fitted files were like, if this is new data that goes through a fit."""
         usual = self.fitted.encoding if self.fitted else None
         self.text = Text(path, "utf-8" if span else options.encoding, self.skips, usual=usual, span=span)
         self.working_folder: str | None = None

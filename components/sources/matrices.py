@@ -18,7 +18,7 @@ BATCH_ENTRIES = BATCH_BYTES // 16
 
 
 def check_size(file: InputFile, shape: tuple[int, int], entries: int | None) -> None:
-    """Refuses what a few bytes can declare. A matrix that loads whole gives its number of `entries`."""
+    """Refuses a size past the limits, which a few bytes can declare. `entries` is None if it streams."""
     rows, width = shape[::-1] if file.options.transpose else shape
     limit = limits.MATRIX_ROWS if entries is None else limits.WHOLE_MATRIX_ENTRIES
     if not (0 <= rows <= limit and 0 <= width < 1 << 63 and (entries or 0) <= limit):

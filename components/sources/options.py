@@ -26,7 +26,7 @@ _Marks = list[Annotated[str, pydantic.BeforeValidator(_as_written)]]
 
 
 class ReadOptions(Options):
-    """Each is detected file by file where it is left out."""
+    """How to read the input files. An option that you leave out is detected file by file."""
 
     format: str | None = None
     """csv, tsv, xlsx, jsonl, json, parquet, arrow, fasttext, svmlight, mtx, npz, npy, tfrecord or folder."""
@@ -68,9 +68,9 @@ class ReadOptions(Options):
 
     @pydantic.model_validator(mode="after")
     def _distinct_marks(self) -> Self:
-        for one, other in (("thousands", "decimal"), ("quote", "delimiter")):
-            if getattr(self, one) and getattr(self, one) == getattr(self, other):
-                raise ValueError(f"`{one}` and `{other}` are the same character. Change one of them.")
+        for key, other in (("thousands", "decimal"), ("quote", "delimiter")):
+            if getattr(self, key) and getattr(self, key) == getattr(self, other):
+                raise ValueError(f"`{key}` and `{other}` are the same character. Change one of them.")
         if self.header_row == 0 and not self.columns:
             raise ValueError("`header_row` counts from 1. For a table with no header, set `columns`.")
         return self

@@ -35,7 +35,7 @@ from .row_keys import RowKeys
 class PlannedFile:
     path: str
     source: str
-    """What a message calls it."""
+    """What a message calls the file."""
     format: str
     wanted: Sequence[str]
     names: list[str]
@@ -58,11 +58,11 @@ class Part:
 
     @property
     def only_file(self) -> PlannedFile | None:
-        found = [file for run in self.runs for file in run]
-        return found[0] if len(found) == 1 else None
+        files = [file for run in self.runs for file in run]
+        return files[0] if len(files) == 1 else None
 
     def only(self, columns: Collection[str]) -> "Part":
-        """The same rows, of some of the columns."""
+        """A part with the same rows, and only some of the columns."""
         runs = (
             tuple(_planned(file, {n: file.columns.get(n) for n in columns}, ()) for file in run)
             for run in self.runs
@@ -80,12 +80,12 @@ def _files(paths: Sequence[str], read: ReadOptions, wanted: Sequence[str] = ()) 
         for path in inside:
             file = InputFile(path, read, list(itertools.filterfalse(matcher(*partition_of(path)), wanted)))
             with naming_damage(path):
-                reader: Reader = FORMATS[found := detect(path, read)].load()
+                reader: Reader = FORMATS[format := detect(path, read)].load()
                 names = reader.names(file)
             if file.rejected and not names:
                 raise next(iter(file.rejected.values()))
             source = path if file.working_folder is None else f"data in memory ({quote(', '.join(names))})"
-            yield PlannedFile(path, source, found, file.wanted, names)
+            yield PlannedFile(path, source, format, file.wanted, names)
 
 
 def column_names(source: Source, read: ReadOptions) -> list[str]:
@@ -108,11 +108,11 @@ def _match(source: str, wanted: Iterable[str], names: Sequence[str]) -> dict[str
     """For each wanted column, the one of `names` that is meant, if any."""
     match, columns = matcher(*names), {}
     for name in wanted:
-        if len(found := match(name)) > 1:
+        if len(candidates := match(name)) > 1:
             raise SparsefxValueError(
-                f"{source} has {len(found)} columns named {quote(name)}.\n  Rename all but one."
+                f"{source} has {len(candidates)} columns named {quote(name)}.\n  Rename all but one."
             )
-        columns[name] = found[0] if found else None
+        columns[name] = candidates[0] if candidates else None
     return columns
 
 
@@ -127,11 +127,11 @@ def _planned(file: PlannedFile, columns: dict[str, str | None], required: Sequen
             )
         error = SparsefxValueError(f"{file.source} has no column {quote(absent[0])}.\n  {hint}")
         raise error.with_read_key("columns" if has_header else None)
-    found = {wanted: name for wanted, name in columns.items() if name}
+    present = {wanted: name for wanted, name in columns.items() if name}
     # Even a partition's columns alone need the file's rows counted.
     stored = set(file.names)
-    names = [name for name in dict.fromkeys(found.values()) if name in stored] or file.names[:1]
-    return dataclasses.replace(file, names=names, columns=found)
+    names = [name for name in dict.fromkeys(present.values()) if name in stored] or file.names[:1]
+    return dataclasses.replace(file, names=names, columns=present)
 
 
 def _plan_tables(
@@ -168,7 +168,7 @@ def plan_source(
 
 
 def read_part(part: Part, keys: RowKeys | None = None) -> Iterator[Batch]:
-    """The rows in batches of about `batch_bytes`, none of them empty, under the names that were asked for."""
+    """A part's rows under the names that were asked for, in batches of about `batch_bytes`, none empty."""
     reader = PartReader(part, keys)
     yield from reader.batches()
     if reader.reading.skipped:
@@ -176,7 +176,7 @@ def read_part(part: Part, keys: RowKeys | None = None) -> Iterator[Batch]:
 
 
 class PartReader:
-    """Reads a part once. Its caller reports `reading`, which is whole when the batches end.
+    """Reads a part once. The caller reports `reading`, which is complete when the batches end.
 
     With `keys`, each batch also has the column `ROW_KEY`. `types` are those of the columns that have one.
     """
@@ -195,11 +195,11 @@ class PartReader:
 
     @property
     def marks(self) -> list[Marks]:
-        """Those that the numbers so far were read with."""
+        """The decimal and thousands marks that each column's numbers have been read with so far."""
         return [marks for file in self._marks for marks in file.found.values()]
 
     def batches(self, check: Callable[[Batch], object] | None = None) -> Iterator[Batch]:
-        """As `read_part`. Where bad rows are skipped, so are those for which `check` raises `BadRow`."""
+        """As `read_part`. With `bad_rows: skip`, it also skips the rows for which `check` raises `BadRow`."""
         done, aligned = 0, align([(_describe(run), self._run(run)) for run in self._part.runs])
         for batch in map(self._keys.adder(), aligned) if self._keys else aligned:
             if self._part.options.bad_rows == "skip":
@@ -241,9 +241,9 @@ class PartReader:
                     done += count_rows(batch)
                     yield from _bounded(batch)
             path = file.path if file.working_folder is None else None
-            found: dict[str, Any] = {"encoding": file.text.found} | file.found
-            self._spaced |= found.pop("spaced", False)
-            self._files.append(FileReading(path=path, format=planned.format, rows=done - start, **found))
+            details: dict[str, Any] = {"encoding": file.text.found} | file.found
+            self._spaced |= details.pop("spaced", False)
+            self._files.append(FileReading(path=path, format=planned.format, rows=done - start, **details))
 
 
 def read_objects(
@@ -255,7 +255,9 @@ def read_objects(
     file, places = InputFile(source, options), numbered(0, len(objects))
     batch = columns_of(file, objects, Column("", pa.nulls(len(places)), source, places), list(types))
     batch = _unmarked(batch, options, types)
-    numbers = {name: batch[name] for name, kind in types.items() if kind.kind not in ("text", "list")}
+    numbers = {
+        name: batch[name] for name, column_type in types.items() if column_type.kind not in ("text", "list")
+    }
     return batch | _marks_of(file, types, "json").settle(numbers) if numbers else batch
 
 
@@ -264,7 +266,7 @@ def _marks_of(file: InputFile, types: Mapping[str, ColumnType], format: str) -> 
 
 
 def _unmarked(batch: Batch, options: ReadOptions, types: Mapping[str, ColumnType]) -> Batch:
-    """With null in place of what `na_values` names, in the options or in the fit."""
+    """The batch with null in place of each cell that `na_values` names, in the options or in the fit."""
     marks = {name: gap_marks(options, name) + getattr(types.get(name), "na_values", ()) for name in batch}
     return batch | {
         name: dataclasses.replace(column, values=without_marks(column.values, marks[name]))

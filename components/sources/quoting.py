@@ -20,19 +20,22 @@ from .input_file import InputFile
 
 
 class Rows(NamedTuple):
+    """The whole rows at the start of a text."""
+
     given: pa.Array
     """Each row as the file has it, with its line end."""
     codes: np.ndarray
-    """The same in RFC 4180's quoting, as bytes. `starts` and `quotes` are places in it."""
+    """The rows in RFC 4180's quoting, as bytes. `starts` and `quotes` are places in these bytes."""
     starts: np.ndarray
     quotes: np.ndarray
     lines: np.ndarray
     """The number of lines before each row, and before the end of the last."""
     used: int
+    """How many bytes of the text the rows take."""
     strays: int
     """The number of cells that hold a quote and are not quoted."""
     unclosed: np.ndarray
-    """The rows in which such a quote opens its cell."""
+    """The rows in which such a stray quote opens its cell."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +78,11 @@ class Quoting:
         return Rows(binary(given, text), codes, starts, quotes, lines, int(given[-1]), strays, rows)
 
     def _respell(self, text: bytes, final: bool) -> tuple[bytes, list[tuple[int, int]], int, list[int]]:
-        """Also where each changed cell ends, now and in `text`; the strays; and where some are unclosed."""
+        """Rewrites a text in RFC 4180's quoting.
+
+        It also gives where each changed cell ends, in the new text and in the old; the number of cells with
+        stray quotes; and where in the new text the cells with an unclosed quote start.
+        """
         mark = (self.quote or "").encode()
         kept, quote_mark = re.escape(self.delimiter.encode() + mark), re.escape(mark)
         in_plain = re.compile(rb'\\([\\"\r\n%b])' % kept if self.escape else b"(?!)()")
@@ -84,11 +91,11 @@ class Quoting:
         for cell in self.cells().finditer(text):
             data += text[ends[-1][1] : cell.start()]
             if cell["plain"] is None:
-                value = in_quotes.sub(lambda found: found[1] or found[2], cell["quoted"])
+                value = in_quotes.sub(lambda match: match[1] or match[2], cell["quoted"])
             elif not final and len(text) in (cell.end("opened"), cell.end()):
                 return bytes(data), ends, strays, unclosed
             else:
-                value = in_plain.sub(lambda found: found[1], cell[0])
+                value = in_plain.sub(lambda match: match[1], cell[0])
                 strays += bool(mark) and mark in in_plain.sub(b"", cell[0])
                 # Most TSV is written without quoting, so there a cell may well begin with a lone quote.
                 unclosed += [len(data)] * (cell.end("opened") >= cell.end() and self.delimiter != "\t")
@@ -110,7 +117,7 @@ class Splitter:
         self._finds_escape = not options.quote and not options.escape
         self._finds_quote = self._finds_escape and not dialect.quoted and not (file.span and file.span.quoted)
         self._expects_quoting = dialect.spaced or bool(file.fitted)
-        """A typed table may quote a cell without need, and new data is read as the fitted CSV was."""
+        """Whether quotes in doubt count as quoting: in a table typed by hand, and in data for a fit."""
         self._doubt: int | None = None
         """The line of the first quotes that fit as quoting and as text, until later ones tell."""
         self._joined: int | None = None
@@ -154,8 +161,8 @@ class Splitter:
         text, unquoted = contents(given)[0].tobytes(), Quoting(self.quoting.delimiter, None)
         rows, tabs = self.quoting.split(text, True), self.quoting.delimiter == "\t"
         gain = self._misfits(unquoted.split(text, True)) - self._misfits(rows)
-        found = self.quoting.cells().finditer(text) if gain <= 0 else ()
-        cells = [cell[0] for cell in found if cell["plain"] is None]
+        matches = self.quoting.cells().finditer(text) if gain <= 0 else ()
+        cells = [cell[0] for cell in matches if cell["plain"] is None]
         # Only a writer that quotes would double a quote, write a lone cell as "", or quote in every row.
         doubled = any(re.fullmatch(rb'(?s)".*".*"' + b'|""' * (self._width == 1), cell) for cell in cells)
         enough = max(len(given) * tabs, 20, 10 * rows.strays)

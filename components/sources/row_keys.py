@@ -37,7 +37,7 @@ class _Origin(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class RowKeys:
     origins: Mapping[str, _Origin]
-    """For each file or folder of the source. A file that is named alone has none, since none can join it."""
+    """The origin of each file or folder of the source. A file that is the whole source needs none."""
 
     @classmethod
     def of(cls, source: Entries | Mapping[str, Entries]) -> Self:
@@ -60,7 +60,7 @@ class RowKeys:
         return cls(origins)
 
     def _named(self, path: str) -> tuple[int, str] | None:
-        """A file's rank and name."""
+        """A file's rank, and its name from the root of its origin."""
         above = path.rstrip("/")
         while above and above not in self.origins:
             above = above.rpartition("/")[0]
@@ -70,19 +70,21 @@ class RowKeys:
         return rank, path[len(root) :].strip("/")
 
     def adder(self) -> Callable[[Batch], Batch]:
-        """Adds the keys to the batches of one part, which it must get in order and with their bad rows."""
+        """A function that adds the keys to one part's batches, which must come in order, with bad rows."""
         rows_before: dict[str, int] = collections.Counter()
         named, documents = functools.cache(self._named), functools.cache(list_documents)
 
         def add(batch: Batch) -> Batch:
-            by_name = {found: column for column in batch.values() if (found := named(column.path))}
+            by_name = {
+                rank_and_name: column for column in batch.values() if (rank_and_name := named(column.path))
+            }
             column = by_name[min(by_name)] if by_name else next(iter(batch.values()))
             name = min(by_name)[1] if by_name else ""
             positions = rows_before[column.path] + np.arange(len(column), dtype=np.uint64)
             rows_before[column.path] += len(column)
             if column.unit == "file":
                 texts = documents(column.path)[0]
-                keys = _hashed([files.join(name, texts[at]) for at in positions])
+                keys = _hashed([files.join(name, texts[position]) for position in positions])
             else:
                 keys = positions + _hashed([name]) if name else positions
             return batch | {ROW_KEY: Column(ROW_KEY, pa.array(keys), column.path, column.positions)}
@@ -90,7 +92,7 @@ class RowKeys:
         return add
 
     def refuse_shared_names(self, read: Sequence[FileReading]) -> None:
-        """Files of one name are divided alike, so many short ones would not give the shares."""
+        """Refuses many short files of one name. They would be divided alike, and miss the splits' shares."""
         lengths: dict[tuple[int, str], dict[str, int]] = collections.defaultdict(dict)
         for file in read:
             if file.path and file.rows and (name := self._named(file.path)):

@@ -17,9 +17,9 @@ class Format(NamedTuple):
     pattern: str | None = None
     """A regular expression for the first text of a file whose name leaves its format open."""
     has_header: bool = False
-    """Its module also has `dialect(file)`, which gives the header and the first rows."""
+    """Whether it is a table with a header. Its module then has `dialect(file)`, which gives its head."""
     labelled: bool = False
-    """The format itself says that its column `label` is the label."""
+    """Whether the format itself says that its column `label` is the label."""
 
     def load(self) -> Any:
         """The format's module, which is a `Reader`."""

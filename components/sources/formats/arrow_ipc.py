@@ -46,7 +46,7 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
 
 
 def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Batch]:
-    """Arrow's batches as ours. One that a dictionary's long texts would swell is cut before it is decoded."""
+    """Arrow's batches as ours. A batch that would swell when its dictionaries are decoded is cut first."""
 
     def convert(whole: pa.RecordBatch, some: Column) -> Batch:
         rows = whole if len(some) == len(whole) else whole.take(some.values)
@@ -75,7 +75,7 @@ def batches_of(file: InputFile, stream: Iterator[pa.RecordBatch]) -> Iterator[Ba
 
 
 def _values(field: pa.Field, values: pa.Array) -> pa.Array:
-    """Arrow knows pandas' Period only once pandas has told it, and else leaves its name on the field."""
+    """A field's values, with Periods as times. Until pandas registers that type, only metadata names it."""
     if getattr(field.type, "extension_name", None) == "pandas.period":
         return period_starts(values.storage, field.type.__arrow_ext_serialize__())
     is_period = (stored := field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period"

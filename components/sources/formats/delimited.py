@@ -96,7 +96,7 @@ class Table:
         }
 
     def _pass_over(self, blank: np.ndarray) -> None:
-        """A fit has no use for a blank row between others. In new data, it would shift the answers."""
+        """Notes blank rows between others. In new data they are bad rows, which would shift answers."""
         if not self.file.fitted:
             return self._note(_BLANK, blank)
         for line in blank:
@@ -108,7 +108,7 @@ class Table:
         return text.replace(COLONS, "::") if self.delimiter == COLONS else text
 
     def _without_footer(self) -> Iterator[_Block]:
-        """Each block waits until enough rows have followed it to show that it holds no footer."""
+        """The blocks of rows, less the footer. Each waits until enough rows follow to rule one out."""
         stated, held = self.file.options.footer_rows or 0, collections.deque[_Block]()
         for rows, lines in self._rows():
             blank, repeated = self._not_data(rows)
@@ -123,7 +123,7 @@ class Table:
         yield from held
 
     def _total_rows(self, ends: list[tuple[_Block, int]], stated: int) -> int:
-        """How many of the last rows are a total and its notes. Only a fit's footer lets them be dropped."""
+        """How many of the last rows are a total and its notes. Refuses them unless the fit had a footer."""
         is_expected = bool(self.file.fitted and self.file.fitted.footer and not stated)
 
         def refuse(count: int, what: str) -> NoReturn:
@@ -174,20 +174,24 @@ class Table:
         """Which rows are blank, and which repeat the header, as where files were joined."""
         header = "".join(self.dialect.above[self.dialect.header_line - 1 :]).rstrip("\r\n")
         header = header.replace("::", COLONS) if self.delimiter == COLONS else header
-        filler, found = self.delimiter * (not self.is_list) + " \t\r\n", np.zeros((2, len(rows.given)), bool)
+        filler, masks = self.delimiter * (not self.is_list) + " \t\r\n", np.zeros((2, len(rows.given)), bool)
         longer, may_open = np.diff(rows.starts) - len(header.encode()), np.zeros(256, bool)
         may_open[list(filler.encode())] = True
         some = np.flatnonzero(((longer >= 1) & (longer <= 5)) | may_open[rows.codes[rows.starts[:-1]]])
         if not len(some):
-            return found[0], found[1]
+            return masks[0], masks[1]
         text = rows.given.take(some).view(pa.large_string())
-        found[0, some] = pc.equal(pc.ascii_trim(text, filler), "")
+        masks[0, some] = pc.equal(pc.ascii_trim(text, filler), "")
         if self.dialect.header_line and self.width > 1 and not "".join(self.dialect.names).isdigit():
-            found[1, some] = pc.is_in(pc.ascii_rtrim(text, "\r\n"), pa.array([header, "\ufeff" + header]))
-        return found[0], found[1]
+            masks[1, some] = pc.is_in(pc.ascii_rtrim(text, "\r\n"), pa.array([header, "\ufeff" + header]))
+        return masks[0], masks[1]
 
     def _fit(self, rows: Rows) -> tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray]:
-        """Each row up to its last named cell; its number of cells; whether that is wrong; or some unnamed."""
+        """Fits the rows to the header.
+
+        For each row it gives the text up to the last named cell, the number of cells, whether that number is
+        wrong, and whether the row holds anything under no name.
+        """
         marks = np.flatnonzero(rows.codes == ord(self.delimiter))
         marks = marks[np.searchsorted(rows.quotes, marks) % 2 == 0]
         first = np.searchsorted(marks, rows.starts)

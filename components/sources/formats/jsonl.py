@@ -24,7 +24,7 @@ _FIX = (
 
 
 def _objects(file: InputFile, lines: Column) -> tuple[list[dict[str, Any]], Column]:
-    """Those lines that are objects, parsed and as they were."""
+    """The lines that are JSON objects, both parsed and as they were. The others are rejected."""
     objects = {}
     for row, line in enumerate(lines.values.to_pylist()):
         try:
@@ -41,22 +41,22 @@ def _objects(file: InputFile, lines: Column) -> tuple[list[dict[str, Any]], Colu
 
 
 def names(file: InputFile) -> list[str]:
-    found: dict[str, Any] = {}
+    keys: dict[str, Any] = {}
     for first, block in file.text.lines():
         lines = file.lines(first, block)
-        if len(lines) == 1 and not found:
+        if len(lines) == 1 and not keys:
             for value in _objects(file, lines)[0]:
                 if any(_holds_rows(value[key]) for key in set(file.wanted) & set(value) or value):
                     refuse_one_object(file, value)
         for start in range(0, len(lines), 256):
             for value in _objects(file, lines.slice(start, start + 256))[0]:
-                found.update(value)
+                keys.update(value)
             # A key may first come in a late row, and one that is spelled as asked wins over a like one.
-            if file.wanted and set(file.wanted) <= set(found):
-                return list(found)
-        if found and file.has_wanted(list(found)):
+            if file.wanted and set(file.wanted) <= set(keys):
+                return list(keys)
+        if keys and file.has_wanted(list(keys)):
             break
-    return with_absent(file, list(found))
+    return with_absent(file, list(keys))
 
 
 def _holds_rows(value: Any) -> bool:
@@ -85,7 +85,10 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
 
 
 def _by_arrow(file: InputFile, block: bytes, lines: Column, names: Sequence[str]) -> Batch | None:
-    """The batch, if all rows have the plain types of the first. Left to itself, Arrow rewrites dates."""
+    """The batch as Arrow parses it, or None unless all rows have the plain types of the first rows.
+
+    The types are stated, since Arrow would otherwise rewrite what looks like a date.
+    """
     framed = pc.all(pc.and_(pc.starts_with(lines.values, "{"), pc.ends_with(lines.values, "}"))).as_py()
     with contextlib.suppress(ValueError, RecursionError, pa.ArrowException):
         head = [_DECODER.decode(line) for line in lines.values[:64].to_pylist()] if framed else []

@@ -34,21 +34,21 @@ _FIX = "Mend it, or save the matrix again with scipy.io.mmwrite."
 
 def _header(file: InputFile) -> tuple[str, str, str, int, int, int]:
     """The layout, field and symmetry, and the numbers of rows, columns and entries."""
-    found = _HEADER.match(file.text.head()[0].lower())
+    header = _HEADER.match(file.text.head()[0].lower())
     if (
-        not found
-        or (found[1] == "array") == bool(found[6])
-        or (found[3] != "general" and found[4] != found[5])
+        not header
+        or (header[1] == "array") == bool(header[6])
+        or (header[3] != "general" and header[4] != header[5])
     ):
         raise SparsefxValueError(
             f"{file.path} does not begin as a Matrix Market file of real numbers does.\n"
             "  It needs a line such as `%%MatrixMarket matrix coordinate real general`, and then its sizes."
         )
-    rows, width = int(found[4]), int(found[5])
-    triangle = rows * (rows - 1 if found[3] == "skew-symmetric" else rows + 1) // 2
-    count = int(found[6] or (rows * width if found[3] == "general" else triangle))
+    rows, width = int(header[4]), int(header[5])
+    triangle = rows * (rows - 1 if header[3] == "skew-symmetric" else rows + 1) // 2
+    count = int(header[6] or (rows * width if header[3] == "general" else triangle))
     check_size(file, (rows, width), count)
-    return found[1], found[2], found[3], rows, width, count
+    return header[1], header[2], header[3], rows, width, count
 
 
 def names(file: InputFile) -> list[str]:

@@ -100,7 +100,7 @@ def _sparse(archive: _Archive) -> Iterator[Batch]:
 
 
 def _csr(archive: _Archive, rows: int, width: int) -> Iterator[Batch]:
-    """A few rows at a time, since this is the layout for a matrix that is larger than memory."""
+    """Reads CSR a few rows at a time, so that a matrix in this layout may be larger than memory."""
     pointers, indices = archive.open("indptr", "iu", 1), archive.open("indices", "iu", 1)
     data, done = archive.open("data", "biuf", 1), 0
     if pointers.size != rows + 1 or indices.size != data.size or pointers.take(1)[0]:

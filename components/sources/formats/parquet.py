@@ -70,7 +70,7 @@ def _leaves(table: pq.ParquetFile, names: Sequence[str], physical_type: str) -> 
 
 
 def _longest_row(opened: Any, table: pq.ParquetFile, names: Sequence[str], groups: range) -> int:
-    """The most bytes that a row can take from dictionaries, of which the stored size says nothing."""
+    """The most bytes that a row can take once dictionaries are decoded, which the stored size hides."""
     texts = _leaves(table, names, "BYTE_ARRAY")
     coded = pq.ParquetFile(opened, metadata=table.metadata, read_dictionary=list(texts), buffer_size=1 << 20)
     longest = 1

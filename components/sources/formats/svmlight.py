@@ -26,14 +26,14 @@ _FORM = "Write each line as `label index:value index:value …`."
 
 
 def names(file: InputFile) -> list[str]:
-    found = [MATRIX, "label"]
+    columns = [MATRIX, "label"]
     for batch in batches(file, ()):
-        found += [
-            n for n in ("qid", "weight") if n not in found and batch[n].values.null_count < len(batch[n])
+        columns += [
+            n for n in ("qid", "weight") if n not in columns and batch[n].values.null_count < len(batch[n])
         ]
-        if file.has_wanted(found):
+        if file.has_wanted(columns):
             break
-    return found
+    return columns
 
 
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
@@ -96,13 +96,13 @@ def _parse(source: Column, zero_based: bool | None, weighted: bool) -> Batch:
         if not marked.any():
             return pa.nulls(len(lines), pa.int64())
         text = pc.replace_substring_regex(tokens.filter(marked), "^[^:]*:", "")
-        found = parse_numbers(text)
-        bad = ~matches(text, r"^[+-]?[0-9]{1,18}$") if whole and found.dtype != np.int64 else np.isnan(found)
+        tags = parse_numbers(text)
+        bad = ~matches(text, r"^[+-]?[0-9]{1,18}$") if whole and tags.dtype != np.int64 else np.isnan(tags)
         if bad.any():
             refuse(np.flatnonzero(marked)[bad.argmax()], problem)
-        at = np.full(len(lines), -1)
-        at[rows[marked]] = np.arange(len(found))
-        return pa.array(found).take(pa.array(at, mask=at < 0))
+        places = np.full(len(lines), -1)
+        places[rows[marked]] = np.arange(len(tags))
+        return pa.array(tags).take(pa.array(places, mask=places < 0))
 
     if (late := ~paired[1:] & paired[:-1] & (rows[1:] == rows[:-1])).any():
         refuse(int(late.argmax()) + 1, "is not index:value")

@@ -52,16 +52,16 @@ def _decoded(path: str) -> Iterator[tuple[int, dict[str, pa.Array]]]:
 
 
 def names(file: InputFile) -> list[str]:
-    found: set[str] = set()
+    seen: set[str] = set()
     for _, lists in _decoded(file.path):
-        found.update(lists)
-        if found and file.has_wanted([*found, *map(feature_of_values, found)]):
+        seen.update(lists)
+        if seen and file.has_wanted([*seen, *map(feature_of_values, seen)]):
             break
-    for name in {feature_of_values(name) for name in found}:
+    for name in {feature_of_values(name) for name in seen}:
         parts = set(sparse_list_names(name))
-        if parts <= found and not set(sparse_list_names(name, 2)) <= found:
-            found = found - parts | {name}
-    return sorted(found)
+        if parts <= seen and not set(sparse_list_names(name, 2)) <= seen:
+            seen = seen - parts | {name}
+    return sorted(seen)
 
 
 def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:

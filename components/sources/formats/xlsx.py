@@ -101,7 +101,7 @@ def _spell(value: Any) -> str:
         text = "" if value is None else str(value)
         return text.removesuffix(" 00:00:00") if isinstance(value, datetime.datetime) else text
     text = value.replace("\r\n", "\n").replace("\r", "\n")
-    text = _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text) if "_x00" in text else text
+    text = _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text) if "_x00" in text else text
     return text.replace("\n", _LF).replace("\r", _CR)
 
 
@@ -113,7 +113,7 @@ def _result(spelled: str, cell: Any, is_stale: bool) -> str:
 
 @functools.lru_cache(3)
 def _sheet(path: str, stamp: Any, name: str | None) -> tuple[str, list[str]]:
-    """A sheet's title and rows. Parsing is slow, and a file is looked at several times before it is read."""
+    """A sheet's title and rows. They are cached by the file's `stamp`, since parsing is slow and repeated."""
     # openpyxl raises errors of every type for a damaged file.
     with naming_damage(path, Exception), open_seekable(path, for_arrow=False) as opened:
         is_stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', _settings(path, opened)))
