@@ -16,7 +16,7 @@ _NOT_TEXT = re.compile("[\0-\x1f\ufffd]")
 def read_binary(
     blocks: Iterator[bytes], path: str, dim: int, wanted: Callable[[bytes, int], bool]
 ) -> Iterator[np.ndarray]:
-    """The vectors of the words that are `wanted`, which is told of each word and its entry's number."""
+    """Yields the vectors of the entries for which `wanted(word, number of the entry)` is true."""
     data, number, size = b"", 0, 4 * dim
     for block in blocks:
         data += block
@@ -62,7 +62,7 @@ def _before_a_space(data: bytes, spaces: list[int]) -> Iterator[tuple[int, int]]
 
 
 def _word_goes_on(data: bytes, more: re.Match[bytes], size: int) -> bool:
-    """Whether numbers that begin like a word are one. If so, they or the next word come out as nonsense."""
+    """Whether a word goes on past its space. If it does, its numbers or the next word are nonsense."""
     numbers, end = np.abs(np.frombuffer(data, "<f4", size // 4, more.start())), more.start() + size
     following = data[end : end + 200].lstrip(b"\n").partition(b" ")[0]
     absurd = not (numbers < 1e15).all() or 0 < numbers[0] < 1e-18

@@ -34,11 +34,12 @@ class Embeddings:
 
     @property
     def words(self) -> list[str]:
+        """The words, in the order of the rows of `vectors`."""
         return self._read()[0]
 
     @property
     def vectors(self) -> np.ndarray:
-        """Float32 `[words, dim]`."""
+        """The vectors, as float32 `[words, dim]`."""
         return self._read()[1]
 
     def _read(self) -> tuple[list[str], np.ndarray]:
@@ -53,24 +54,32 @@ class Embeddings:
         return table
 
     def align(self, words: Iterable[str] | Mapping[str, int]) -> np.ndarray:
-        """A table whose row i is the vector of `words[i]`, or zeros if that has none.
+        """Makes a table whose row i is the vector of `words[i]`, or zeros if that word has none.
 
-        A mapping of words to rows, such as a vectorizer's `vocabulary_`, puts each word in its row.
+        Args:
+            words: The words in order, or a mapping of words to rows, such as a vectorizer's `vocabulary_`.
         """
         wanted, rows = _words_and_rows(words)
         known, vectors = self._table or self._read_file(set(wanted).__contains__)
         positions = {word: i for i, word in enumerate(known) if i >= self._reserved}
         sources = np.array([positions.get(word, -1) for word in wanted], np.int64)
-        found = sources >= 0
-        if wanted and not found.any():
+        has_vector = sources >= 0
+        if wanted and not has_vector.any():
             message = f"{self._path} has no vector for any of the {len(wanted):,} words, such as "
             warn(f"{message}{quote(wanted[0])}. Check their case.", stacklevel=2)
         table = np.zeros((rows.max(initial=-1) + 1, vectors.shape[1]), np.float32)
-        table[rows[found]] = vectors[sources[found]]
+        table[rows[has_vector]] = vectors[sources[has_vector]]
         return table
 
     def lookup(self, ids: Any) -> Any:
-        """The vectors of dense, ragged or sparse row numbers: the same kind of tensor, with one more axis."""
+        """Looks up the vectors of row numbers.
+
+        Args:
+            ids: Row numbers, as a dense, ragged or sparse tensor.
+
+        Returns:
+            The same kind of tensor, with one more axis for the vectors.
+        """
         return _gather_rows(self._tensor, ids)
 
     @functools.cached_property
@@ -80,7 +89,11 @@ class Embeddings:
             return tf.constant(self.vectors)
 
     def layer(self, trainable: bool = False) -> Any:
-        """A stock `keras.layers.Embedding` that holds the vectors. It masks id 0 where that is padding."""
+        """Makes a stock `keras.layers.Embedding` of the vectors. It masks id 0 where that is padding.
+
+        Args:
+            trainable: Whether training may change the vectors.
+        """
         import keras
 
         layer = keras.layers.Embedding(*self.vectors.shape, mask_zero=self._reserved > 0, trainable=trainable)
@@ -137,13 +150,16 @@ def _words_and_rows(words: Iterable[str] | Mapping[str, int]) -> tuple[list[str]
 
 
 def load_embeddings(path: Stored, name: str | None = None) -> Embeddings:
-    """The vectors in a GloVe, word2vec or fastText file, or those of feature `name` in an output folder.
+    """Loads the vectors of a GloVe, word2vec or fastText file, or of a feature in an output folder.
 
     A folder's table starts with two rows of zeros, for padding and for unknown words. A file's does not.
 
     Args:
-        path: A file of vectors, an output folder, or an artifact of SparseTransform.
+        path: A file of vectors, an output folder, or an artifact of `SparseTransform`.
         name: An `embedding` feature of that folder. It can be left out if there is only one.
+
+    Returns:
+        An `Embeddings`, which has `words` and `vectors`, and the methods `align`, `lookup` and `layer`.
 
     Example:
         >>> table = load_embeddings("out", "pooled")

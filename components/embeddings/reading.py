@@ -53,7 +53,9 @@ def _open(path: str) -> Iterator[IO[bytes]]:
             return
         archive, name = zipfile.ZipFile(file), path[len(real) + 1 :]
         names = [
-            one for one in archive.namelist() if not one.endswith("/") and not one.startswith("__MACOSX/")
+            entry
+            for entry in archive.namelist()
+            if not entry.endswith("/") and not entry.startswith("__MACOSX/")
         ]
         if (name := name or (names[0] if len(names) == 1 else "")) not in names:
             problem = f"has no member {quote(name)}" if name else f"holds {len(names)} files"
@@ -101,7 +103,7 @@ def _read(path: str, file: IO[bytes], keep: Keep | None) -> tuple[list[str], np.
 
 
 def _find_header(start: bytes) -> re.Match[bytes] | None:
-    """The line `count dim`, unless it is a word that is a number, in a file of one dimension."""
+    """The header `count dim`, if any. In a file of one dimension, it may be a numeral and its vector."""
     header = _HEADER.match(start)
     if header is None or int(header[2]) == 1:
         return header

@@ -8,11 +8,11 @@ from sparsefx.components.io import files, streams
 from sparsefx.components.records.vocabulary import write_terms
 
 RESERVED = ("<pad>", "<unk>")
-"""What stands for the first two rows, which are zeros, so that line i of the words is row i."""
+"""The names of the first two rows, which are zeros. With them, line i of the words is row i."""
 
 
 def write_table(folder: str, name: str, rows: Mapping[str, int], vectors: np.ndarray) -> None:
-    """Stores words after the reserved rows, each with its row of `vectors`. It makes no copy of them all."""
+    """Stores words after the reserved rows, each with its row of `vectors`, without copying the table."""
     shape, order = (len(RESERVED) + len(rows), vectors.shape[1]), np.fromiter(rows.values(), np.int64)
     with files.writing(files.join(folder, f"{name}.npy")) as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})

@@ -30,7 +30,7 @@ def guess_dim(start: bytes) -> int:
 def read_text(
     text: Text, dim: int, header: int, wanted: Callable[[bytes, int], bool]
 ) -> Iterator[np.ndarray]:
-    """The vectors of the words that are `wanted`, which is told of each word and its line."""
+    """Yields the vectors of the lines for which `wanted(word, number of the line)` is true."""
     for first, block in text.lines():
         rows, tabs = dict[int, bytes](), b"\t" in block
         for number, line in enumerate(block.split(b"\n"), first):

@@ -1,6 +1,6 @@
 """Fitted ops. Each is its constants, with `batch` for NumPy and Arrow beside `graph` for TensorFlow.
 
-Those on times, and `Weigh`, lie in the folders below this one, since `parse` and `Vectorizer` need them too.
+The ops on times, and `Weigh`, lie in lower folders, since `parse` and `Vectorizer` need them too.
 """
 
 # ruff: noqa: F401
@@ -31,13 +31,13 @@ from .trees import Trees
 
 
 class Op(Protocol):
-    """The final rows come from a graph, so an op that only they need, as images do, may have no `batch`."""
+    """What every op has. One that only the final rows need, as for images, may have no `batch`."""
 
     def graph(self, values: Tensor, /) -> Tensor: ...
 
 
 class Chain:
-    """Ops one after another. It passes over None."""
+    """Ops one after another. None among them is skipped."""
 
     def __init__(self, *ops: Op | None) -> None:
         self.ops: list[Any] = [op for op in ops if op is not None]

@@ -23,9 +23,9 @@ from .numbers import Cast
 
 # Up to 15 digits, which float64 holds. `1,234` may be a thousand, and `12e3` a code.
 NUMERAL = r"^(-?(0|[1-9][0-9]{0,14})(\.[0-9]+|,[0-9]{1,2}|,[0-9]{4,})?([eE][+-][0-9]{1,2})?|(?i:true|false))$"
-"""A number or a truth value, which is the same value however a file spells it. `007` is no number."""
+"""Matches a number or a truth value, which is one value however a file spells it. `007` is no number."""
 _LONGEST = 30
-"""TensorFlow parses no longer number."""
+"""The most characters of a number that TensorFlow parses."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +71,7 @@ class LookupNumbers:
 
     numbers: np.ndarray
     precision: str = "float64"
-    """What a number is rounded to first. A file's 0.1 then finds what float32 made of it."""
+    """The dtype that a number is rounded to first, so that a file's 0.1 finds what float32 made of it."""
 
     @functools.cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -82,18 +82,18 @@ class LookupNumbers:
 
     def batch(self, values: np.ndarray) -> np.ndarray:
         (distinct, positions), rounded = self._sorted, Cast(self.precision).batch(values).astype(np.float64)
-        at = np.searchsorted(distinct[:-1], rounded)
-        return np.where(distinct[at] == rounded, positions[at], -1)
+        place = np.searchsorted(distinct[:-1], rounded)
+        return np.where(distinct[place] == rounded, positions[place], -1)
 
     def graph(self, values: Tensor) -> Tensor:
         distinct, positions = map(graph_table, self._sorted)
-        at = count_below(distinct[:-1], rounded := tf.cast(tf.cast(values, self.precision), tf.float64))
-        return tf.where(tf.gather(distinct, at) == rounded, tf.gather(positions, at), np.int64(-1))
+        place = count_below(distinct[:-1], rounded := tf.cast(tf.cast(values, self.precision), tf.float64))
+        return tf.where(tf.gather(distinct, place) == rounded, tf.gather(positions, place), np.int64(-1))
 
 
 @dataclasses.dataclass(frozen=True)
 class Take:
-    """From an id a row, or from one for each of a table's first axes, to what the table has there."""
+    """Looks rows up in a table: by one id a row, or by one id for each of the table's first axes."""
 
     table: np.ndarray
 
@@ -106,7 +106,7 @@ class Take:
 
 @dataclasses.dataclass(frozen=True)
 class Pick:
-    """Some ascending columns of a matrix, which stays dense or sparse."""
+    """Picks some columns of a matrix, in ascending order. The matrix stays dense or sparse."""
 
     columns: np.ndarray
 
@@ -117,9 +117,9 @@ class Pick:
         if not isinstance(matrix, tf.SparseTensor):
             return tf.gather(matrix, graph_table(self.columns, np.int64), axis=1)
         rows, columns = tf.unstack(matrix.indices, 2, axis=1)
-        kept = where((found := LookupNumbers(self.columns).graph(columns)) >= 0)
+        kept = where((new_columns := LookupNumbers(self.columns).graph(columns)) >= 0)
         indices, shape = (
-            tf.gather(tf.stack([rows, found], 1), kept),
+            tf.gather(tf.stack([rows, new_columns], 1), kept),
             [matrix.dense_shape[0], len(self.columns)],
         )
         return tf.SparseTensor(indices, tf.gather(matrix.values, kept), shape)
@@ -131,10 +131,10 @@ class Lookup:
 
     terms: pa.Array
     ids: np.ndarray | None = None
-    """That of each term. By default it is the term's position."""
+    """The id of each term. By default it is the term's position."""
     unknown: int = -1
     by_value: Any = None
-    """The op to float64 by which a string that is no term finds the first of its value, as `2.0` does `2`."""
+    """An op to float64. With it, a string that is no term finds one of equal value, as `2.0` finds `2`."""
 
     @functools.cached_property
     def _index(self) -> TermIndex:
@@ -146,10 +146,10 @@ class Lookup:
         return None if np.isnan(numbers).all() else LookupNumbers(numbers)
 
     def positions(self, texts: pa.Array) -> np.ndarray:
-        at = self._index.find(texts)
-        if (at < 0).any() and self._values:
-            return np.where(at < 0, self._values.batch(self.by_value.batch(texts)), at)
-        return at
+        places = self._index.find(texts)
+        if (places < 0).any() and self._values:
+            return np.where(places < 0, self._values.batch(self.by_value.batch(texts)), places)
+        return places
 
     def ids_at(self, at: np.ndarray) -> np.ndarray:
         if self.ids is None:
@@ -160,13 +160,13 @@ class Lookup:
         return self.ids_at(self.positions(texts))
 
     def graph(self, texts: Tensor) -> Tensor:
-        at = graph_lookup.lookup(texts, arrays.to_bytes(self.terms))
+        places = graph_lookup.lookup(texts, arrays.to_bytes(self.terms))
         if self._values:
-            values = self.by_value.graph(tf.gather_nd(texts, missed := tf.where(at < 0)))
-            at = tf.tensor_scatter_nd_update(at, missed, self._values.graph(values))
+            values = self.by_value.graph(tf.gather_nd(texts, missed := tf.where(places < 0)))
+            places = tf.tensor_scatter_nd_update(places, missed, self._values.graph(values))
         if self.ids is not None:
-            return tf.gather(graph_table(np.append(self.unknown, self.ids), np.int64), at + 1)
-        return at if self.unknown == -1 else tf.where(at < 0, np.int64(self.unknown), at)
+            return tf.gather(graph_table(np.append(self.unknown, self.ids), np.int64), places + 1)
+        return places if self.unknown == -1 else tf.where(places < 0, np.int64(self.unknown), places)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -220,8 +220,8 @@ class OneHot:
         return scipy.sparse.csr_array(entries, shape=(len(ids), self.width))
 
     def graph(self, ids: Tensor) -> Tensor:
-        at = tf.where(ids >= 0)
+        places = tf.where(ids >= 0)
         # A slice would take four ops where `unstack` takes one.
-        (rows, *_), (count, *_) = tf.unstack(at, axis=1), tf.unstack(tf.shape(ids, tf.int64))
-        indices = tf.stack([rows, tf.gather_nd(ids, at)], 1)
+        (rows, *_), (count, *_) = tf.unstack(places, axis=1), tf.unstack(tf.shape(ids, tf.int64))
+        indices = tf.stack([rows, tf.gather_nd(ids, places)], 1)
         return tf.SparseTensor(indices, tf.ones_like(rows, self.dtype), [count, self.width])

@@ -20,7 +20,7 @@ from sparsefx.components.lazy import Tensor, tf
 from sparsefx.components.runtime.graphs import graph_table, refusing, traced_once, vector
 
 _GRID = 2.0**40
-"""Sines are rounded to its steps. Else a scaler would blow up the 1e-16 that stands for the sine of π."""
+"""Sines are rounded to multiples of 1 / this. Else a scaler would blow up the 1e-16 that is sin(π)."""
 
 
 def gaps_in_graph(values: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def gaps_in_graph(values: Tensor) -> Tensor:
 
 
 def by_element(values: Tensor, function: Callable[..., Tensor], *constants: Any) -> Tensor:
-    """`function` of the stored values, and of the constants of their elements."""
+    """Applies `function` to the values, or to a sparse matrix's stored ones, and to their constants."""
     tables = [graph_table(numbers, values.dtype.as_numpy_dtype) for numbers in constants]
     if not isinstance(values, tf.SparseTensor):
         return function(values, *tables)
@@ -95,7 +95,7 @@ class Fill:
 
 @dataclasses.dataclass(frozen=True)
 class Unmark:
-    """Makes a gap of each number or string that is one of a data set's own `marks` for one."""
+    """Makes a gap of each number or string that is among `marks`, a data set's own ways to write a gap."""
 
     marks: Sequence[str]
 
@@ -115,7 +115,7 @@ class Unmark:
 
 @dataclasses.dataclass(frozen=True)
 class Clip:
-    """None leaves a side open. What is not finite stays so, and is refused in a request as in a file."""
+    """Clips to `low` and `high`, where None is open. What is not finite stays, so that it is refused."""
 
     low: float | None
     high: float | None
@@ -181,11 +181,11 @@ class Interpolate:
         steps, rises = (np.diff(points, append=points[:, -1:]) for points in (self._given, self._wanted))
         slopes = np.divide(rises, steps, out=np.zeros_like(steps), where=steps > 0)
         given, columns = graph_table(self._given), tf.transpose(values)
-        at = tf.maximum(tf.searchsorted(given, columns, "right") - 1, 0)
+        segment = tf.maximum(tf.searchsorted(given, columns, "right") - 1, 0)
         lines = graph_table(np.stack([self._given, self._wanted, slopes], 2))
-        start, height, slope = tf.unstack(tf.gather(lines, at, batch_dims=1), 3, axis=2)
-        found = slope * (tf.clip_by_value(columns, given[:, :1], given[:, -1:]) - start) + height
-        return tf.where(tf.math.is_nan(values), values, tf.transpose(found))
+        start, height, slope = tf.unstack(tf.gather(lines, segment, batch_dims=1), 3, axis=2)
+        interpolated = slope * (tf.clip_by_value(columns, given[:, :1], given[:, -1:]) - start) + height
+        return tf.where(tf.math.is_nan(values), values, tf.transpose(interpolated))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -206,21 +206,21 @@ class ByQuantiles:
 
     def _shares(self, values: Any, ways: Sequence[Any], ends: Sequence[Any], where: Any) -> Any:
         (up, down), (low, high) = ways, ends
-        found = (up(values) - down(-values)) / 2
-        found = where(values + EDGE > high if self.is_normal else values == high, np.float64(1), found)
-        return where(values - EDGE < low if self.is_normal else values == low, np.float64(0), found)
+        share = (up(values) - down(-values)) / 2
+        share = where(values + EDGE > high if self.is_normal else values == high, np.float64(1), share)
+        return where(values - EDGE < low if self.is_normal else values == low, np.float64(0), share)
 
     def batch(self, values: np.ndarray) -> np.ndarray:
-        ways, ends = [op.batch for op in self._ways], [self.quantiles[:, at] for at in (0, -1)]
-        found = self._shares(values.reshape(len(values), -1), ways, ends, np.where)
-        return (scipy.special.ndtri(_INSIDE.batch(found)) if self.is_normal else found).reshape(values.shape)
+        ways, ends = [op.batch for op in self._ways], [self.quantiles[:, end] for end in (0, -1)]
+        share = self._shares(values.reshape(len(values), -1), ways, ends, np.where)
+        return (scipy.special.ndtri(_INSIDE.batch(share)) if self.is_normal else share).reshape(values.shape)
 
     def graph(self, values: Tensor) -> Tensor:
-        ends = [graph_table(self.quantiles[:, at], np.float64) for at in (0, -1)]
+        ends = [graph_table(self.quantiles[:, end], np.float64) for end in (0, -1)]
         matrix = tf.reshape(values, [-1, len(self.quantiles)])
-        found = self._shares(matrix, [op.graph for op in self._ways], ends, tf.where)
-        found = tf.math.ndtri(_INSIDE.graph(found)) if self.is_normal else found
-        return tf.reshape(found, [-1, *values.shape[1:]])
+        share = self._shares(matrix, [op.graph for op in self._ways], ends, tf.where)
+        share = tf.math.ndtri(_INSIDE.graph(share)) if self.is_normal else share
+        return tf.reshape(share, [-1, *values.shape[1:]])
 
 
 EDGE = 1e-7
@@ -243,7 +243,7 @@ class Bucketize:
     boundaries: Sequence[float] | np.ndarray
     gap_id: int = -1
     precision: str = "float64"
-    """What the numbers are rounded to before they are compared."""
+    """The dtype that the numbers are rounded to before they are compared."""
 
     def batch(self, values: np.ndarray) -> np.ndarray:
         rounded = Cast(self.precision).batch(values).astype(np.float64)
@@ -286,12 +286,12 @@ class TimeParts:
     def _numbers(self, clock: Any, in_utc: Any, library: Any, as_float: Callable[[Any], Any]) -> Any:
         """`library` is NumPy or TensorFlow."""
         gaps = clock == ABSENT
-        found, numbers = calendar.parts_of(library.where(gaps, np.int64(0), clock)), []
+        parts, numbers = calendar.parts_of(library.where(gaps, np.int64(0), clock)), []
         for part in self.parts:
             if part == "seconds":
                 numbers.append(as_float(in_utc) / calendar.SECOND)
                 continue
-            value, period, first = found[part]()
+            value, period, first = parts[part]()
             if period is None or not self.cyclic:
                 numbers.append(as_float(value))
                 continue

@@ -16,9 +16,10 @@ from sparsefx.components.text.options import TokenOptions
 
 @dataclasses.dataclass(frozen=True)
 class Tokenize:
-    """From texts, or from rows that are words already, to each row's terms. A batch gets them counted.
+    """From texts, or from rows that are words already, to each row's terms. `batch` also counts them.
 
-    A batch has such rows as lists. A graph has their words, their row splits, and None or which are known.
+    `batch` takes rows of words as lists. `graph` takes the words, their row splits, and a mask of the known
+    ones or None.
     """
 
     options: TokenOptions

@@ -18,13 +18,13 @@ from sparsefx.components.runtime.graphs import count_below, traced_once, vector,
 
 _AROUND = f"^{SPACE}+|{SPACE}+$"
 _ROUNDS = 3
-"""The most marks that one character takes in."""
+"""The most combining marks that are joined to one character."""
 _KOREAN_SYLLABLES = range(0xAC00, 0xD7A4)
 
 
 @functools.cache
 def _pairs() -> dict[str, str]:
-    """The neighbours that make one character."""
+    """The pairs of neighbouring characters that compose, each with the character that they make."""
     pairs = {}
     for letter in map(chr, [*range(0xC0, 0x3100), *range(0x11000, 0x12000)]):
         if len(parts := unicodedata.decomposition(letter).split()) == 2 and "<" not in parts[0]:
@@ -45,6 +45,8 @@ def _decomposed() -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Tidy:
+    """Trims the spaces around each string, and composes its characters."""
+
     trims: bool = True
     composes: bool = True
 
@@ -70,7 +72,7 @@ def _compose(text: str) -> str:
 
 @traced_once(vector("string"))
 def _composed_in_graph(_: None, texts: Tensor) -> Tensor:
-    at = tf.where(tf.strings.regex_full_match(texts, _decomposed()))
+    places = tf.where(tf.strings.regex_full_match(texts, _decomposed()))
     table = sorted((ord(pair[0]) << 21 | ord(pair[1]), ord(letter)) for pair, letter in _pairs().items())
     keys, joined = map(tf.constant, np.array([*table, (1 << 62, 0)]).T)
 
@@ -83,7 +85,7 @@ def _composed_in_graph(_: None, texts: Tensor) -> Tensor:
         return tf.gather(rows, kept), tf.gather(codes, kept)
 
     def composed() -> Tensor:
-        splits, codes = tf.raw_ops.UnicodeDecode(input=tf.gather_nd(texts, at), input_encoding="UTF-8")
+        splits, codes = tf.raw_ops.UnicodeDecode(input=tf.gather_nd(texts, places), input_encoding="UTF-8")
         start = count_below(splits, tf.range(1, splits[-1] + 1)), tf.cast(codes, tf.int64)
         shapes = (tf.TensorShape([None]),) * 2
         rows, codes = tf.while_loop(lambda *_: True, join_once, start, shapes, maximum_iterations=_ROUNDS)
@@ -91,6 +93,6 @@ def _composed_in_graph(_: None, texts: Tensor) -> Tensor:
         words = tf.raw_ops.UnicodeEncode(
             input_values=tf.cast(codes, tf.int32), input_splits=splits, output_encoding="UTF-8"
         )
-        return tf.tensor_scatter_nd_update(texts, at, words)
+        return tf.tensor_scatter_nd_update(texts, places, words)
 
-    return tf.cond(tf.size(at) > 0, composed, lambda: texts)
+    return tf.cond(tf.size(places) > 0, composed, lambda: texts)

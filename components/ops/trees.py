@@ -19,10 +19,10 @@ from sparsefx.components.runtime.graphs import count_below, graph_table
 from .ids import LookupNumbers, Pick
 
 ZERO = float(np.float32(1e-35))
-"""Up to this size a number is a zero, where zeros are gaps."""
+"""A number whose magnitude is at most this counts as zero, where zeros are gaps."""
 
 NEGATIVE_FRACTION, _GAP, _NO_CATEGORY = -1, -2, -3
-"""A category is a number without its fraction. The first of these stands for those between -1 and 0."""
+"""A category is a number without its fraction. `NEGATIVE_FRACTION` is that of those between -1 and 0."""
 
 _CATEGORIES, _LAST = 2**32, np.iinfo(np.int32).max
 _UNROLLED = 16
@@ -31,10 +31,10 @@ _UNROLLED = 16
 
 @dataclasses.dataclass(frozen=True)
 class Tree:
-    """Each array has an item for each node, and the root is the first."""
+    """One decision tree. Each array has an item for each node, and the root is the first."""
 
     left: np.ndarray
-    """-1 at a leaf."""
+    """Each node's left child, or -1 at a leaf."""
     right: np.ndarray
     column: np.ndarray
     threshold: np.ndarray
@@ -44,7 +44,7 @@ class Tree:
     """`[nodes, outputs]`, of which only the leaves' are read. They add up in their own type."""
     zero_is_gap: np.ndarray | bool = False
     categories: Mapping[int, Sequence[int] | np.ndarray] = dataclasses.field(default_factory=dict)
-    """For each node that has them in place of a threshold, those that go left."""
+    """For each node that tests categories in place of a threshold, the categories that go left."""
 
     @classmethod
     def leaf(cls, values: np.ndarray) -> "Tree":
@@ -62,7 +62,7 @@ def rounding_to(thresholds: np.ndarray) -> np.ndarray:
 
 
 def _ordered(bits: Any, library: Any) -> Any:
-    """From the bits of floats to integers in their order. TensorFlow takes the tiniest floats for 0."""
+    """Floats' bits as integers that sort as they do. Among floats, TensorFlow takes the tiniest for 0."""
     return library.where(bits < 0, np.int64(-(2**63)) - bits, bits)
 
 
@@ -139,7 +139,7 @@ class Trees:
         return tf.math.unsorted_segment_sum(values, self._groups, self._groups.max() + 1)
 
     def leaves(self, matrix: Tensor) -> Tensor:
-        """`[trees, rows]`, with a number of its own for each leaf."""
+        """The leaf that each row reaches in each tree, as `[trees, rows]` of numbers that no two share."""
         rows, trees = tf.shape(matrix)[0], len(self._groups)
         nodes = tf.tile(tf.range(trees)[:, None], [1, rows])
         if not self._depth:
@@ -158,20 +158,20 @@ class Trees:
             return tf.reshape(descend(nodes, starts, self._depth), [trees, rows])
         levels = int(np.clip(np.sqrt(self._depth), 1, _UNROLLED))
 
-        def advance(found: Tensor, places: Tensor, nodes: Tensor, starts: Tensor) -> list[Tensor]:
+        def advance(reached: Tensor, places: Tensor, nodes: Tensor, starts: Tensor) -> list[Tensor]:
             nodes = descend(before := descend(nodes, starts, levels - 1), starts, 1)
-            found = tf.tensor_scatter_nd_update(found, places, nodes)
+            reached = tf.tensor_scatter_nd_update(reached, places, nodes)
             moving = tf.where(tf.reshape(nodes != before, [-1]))
-            return [found, *(tf.gather_nd(part, moving) for part in (places, nodes, starts))]
+            return [reached, *(tf.gather_nd(part, moving) for part in (places, nodes, starts))]
 
-        found, *_ = tf.while_loop(
-            lambda found, places, *_: tf.size(places) > 0,
+        reached, *_ = tf.while_loop(
+            lambda reached, places, *_: tf.size(places) > 0,
             advance,
             [nodes, tf.range(rows * trees)[:, None], descend(nodes, starts, 2 * levels), starts],
             [tf.TensorShape([None, 1])] * 4,
             parallel_iterations=1,
         )
-        return tf.reshape(found, [trees, rows])
+        return tf.reshape(reached, [trees, rows])
 
     def _cells(self, matrix: Tensor) -> Tensor:
         thresholds, parts = graph_table(self._thresholds), []
@@ -204,16 +204,18 @@ class Trees:
         values = Pick(columns).graph(matrix)
         if isinstance(values, tf.SparseTensor):
             values = tf.sparse.to_dense(values, np.float64(self._absent))
-        found = tf.where((values > -1) & (values < 2**31), tf.floor(values), np.float64(_NO_CATEGORY))
-        found = tf.where(tf.math.is_nan(values), np.float64(_GAP), found)
-        found += np.arange(len(columns), dtype=np.float64) * _CATEGORIES
-        listed = tf.gather(sets, LookupNumbers(known).graph(tf.reshape(found, [-1])) + 1)
-        at = tf.stack([listed.value_rowids() // len(columns), listed.values], 1)
-        return tf.scatter_nd(at, tf.fill(tf.shape(at)[:1], -1), [tf.shape(values, tf.int64)[0], len(sizes)])
+        categories = tf.where((values > -1) & (values < 2**31), tf.floor(values), np.float64(_NO_CATEGORY))
+        categories = tf.where(tf.math.is_nan(values), np.float64(_GAP), categories)
+        categories += np.arange(len(columns), dtype=np.float64) * _CATEGORIES
+        listed = tf.gather(sets, LookupNumbers(known).graph(tf.reshape(categories, [-1])) + 1)
+        hits = tf.stack([listed.value_rowids() // len(columns), listed.values], 1)
+        return tf.scatter_nd(
+            hits, tf.fill(tf.shape(hits)[:1], -1), [tf.shape(values, tf.int64)[0], len(sizes)]
+        )
 
 
 def _distinct_leaves(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray]:
-    """Their values, and each node's place among those. Most leaves of a classifier hold one class alone."""
+    """The distinct values of leaves, and each node's place among them. A classifier's mostly repeat."""
     values, places, count = [], [], 0
     for tree in trees:
         leaves = np.ascontiguousarray(tree.values[is_leaf := tree.left < 0])

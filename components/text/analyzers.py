@@ -17,11 +17,11 @@ from .options import TextOptions, TokenOptions
 
 class AnalyzerMixin:
     stop_words: Any
-    # A vectorizer that an earlier release pickled has none of its own.
+    # A vectorizer that an earlier release pickled lacks these attributes.
     input, encoding, decode_error = "content", "utf-8", "strict"
 
     def decode(self, doc: Any) -> Any:
-        """A document as text, by `input`, `encoding` and `decode_error`. A subclass may override it.
+        """Decodes a document to text, by `input`, `encoding` and `decode_error`. A subclass may override it.
 
         Args:
             doc: A text, bytes, a file or its path.
@@ -29,20 +29,20 @@ class AnalyzerMixin:
         return self._twin("input", "encoding", "decode_error").decode(doc)
 
     def build_preprocessor(self) -> Callable[[str], str]:
-        """The function from a text to the text that is split. A subclass may override it."""
+        """Returns the function that prepares a text before it is split. A subclass may override it."""
         return self._twin("preprocessor", "lowercase", "strip_accents").build_preprocessor()
 
     def build_tokenizer(self) -> Callable[[str], list[str]]:
-        """The function from a text to its words. A subclass may override it."""
+        """Returns the function from a text to its words. A subclass may override it."""
         return self._twin("tokenizer", "token_pattern").build_tokenizer()
 
     def get_stop_words(self) -> frozenset[str] | None:
-        """The words that are dropped, if any. A subclass may override it."""
+        """Returns the words that are dropped, if any. A subclass may override it."""
         options = TokenOptions.parse({"stop_words": self.stop_words}, "Vectorizer")
         return None if options.stop_words is None else frozenset(wordlists.stop_words(options))
 
     def build_analyzer(self) -> Callable[[str], list[str]]:
-        """The function from a text to its terms, made of the three above. A subclass may override it."""
+        """Returns the function from a text to its terms, n-grams included. A subclass may override it."""
         twin = self._twin("analyzer", "ngram_range")
         twin.preprocessor = self.build_preprocessor()
         twin.input, twin.encoding, twin.decode_error = self.input, self.encoding, self.decode_error
@@ -56,7 +56,7 @@ class AnalyzerMixin:
         return CountVectorizer(**{name: getattr(self, name) for name in names})
 
     def _with_overrides(self, options: TextOptions) -> TextOptions:
-        """What a subclass's methods give, as options. They are not kept, since a lambda does not pickle."""
+        """The options with what a subclass overrides. They are not stored, since lambdas do not pickle."""
         changes: dict[str, Any] = {}
         if overrides(self, AnalyzerMixin, "build_analyzer"):
             changes = {name: field.default for name, field in TokenOptions.model_fields.items()}
@@ -70,7 +70,7 @@ class AnalyzerMixin:
         return options.model_copy(update=changes) if changes else options
 
     def _count(self, documents: Any, options: TextOptions) -> Iterator[TermCounts]:
-        """At least one batch, from texts, bytes, files, or whatever the user's functions take."""
+        """Counts texts, bytes, files, or whatever the user's functions take, in at least one batch."""
         check_column(documents, "Vectorizer")
         is_plain = (self.input, self.encoding, self.decode_error) == ("content", "utf-8", "strict")
         decodes = not is_plain or overrides(self, AnalyzerMixin, "decode")

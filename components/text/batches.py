@@ -19,7 +19,7 @@ BATCH_BYTES = 16 << 20
 
 
 class UndecodableError(SparsefxValueError, UnicodeDecodeError):
-    """scikit-learn raises the second. Runners make an error anew from its message alone."""
+    """Also a UnicodeDecodeError, as in scikit-learn, but one that a runner can rebuild from its message."""
 
     def __init__(self, message: str) -> None:
         UnicodeDecodeError.__init__(self, "utf-8", b"", 0, 0, message)

@@ -13,7 +13,7 @@ from . import arrays
 
 CODE_POINTS = 0x110000
 JOINERS = 0x200C, 0x200D
-"""They have no width, and after a mark they choose the form of a conjunct, as in Sinhala and Marathi."""
+"""The zero-width joiners. After a mark they choose the form of a conjunct, as in Sinhala and Marathi."""
 
 
 def normalize(text: str, lowercase: bool, strip_accents: object) -> str:

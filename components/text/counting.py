@@ -45,8 +45,8 @@ def count_with(analyzer: Callable[[Any], Iterable[str]], documents: Iterable[Any
 
 def analyze(texts: pa.Array, options: TokenOptions) -> pa.LargeListArray:
     """The terms of each text or list of words, in the order of scikit-learn's analyzer."""
-    found = _terms(texts, options)
-    return pa.LargeListArray.from_arrays(found.offsets, found.terms.take(found.ids))
+    rows = _terms(texts, options)
+    return pa.LargeListArray.from_arrays(rows.offsets, rows.terms.take(rows.ids))
 
 
 def project(
@@ -117,11 +117,11 @@ def _present(texts: pa.Array) -> pa.LargeStringArray:
     return arrays.plain(texts.drop_null() if texts.null_count else texts)
 
 
-def _empty_nulls(found: Tokens, texts: pa.Array) -> Tokens:
+def _empty_nulls(present: Tokens, texts: pa.Array) -> Tokens:
     if not texts.null_count:
-        return found
+        return present
     rows = offsets_of(texts.is_valid().to_numpy(zero_copy_only=False))
-    return Tokens(found.terms, found.ids, found.offsets[rows])
+    return Tokens(present.terms, present.ids, present.offsets[rows])
 
 
 def count(found: Tokens) -> TermCounts:

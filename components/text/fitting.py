@@ -65,7 +65,7 @@ class FitVocabularies(beam.PTransform):
 
 @dataclasses.dataclass
 class _Sum:
-    """Adds up parts so seldom that the cost follows their terms, and so often that few terms repeat."""
+    """Adds up parts: seldom enough that the cost follows their terms, often enough that few terms repeat."""
 
     parts: list[TermStatistics] = dataclasses.field(default_factory=list)
     added: int = 0
@@ -124,9 +124,9 @@ def _prune_bucket(bucket: Any, prunings: Any) -> tuple[int, Survivors]:
 def _gather(vocabulary: Any, prunings: Any) -> tuple[int, TermStatistics]:
     i, buckets = vocabulary
     options, where, may_be_empty = prunings[i]
-    found, parts = 0, list[TermStatistics]()
+    before_pruning, parts = 0, list[TermStatistics]()
     for count, survivors in buckets:
-        found, parts = found + count, [*parts, survivors]
+        before_pruning, parts = before_pruning + count, [*parts, survivors]
         if sum(len(part.terms) for part in parts) > min(
             options.max_features or np.inf, limits.VOCABULARY_TERMS
         ):
@@ -134,7 +134,7 @@ def _gather(vocabulary: Any, prunings: Any) -> tuple[int, TermStatistics]:
             parts = [joined.take(prune(joined, options, where))]
     kept = _joined(parts)
     if not len(kept.terms) and not may_be_empty:
-        raise refuse_empty(found, kept.rows, options, where)
+        raise refuse_empty(before_pruning, kept.rows, options, where)
     return i, kept.take(arrays.sort_order(kept.terms))
 
 

@@ -24,7 +24,7 @@ def overrides(vectorizer: Any, stock: type, *names: str) -> bool:
 
 
 def token_parameters(vectorizer: Any) -> dict[str, Any]:
-    """Those of a scikit-learn vectorizer that decide a text's terms."""
+    """The parameters of a scikit-learn vectorizer that decide a text's terms."""
     if callable(vectorizer.analyzer):
         return {"analyzer": vectorizer.analyzer}
     unused = [] if vectorizer.analyzer == "word" else ["stop_words", "token_pattern", "tokenizer"]
@@ -32,17 +32,17 @@ def token_parameters(vectorizer: Any) -> dict[str, Any]:
 
 
 def sklearn_parameters(fitted: Any) -> dict[str, Any]:
-    kind = type(fitted).__name__
+    name = type(fitted).__name__
     if not isinstance(fitted, CountVectorizer):
-        raise SparsefxTypeError(f"Expected a fitted CountVectorizer or TfidfVectorizer, and got a {kind}.")
+        raise SparsefxTypeError(f"Expected a fitted CountVectorizer or TfidfVectorizer, and got a {name}.")
     is_tfidf = isinstance(fitted, TfidfVectorizer)
     stock = TfidfVectorizer if is_tfidf else CountVectorizer
     if not hasattr(fitted, "vocabulary_") or (is_tfidf and fitted.use_idf and not hasattr(fitted, "idf_")):
-        raise UnfittedError(f"This {kind} is not fitted yet. Call its `fit` first.")
+        raise UnfittedError(f"This {name} is not fitted yet. Call its `fit` first.")
     if fitted.input != "content":
-        raise SparsefxValueError(f"This {kind} reads files. Call `set_params(input='content')` on it first.")
+        raise SparsefxValueError(f"This {name} reads files. Call `set_params(input='content')` on it first.")
     if overrides(fitted, stock, "transform", *private_apis.SKLEARN_COUNTING):
-        raise SparsefxTypeError(f"{kind} has a `transform` of its own, which cannot be repeated.")
+        raise SparsefxTypeError(f"{name} has a `transform` of its own, which cannot be repeated.")
     steps = ["build_analyzer", "build_preprocessor", "build_tokenizer", "get_stop_words", "decode"]
     if overrides(fitted, stock, *steps, *private_apis.SKLEARN_NGRAMS):
         parameters = {"analyzer": fitted.build_analyzer()}

@@ -48,7 +48,7 @@ def _split(settings: tuple[tuple[str, Any], ...], texts: Tensor) -> tuple[Tensor
 
 
 def word_ngrams(words: Tensor, splits: Tensor, known: Tensor | None, options: TokenOptions) -> Terms:
-    """For rows that are words already. One that is not `known` is left out, and no n-gram spans it."""
+    """The n-grams of rows of words. A word that is not `known` is left out, and no n-gram spans it."""
     if stop_words := wordlists.stop_words(options):
         wanted = lookup(words, np.array(stop_words, object)) < 0
         kept = where(wanted if known is None else wanted | ~known)

@@ -11,20 +11,20 @@ _LOW_BITS = 0xFFFFFFFF
 
 
 def lookup(strings: Tensor, terms: np.ndarray) -> Tensor:
-    """Each of a vector of strings' position in an object array of terms, or -1. It searches sorted hashes."""
+    """Each string's position in an object array of terms, or -1. It searches their sorted hashes."""
     if not len(terms):
         return -tf.ones_like(strings, tf.int64)
     salt, hashes, order = _hash_index(terms)
-    found = _search(salt, strings, graph_table(hashes[:-1]), graph_table(order), graph_table(terms))
-    found.set_shape(strings.shape)
-    return found
+    positions = _search(salt, strings, graph_table(hashes[:-1]), graph_table(order), graph_table(terms))
+    positions.set_shape(strings.shape)
+    return positions
 
 
 @traced_once(vector("string"), vector("int64"), vector("int64"), vector("string"))
 def _search(salt: int, strings: Tensor, hashes: Tensor, order: Tensor, terms: Tensor) -> Tensor:
     distinct, places = tf.unique(strings)
-    at = tf.gather(order, count_below(hashes, _hash(distinct, salt)))
-    return tf.gather(tf.where(tf.equal(tf.gather(terms, at), distinct), at, np.int64(-1)), places)
+    nearest = tf.gather(order, count_below(hashes, _hash(distinct, salt)))
+    return tf.gather(tf.where(tf.equal(tf.gather(terms, nearest), distinct), nearest, np.int64(-1)), places)
 
 
 def _hash_index(terms: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:

@@ -47,7 +47,7 @@ def split_characters(texts: Tensor) -> tuple[Spans, Tensor]:
 
 
 def preprocess(texts: Tensor, options: TokenOptions) -> Tensor:
-    """Anything but UTF-8 is an error."""
+    """Lowercases texts and strips their accents, as the options ask. Anything but UTF-8 is an error."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", "strict")
     if options.lowercase:
         cased, ignorable = characters.sigma_context()
@@ -66,8 +66,8 @@ def _replace(texts: Tensor, replacements: dict[int, str]) -> Tensor:
     changing = np.zeros(characters.CODE_POINTS, bool)
     changing[list(replacements)] = True
     places, pieces, shape = tf.raw_ops.StringSplitV2(input=_marked(texts, _regex_class(changing)), sep=_CUT)
-    at = lookup(pieces, np.array(list(map(chr, replacements)), object))
-    pieces = tf.where(at < 0, pieces, tf.gather(np.array(["", *replacements.values()], object), at + 1))
+    ids = lookup(pieces, np.array(list(map(chr, replacements)), object))
+    pieces = tf.where(ids < 0, pieces, tf.gather(np.array(["", *replacements.values()], object), ids + 1))
     return tf.strings.unsorted_segment_join(pieces, places[:, 0], shape[0])
 
 

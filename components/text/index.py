@@ -21,9 +21,9 @@ class TermIndex:
     hashes: np.ndarray
     """The terms' distinct hashes, ascending."""
     positions: np.ndarray
-    """For each of those, the first term that has it."""
+    """For each hash, the position of the first term that has it."""
     others: np.ndarray
-    """The terms whose hash an earlier one has."""
+    """The positions of the terms whose hash an earlier term has."""
 
     @classmethod
     def of(cls, terms: pa.Array) -> Self:
@@ -41,17 +41,17 @@ class TermIndex:
             return np.where(given.is_valid(), self.find(arrays.plain(given)), -1)
         given = arrays.plain(given)
         # A search for values in order stays in the processor's cache.
-        order, at = np.argsort(hashes := _hashes(given)), np.empty(len(given), np.intp)
-        at[order] = np.searchsorted(self.hashes[:-1], hashes[order])
-        found = np.where(pc.equal(self.terms.take(self.positions[at]), given), self.positions[at], -1)
-        if len(unsure := np.flatnonzero((found < 0) & (self.hashes[at] == hashes))):
+        order, slots = np.argsort(hashes := _hashes(given)), np.empty(len(given), np.intp)
+        slots[order] = np.searchsorted(self.hashes[:-1], hashes[order])
+        ids = np.where(pc.equal(self.terms.take(self.positions[slots]), given), self.positions[slots], -1)
+        if len(unsure := np.flatnonzero((ids < 0) & (self.hashes[slots] == hashes))):
             among = pc.index_in(given.take(unsure), self.terms.take(self.others)).fill_null(-1).to_numpy()
-            found[unsure] = np.append(self.others, -1)[among]
-        return found
+            ids[unsure] = np.append(self.others, -1)[among]
+        return ids
 
 
 def _hashes(strings: pa.LargeStringArray) -> np.ndarray:
-    """Of each string's length, its last 8 bytes and its first `_HEAD_BYTES`."""
+    """A hash of each string's length, its last 8 bytes and its first `_HEAD_BYTES`."""
     data, offsets = buffers.contents(strings)
     windows, starts, lengths = arrays.windows(data), offsets[:-1], np.diff(offsets)
     mask = arrays.FIRST_BYTES[np.minimum(lengths, 8)]

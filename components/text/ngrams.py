@@ -39,7 +39,7 @@ def ngrams(tokens: Tokens, sizes: tuple[int, int], separator: str) -> Tokens:
 
 
 def padded_ngrams(words: pa.LargeStringArray, sizes: tuple[int, int]) -> Tokens:
-    """A row for each word: the character n-grams of it between two spaces, or all that if it is too short."""
+    """A row for each word: the character n-grams of it between two spaces. A short word is one n-gram."""
     space, nothing = (pa.scalar(text, pa.large_string()) for text in (" ", ""))
     padded = pc.binary_join_element_wise(space, words, space, nothing)
     short = arrays.lengths_of(padded) < sizes[0]

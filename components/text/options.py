@@ -14,7 +14,7 @@ from sparsefx.schemas.errors import quote, warn
 
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
 WHOLE_WORDS = r"\w[\w\p{M}]+"
-"""Stands for a feature's default: `DEFAULT_PATTERN`, but that marks continue a word. `re` cannot say that."""
+"""Stands for a feature's default: `DEFAULT_PATTERN`, with marks continuing a word, which `re` cannot say."""
 _PRUNING = ("min_df", "max_df", "max_features")
 
 

@@ -108,8 +108,8 @@ def _members(item: Any, flags: int) -> np.ndarray:
 def _match_class(op: Any, value: Any, flags: int) -> np.ndarray:
     state = _parser.State()
     state.flags = flags
-    one = _parser.SubPattern(state, [(op, value)])
-    run = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, one))])
+    character = _parser.SubPattern(state, [(op, value)])
+    run = _parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, character))])
     return characters.matched_by(_compiler.compile(run))
 
 
@@ -154,7 +154,7 @@ def _write(items: Any, flags: int, alphabet: dict[int, str], repeats: int) -> st
         elif op is _parser.SUBPATTERN:
             written.append(f"(?:{_write(value[3], _inner_flags(value, flags), alphabet, repeats)})")
         elif op is _parser.BRANCH:
-            written.append(f"(?:{'|'.join(_write(one, flags, alphabet, repeats) for one in value[1])})")
+            written.append(f"(?:{'|'.join(_write(branch, flags, alphabet, repeats) for branch in value[1])})")
         elif op is _parser.AT:
             written.append(_write_anchor(value, flags))
         else:

@@ -69,7 +69,7 @@ def _call(function: Callable[[str], Any], texts: pa.LargeStringArray, name: str)
 
 
 def _returned_strings(values: list[Any], name: str) -> pa.LargeStringArray:
-    if not all(issubclass(kind, str) for kind in set(map(type, values))):
+    if not all(issubclass(value_type, str) for value_type in set(map(type, values))):
         wrong = next(value for value in values if not isinstance(value, str))
         raise SparsefxTypeError(
             f"`{name}` gave {quote(wrong)}, of type {type(wrong).__name__}.\n  Make it give strings."
@@ -78,7 +78,7 @@ def _returned_strings(values: list[Any], name: str) -> pa.LargeStringArray:
 
 
 def split_by(function: Callable[[Any], Iterable[str]], texts: Iterable[Any], name: str) -> Tokens:
-    """The exact path for what only Python can do."""
+    """Splits each text with a Python function: the slow path, for what Arrow cannot do."""
     words: list[str] = []
     offsets = [0]
     for text in texts:

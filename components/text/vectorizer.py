@@ -34,7 +34,7 @@ class _Given(NamedTuple):
 
 
 class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Texts to a sorted CSR matrix: int64 counts, or float64 weights.
+    """Turns texts into a CSR matrix of int64 counts, or of float64 TF-IDF or BM25 weights.
 
     It takes the options of a `text` feature, which are mostly CountVectorizer's and TfidfTransformer's.
 
@@ -47,12 +47,12 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         stop_words: "english", a list of words, or a file of them.
         tokenizer: A function from a text to its words, in place of `token_pattern`.
         preprocessor: A function from a text to a text, in place of `lowercase` and `strip_accents`.
-        min_df: Drops the terms of fewer rows. An integer is a count, and a float a share.
-        max_df: Drops the terms of more rows, likewise.
+        min_df: Drops the terms that are in fewer rows than this. An integer is a count, and a float a share.
+        max_df: Drops the terms that are in more rows than this. An integer is a count, and a float a share.
         max_features: Keeps this many of the commonest terms.
         vocabulary: The columns, in place of fitted ones: a list, a mapping of term to column, or a file.
         binary: Whether a term counts only once in a row.
-        hash_buckets: This many hashed columns, in place of a vocabulary.
+        hash_buckets: Hashes terms to this many columns, as HashingVectorizer does, and keeps no vocabulary.
         weighting: "count", "tfidf" or "bm25".
         norm: For "tfidf", the norm that each row is scaled to: "l2", "l1" or None.
         use_idf: For "tfidf", whether to multiply by the idf.
@@ -60,11 +60,11 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         sublinear_tf: For "tfidf", whether a count `tf` becomes `1 + ln(tf)`.
         k1: For "bm25", how slowly the weight of a repeated term levels off.
         b: For "bm25", how much a row's length counts, from 0 to 1.
-        idf: For "tfidf" on given columns, each one's idf: an array or a `.npy` file.
+        idf: For "tfidf" with a `vocabulary` or `hash_buckets`, each column's idf: an array or a `.npy` file.
         dtype: The matrix's type, in place of int64 or float64.
         input: "content" for texts, "filename" for paths of files, or "file" for open files.
-        encoding: That of bytes and files.
-        decode_error: For bytes that do not fit it: "strict", "ignore" or "replace".
+        encoding: The encoding of bytes and files.
+        decode_error: What to do with bytes that are not valid in `encoding`: "strict", "ignore" or "replace".
 
     Example:
         >>> vectorizer = Vectorizer()
@@ -77,7 +77,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
     _columns: dict[str, int] | None
     idf: Any
     vocabulary: Any
-    # A vectorizer that an earlier release pickled has neither.
+    # A vectorizer that an earlier release pickled lacks these two attributes.
     dtype: Any = None
     _given: _Given | None = None
 
@@ -122,7 +122,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
 
     @classmethod
     def from_sklearn(cls, fitted: CountVectorizer) -> Self:
-        """A fitted twin of a Count- or TfidfVectorizer. It keeps the columns and idf, even if refitted.
+        """Makes a fitted twin of a scikit-learn vectorizer. It keeps the columns and idf, even if refitted.
 
         Args:
             fitted: A fitted CountVectorizer or TfidfVectorizer.
@@ -142,7 +142,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self
 
     def fit_transform(self, raw_documents: Iterable[Any], y: Any = None) -> scipy.sparse.csr_matrix:
-        """`fit` and `transform`, in one pass over the texts.
+        """Fits the texts and returns their matrix, in one pass over them.
 
         Args:
             raw_documents: An iterable, a Series or an Arrow array of texts. None and NaN are empty rows.
@@ -151,7 +151,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self._weigh(self._fit(raw_documents))
 
     def transform(self, raw_documents: Iterable[Any]) -> scipy.sparse.csr_matrix:
-        """A row for each text. Terms outside the vocabulary are left out.
+        """Returns a matrix with a row for each text. Terms outside the vocabulary are left out.
 
         Args:
             raw_documents: An iterable, a Series or an Arrow array of texts. None and NaN are empty rows.
@@ -166,7 +166,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self._weigh(_stack([self._project(part) for part in counted]))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The term of each column. A given `vocabulary` needs no fit for it.
+        """Returns the term of each column. With a given `vocabulary`, it needs no fit.
 
         Args:
             input_features: Ignored. A scikit-learn Pipeline passes it.
@@ -178,7 +178,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return np.array(arrays.to_strings(self._terms), object)
 
     def inverse_transform(self, X: Any) -> list[np.ndarray]:
-        """For each row, the terms whose columns are not zero.
+        """Returns, for each row, the terms whose columns are not zero.
 
         Args:
             X: A sparse or dense matrix, as `transform` gives it.
@@ -195,7 +195,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return np.split(terms[matrix.indices].astype(str), matrix.indptr[1:])[:-1]
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Refuses a DataFrame, as TfidfVectorizer does.
+        """Refuses any output but the default, since a DataFrame cannot hold the sparse matrix.
 
         Args:
             transform: None or "default".
@@ -270,7 +270,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self._given.columns
 
     def _options_given(self) -> dict[str, Any]:
-        """The options take only a file as `idf`, but their checks of the others apply to an array too."""
+        """The parameters that were changed. An array as `idf` becomes a path, as the options need."""
         given = changed({name: getattr(self, name) for name in TextOptions.model_fields})
         return given if isinstance(given.get("idf", ""), str | os.PathLike) else given | {"idf": "."}
 
@@ -374,7 +374,7 @@ def changed(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def fitted_options(vectorizer: Vectorizer) -> TextOptions:
-    """Those that it was fitted with, whatever was set on it since, and what its subclass overrides."""
+    """The options that a vectorizer was fitted with, not any set since, and what its subclass overrides."""
     vectorizer._check_fitted()
     if vectorizer.input != "content":
         raise SparsefxValueError(

@@ -148,7 +148,7 @@ def _has_no_spaces(options: CountOptions) -> bool:
 
 
 def read_vocabulary(path: str, stripped: bool) -> list[str]:
-    """From JSON, or from one term a line, whose spaces at the ends may be `stripped`."""
+    """A file's terms by column: JSON, or one term a line. With `stripped`, spaces at the ends are dropped."""
     text = wordlists.read_text(path, "vocabulary", limits.VOCABULARY_BYTES)
     given = _parse_json(text, path) if path.lower().endswith(".json") else _parse_lines(text, path, stripped)
     try:

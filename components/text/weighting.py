@@ -71,7 +71,7 @@ class Weigh:
     """For BM25: the mean of the fitted rows' sums of counts."""
 
     def batch(self, counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-        """For `weighting: count`, that is `counts` itself."""
+        """The weights. For `weighting: count`, they are `counts` itself."""
         if (options := self.options).weighting == "count":
             return counts
         values = counts.data.astype(np.float64)
