@@ -21,7 +21,6 @@ def number(value: float) -> str:
 
 def moment(microseconds: int) -> str:
     """Microseconds since 1970 as a date and a time, to the minute."""
-    time = datetime.datetime(1970, 1, 1) + datetime.timedelta(
-        seconds=min(microseconds // 10**6, 253_402_300_799)
-    )
-    return time.isoformat(" ", "minutes")
+    # A zone's clock can lie some hours outside the years 1 to 9999, which is all that Python has.
+    seconds = min(max(microseconds // 10**6, -62_135_596_800), 253_402_300_799)
+    return (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)).isoformat(" ", "minutes")
