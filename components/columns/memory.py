@@ -125,8 +125,8 @@ def _rows(name: str, rows: list[Any]) -> tuple[pa.Array, bool]:
     if rows and not isinstance(rows[0], str | bytes | int | float | list):
         rows = [os.fspath(row) if isinstance(row, os.PathLike) else _from_tensorflow(row) for row in rows]
         if scipy.sparse.issparse(rows[0]):
-            matrices = [row.reshape(1, -1) if row.ndim == 1 else row for row in rows]
-            if any(matrix.shape != (1, matrices[0].shape[1]) for matrix in matrices):
+            matrices = [row.reshape(1, -1) if getattr(row, "ndim", 0) == 1 else row for row in rows]
+            if any(getattr(matrix, "shape", ()) != (1, matrices[0].shape[1]) for matrix in matrices):
                 raise SparsefxValueError(
                     f"column {quote(name)} is a list of unlike rows.\n  Make each 1 × width."
                 )

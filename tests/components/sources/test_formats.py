@@ -270,6 +270,12 @@ def test_columns_in_memory(tmp_path):
         write_columns({"m": rows, "y": [0, 1]}, str(tmp_path))
 
 
+@pytest.mark.parametrize("other", [None, np.nan, [1, 2]])
+def test_sparse_rows_in_memory_with_one_that_is_no_matrix(tmp_path, other):
+    with pytest.raises(SparsefxError, match='"m" is a list of unlike rows'):
+        write_columns({"m": [random_matrix(0)[:1], other]}, str(tmp_path))
+
+
 def test_readers_import_neither_tensorflow_nor_beam(write):
     files = [write(name, save(random_matrix(0))) for name, save in WRITERS.items()]
     code = (
