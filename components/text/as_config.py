@@ -12,7 +12,8 @@ from sparsefx.components.io import files
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, collecting_warnings
 
 from .from_sklearn import overrides
-from .vectorizer import Vectorizer, changed, fitted_options
+from .options import TextOptions, changed
+from .vectorizer import Vectorizer, fitted_options
 
 
 def options_of(fitted: Any, folder: str) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def options_of(fitted: Any, folder: str) -> dict[str, Any]:
             "  Give the feature that weighting and `vocabulary`, and it fits them on `train`."
         )
     fitted_away = ("min_df", "max_df", "max_features", "vocabulary", "idf")
-    keys = changed({name: value for name, value in options if name not in fitted_away})
+    keys = changed(options, [name for name in TextOptions.model_fields if name not in fitted_away])
     keys = {name: list(value) if isinstance(value, tuple) else value for name, value in keys.items()}
     if options.analyzer == "word" and options.tokenizer is None:
         keys["token_pattern"] = options.token_pattern  # A feature's own default keeps marks in words.

@@ -111,7 +111,7 @@ class TokenOptions(Options):
             unused, cause = ["token_pattern"], "a `tokenizer`"
         return [
             f"`{name}` has no effect with {cause}, as in scikit-learn. Leave it out."
-            for name in _changed(self, unused)
+            for name in changed(self, unused)
             if getattr(self, name) is not None
         ]
 
@@ -157,7 +157,7 @@ class CountOptions(TokenOptions):
 
     @pydantic.model_validator(mode="after")
     def _check_pruning(self) -> Self:
-        if self.hash_buckets is not None and (names := _changed(self, [*_PRUNING, "vocabulary"])):
+        if self.hash_buckets is not None and (names := list(changed(self, [*_PRUNING, "vocabulary"]))):
             raise ValueError(f"`{names[0]}` needs a vocabulary, and `hash_buckets` keeps none. Drop one.")
         if self.vocabulary is None and type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
             raise ValueError(f"min_df {self.min_df} is above max_df {self.max_df}, so no term can stay.")
@@ -166,7 +166,7 @@ class CountOptions(TokenOptions):
     def ignored(self) -> list[str]:
         return super().ignored() + [
             f"`{name}` has no effect on a given `vocabulary`, as in scikit-learn. Leave it out."
-            for name in _changed(self, [] if self.vocabulary is None else _PRUNING)
+            for name in changed(self, [] if self.vocabulary is None else _PRUNING)
         ]
 
     def paths(self) -> list[str]:
@@ -241,7 +241,7 @@ def terms_in_order(vocabulary: Iterable[str] | Mapping[str, int]) -> list[str]:
     return terms
 
 
-def _changed(options: Options, names: Iterable[str]) -> list[str]:
-    """Those of `names` that are not at their defaults. `1` is not `1.0`."""
-    values = {name: (getattr(options, name), type(options).model_fields[name].default) for name in names}
-    return [name for name, (ours, usual) in values.items() if type(ours) is not type(usual) or ours != usual]
+def changed(settings: object, names: Iterable[str]) -> dict[str, Any]:
+    """The named attributes of options or of a Vectorizer that are not at their defaults. `1` is not `1.0`."""
+    pairs = ((name, getattr(settings, name), TextOptions.model_fields[name].default) for name in names)
+    return {name: value for name, value, usual in pairs if type(value) is not type(usual) or value != usual}

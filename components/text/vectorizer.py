@@ -18,7 +18,7 @@ from .analyzers import AnalyzerMixin
 from .counting import TermCounts, move_columns, project
 from .from_sklearn import UnfittedError, overrides, sklearn_parameters
 from .index import TermIndex
-from .options import DEFAULT_PATTERN, TextOptions
+from .options import DEFAULT_PATTERN, TextOptions, changed
 from .patterns import why_slow
 from .vocabulary import check_stop_words, given_vocabulary, merge, prune, refuse_empty, term_statistics
 from .weighting import Weigh, check_idf, check_idf_width, given_idf, inverse_frequencies, needs_idf
@@ -271,7 +271,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
 
     def _options_given(self) -> dict[str, Any]:
         """The parameters that were changed. An array as `idf` becomes a path, as the options need."""
-        given = changed({name: getattr(self, name) for name in TextOptions.model_fields})
+        given = changed(self, TextOptions.model_fields)
         return given if isinstance(given.get("idf", ""), str | os.PathLike) else given | {"idf": "."}
 
     def _parse(self) -> TextOptions:
@@ -288,7 +288,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
 
     def _fit(self, texts: Any) -> scipy.sparse.csr_array:
         options = self._parse()
-        if isinstance(options.stop_words, str) and options.stop_words != "english":
+        if options.stop_words_file:
             options = options.model_copy(update={"stop_words": tuple(wordlists.stop_words(options))})
         stored, options = options, self._with_overrides(options)
         if reason := why_slow(options):
@@ -361,16 +361,6 @@ def _fit_columns(parts: list[TermCounts], options: TextOptions) -> tuple[pa.Arra
         for part, places in zip(parts, by_part, strict=True)
     ]
     return statistics.terms.take(kept), _stack(moved)
-
-
-def changed(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Those that are not at their defaults. `1` is not `1.0`."""
-    usual = {name: field.default for name, field in TextOptions.model_fields.items()}
-    return {
-        name: value
-        for name, value in parameters.items()
-        if type(value) is not type(usual[name]) or value != usual[name]
-    }
 
 
 def fitted_options(vectorizer: Vectorizer) -> TextOptions:
