@@ -236,9 +236,6 @@ class ExtendedTensorSpec(tf.TensorSpec):
         # Compared as text, since None must equal None in a shape, and NaN must equal NaN as a padding.
         return self._text("ids") == self.to_spec(other)._text("ids")
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
     def __hash__(self) -> int:
         return hash((self.shape, self.dtype))
 

@@ -63,6 +63,11 @@ def row_of(indptr: np.ndarray, entry: Any) -> int:
     return int(np.searchsorted(indptr, entry, side="right")) - 1
 
 
+def entry_rows(indptr: np.ndarray) -> np.ndarray:
+    """`row_of` for every entry."""
+    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+
+
 def unnest(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """The offsets, from 0, and the items of a list array. A null list is empty."""
     return offsets_of(to_numpy(lists.value_lengths(), 0)), lists.flatten()
@@ -70,6 +75,12 @@ def unnest(lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 def nest(indptr: np.ndarray, items: pa.Array, nulls: pa.Array | None = None) -> pa.Array:
     return pa.LargeListArray.from_arrays(pa.array(indptr, pa.int64()), items, mask=nulls)
+
+
+def without_empty_strings(lists: pa.Array) -> pa.Array:
+    indptr, items = unnest(lists)
+    filled = to_numpy(pc.binary_length(items)) > 0
+    return nest(offsets_of(filled)[indptr], items.filter(filled))
 
 
 def single(lists: pa.Array) -> pa.Array:

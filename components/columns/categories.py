@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import from_python, is_list, is_text, nest, offsets_of, plain, to_numpy, unnest
+from .arrays import entry_rows, from_python, is_list, is_text, nest, offsets_of, plain, to_numpy, unnest
 from .cells import as_text, items_of
 from .column import Column
 from .numerals import matches
@@ -62,7 +62,7 @@ def flattened(column: Column) -> tuple[Column, np.ndarray]:
     if not is_listed(column):
         return column, np.arange(len(column))
     indptr, items = items_of(column)
-    return dataclasses.replace(items, untyped=False), np.repeat(np.arange(len(column)), np.diff(indptr))
+    return dataclasses.replace(items, untyped=False), entry_rows(indptr)
 
 
 def first_of_each(column: Column) -> Column:

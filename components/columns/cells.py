@@ -14,7 +14,7 @@ from sparsefx.components.io import buffers
 from sparsefx.schemas.errors import quote
 
 from . import arrays
-from .arrays import is_list, is_number, is_text, is_time, nest, offsets_of, row_of, to_numpy, unnest
+from .arrays import is_list, is_number, is_text, is_time, offsets_of, row_of, to_numpy, unnest
 from .column import Column
 from .gaps import GAP
 from .numerals import matches, parse_numbers, ungrouped
@@ -268,11 +268,8 @@ def _split(column: Column) -> Column:
         column.reject(
             row, f"holds {quote(column.values[row])}, which has a gap.", "Put a value between its commas."
         )
-    indptr, items = unnest(pc.utf8_split_whitespace(pc.replace_substring(text, ",", " ")))
-    filled = to_numpy(pc.binary_length(items)) > 0
-    return dataclasses.replace(
-        column, values=nest(offsets_of(filled)[indptr], items.filter(filled)), decimal=".", thousands=None
-    )
+    lists = arrays.without_empty_strings(pc.utf8_split_whitespace(pc.replace_substring(text, ",", " ")))
+    return dataclasses.replace(column, values=lists, decimal=".", thousands=None)
 
 
 def _densified(column: Column, lenient: bool, fix: str) -> np.ndarray:
@@ -287,7 +284,7 @@ def _densified(column: Column, lenient: bool, fix: str) -> np.ndarray:
     if width > limits.DENSE_ELEMENTS or len(column) * width > 16 * limits.DENSE_ELEMENTS:
         column.fail(0, f"is {width:,} wide, which is too much to make dense.", "Use `kind: sparse` for it.")
     dense = np.zeros((len(column), width), values.dtype)
-    dense[np.repeat(np.arange(len(column)), np.diff(indptr)), indices] = values
+    dense[arrays.entry_rows(indptr), indices] = values
     if not lenient and (unknown := np.isnan(values)).any():
         column.reject(row_of(indptr, unknown.argmax()), "holds NaN.", fix)
     return np.where(missing[:, None], np.nan, dense) if missing.any() else dense
@@ -339,7 +336,7 @@ def as_entries(column: Column) -> SparseRows:
     follows[indptr] = False
     follows = follows[:-1]
     if (follows[1:] & (indices[1:] <= indices[:-1])).any():
-        rows, span = np.repeat(np.arange(len(column)), np.diff(indptr)), int(indices.max()) + 1
+        rows, span = arrays.entry_rows(indptr), int(indices.max()) + 1
         fits = span * len(column) < 1 << 63
         order = np.argsort(rows * span + indices, kind="stable") if fits else np.lexsort((indices, rows))
         indices, values = indices[order], values[order]

@@ -12,7 +12,7 @@ from sparsefx.components.lazy import tf
 from sparsefx.schemas.containers import is_pandas, is_row_list, is_tensorflow, omits_zeros
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError
 
-from .arrays import offsets_of
+from .arrays import entry_rows, offsets_of
 
 _TF_SPARSE = ("SparseTensor", "compat.v1.SparseTensorValue")
 
@@ -163,7 +163,7 @@ def _of_scipy(matrix: Any) -> Entries:
         return Entries(np.array(listed.coords, np.int64), listed.data, shape)
     # `tocoo` costs more on a single row, and names no row for an index past the width.
     count = matrix.indptr[-1]
-    axes = [np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr)), matrix.indices[:count]]
+    axes = [entry_rows(matrix.indptr), matrix.indices[:count]]
     return Entries(
         np.array(axes if matrix.format == "csr" else axes[::-1], np.int64), matrix.data[:count], shape
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from sparsefx.components.columns.arrays import entry_rows
 from sparsefx.components.columns.entries import Entries
 from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.spec import ExtendedTensorSpec
@@ -23,7 +24,7 @@ def to_tensor(column: Any) -> Any:
         return tf.constant(column.cast(pa.large_binary()).to_numpy(zero_copy_only=False), tf.string)
     if isinstance(column, np.ndarray):
         return tf.constant(column)
-    rows = np.repeat(np.arange(column.shape[0]), np.diff(column.indptr))
+    rows = entry_rows(column.indptr)
     return tf.SparseTensor(np.stack([rows, column.indices], 1), tf.constant(column.data), column.shape)
 
 

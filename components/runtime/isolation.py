@@ -41,9 +41,8 @@ def loadable(folder: str) -> Iterator[str]:
         yield folder
         return
     with tempfile.TemporaryDirectory() as scratch:
-        (files.link_tree if is_arrows(folder) else os.symlink)(
-            folder, plain := os.path.join(scratch, "model")
-        )
+        link = files.link_tree if is_arrows(folder) else os.symlink
+        link(folder, plain := os.path.join(scratch, "model"))
         yield plain
 
 

@@ -236,7 +236,7 @@ class Table:
         # Arrow would pass over a row that is left with nothing.
         heads = pc.if_else(buffers.lengths(heads) == 0, pa.scalar(b'""', heads.type), heads).filter(keep)
         ended = buffers.concatenate([heads, pa.scalar(b"\n", heads.type)])
-        return self._parse(rows, ended.buffers()[2][: buffers.boundaries(ended)[-1]]), np.flatnonzero(keep)
+        return self._parse(rows, buffers.contents(ended)[0]), np.flatnonzero(keep)
 
     def _parse(self, rows: Rows, data: Any) -> list[pa.Array]:
         places = list(map(str, range(self.width)))

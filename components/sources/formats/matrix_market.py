@@ -95,7 +95,7 @@ def batches(file: InputFile, names: Sequence[str]) -> Iterator[Batch]:
             # Line ends stand in for what is left out, so that scipy's errors name the file's own lines.
             gaps = buffers.headers(np.diff(lines.positions, prepend=line), lambda size: b"\n" * size)
             text = buffers.concatenate([gaps, _checked(lines, numbers, field)])
-            copy.write(text.buffers()[2][: buffers.boundaries(text)[-1]])
+            copy.write(buffers.contents(text)[0].data)
             line = lines.positions.max(initial=line)
         if done < count:
             raise EOFError(f"it has {done:,} of the {count:,} entries that it declares")

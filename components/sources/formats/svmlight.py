@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparsefx.components.columns import arrays
 from sparsefx.components.columns.arrays import nest, offsets_of, sparse_rows, to_numpy, unnest
 from sparsefx.components.columns.column import BadRow, Batch, Column
 from sparsefx.components.columns.numerals import matches, parse_numbers
@@ -80,7 +81,7 @@ def _has_weights(file: InputFile, lines: Column, block: bytes, names: Sequence[s
 def _parse(source: Column, zero_based: bool | None, weighted: bool) -> Batch:
     lines, path, numbers = source.values, source.path, source.positions
     starts, tokens = unnest(pc.utf8_split_whitespace(lines))
-    rows = np.repeat(np.arange(len(lines)), np.diff(starts))
+    rows = arrays.entry_rows(starts)
     paired = to_numpy(pc.match_substring(tokens, ":"))
     is_query = to_numpy(pc.starts_with(tokens, "qid:"))
     weighs = np.zeros(len(tokens), bool)
@@ -143,6 +144,4 @@ def _labels(text: pa.Array) -> pa.Array:
     text = pc.replace_substring_regex(text, r"(^|[, ])\+([0-9.])", r"\1\2")
     if not matches(text, "^$|,").any():
         return text
-    indptr, items = unnest(pc.split_pattern(pc.replace_substring(text, " ", ""), ","))
-    filled = to_numpy(pc.binary_length(items)) > 0
-    return nest(offsets_of(filled)[indptr], items.filter(filled))
+    return arrays.without_empty_strings(pc.split_pattern(pc.replace_substring(text, " ", ""), ","))
