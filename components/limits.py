@@ -24,7 +24,7 @@ TARGET_NUMBERS = 1 << 25
 SEQUENCE_LENGTH = 1 << 16
 
 JOIN_ROWS, JOIN_BYTES = 5_000_000, 256 << 20
-"""The rows of a table under `join`, and its bytes in memory. Each worker and served model holds it."""
+"""The rows of a table under `join`, and the bytes of its used columns. Each worker and model holds them."""
 
 STRATA = 100_000
 """The values of `stratify` in one file."""

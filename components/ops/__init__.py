@@ -37,7 +37,7 @@ class Op(Protocol):
 
 
 class Chain:
-    """Ops one after another. None among them is skipped."""
+    """Ops one after another. An op that is `None` is left out."""
 
     def __init__(self, *ops: Op | None) -> None:
         self.ops: list[Any] = [op for op in ops if op is not None]
