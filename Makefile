@@ -9,11 +9,15 @@ OLD_GLIBC := $(shell $(PYTHON) -c "import platform; name, version = platform.lib
 	print('yes' * (name == 'glibc' and [*map(int, version.split('.')[:2])] < [2, 39]))")
 PINS := $(if $(OLD_GLIBC),-c pins/old-glibc.txt --override overrides.txt,-c pins/standard.txt)
 
-.PHONY: setup demo lint test test-slow test-s3 test-flink test-oldest test-newest bench pins
+.PHONY: setup demo docs lint test test-slow test-s3 test-flink test-oldest test-newest test-pythons bench pins
 setup: .venv/ready
 
 demo: setup
 	$(BIN)/sparsefx demo --out demo-out
+
+docs: setup
+	$(BIN)/python docs/build_site.py
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/docs/site"
 
 lint: setup
 	$(BIN)/ruff check .
@@ -39,6 +43,11 @@ test-flink: setup .tools/s3/ready .tools/flink/ready
 test-oldest: .tools/oldest/ready
 	.tools/oldest/bin/pytest -n 2 --dist loadfile
 
+# An environment for each Python that pyproject.toml claims.
+PYTHONS ?= 3.11 3.12 3.13
+test-pythons: $(PYTHONS:%=.tools/python-%/ready)
+	for version in $(PYTHONS); do .tools/python-$$version/bin/pytest -n 2 --dist loadfile || exit; done
+
 # TFX pins scikit-learn, so the newest goes in front of it.
 NEWEST := .tools/newest
 test-newest: setup
@@ -63,6 +72,11 @@ $(UV):
 	$(UV) venv -q --seed --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode $(PINS) -e '.[tfx,serve,dev]'
 	mkdir -p .venv/typing && ln -sfn ../.. .venv/typing/sparsefx
+	touch $@
+
+.tools/python-%/ready: pyproject.toml overrides.txt $(wildcard pins/*.txt) | $(UV)
+	$(UV) venv -q --seed --allow-existing --python $* $(@D)
+	$(UV) pip install -q --python $(@D) --compile-bytecode $(PINS) -e '.[tfx,serve,dev]'
 	touch $@
 
 .tools/oldest/ready: pyproject.toml overrides.txt | $(UV)

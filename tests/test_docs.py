@@ -1,4 +1,4 @@
-"""Runs the examples of each page in order, in an empty folder, and checks the pages' links and names."""
+"""Runs the examples of each page in order, in an empty folder, and builds the site."""
 
 import contextlib
 import importlib.util
@@ -15,9 +15,12 @@ import pytest
 from click.testing import CliRunner
 from sklearn.metrics import r2_score
 
+from docs import build_site
 from sparsefx.components.features import KINDS
 from sparsefx.components.runtime.isolation import keeping_keras
+from sparsefx.pipeline import run
 from sparsefx.pipeline.cli.commands import cli
+from sparsefx.schemas import SparsefxError
 from tests.conftest import ROOT
 from tests.end_to_end.test_serve import serving
 
@@ -42,9 +45,9 @@ def test_the_recipe_for_another_library_runs(library, tmp_path, monkeypatch):
     if not importlib.util.find_spec(library):
         pytest.skip(f"{library} is no dependency of sparsefx, and is not installed")
     monkeypatch.chdir(tmp_path)
-    blocks = blocks_of(ROOT / "docs" / "how-to.md")
+    blocks = blocks_of(ROOT / "docs" / "loading.md")
     (recipe,) = (block for block in blocks if f"import {library}\n" in block[2])
-    run_blocks(blocks[:2], tmp_path)
+    run_blocks(blocks[:1], tmp_path)
     code = "import sys; sys.modules['tensorflow'] = None\n" + recipe[2]
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
@@ -106,13 +109,14 @@ def test_the_loop_for_several_devices_trains_as_fit_does_on_one(tmp_path):
 
 def run_blocks(blocks, tmp_path):
     names, server = {"__name__": "example"}, None
+    for _, title, text in blocks:
+        if title:
+            (tmp_path / title).parent.mkdir(exist_ok=True)
+            (tmp_path / title).write_text(text)
     with mock.patch.dict(KINDS), keeping_keras(), warnings.catch_warnings(), contextlib.ExitStack() as stack:
         warnings.simplefilter("ignore")
         for language, title, text in blocks:
-            if title:
-                (tmp_path / title).parent.mkdir(exist_ok=True)
-                (tmp_path / title).write_text(text)
-            elif language == "python":
+            if language == "python" and not title:
                 exec(compile(text, "<the manual>", "exec"), names)
             for line in text.splitlines() if language == "sh" and not title else ():
                 program, *arguments = shlex.split(line, comments=True)
@@ -128,21 +132,50 @@ def run_blocks(blocks, tmp_path):
     return names
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())):
-        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+def test_the_site_builds_and_its_search_finds_every_page_and_public_name(tmp_path):
+    build_site.gather(tmp_path)
+    assert build_site.build(tmp_path) == 0
+    found = {item["location"] for item in json.loads((tmp_path / "site/search.json").read_text())["items"]}
+    menu = (tmp_path / "site/docs/limits/index.html").read_text()
+    for page in PAGES[2:]:
+        assert f"docs/{page.stem}/" in found and (page.stem == "limits" or f'"../{page.stem}/"' in menu)
+        assert f"(docs/{page.name})" in PAGES[0].read_text()
+    for package in build_site.PACKAGES:
+        assert {
+            f"api/{package}/#{package}.{name}" for name in importlib.import_module(package).__all__
+        } <= found
+
+
+def test_a_broken_link_fails_the_site(tmp_path, capfd):
+    build_site.gather(tmp_path)
+    (tmp_path / "pages/docs/limits.md").write_text("[a](gone.md) [b](text.md#gone) [c](../examples/gone.py)")
+    assert build_site.build(tmp_path) != 0
+    said = "".join(capfd.readouterr())
+    assert said.count("page does not exist") == 2 and "anchor does not exist" in said
+
+
+@pytest.mark.parametrize("package", build_site.PACKAGES)
+def test_every_public_name_exists_and_is_in_the_manual(package):
+    module, manual = importlib.import_module(package), " ".join(page.read_text() for page in PAGES)
+    assert all(callable(getattr(module, name)) for name in module.__all__)
+    assert [name for name in module.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
 @pytest.mark.parametrize(
-    "package",
-    ["schemas", "pipeline", "components", "components.beam", "components.tfx", "components.aggregation"],
+    ("message", "rows", "feature"),
+    [
+        ("has no column", "z,y\n1,a\n", "dense"),
+        ("is not a number", "x,y\n1,a\nn/a,b\n", "dense"),
+        ("is no time in ISO 8601", "x,y\n30/12/2023,a\n", "datetime"),
+        ("is empty, and it is the label", "x,y\n1,a\n2,\n", "dense"),
+        ("cell(s), and the header", "x,y\n1,a\n2,b\n3,b\n4,b,c\n", "dense"),
+        ("looks like a total", "y,x\na,3\nb,4\nTotal,7\n", "dense"),
+        ("the vocabulary is empty", "x,y\na,a\nb,c\n", "text"),
+    ],
 )
-def test_every_public_name_exists_and_is_in_the_manual(package):
-    module, manual = (
-        importlib.import_module(f"sparsefx.{package}"),
-        " ".join(page.read_text() for page in PAGES),
-    )
-    assert all(callable(getattr(module, name)) for name in module.__all__)
-    assert [name for name in module.__all__ if not re.search(rf"\b{name}\b", manual)] == []
+def test_troubleshooting_quotes_the_errors_as_they_are(message, rows, feature, tmp_path):
+    assert f"`{message}`" in (ROOT / "docs" / "troubleshooting.md").read_text()
+    (tmp_path / "rows.csv").write_text(rows)
+    config = {"input": str(tmp_path / "rows.csv"), "features": {"x": {"kind": feature}}, "label": "y"}
+    with pytest.raises(SparsefxError, match=re.escape(message)):
+        run(config, tmp_path / "out")

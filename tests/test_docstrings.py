@@ -14,19 +14,12 @@ import warnings
 
 import pytest
 
+from docs.build_site import PACKAGES
 from sparsefx.components.runtime.isolation import keeping_keras
 from sparsefx.pipeline import run
 from tests.support import write_csv
 
-PACKAGES = [
-    "schemas",
-    "pipeline",
-    "components",
-    "components.beam",
-    "components.tfx",
-    "components.aggregation",
-]
-MODULES = [importlib.import_module(f"sparsefx.{package}") for package in PACKAGES]
+MODULES = list(map(importlib.import_module, PACKAGES))
 each_public_name = pytest.mark.parametrize(
     ("module", "name"), [pytest.param(module, name, id=name) for module in MODULES for name in module.__all__]
 )

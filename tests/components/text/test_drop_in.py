@@ -41,7 +41,7 @@ def test_scikit_learns_own_tests_fail_only_on_private_names_and_stated_differenc
         if not re.search(r"has no attribute '_[a-z]", message) and "do_not_have_set_output" not in name
     }
     assert unexplained == {} and len(failed) < 15
-    assert "`set_output`" in (ROOT / "docs" / "text.md").read_text()
+    assert "`set_output`" in (ROOT / "docs" / "migrating.md").read_text()
 
 
 def same(value):
