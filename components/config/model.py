@@ -11,6 +11,7 @@ from sparsefx.components.features import Feature, parse_feature
 from sparsefx.components.features.category import Category
 from sparsefx.components.features.cross import check_part
 from sparsefx.components.features.label import Weight, as_label
+from sparsefx.components.features.sequence import Sequence, check_shared_ids
 from sparsefx.components.features.target import Target
 from sparsefx.components.options import FilePath, Options, resolve_path
 from sparsefx.components.sources.options import ReadOptions
@@ -128,8 +129,8 @@ class FeatureConfig(Options):
             try:
                 for part in feature.inputs().features:
                     check_part(part, self._part(part))
-                if isinstance(feature, Category) and feature.ids_of:
-                    feature.check_owner(self._part(feature.ids_of))
+                if isinstance(feature, Category | Sequence) and feature.ids_of:
+                    check_shared_ids(feature, self._part(feature.ids_of))
                 if isinstance(feature, Target):
                     feature.on_label(self.labels)
             except ValueError as error:

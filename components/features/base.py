@@ -88,6 +88,7 @@ class Feature(FlatOptions):
     scan_type: ClassVar[type[Scan]] = Scan
     groups_rows: ClassVar[bool] = False
     """Whether episodes or means are likely to be asked for by its column, which is therefore kept."""
+    may_be_label: ClassVar[bool] = True
 
     @classmethod
     def propose(cls, column: ColumnSummary) -> Proposal | None:

@@ -46,7 +46,7 @@ from sparsefx.schemas.layouts import CategoryLayout, ColumnType, Form, Spelling
 from sparsefx.schemas.profiles.values import CategoryProfile, HashedCategoryProfile
 from sparsefx.schemas.record import Json, from_json, record
 
-from .base import Feature, Scan, Scope, Serving, SharedFit, VocabularyFit
+from .base import Scan, Scope, Serving, SharedFit, VocabularyFit
 from .codes import why_codes
 from .context import Context, Inputs, Rows, refuse_change, refuse_empty_column
 from .ids import MOST_IDS, FittedIds, IdFeature, profile_values
@@ -112,13 +112,14 @@ def _as_given_values(given: Any) -> Any:
     return {spelled(value): id for value, id in given.items()} if isinstance(given, dict) else given
 
 
+MinFrequency = Annotated[int, pydantic.Field(ge=1)] | Annotated[float, pydantic.Field(gt=0, lt=1)] | None
+
+
 class Category(IdFeature):
     """An id for each value, or a multi-hot row for a list of values."""
 
     kind: Literal["category"] = "category"
-    min_frequency: (
-        Annotated[int, pydantic.Field(ge=1)] | Annotated[float, pydantic.Field(gt=0, lt=1)] | None
-    ) = None
+    min_frequency: MinFrequency = None
     """A value of fewer rows of `train` shares the id of unseen ones: a count if an integer, else a share."""
     max_categories: Annotated[int, pydantic.Field(ge=1)] | None = None
     """The most ids, that of unseen values included. The commonest values keep their own."""
@@ -147,7 +148,7 @@ class Category(IdFeature):
     """Whether it needs the id 0 for padding."""
 
     @pydantic.model_validator(mode="after")
-    def _check_options(self) -> Self:
+    def check_options(self) -> Self:
         given = [key for key in (*_PRUNING, "vocabulary", "hash_buckets") if getattr(self, key) is not None]
         if len(given) > 1 and given[-1] not in _PRUNING:
             raise ValueError(f"`{given[0]}` has no effect with `{given[-1]}`. Drop one.")
@@ -180,20 +181,6 @@ class Category(IdFeature):
         shared = {"vocabulary": self.vocabulary if self.has_mapping else None}
         keys = ("hash_buckets", "separator", "empty", "unseen", "ids_of")
         return {key: getattr(self, key) for key in keys} | shared
-
-    def check_owner(self, owner: Feature) -> None:
-        """Refuses the feature that `ids_of` names, if the two cannot have one vocabulary."""
-        name = quote(self.ids_of)
-        if not isinstance(owner, Category) or owner.kind == "target":
-            raise ValueError(f"ids_of: {name} is a `{owner.kind}`. Name a `category` or a `sequence`.")
-        if owner.ids_of:
-            raise ValueError(f"ids_of: {name} has `ids_of` too. Name a feature that has ids of its own.")
-        for one in (self, owner):
-            if one.hash_buckets or one.has_mapping or (one.empty, one.unseen) != ("unseen", "own"):
-                raise ValueError(
-                    "features that share ids take no `hash_buckets`, `empty` or `unseen`, and no mapping as "
-                    "their `vocabulary`. Leave that out."
-                )
 
     def paths(self) -> list[str]:
         return [self.vocabulary] if isinstance(self.vocabulary, str) else []

@@ -52,7 +52,7 @@ class Cross(IdFeature):
 def check_part(name: str, part: Feature) -> None:
     if isinstance(part, Cross):
         raise ValueError(f"{quote(name)} is a cross itself. List its features in its place.")
-    if not isinstance(part, IdFeature) or part.kind in ("sequence", "target"):
+    if not isinstance(part, IdFeature):
         fix = "Add a `category` or `bucket` feature of its column, and name that."
         raise ValueError(f"{quote(name)} is a `{part.kind}`, which does not give one id. {fix}")
 

@@ -4,7 +4,7 @@ import dataclasses
 import io
 import os
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +39,8 @@ class Image(Feature):
     kind: Literal["image"] = "image"
     shape: Annotated[list[Annotated[int, pydantic.Field(ge=1)]], pydantic.Field(min_length=3, max_length=3)]
     """Height, width and channels. An image of another size is resized."""
+
+    may_be_label: ClassVar = False
 
     @pydantic.field_validator("shape")
     @classmethod

@@ -36,7 +36,6 @@ from .category import Category, CategoryScan, CategoryStatistics, FittedCategory
 from .context import Context, Rows, refuse_change
 from .dense import Dense, DenseStatistics, FittedDense
 from .ids import profile_values
-from .image import Image
 from .numbers import COARSE, NumbersScan, are_blurred, have_fractions, layout_of
 from .scaling import warn_of_unlabelled
 from .sparse import Sparse, SparseScan
@@ -50,10 +49,11 @@ _FEW_CLASSES = 100
 
 def as_label(name: str, feature: Feature | None) -> Feature:
     """What stores the label `name`: the feature of that name, if the config has one."""
-    if isinstance(feature, Image):
-        raise ValueError(f"label: {quote(name)} is an image, which cannot be a label.")
-    if feature and feature.kind in ("sequence", "target"):
-        raise ValueError(f"label: {quote(name)} is a `{feature.kind}`. Make it a `category` or a `dense`.")
+    if feature and not feature.may_be_label:
+        raise ValueError(
+            f"label: {quote(name)} has the kind `{feature.kind}`, which cannot be a label. "
+            "Make it a `category` or a `dense`."
+        )
     if isinstance(feature, Category):
         if feature.ids_of or feature.output == "frequency":
             raise ValueError(f"label: {quote(name)} takes no `ids_of` and no `output: frequency`. Drop that.")

@@ -16,22 +16,22 @@ from sparsefx.components.columns.hashing import splitmix64
 from sparsefx.components.lazy import Tensor, Tensors, tf
 from sparsefx.components.ops import Cast, Chain, Take
 from sparsefx.schemas.errors import SparsefxValueError, quote, suggest
-from sparsefx.schemas.layouts import CategoryLayout, Spelling
+from sparsefx.schemas.layouts import CategoryLayout
 from sparsefx.schemas.profiles.values import TargetProfile
 from sparsefx.schemas.record import Json
 
-from .base import Fitted, Serving
-from .category import Category, CategoryStatistics, FittedCategory
+from .base import Feature, Fitted, Serving, VocabularyFit
+from .category import Category, CategoryScan, CategoryStatistics, FittedCategory
 from .context import FOLD_KEY, Context, Inputs, Rows
 from .dense import FittedDense
 from .label import FittedClasses
 from .statistics import Frequencies
 
 
-class Target(Category):
+class Target(Feature):
     """For each value, the label's mean. A row of `train` gets that of the other folds."""
 
-    kind: Literal["target"] = "target"  # type: ignore[assignment]
+    kind: Literal["target"] = "target"
     smooth: Literal["auto"] | Annotated[int | float, pydantic.Field(ge=0)] = "auto"
     """As how many rows the label's overall mean counts for each value. `auto` goes by the variances."""
     folds: Annotated[int, pydantic.Field(ge=2, le=100)] = 5
@@ -39,21 +39,13 @@ class Target(Category):
     label: str | None = None
     """Which of several labels."""
 
-    # These are a category's options, and fixed here.
-    min_frequency: ClassVar = None  # type: ignore[misc]
-    max_categories: ClassVar = None  # type: ignore[misc]
-    vocabulary: ClassVar = None  # type: ignore[misc]
-    hash_buckets: ClassVar = None  # type: ignore[misc]
-    separator: ClassVar = None  # type: ignore[misc]
-    ids_of: ClassVar = None  # type: ignore[misc]
-    empty: ClassVar = "own"  # type: ignore[misc]
-    unseen: ClassVar = "own"  # type: ignore[misc]
-    output: ClassVar = "id"  # type: ignore[misc]
+    scan_type: ClassVar = CategoryScan
+    groups_rows: ClassVar = True
+    may_be_label: ClassVar = False
 
-    @classmethod
-    def propose(cls, column: Any) -> None:
-        """`init` turns a category into one, once it has seen the label."""
-        return None
+    @property
+    def as_category(self) -> Category:
+        return Category.model_construct(column=self.column, empty="own")
 
     def on_label(self, labels: Sequence[str]) -> Self:
         """With the name of its label."""
@@ -68,20 +60,20 @@ class Target(Category):
     def raw(self) -> Self:
         return self.without("smooth")
 
-    def id_options(self) -> dict[str, Any]:
-        return {}
-
     def inputs(self, layout: CategoryLayout | None = None) -> Inputs:
         return dataclasses.replace(super().inputs(), label=self.label)
 
-    def fit(self, scans: Sequence[Any], context: Context) -> Any:
+    def scan(self, rows: Rows) -> CategoryScan:
+        return CategoryScan.of(rows.column)
+
+    def fit(self, scans: Sequence[CategoryScan], context: Context) -> VocabularyFit:
         if any(scan.listed for scan in scans):
             problem = f"column {quote(self.column)} holds lists, and a `target` takes one value a row."
             raise SparsefxValueError(f"{context.where}: {problem}\n  Make it a `category`.")
-        return super().fit([dataclasses.replace(scan, lists=None) for scan in scans], context)
-
-    def layout(self, spelling: Spelling, values: int, ids: int) -> CategoryLayout:
-        return dataclasses.replace(super().layout(spelling, values, ids), shape=[2], dtype="int64")
+        fit = self.as_category.fit([dataclasses.replace(scan, lists=None) for scan in scans], context)
+        return dataclasses.replace(
+            fit, finish=lambda terms: dataclasses.replace(fit.finish(terms), shape=[2], dtype="int64")
+        )
 
     @classmethod
     def fitted_type(cls, layout: Json) -> Any:
@@ -104,7 +96,7 @@ class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
         layout = dataclasses.replace(
             self.layout, shape=[], dtype="int64" if self.layout.integers else "string"
         )
-        return FittedCategory(self.name, self.feature, layout, self.context)
+        return FittedCategory(self.name, self.feature.as_category, layout, self.context)
 
     def _refuse(self, problem: str, fix: str = "Make it a `category`.") -> NoReturn:
         raise SparsefxValueError(f"{self.context.where}: {problem}\n  {fix}")
@@ -167,15 +159,11 @@ class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
                 np.bincount((id * width + column)[used], part.totals[used], ids * width).reshape(ids, width)
                 for part in (train.sums, train.squares)
             )
-            table[:, held_out] = _smoothed(rows, sums, squares, self.feature.smooth) + (
-                0 if are_classes else origin
-            )
-        is_scaled = getattr(
-            self.context.label.feature, "is_scaled", False
-        )  # That keeps all digits until then.
-        return Chain(
-            Take((table[..., 0] if width == 1 else table).astype(np.float64 if is_scaled else np.float32))
-        )
+            means = _smoothed(rows, sums, squares, self.feature.smooth)
+            table[:, held_out] = means if are_classes else means + origin
+        # A scaled label's ops follow these, and need all digits.
+        dtype = np.float64 if getattr(self.context.label.feature, "is_scaled", False) else np.float32
+        return Chain(Take((table[..., 0] if width == 1 else table).astype(dtype)))
 
     def serving(self) -> Serving:
         values = self._category.serving()
