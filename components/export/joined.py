@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -59,8 +58,13 @@ def served_by_keys(fields: Iterable[AnyFitted], joins: Joins) -> dict[str, Servi
 
 
 class _JoinGraph:
+    """Looks the columns of joined tables up by key, in a graph."""
+
     def __init__(self, joins: Joins, types: Mapping[str, ColumnType]) -> None:
         self._joins, self._types, self._arrays = joins, types, dict[str, list[np.ndarray]]()
+        self._request: Tensors | None = None
+        """The columns of the trace in hand. Its features share the lookups in `_matches` and `_cells`."""
+        self._matches, self._cells = dict[str, Tensor](), dict[str, Tensor]()
 
     def arrays(self, name: str, form: Form) -> list[np.ndarray]:
         """A column as a request would have it, with a last row of gaps. Rows that vary start with offsets."""
@@ -74,14 +78,16 @@ class _JoinGraph:
                 self.arrays(join.on, _TEXT)
         return self._arrays[key]
 
-    def cells(self, given: Tensors, name: str, form: Form) -> Tensor:
-        """All features of one trace get the same `given`, which keeps what they can share."""
-        join, shared = self._joins.columns[name], cast(dict[str, Tensor], given)
-        if (key := f"\0{name} {form}") not in shared:
-            if (found := f"\0{join.file}") not in shared:
-                shared[found] = self._rows(given, join)
-            shared[key] = _gathered(list(map(graph_table, self.arrays(name, form))), shared[found], form)
-        return shared[key]
+    def cells(self, request: Tensors, name: str, form: Form) -> Tensor:
+        """A table's column for the keys in `request`, as if the request had brought it."""
+        if request is not self._request:
+            self._request, self._matches, self._cells = request, {}, {}
+        if (key := f"{name} {form}") not in self._cells:
+            if (join := self._joins.columns[name]).file not in self._matches:
+                self._matches[join.file] = self._rows(request, join)
+            tables = list(map(graph_table, self.arrays(name, form)))
+            self._cells[key] = _gathered(tables, self._matches[join.file], form)
+        return self._cells[key]
 
     def _rows(self, given: Tensors, join: JoinEntry) -> Tensor:
         keys = self.cells(given, join.on, _TEXT) if join.on in self._joins.columns else given[join.on]

@@ -17,6 +17,8 @@ from sparsefx.components.ops import Cast
 from sparsefx.components.records.tensors import to_tensor
 from sparsefx.schemas.layouts import ColumnType, Form
 
+from .signatures import padding_of
+
 
 def as_form(column: Column, form: Form, kind: ColumnType) -> Tensor:
     if form.sparse:
@@ -59,7 +61,7 @@ def list_items(column: Column, form: Form) -> tuple[np.ndarray, np.ndarray]:
 
 
 def padded(lists: tf.RaggedTensor) -> tf.Tensor:
-    return lists.to_tensor("" if lists.dtype == tf.string else -1)
+    return lists.to_tensor(padding_of(lists.dtype))
 
 
 def _padded_lists(column: Column, form: Form) -> tf.Tensor:

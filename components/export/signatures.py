@@ -132,10 +132,10 @@ def as_arguments(columns: Tensors, inputs: Mapping[str, ServingInput]) -> dict[s
     arguments = {}
     for name, form in inputs.items():
         for argument, tensor in zip(form.arguments, as_padded({name: columns[name]}).values(), strict=True):
-            varies = form.sparse or form.shape == [None]
-            arguments[argument] = (
-                tf.pad(tensor, [[0, 0], [1, 0]], "CONSTANT", _padding_of(tensor)) if varies else tensor
-            )
+            if form.sparse or form.shape == [None]:
+                # A row that starts with padding passes `_refusing_server_padding`, however it ends.
+                tensor = tf.pad(tensor, [[0, 0], [1, 0]], "CONSTANT", padding_of(tensor.dtype))
+            arguments[argument] = tensor
     return arguments
 
 
@@ -166,7 +166,7 @@ def _as_stored(column: str, form: Form, optional: bool, constant: Callable[..., 
     if form.sparse:
         return tf.io.SparseFeature(*sparse_list_names(column), dtype, form.shape[0])
     if form.shape == [None]:
-        return tf.io.FixedLenSequenceFeature([], dtype, True, "" if dtype == tf.string else -1)
+        return tf.io.FixedLenSequenceFeature([], dtype, True, padding_of(dtype))
     empty = {tf.string: "", tf.int64: ABSENT, tf.float32: math.nan}[dtype]
     # A default without elements makes the column required.
     default = constant(empty, dtype, tuple(form.shape)) if optional else constant((), dtype)
@@ -189,7 +189,7 @@ def _refusing_server_padding(form: ServingInput, tensors: list[tf.Tensor]) -> li
     """
     if not form.sparse and form.shape != [None]:
         return tensors
-    items, padding = tensors[0], _padding_of(tensors[0])
+    items, padding = tensors[0], padding_of(tensors[0].dtype)
     is_suspect = (items[:, :1] != padding) & (tf.reduce_min(tf.shape(items)) > 1)
     for tensor in tensors:
         is_suspect &= tensor[:, :1] == tensor[:, -1:]
@@ -200,8 +200,9 @@ def _refusing_server_padding(form: ServingInput, tensors: list[tf.Tensor]) -> li
     return [refusing(items, is_suspect, message), *tensors[1:]]
 
 
-def _padding_of(items: tf.Tensor) -> str | int:
-    return "" if items.dtype == tf.string else -1
+def padding_of(dtype: tf.DType | str) -> str | int:
+    """What fills up the shorter lists of a request."""
+    return "" if dtype == "string" else -1
 
 
 def _unpadded(form: Form, indices: tf.Tensor, values: tf.Tensor) -> tf.SparseTensor:

@@ -16,7 +16,7 @@ from sparsefx.components import limits
 from sparsefx.components.columns.arrays import ABSENT
 from sparsefx.components.columns.times import UNITS
 from sparsefx.components.export.exported import ExportedModel
-from sparsefx.components.export.signatures import as_padded
+from sparsefx.components.export.signatures import as_padded, padding_of
 from sparsefx.components.features.image import Image, image_size
 from sparsefx.components.records.tensors import to_tensor
 from sparsefx.components.sources.input_file import matcher
@@ -177,7 +177,8 @@ class BodyReader:
             return _entries(value)
         cell = _plain(value)
         if form.shape == [None] and isinstance(cell, list):
-            return [item for item in cell if item != ("" if form.dtype == "string" else -1)]
+            padding = padding_of(form.dtype)
+            return [item for item in cell if item != padding]
         return None if cell == ABSENT or cell != cell else cell
 
     def _type(self, column: str, cell: Any) -> Any:
