@@ -20,30 +20,11 @@ from .models import sigmoid
 from .place import Converter, Place
 from .table import Table, dense, fitted, is_sparse
 
+_ALSO_IN_TENSORFLOW = """
+    abs negative sign floor ceil rint square sqrt exp expm1 log log1p
+    sin cos tan sinh cosh tanh arctan arcsinh"""
 _FUNCTIONS: dict[Any, Callable[[tf.Tensor], tf.Tensor]] = {
-    getattr(np, name): getattr(tf.math, name.replace("arc", "a"))
-    for name in [
-        "abs",
-        "negative",
-        "sign",
-        "floor",
-        "ceil",
-        "rint",
-        "square",
-        "sqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "arctan",
-        "arcsinh",
-    ]
+    getattr(np, name): getattr(tf.math, name.replace("arc", "a")) for name in _ALSO_IN_TENSORFLOW.split()
 } | {
     np.log2: lambda x: tf.math.log(x) / np.log(2),
     np.log10: lambda x: tf.math.log(x) / np.log(10),

@@ -126,14 +126,15 @@ class Place:
         name = type(self.estimator).__name__
         return f"{name} at {quote('__'.join(self.path), 200)}" if self.path else name
 
+    def _refusal(self, problem: str, fix: str) -> Refusal:
+        return Refusal(f"{self} cannot {self.goal}: {problem}\n  {fix}")
+
     def refuse(self, problem: str, fix: str) -> NoReturn:
-        raise Refusal(f"{self} cannot {self.goal}: {problem}\n  {fix}") from None
+        raise self._refusal(problem, fix) from None
 
     def require(self, *checks: tuple[Any, str, str]) -> None:
-        """Each is what must be true, the problem if it is not, and the fix."""
-        if failed := [
-            f"{self} cannot {self.goal}: {problem}\n  {fix}" for holds, problem, fix in checks if not holds
-        ]:
+        """Refuses with every check that fails. A check is what must be true, the problem, and the fix."""
+        if failed := [self._refusal(problem, fix) for holds, problem, fix in checks if not holds]:
             raise Refusal.of(failed)
 
     def anew(self) -> "Place":
