@@ -16,8 +16,8 @@ import socket
 import subprocess
 import threading
 import time
-from unittest import mock
 
+import keras
 import numpy as np
 import psutil
 import pytest
@@ -26,11 +26,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
-from sparsefx.components import limits, load_matrix
-from sparsefx.components.export.exported import ExportedModel
+from sparsefx.components import keras_inputs, limits, load_matrix
 from sparsefx.components.server.joining import Joiner
 from sparsefx.components.server.versions import Version
-from sparsefx.pipeline import export_model, predict
+from sparsefx.pipeline import export_model, predict, run
+from sparsefx.schemas import load_specs
 from tests.support import SPARSEFX, command
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -417,22 +417,30 @@ def test_odd_requests_that_arrive_together_get_the_answers_and_errors_that_they_
             assert status == 200 or answer["error"].startswith("the request, row 1: ")
 
 
-def test_requests_that_wait_together_are_one_call_and_sparse_features_are_padded_as_alone(tmp_path):
-    export_model(vectorizer := TfidfVectorizer().fit(TEXTS), tmp_path)
-    version = Version(str(tmp_path), 1)
+def ask_together(folder, *cells):
+    """The answers to requests of one cell each, which all wait at once."""
+    version = Version(str(folder), 1)
 
-    async def ask(*texts):
-        joiner, bodies = Joiner(), (json.dumps({"inputs": [text]}).encode() for text in texts)
+    async def ask():
+        joiner, bodies = Joiner(), (json.dumps({"inputs": [cell]}).encode() for cell in cells)
         return await asyncio.gather(*(joiner.answer(version, version.bodies.read(body)) for body in bodies))
 
-    with mock.patch.object(ExportedModel, "calls", autospec=True, side_effect=ExportedModel.calls) as calls:
-        first, _, last = asyncio.run(ask("fee", None, TEXTS[0]))
-    outputs = {"features/indices": [[vectorizer.vocabulary_["fee"]]], "features/values": [[1]]}
-    assert (calls.call_count, json.loads(first), [last]) == (
-        1,
-        {"outputs": outputs},
-        asyncio.run(ask(TEXTS[0])),
-    )
+    return [json.loads(answer)["outputs"] for answer in asyncio.run(ask())]
+
+
+def test_requests_that_wait_together_are_one_call(tmp_path):
+    out = run({"input": {"x": [0.5, 1.5]}, "features": {"x": {"kind": "dense"}}}, tmp_path / "out").out
+    inputs = keras_inputs(load_specs(out))
+    rows_in_call = keras.layers.Lambda(lambda x: tf.reduce_sum(tf.ones_like(x)) + 0 * x)(inputs["x"])
+    export_model(keras.Model(inputs, rows_in_call), tmp_path / "model", features=out, as_features=True)
+    assert np.ravel(ask_together(tmp_path / "model", 1.5, 2.5, 3.5)).tolist() == [3, 3, 3]
+
+
+def test_sparse_features_of_requests_that_wait_together_are_padded_as_alone(tmp_path):
+    export_model(vectorizer := TfidfVectorizer().fit(TEXTS), tmp_path)
+    first, _, last = ask_together(tmp_path, "fee", None, TEXTS[0])
+    assert first == {"features/indices": [[vectorizer.vocabulary_["fee"]]], "features/values": [[1]]}
+    assert [last] == ask_together(tmp_path, TEXTS[0])
 
 
 @contextlib.contextmanager
