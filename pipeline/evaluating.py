@@ -109,9 +109,9 @@ def evaluate(
         raise SparsefxValueError(f"{page} cannot hold a page.\n  Name an .html file.")
     with collecting_warnings() as warned, contextlib.ExitStack() as stack:
         paths = [files.absolute(one) for one in (path, against) if one is not None]
-        model, *others = models = [ExportedModel(stack.enter_context(model_copy(p)), p) for p in paths]
-        target, *other_targets = (target_of(one, label) for one in models)
-        if len({(bool(one.classes), one.multi_label) for one in (target, *other_targets)}) > 1:
+        models = [ExportedModel(stack.enter_context(model_copy(folder)), folder) for folder in paths]
+        model, targets = models[0], [target_of(each, label) for each in models]
+        if len({(bool(target.classes), target.multi_label) for target in targets}) > 1:
             raise SparsefxValueError(
                 f"{paths[0]} and {paths[1]} give different kinds of answers.\n  Compare models of one label."
             )
@@ -121,10 +121,8 @@ def evaluate(
         measuring = Measuring(
             rows, models, weight or model.description.weight or rows.weight, bool(weight), stack
         )
-        measured, theirs = measuring.run(model, Truth(target, labels), by), None
-        if others:
-            theirs = measuring.run(others[0], Truth(other_targets[0], labels))
-        found = _evaluation(measured, theirs)
+        measured, *theirs = measuring.run([Truth(target, labels) for target in targets], by)
+        found = _evaluation(measured, *theirs)
         _warn_if_poor(found.metrics, measured.outcome, report.baseline_name(found))
         warned += drift_of(model)
         if page:
@@ -145,7 +143,7 @@ def _names(option: str, given: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _evaluation(measured: "Measured", theirs: "Measured | None") -> Evaluation:
+def _evaluation(measured: "Measured", theirs: "Measured | None" = None) -> Evaluation:
     import numpy as np
     import pandas as pd
 

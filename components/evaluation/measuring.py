@@ -10,6 +10,7 @@ from sparsefx.components.columns.alignment import count_rows
 from sparsefx.components.columns.column import Batch
 from sparsefx.components.export.description import Target
 from sparsefx.components.export.exported import ExportedModel
+from sparsefx.components.features.joins import Joins
 from sparsefx.components.io.scratch import scratch_folder
 from sparsefx.components.sources.input_file import matching
 from sparsefx.components.sources.plan import column_names
@@ -80,14 +81,19 @@ class Measuring:
     stack: contextlib.ExitStack
     """An outcome lasts until it ends."""
 
-    def run(self, model: ExportedModel, truth: Truth, by: Sequence[str] = ()) -> Measured:
-        read = [column for one in self.models for column in one.feed.columns()]
-        others, scratch = (
-            [*truth.columns, *by, *self.data.columns],
-            self.stack.enter_context(scratch_folder()),
-        )
-        joins = self.data.joins(model, [*others, *filter(None, [self.weight]), *read], scratch)
-        needed = joins.sources_and_keys([*read, *others])
+    def run(self, truths: Sequence[Truth], by: Sequence[str]) -> list[Measured]:
+        """Measures each model against its truth. Only the first is also measured in slices."""
+        columns = [*truths[0].columns, *by, *self.data.columns, *filter(None, [self.weight]), *self._inputs]
+        joins = self.data.joins(self.models, columns, self.stack.enter_context(scratch_folder()))
+        first, *others = zip(self.models, truths, joins, strict=True)
+        return [self._measure(*first, by), *(self._measure(*other, ()) for other in others)]
+
+    @property
+    def _inputs(self) -> list[str]:
+        return [column for model in self.models for column in model.feed.columns()]
+
+    def _measure(self, model: ExportedModel, truth: Truth, joins: Joins, by: Sequence[str]) -> Measured:
+        needed = joins.sources_and_keys([*self._inputs, *truth.columns, *by, *self.data.columns])
         gathered = ClassRows(truth, self.stack) if truth.target.classes else RegressionRows(truth)
         slices = {name: Slices(model.feed.read_as.get(name)) for name in by}
         weights, positions, unlabelled, weight = [], [], 0, self.weight

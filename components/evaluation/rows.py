@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from sparsefx.components.records.output import Output
 from sparsefx.components.sources.options import ReadOptions
 from sparsefx.components.steps.example_gen.input import Input
 from sparsefx.components.steps.example_gen.side_tables import SideTable, store_tables, with_columns
-from sparsefx.components.steps.example_gen.splitting import row_keys, splitter_of
+from sparsefx.components.steps.example_gen.splitting import Splitter, row_keys, splitter_of
 from sparsefx.schemas.errors import SparsefxValueError, collecting_warnings
 
 
@@ -41,9 +42,9 @@ class Data:
     ) -> contextlib.AbstractContextManager[NewRows]:
         return model.rows_of(self.given, needed, self.read, optional=optional)
 
-    def joins(self, model: ExportedModel, columns: Sequence[str], scratch: str) -> Joins:
-        """The tables that bring any of some columns."""
-        return model.feed.joins
+    def joins(self, models: Sequence[ExportedModel], columns: Sequence[str], scratch: str) -> list[Joins]:
+        """For each model, the joined tables that bring any of `columns`."""
+        return [model.feed.joins for model in models]
 
     @property
     def columns(self) -> list[str]:
@@ -61,15 +62,19 @@ class Split(Data):
     name: str
     out: str | None = None
 
+    @functools.cached_property
+    def _splitter(self) -> Splitter | None:
+        return splitter_of(self.given, self.given.features)
+
     @contextlib.contextmanager
     def rows(self, model: ExportedModel, needed: Sequence[str], optional: Sequence[str]) -> Iterator[NewRows]:
         config: Config = self.given
         patterns = config.sources.get(self.name, config.sources["train"])
         read = ReadOptions.parse(config.read.to_dict() | dict(self.read or {}), "read")
-        keys = row_keys(patterns, splitter_of(config, config.features))
+        keys = row_keys(patterns, self._splitter)
         yield NewRows(expand_source(patterns, self.out), read, keys=keys)
 
-    def joins(self, model: ExportedModel, columns: Sequence[str], scratch: str) -> Joins:
+    def joins(self, models: Sequence[ExportedModel], columns: Sequence[str], scratch: str) -> list[Joins]:
         config: Config = self.given
         given = Input({"train": expand_source(config.sources["train"], self.out)}, config.read, [])
         tables = [SideTable.of(join, config.read) for join in config.join]
@@ -77,15 +82,14 @@ class Split(Data):
             tables = with_columns(
                 tables, [c for c in columns if tables and not given.has([c])], lambda name: False
             )
-        return store_tables(tables, {}, scratch)
+        return [store_tables(tables, {}, scratch)] * len(models)
 
     @property
     def columns(self) -> list[str]:
-        splitter = splitter_of(self.given, self.given.features)
-        return [splitter.column] if splitter and splitter.column else []
+        return [self._splitter.column] if self._splitter and self._splitter.column else []
 
     def is_chosen(self, batch: Batch) -> Any:
-        if not (splitter := splitter_of(self.given, self.given.features)):
+        if not (splitter := self._splitter):
             return True
         return splitter.assign(splitter.keys(dict(batch)), 0) == list(splitter.splits).index(self.name)
 
