@@ -78,10 +78,9 @@ class Split(Data):
         config: Config = self.given
         given = Input({"train": expand_source(config.sources["train"], self.out)}, config.read, [])
         tables = [SideTable.of(join, config.read) for join in config.join]
+        lacking = [name for name in columns if tables and not given.has([name])]
         with collecting_warnings():  # A table may well bring none of them.
-            tables = with_columns(
-                tables, [c for c in columns if tables and not given.has([c])], lambda name: False
-            )
+            tables = with_columns(tables, lacking, lambda name: given.has([name]))
         return [store_tables(tables, {}, scratch)] * len(models)
 
     @property

@@ -392,3 +392,16 @@ def test_a_label_that_is_computed_is_not_taken_from_the_column_of_its_name(tmp_p
     export_model(LogisticRegression().fit(train.X, train.y), tmp_path / "model", features=train)
     with pytest.raises(SparsefxError, match='"b" is computed'):
         evaluate(tmp_path / "model", table(2, 50))
+
+
+def test_two_models_are_compared_on_a_split_whose_label_and_slices_come_from_a_joined_table(models, tmp_path):
+    rows = table(2, 200)
+    rows[["id", "a", "b"]].to_csv(tmp_path / "rows.csv", index=False)
+    rows[["id", "kind", "shop"]][::-1].to_csv(tmp_path / "labels.csv", index=False)
+    config = {"input": "rows.csv", "features": {"a": {"kind": "dense"}}, "label": "kind"}
+    config |= {"join": [{"table": "labels.csv", "on": "id"}], "split_at": {"column": "id", "eval": 120}}
+    (path := tmp_path / "pipeline.yaml").write_text(json.dumps(config))
+    found, held = evaluate(models / "classes", path, against=models / "weak", by="shop"), rows[120:]
+    accuracies = found.comparison.set_index("metric").loc["accuracy", ["model", "against"]].tolist()
+    assert accuracies == [same(ESTIMATORS[name][0].score(held, held["kind"])) for name in ("classes", "weak")]
+    assert found.slices.set_index("value")["rows"].to_dict() == held["shop"].value_counts().to_dict()
