@@ -25,7 +25,7 @@ from sparsefx.components.steps.example_gen.step import ExampleGen
 from sparsefx.components.steps.execution import cached, execute, key_of
 from sparsefx.components.steps.spec_gen import MetaSpecGen
 from sparsefx.components.steps.step import Artifact, Folders, Step
-from sparsefx.schemas.errors import SparsefxValueError
+from sparsefx.schemas.errors import SparsefxValueError, quote
 
 from .manifests import open_input, write_manifests
 
@@ -46,6 +46,16 @@ def with_workers(workers: int | None) -> Iterator[None]:
         yield
     finally:
         _workers.reset(token)
+
+
+def _worker_count() -> int | None:
+    if (workers := _workers.get()) or not (variable := os.environ.get(WORKERS_VARIABLE, "").strip()):
+        return workers
+    if not variable.isdecimal():
+        raise SparsefxValueError(
+            f"{WORKERS_VARIABLE} is {quote(variable)}.\n  Set it to a number of threads."
+        )
+    return int(variable)
 
 
 def uris_of(channels: Channels) -> dict[str, str]:
@@ -186,9 +196,8 @@ class StepExecutor(base_beam_executor.BaseBeamExecutor):
             files.write_json(_pointer(step, output_dict, key), result)
 
     def _execute(self, step: Step, inputs: Folders, outputs: Folders) -> None:
-        variable, before = os.environ.get(WORKERS_VARIABLE), open_input(step, inputs)
-        workers = _workers.get() or (int(variable) if variable else None)
-        entry = execute(step, inputs, outputs, self._beam_args, workers)
+        before = open_input(step, inputs)
+        entry = execute(step, inputs, outputs, self._beam_args, _worker_count())
         write_manifests(step, before, outputs, entry)
         for warning in entry.warnings:
             logging.getLogger("sparsefx").warning(warning)

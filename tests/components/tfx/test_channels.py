@@ -87,3 +87,9 @@ def test_what_cannot_run_alone_is_named(tmp_path):
         run_component(SpecGen(config=CONFIG, examples=latest.outputs["examples"]), tmp_path)
     with pytest.raises(SparsefxError, match="A dict cannot be run"):
         run_component(CONFIG, tmp_path)
+
+
+def test_a_number_of_workers_that_is_no_number_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARSEFX_WORKERS", "many")
+    with pytest.raises(SparsefxError, match='SPARSEFX_WORKERS is "many"'):
+        examples_of(spans({1: stock(tmp_path / "a", "kiwi")}), tmp_path / "root")
