@@ -16,9 +16,10 @@ from sparsefx.schemas.walker import Path
 from .crossing import Leaf, assembled, crossing_spec, held
 from .nests import DATA, as_tensor, name_path
 from .reading import Reading
+from .records import unconverted
 
 
-@tf.autograph.experimental.do_not_convert
+@unconverted
 def from_generator(
     generator: Callable[..., Any] | Iterable[Any],
     output_types: Any = None,
@@ -49,7 +50,7 @@ def from_generator(
         >>> [batch.shape.as_list() for batch in dataset]
         [[2, 50], [1, 50]]
     """
-    Reading(batch_size, False, None)
+    Reading(batch_size)  # Refuses a wrong size.
     if output_signature is not None and not (output_types is None and output_shapes is None):
         raise SparsefxTypeError("`output_signature` takes the place of `output_types` and `output_shapes`.")
     if output_types is not None:
@@ -118,7 +119,7 @@ def _dataset(source: "_Source", signature: Any, name: str | None, batch_size: in
         )
         return map(several, iter(lambda: list(itertools.islice(parted, batch_size)), []))
 
-    @tf.autograph.experimental.do_not_convert
+    @unconverted
     def assemble(*crossed: Any) -> Any:
         tensors = {path: assembled(final[path], parts) for path, parts in zip(specs, crossed, strict=True)}
         return DATA.map(lambda path, _: tensors[path], signature)

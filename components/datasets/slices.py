@@ -13,13 +13,12 @@ from sparsefx.schemas.walker import Path
 
 from .nests import DATA, as_tensor, common_length, is_structure, name_path, named_columns
 from .reading import Reading
-from .records import random_order
+from .records import random_order, unconverted
 
 _UNBATCHED_ROWS, _UNBATCHED_VALUES = 256, 1 << 20
-_unconverted = tf.autograph.experimental.do_not_convert
 
 
-@_unconverted
+@unconverted
 def from_tensor_slices(
     tensors: Any,
     name: str | None = None,
@@ -59,7 +58,7 @@ def from_tensor_slices(
     row_values = sum(leaf.size for leaf in leaves.values()) // max(rows, 1) + 1
     size = int(batch_size or max(1, min(most, _UNBATCHED_VALUES // row_values)))
 
-    @_unconverted
+    @unconverted
     def gather(ids: tf.Tensor) -> Any:
         taken = {path: ids if path in scalars else leaf.take(ids) for path, leaf in leaves.items()}
         return DATA.map(lambda path, _: taken.get(path), tensors)
@@ -72,7 +71,7 @@ def from_tensor_slices(
         return dataset
     dataset = dataset if batch_size else dataset.unbatch()
     if scalars:  # Beside its number, a row reaches the function whole even if it is a tuple.
-        dataset = dataset.enumerate().map(_unconverted(fetch_scalars))
+        dataset = dataset.enumerate().map(unconverted(fetch_scalars))
     return dataset.apply(tf.data.experimental.assert_cardinality(-(-rows // (batch_size or 1))))
 
 
@@ -85,13 +84,13 @@ def _in_order(tensors: Any, leaves: Mapping[Path, Any], rows: int, name: str | N
     def of_leaf(leaf: Any) -> tf.data.Dataset:
         if isinstance(leaf, _DenseLeaf):
             return tf.data.Dataset.from_tensor_slices(leaf.tensor)
-        return tf.data.Dataset.range(rows).map(_unconverted(leaf.row))
+        return tf.data.Dataset.range(rows).map(unconverted(leaf.row))
 
     datasets = {path: of_leaf(leaf) for path, leaf in leaves.items()}
     if len(datasets) == len(list(DATA.leaves(tensors))):
         return tf.data.Dataset.zip(DATA.map(lambda path, _: datasets[path], tensors), name=name)
 
-    @_unconverted
+    @unconverted
     def with_nones(*parts: Any) -> Any:
         by_path = dict(zip(datasets, parts, strict=True))
         return DATA.map(lambda path, _: by_path.get(path), tensors)
@@ -102,13 +101,13 @@ def _in_order(tensors: Any, leaves: Mapping[Path, Any], rows: int, name: str | N
 def _row_numbers(rows: int, size: int, reading: Reading) -> tf.data.Dataset:
     starts = tf.data.Dataset.range(0, rows, size)
     if not reading.shuffle:
-        return starts.map(_unconverted(lambda at: tf.range(at, tf.minimum(at + size, rows))))
+        return starts.map(unconverted(lambda at: tf.range(at, tf.minimum(at + size, rows))))
 
-    @_unconverted
+    @unconverted
     def epoch(draw: tf.Tensor) -> tf.data.Dataset:
         order = random_order(tf.constant(rows, tf.int64), draw)
         order.set_shape([None])
-        return starts.map(_unconverted(lambda at: order[at : at + size]))
+        return starts.map(unconverted(lambda at: order[at : at + size]))
 
     return tf.data.Dataset.random(reading.seed, rerandomize_each_iteration=True).take(1).flat_map(epoch)
 
