@@ -85,7 +85,7 @@ def xgboost(model: Any, table: Table, place: Place) -> Answers:
     count = stored["iteration_indptr"][-1 if best is None else int(best) + 1]
     table = _encoded(table, _xgboost_categories(booster), place)
     weights = np.array(boosting.get("weight_drop") or stored.get("weight_drop") or [1] * count, np.float32)
-    trees = [_xgboost_tree(stored["trees"][at], weights[at], table, place) for at in range(count)]
+    trees = [_xgboost_tree(stored["trees"][number], weights[number], table, place) for number in range(count)]
     groups, first = stored["tree_info"][:count], _first_margins(booster, saved)
 
     matrix, mark = table.numbers(), np.float32(getattr(model, "missing", np.nan))
@@ -121,13 +121,13 @@ def _xgboost_tree(saved: Mapping[str, Any], weight: np.float32, table: Table, pl
         saved["categories_nodes"], saved["categories_segments"], saved["categories_sizes"], strict=True
     )
     sets = {node: saved["categories"][start : start + size] for node, start, size in spans if left[node] >= 0}
-    listed = list(sets)  # Its sets have those that go right.
+    listed = list(sets)  # XGBoost lists the categories that go right, and `Tree` those that go left.
     left[listed], right[listed], gap_left[listed] = right[listed], left[listed], ~gap_left[listed]
     return Tree(left, right, column, rounding_to(below), gap_left, numbers[:, None] * weight, categories=sets)
 
 
 def _first_margins(booster: Any, saved: dict[str, Any]) -> np.ndarray:
-    """Those of a model with one tree of zeros. How they follow from `base_score` differs between releases."""
+    """The margins before any tree, asked of a model of zeros, as releases read `base_score` differently."""
     boosting = saved["learner"]["gradient_booster"]
     stored = (plain := boosting.get("gbtree", boosting))["model"]
     tree = (first := stored["trees"][0]) | {"split_conditions": [0.0] * len(first["split_conditions"])}
@@ -141,31 +141,33 @@ def _first_margins(booster: Any, saved: dict[str, Any]) -> np.ndarray:
 
 
 def _xgboost_categories(booster: Any) -> dict[int, Sequence[Any]]:
-    """Those of a DataFrame's columns. In a matrix, categories are their codes already."""
+    """The categories of a DataFrame's columns, by position. In a matrix, they are codes already."""
     if "c" not in (booster.feature_types or ()) or not booster.feature_names:
         return {}
     if not hasattr(booster, "get_categories"):
         refuse("it does not know the categories of its columns.", "Fit it with XGBoost 3.1 or later.")
     if booster.get_categories().empty():
         refuse("it does not know the categories of its columns.", "Fit it on a DataFrame that has them.")
-    found = booster.get_categories(export_to_arrow=True).to_arrow()
-    for name, values in found:
+    by_column = booster.get_categories(export_to_arrow=True).to_arrow()
+    for name, values in by_column:
         # It cuts their bytes by their lengths in characters.
         if isinstance(values, pa.StringArray) and not pc.all(pc.string_is_ascii(values)).as_py():
             fix = "Put an OrdinalEncoder before it, and name the categories in `feature_types`."
             refuse(f"XGBoost garbles the categories of {quote(name)}, which are not all ASCII.", fix)
-    return {at: values.to_pylist() for at, (_, values) in enumerate(found) if values is not None}
+    return {
+        position: values.to_pylist() for position, (_, values) in enumerate(by_column) if values is not None
+    }
 
 
 def _encoded(table: Table, categories: Mapping[int, Sequence[Any]], place: Place) -> Table:
-    """With pandas' codes in some columns. Any other value is a gap there."""
+    """The table with pandas' codes in the columns that have `categories`. Any other value is a gap there."""
     if not categories:
         return table
     codes = []
     for listed in categories.values():
         values = np.array([*listed, np.nan], object)
         codes.append(Codes(values, np.append(np.arange(len(listed)), np.nan), np.nan, are_text(values)))
-    others = [at for at in range(table.width) if at not in categories]
+    others = [position for position in range(table.width) if position not in categories]
     parts = [table.take(list(categories)).encoded(codes, None, place), table.take(others)]
     return Table.joined(parts).take(np.argsort([*categories, *others]))
 
@@ -204,8 +206,8 @@ def lightgbm(model: Any, table: Table, place: Place) -> Answers:
 
 
 def _lightgbm_tree(saved: Mapping[str, str], is_sparse: bool) -> Tree:
-    def numbers(key: str, kind: type = int) -> np.ndarray:
-        return np.array(saved.get(key, "").split(), kind)
+    def numbers(key: str, dtype: type = int) -> np.ndarray:
+        return np.array(saved.get(key, "").split(), dtype)
 
     leaves, flags, threshold = (
         numbers("leaf_value", float),
@@ -242,7 +244,7 @@ def _lightgbm_tree(saved: Mapping[str, str], is_sparse: bool) -> Tree:
 
 
 def _lightgbm_categories(booster: Any, parameters: str) -> dict[int, Sequence[Any]]:
-    """It stores the categories of a DataFrame, but not whose they are."""
+    """The categories of a DataFrame's columns, by position. LightGBM stores them without their columns."""
     if not (categories := booster.pandas_categorical):
         return {}
     listed = re.search(r"^\[categorical_feature: ([\d,]+)\]$", parameters, re.MULTILINE)

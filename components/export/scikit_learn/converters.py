@@ -116,9 +116,11 @@ _IF_IMPORTED: list[tuple[str, str, Converter]] = [
 
 
 def converters(as_features: bool = False) -> dict[type, Converter]:
-    """Without the classes that this scikit-learn has dropped, or that are experimental and not turned on."""
+    """The converters by class, except for classes that this scikit-learn lacks or has not turned on."""
     imported = [
-        (module, names, how) for name, names, how in _IF_IMPORTED if (module := sys.modules.get(name))
+        (module, names, converter)
+        for name, names, converter in _IF_IMPORTED
+        if (module := sys.modules.get(name))
     ]
     table = {
         vars(module)[name]: converter

@@ -28,7 +28,7 @@ def _answers(name: str, member: Any, table: Table, place: Place) -> Answers:
     return answers
 
 
-def _named(model: Any, table: Table, place: Place) -> list[Answers]:
+def _member_answers(model: Any, table: Table, place: Place) -> list[Answers]:
     members = model.named_estimators_.items()
     return in_turn(
         functools.partial(_answers, name, m, table, place) for name, m in members if is_estimator(m)
@@ -40,11 +40,11 @@ def _in_order(values: tf.Tensor) -> tf.Tensor:
     return tf.math.unsorted_segment_sum(values, np.zeros(values.shape[0], np.int32), 1)[0]
 
 
-def _placed(scores: tf.Tensor, own: np.ndarray, classes: np.ndarray) -> tf.Tensor:
-    """With a column for each of `classes`, from those of a member that may have seen fewer."""
-    if len(own) == len(classes):
+def _placed(scores: tf.Tensor, seen: np.ndarray, classes: np.ndarray) -> tf.Tensor:
+    """A member's scores with a column for each of `classes`, of which it may have `seen` only some."""
+    if len(seen) == len(classes):
         return scores
-    return tf.matmul(scores, (np.asarray(own)[:, None] == classes).astype(np.float64))
+    return tf.matmul(scores, (np.asarray(seen)[:, None] == classes).astype(np.float64))
 
 
 def _votes(answers: Any, classes: np.ndarray) -> tf.Tensor:
@@ -54,7 +54,7 @@ def _votes(answers: Any, classes: np.ndarray) -> tf.Tensor:
 
 
 def voting(model: Any, table: Table, place: Place) -> Answers:
-    members = _named(model, table, place)
+    members = _member_answers(model, table, place)
     given = [1] * len(model.estimators) if model.weights is None else model.weights
     weights = [
         float(w) for (_, member), w in zip(model.estimators, given, strict=True) if is_estimator(member)
@@ -75,13 +75,13 @@ def voting(model: Any, table: Table, place: Place) -> Answers:
 def _stacked(
     model: Any, table: Table, place: Place, classes: np.ndarray | None, votes: bool = False
 ) -> tuple[tf.Tensor, list[Answers]]:
-    """`[members, rows, outputs]`: numbers, probabilities or votes. Trees are one op, with no `Answers`."""
+    """The members' outputs, `[members, rows, outputs]`, and their `Answers`. Trees are one op, with none."""
     members = model.estimators_
     columns = getattr(model, "estimators_features_", [None] * len(members))
     if place.inner("estimator", members[0]).converter() is trees.forest and hasattr(members[0], "tree_"):
         matrix, takes_gaps = trees.input_of(members[0], table, place)
         pairs = zip(members, columns, strict=True)
-        read = [trees.read_tree(m, _leaves(m, classes, votes), takes_gaps, some) for m, some in pairs]
+        read = [trees.read_tree(m, _leaves(m, classes, votes), takes_gaps, taken) for m, taken in pairs]
         place.notes.row_bytes += (op := Trees(read, np.arange(len(read)))).row_bytes
         return op.graph(matrix), []
 
@@ -92,19 +92,19 @@ def _stacked(
             return _votes(answers, classes)
         return _placed(answers.predict_proba, answers.classes, classes)
 
-    found = [
-        _answers("estimator", member, table if some is None else table.take(some), place)
-        for member, some in zip(members, columns, strict=True)
+    member_answers = [
+        _answers("estimator", member, table if taken is None else table.take(taken), place)
+        for member, taken in zip(members, columns, strict=True)
     ]
-    return tf.stack(list(map(outputs, found))), found
+    return tf.stack(list(map(outputs, member_answers))), member_answers
 
 
 def _leaves(tree: Any, classes: np.ndarray | None, votes: bool) -> np.ndarray:
     if classes is None:
         return tree.tree_.value[:, :, 0]
-    found = tree.tree_.value[:, 0]
-    found = np.eye(found.shape[1])[found.argmax(1)] if votes else found
-    return found @ (tree.classes_[:, None] == classes)
+    values = tree.tree_.value[:, 0]
+    values = np.eye(values.shape[1])[values.argmax(1)] if votes else values
+    return values @ (tree.classes_[:, None] == classes)
 
 
 def bagging(model: Any, table: Table, place: Place) -> Answers:
@@ -161,7 +161,7 @@ def stacking(model: Any, table: Table, place: Place) -> Answers | Table:
     def predictions(given: Table) -> Table:
         parts = []
         methods = [method for method in model.stack_method_ if method != "drop"]
-        for answers, method in zip(_named(model, given, place), methods, strict=True):
+        for answers, method in zip(_member_answers(model, given, place), methods, strict=True):
             values = _method(answers, method)
             values = values[:, 1:] if method == "predict_proba" and len(model.classes_) == 2 else values
             parts.append(Table([]).computed(values, values.shape[1]))

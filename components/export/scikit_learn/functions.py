@@ -56,7 +56,7 @@ def function_transformer(transformer: Any, table: Table, place: Place, inverse: 
 
 
 def _box_cox(logs: tf.Tensor, powers: np.ndarray, inverse: bool) -> tf.Tensor:
-    """From logarithms, or back to them."""
+    """The Box-Cox transform of numbers that are given as logarithms, or with `inverse` the way back."""
     is_log = abs(powers) < np.spacing(1.0)
     factors = fitted(np.where(is_log, 1, powers))
     return tf.where(is_log, logs, (tf.math.log1p if inverse else tf.math.expm1)(factors * logs) / factors)
@@ -87,26 +87,26 @@ def quantile_transformer(transformer: Any, table: Table, place: Place, inverse: 
     place.notes.row_bytes += 100 * table.width
     if inverse:
         values = tf.math.erfc(-values / np.sqrt(2)) / 2 if is_normal else values
-        found = Interpolate(np.broadcast_to(transformer.references_, quantiles.shape), quantiles).graph(
+        mapped = Interpolate(np.broadcast_to(transformer.references_, quantiles.shape), quantiles).graph(
             values
         )
-        found = tf.where(values + EDGE > 1 if is_normal else values == 1, fitted(quantiles[:, -1]), found)
-        found = tf.where(values < EDGE if is_normal else values == 0, fitted(quantiles[:, 0]), found)
+        mapped = tf.where(values + EDGE > 1 if is_normal else values == 1, fitted(quantiles[:, -1]), mapped)
+        mapped = tf.where(values < EDGE if is_normal else values == 0, fitted(quantiles[:, 0]), mapped)
     else:
-        found = ByQuantiles(quantiles, transformer.references_, is_normal).graph(values)
+        mapped = ByQuantiles(quantiles, transformer.references_, is_normal).graph(values)
     # Of a sparse matrix, it changes only what is stored.
     if (quantiles[:, 0] < 0).any() and not transformer.ignore_implicit_zeros:
         place.notes.needs_dense |= table.is_sparse
     if not inverse and (is_normal or (quantiles[:, 0] < 0).any()):
         place.notes.forms.append((str(place), table.is_sparse))
     if table.is_sparse and is_sparse(matrix):
-        found = matrix.with_values(tf.gather_nd(found, matrix.indices))
-    return table.bent(found)
+        mapped = matrix.with_values(tf.gather_nd(mapped, matrix.indices))
+    return table.bent(mapped)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Backwards:
-    """In place of a table, for a scaler's converter."""
+    """Stands in for a table, so that a scaler's converter applies the inverse of its scaling."""
 
     table: Table
     is_float32 = False

@@ -26,7 +26,7 @@ class Head:
 
     target: Target
     classes: np.ndarray | None = None
-    """The estimator's own, which the target may have other names for."""
+    """The estimator's `classes_`, for which the target may have other names."""
     unscale: Unscale | None = None
 
     @classmethod
@@ -34,19 +34,19 @@ class Head:
         if answers.classes is None:
             return cls(Target(prefix=prefix))
         # Classes in an array of objects show their type once NumPy looks at them again.
-        kind = np.array(answers.classes.tolist()).dtype.kind
+        dtype_kind = np.array(answers.classes.tolist()).dtype.kind
         target = Target(
             prefix=prefix,
             classes=[str(name) for name in answers.classes],
             multi_label=answers.predict.dtype == tf.bool,
-            class_type={"i": "int64", "u": "uint64", "f": "double", "b": "bool"}.get(kind, "string"),
+            class_type={"i": "int64", "u": "uint64", "f": "double", "b": "bool"}.get(dtype_kind, "string"),
             of_pairs=answers.of_pairs,
             scores="margins" if answers.predict_proba is None else None,
         )
         return cls(target, answers.classes)
 
     def outputs(self, answers: Answers) -> Tensors:
-        scores = next(found for name in _SCORES if (found := getattr(answers, name)) is not None)
+        scores = next(values for name in _SCORES if (values := getattr(answers, name)) is not None)
         scores = tf.debugging.check_numerics(scores, "the scores are not finite")
         outputs = {"scores": self.unscale(scores) if self.unscale else scores}
         if self.target.classes is not None:
@@ -54,7 +54,7 @@ class Head:
         return {self.target.prefix + name: tensor for name, tensor in outputs.items()}
 
     def original(self, scores: np.ndarray | None, predicted: np.ndarray | None) -> dict[str, Any]:
-        """The same from what the estimator's methods gave, where it has them."""
+        """The outputs from what the estimator's own methods gave. None stands for a method that it lacks."""
         outputs = {} if scores is None else {"scores": self.unscale(scores) if self.unscale else scores}
         if self.classes is not None and predicted is not None:
             ids = predicted > 0 if self.target.multi_label else (predicted[:, None] == self.classes).argmax(1)
@@ -64,7 +64,7 @@ class Head:
 
 @dataclasses.dataclass(frozen=True)
 class Heads:
-    """None for a pipeline that gives features."""
+    """All that a model predicts. A pipeline that gives features has no heads."""
 
     heads: Sequence[Head]
 
@@ -76,7 +76,9 @@ class Heads:
             return cls([])
         # Outputs of 0 and 1 are the classes of one multi-label target.
         outputs: list[Any] = result if isinstance(result, list) else []
-        names = labels or range(1 if all(set(own.classes) <= {0, 1} for own in outputs) else len(outputs))
+        names = labels or range(
+            1 if all(set(output.classes) <= {0, 1} for output in outputs) else len(outputs)
+        )
         parts = zip(_parts(result, len(names)), names, strict=True)
         heads = [Head.of(answers, f"{name}/" if len(names) > 1 else "") for answers, name in parts]
         has_classes = len(heads) > 1 or heads[0].classes is None or len(heads[0].classes) > 1
@@ -110,16 +112,18 @@ class Heads:
             )
             scores = predicted if first.classes is None else method and method(rows)
         if count == 1 and isinstance(scores, list):
-            scores = np.stack([own @ c for own, c in zip(scores, estimator.classes_, strict=True)], 1)
+            scores = np.stack(
+                [of_output @ c for of_output, c in zip(scores, estimator.classes_, strict=True)], 1
+            )
         if count == 1:
             return first.original(scores, predicted)
         parts = (
             [None] * count if x is None else x if isinstance(x, list) else x.T for x in (scores, predicted)
         )
         return {
-            k: v
-            for head, *own in zip(self.heads, *parts, strict=True)
-            for k, v in head.original(*own).items()
+            name: values
+            for head, *of_head in zip(self.heads, *parts, strict=True)
+            for name, values in head.original(*of_head).items()
         }
 
 
@@ -131,8 +135,8 @@ def _parts(result: Any, count: int) -> list[Answers]:
         return [Answers(column) for column in tf.unstack(result.predict, count, 1)]
     if count > 1:
         return result
-    chosen = tf.stack([tf.gather(own.classes == 1, own.predict) for own in result], 1)
+    chosen = tf.stack([tf.gather(output.classes == 1, output.predict) for output in result], 1)
     if result[0].predict_proba is None:
         return [Answers(chosen, np.arange(len(result)), None, tf.cast(chosen, tf.float64))]
-    of_one = [tf.linalg.matvec(own.predict_proba, own.classes.astype(np.float64)) for own in result]
+    of_one = [tf.linalg.matvec(output.predict_proba, output.classes.astype(np.float64)) for output in result]
     return [Answers(chosen, np.arange(len(result)), tf.stack(of_one, 1))]

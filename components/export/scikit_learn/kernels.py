@@ -21,7 +21,7 @@ _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "ch
 
 
 def _products(matrix: Tensor, rows: Any, place: Place) -> tf.Tensor:
-    """Of each of the matrix's rows with each of the stored `rows`."""
+    """The dot product of each of the matrix's rows with each of the stored `rows`."""
     place.notes.row_bytes += 40 * rows.shape[0]
     if not scipy.sparse.issparse(rows):
         return product(matrix, rows.T)
@@ -90,13 +90,13 @@ def neighbours(model: Any, table: Table, place: Place) -> Answers | list[Answers
     def mean(values: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(values * weights[:, :, None], 1) / tf.reduce_sum(weights, 1, keepdims=True)
 
-    found = tf.gather(graph_table(targets.reshape(len(targets), -1)), nearest)
+    their_targets = tf.gather(graph_table(targets.reshape(len(targets), -1)), nearest)
     if not is_classifier(model):
-        means = mean(tf.cast(found, tf.float64))
+        means = mean(tf.cast(their_targets, tf.float64))
         return Answers(means[:, 0] if targets.ndim == 1 else means)
     most = max(map(len, model.classes_)) if model.outputs_2d_ else len(model.classes_)
     return by_output(
-        model, [mean(tf.one_hot(ids, most, dtype=tf.float64)) for ids in tf.unstack(found, axis=2)]
+        model, [mean(tf.one_hot(ids, most, dtype=tf.float64)) for ids in tf.unstack(their_targets, axis=2)]
     )
 
 
@@ -165,22 +165,22 @@ def _coupled(beats: tf.Tensor, count: int) -> tf.Tensor:
     diagonal = tf.reduce_sum(beats**2, 1)
     form = tf.linalg.diag(diagonal) - beats * tf.linalg.matrix_transpose(beats)
 
-    def errors(found: tf.Tensor) -> tf.Tensor:
-        slopes = tf.linalg.matvec(form, found)
-        return slopes - tf.reduce_sum(found * slopes, 1, keepdims=True)
+    def errors(estimate: tf.Tensor) -> tf.Tensor:
+        slopes = tf.linalg.matvec(form, estimate)
+        return slopes - tf.reduce_sum(estimate * slopes, 1, keepdims=True)
 
-    def is_open(found: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_max(tf.abs(errors(found)), 1, keepdims=True) >= 0.005 / count
+    def is_open(estimate: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_max(tf.abs(errors(estimate)), 1, keepdims=True) >= 0.005 / count
 
-    def improve(at: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        step = -errors(found) / diagonal * tf.one_hot(at, count, dtype=tf.float64)
-        return at + 1, (found + step) / (1 + tf.reduce_sum(step, 1, keepdims=True))
+    def improve(class_id: tf.Tensor, estimate: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        step = -errors(estimate) / diagonal * tf.one_hot(class_id, count, dtype=tf.float64)
+        return class_id + 1, (estimate + step) / (1 + tf.reduce_sum(step, 1, keepdims=True))
 
-    def sweep(found: tf.Tensor) -> list[tf.Tensor]:
-        _, improved = tf.while_loop(lambda at, _: at < count, improve, (0, found))
-        return [tf.where(is_open(found), improved, found)]
+    def sweep(estimate: tf.Tensor) -> list[tf.Tensor]:
+        _, improved = tf.while_loop(lambda class_id, _: class_id < count, improve, (0, estimate))
+        return [tf.where(is_open(estimate), improved, estimate)]
 
     even = tf.ones_like(diagonal) / count
     return tf.while_loop(
-        lambda found: tf.reduce_any(is_open(found)), sweep, [even], maximum_iterations=max(100, count)
+        lambda estimate: tf.reduce_any(is_open(estimate)), sweep, [even], maximum_iterations=max(100, count)
     )[0]

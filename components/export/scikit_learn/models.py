@@ -44,7 +44,7 @@ def squeezed(scores: tf.Tensor) -> tf.Tensor:
 
 
 def shares(scores: tf.Tensor) -> tf.Tensor:
-    """Each class's own probability, as rows that add up to 1. A single one is that of the second class."""
+    """Scales the classes' probabilities to add up to 1 in each row. A single one is the second class's."""
     if scores.shape[1] == 1:
         return tf.concat([1 - scores, scores], 1)
     scores = tf.where(tf.reduce_all(scores == 0, 1, keepdims=True), np.float64(1), scores)
@@ -52,23 +52,23 @@ def shares(scores: tf.Tensor) -> tf.Tensor:
 
 
 def of_logits(model: Any, logits: tf.Tensor, slope: float = 1) -> Answers:
-    """A single one is that of the second class."""
+    """A classifier's answers from its logits. A single logit is that of the second class."""
     probabilities = shares(sigmoid(slope * logits)) if logits.shape[1] == 1 else tf.nn.softmax(logits)
     return Answers(best_of(logits, 0), model.classes_, probabilities, squeezed(logits))
 
 
 def by_output(model: Any, probabilities: Sequence[tf.Tensor]) -> Answers | list[Answers]:
-    """Of a classifier with one output or several. An output may have more columns than classes."""
+    """A classifier's answers from each output's probabilities, which may have more columns than classes."""
     listed = model.classes_ if isinstance(model.classes_, list) else [model.classes_]
     answers = [
-        Answers(tf.argmax(own := padded[:, : len(classes)], 1), classes, own)
+        Answers(tf.argmax(unpadded := padded[:, : len(classes)], 1), classes, unpadded)
         for classes, padded in zip(listed, probabilities, strict=True)
     ]
     return answers if len(answers) > 1 else answers[0]
 
 
 def _twin(model: Any, **attributes: Any) -> Any:
-    """A copy that takes one unnamed column, to ask what differs between releases and has no attribute."""
+    """A copy that takes one unnamed column, to probe what differs between releases and has no attribute."""
     twin = copy.copy(model)
     vars(twin).pop("feature_names_in_", None)
     vars(twin).update(attributes, n_features_in_=1)
@@ -196,8 +196,10 @@ def one_vs_rest(model: Any, table: Table, place: Place) -> Answers:
         chosen = best_of(margins, threshold)
     if any(member.predict_proba is None for member in members):
         return Answers(chosen, model.classes_, decision_function=squeezed(margins))
-    own = tf.stack([member.predict_proba[:, 1] for member in members], 1)
-    return Answers(chosen, model.classes_, own if model.multilabel_ else shares(own), squeezed(margins))
+    by_class = tf.stack([member.predict_proba[:, 1] for member in members], 1)
+    return Answers(
+        chosen, model.classes_, by_class if model.multilabel_ else shares(by_class), squeezed(margins)
+    )
 
 
 def _last_wins_ties(model: Any) -> bool:

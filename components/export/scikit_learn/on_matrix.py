@@ -30,7 +30,7 @@ from .place import Answers, Notes, Place
 from .table import Block, Table, sparse
 
 _TRIED_ROWS, _TRIED_BYTES = 4096, 256 << 20
-"""The most of `train` that is put through an estimator, to see what it does not say of itself."""
+"""The most rows and bytes of `train` that go through an estimator, to see what it does not say of itself."""
 
 
 def matrix_model(estimator: Any, matrix: Matrix | None, fitted_on: Any, output: Output, graph: Any) -> Model:
@@ -114,7 +114,7 @@ def _check_width(root: Place, width: int, output: Output) -> None:
 
 
 def _train_rows(output: Output, count: int) -> Iterator[Chunk]:
-    """Shuffled. A TransformGraph has none, and nor has a folder from `apply`."""
+    """Shuffled chunks of `train`. A TransformGraph artifact has none, and nor has a folder from `apply`."""
     shards = getattr(output.manifest.splits.get("train"), "shards", {}).get("transformed")
     if shards and shards[0].path in output.manifest.checksums:
         yield from FinalRows(output, "train", Reading(shuffle=True)).epoch(count, seed=0)
@@ -128,7 +128,8 @@ def _some_rows(blocks: Sequence[Columns], output: Output, row_bytes: int) -> sci
 
 
 def _was_dense(tried: Callable[[bool], tuple[Tensors, Notes]]) -> bool:
-    """No estimator says so. But in the form that XGBoost was fitted on, its rows reach all of its leaves."""
+    """Whether the estimator was fitted on a dense matrix, which none of them records."""
+    # In the form that XGBoost was fitted on, its training rows reach all of its leaves.
     (of_sparse, as_sparse), (of_dense, as_dense) = tried(False), tried(True)
     if as_sparse.leaves != as_dense.leaves:
         return as_dense.leaves > as_sparse.leaves
@@ -142,7 +143,7 @@ def _was_dense(tried: Callable[[bool], tuple[Tensors, Notes]]) -> bool:
 
 
 def _labelled(result: Any, root: Place, output: Output, graph: Any) -> Heads:
-    """With the names of the folder's classes, and in the units of its labels."""
+    """The estimator's heads, with the names of the folder's classes and in the units of its labels."""
     labels = list(output.manifest.labels)
     if isinstance(result, Table) or not labels:
         return Heads.of(result, root)

@@ -25,16 +25,19 @@ class Codes(NamedTuple):
 
     categories: np.ndarray
     outputs: np.ndarray
+    """The number that each category becomes."""
     unknown: float | None
     """What any other value gets, or None for an error."""
     are_text: bool
 
     def gap(self, name: str) -> int | None:
         """The position of the category that stands for an empty cell."""
-        gaps = [at for at, value in enumerate(self.categories) if is_missing(value) or value == ""]
+        gaps = [
+            position for position, value in enumerate(self.categories) if is_missing(value) or value == ""
+        ]
         if len(np.unique(self.outputs[gaps])) > 1:
-            kinds = " and ".join(repr(self.categories[at]) for at in gaps)
-            problem = f"{name} has both {kinds}, which are one empty cell in a file or a request."
+            spellings = " and ".join(repr(self.categories[position]) for position in gaps)
+            problem = f"{name} has both {spellings}, which are one empty cell in a file or a request."
             refuse(problem, "Use one of them, and fit again.")
         return gaps[0] if gaps else None
 
@@ -51,7 +54,7 @@ class Answers:
     """What a model's methods give. Those that it lacks are None."""
 
     predict: tf.Tensor
-    """Of a classifier, the class ids; or for several labels a row, truth values."""
+    """A regressor's numbers, a classifier's class ids, or truth values for several labels a row."""
     classes: np.ndarray | None = None
     predict_proba: tf.Tensor | None = None
     decision_function: tf.Tensor | None = None
@@ -60,20 +63,20 @@ class Answers:
 
 
 Converter = Callable[[Any, Any, "Place"], Any]
-"""From a `Table` to another, or to `Answers` for each output; or for a config, from `Recipes` to others."""
+"""Takes an estimator and a `Table`, and gives a `Table` or `Answers`. For a config, it maps `Recipes`."""
 
 
 class Refusal(SparsefxValueError):
-    """It names its steps already, one for each obstacle."""
+    """An error that names its steps already, and so is not wrapped again. It may list several obstacles."""
 
     @classmethod
     def of(cls, messages: Iterable[object]) -> "Refusal":
-        obstacles = (found for message in messages for found in re.split(r"\n(?! )", str(message)))
+        obstacles = (obstacle for message in messages for obstacle in re.split(r"\n(?! )", str(message)))
         return cls("\n".join(dict.fromkeys(obstacles)))
 
 
 def in_turn(jobs: Iterable[Callable[[], T]]) -> list[T]:
-    """What each gives. All are tried, so that a refusal has the obstacles of all."""
+    """The jobs' results. All are tried even if one is refused, so that the refusal lists every obstacle."""
     results, refusals = [], []
     for job in jobs:
         try:
@@ -92,19 +95,19 @@ class Notes:
     words: dict[str, set[str]] = dataclasses.field(default_factory=dict)
     """By column of the request, the strings that steps were fitted to take as categories or as a mark."""
     unknown: dict[str, tf.Tensor] = dataclasses.field(default_factory=dict)
-    """By column of the request, which rows hold only what no step was fitted on."""
+    """By column of the request, which rows hold only values that no step was fitted on."""
     row_bytes: int = 0
-    """The memory that a row takes on its way."""
+    """The memory that a row takes on its way through the steps."""
     forms: list[tuple[str, bool]] = dataclasses.field(default_factory=list)
     """Each step to which a sparse matrix means something else than a dense one, and whether it got one."""
     needs_dense: bool = False
     """Whether a step got a sparse matrix that it cannot have been fitted on."""
     after_float32: str | None = None
-    """A step with thresholds on values of its training data, which came from arithmetic in float32."""
+    """A step, if any, whose thresholds are training values that came from arithmetic in float32."""
     leaves: int = 0
     """How many of XGBoost's leaves the rows reached, outside a graph."""
     saw_gaps: bool = False
-    """Whether XGBoost's nodes send gaps both ways, as they do only after a fit on some."""
+    """Whether XGBoost's nodes send gaps both ways, as they do only after a fit on data with gaps."""
 
     def step_with_other_form(self, other: "Notes") -> str | None:
         return next((step for step, is_sparse in self.forms if (step, is_sparse) not in other.forms), None)
@@ -144,17 +147,19 @@ class Place:
         return dataclasses.replace(self, estimator=estimator, path=(*self.path, name), is_last=is_last)
 
     def converter(self) -> Converter:
-        kind = type(self.estimator)
-        if kind not in self.converters:
-            if base := next((base.__name__ for base in kind.__mro__ if base in self.converters), None):
+        estimator_class = type(self.estimator)
+        if estimator_class not in self.converters:
+            if base := next(
+                (base.__name__ for base in estimator_class.__mro__ if base in self.converters), None
+            ):
                 self.refuse(f"it is a subclass, which may differ from {base}.", f"Use {base} itself.")
             self.refuse(
                 "it has no converter.", "Replace it with an estimator that docs/scikit-learn.md lists."
             )
         for name in vars(self.estimator):
-            if callable(getattr(kind, name, None)):
+            if callable(getattr(estimator_class, name, None)):
                 self.refuse(f"its method `{name}` was replaced.", "Use it as its class defines it.")
-        return self.converters[kind]
+        return self.converters[estimator_class]
 
     def convert(self, table: Any) -> Any:
         converter = self.converter()
@@ -176,7 +181,7 @@ class Place:
         return result
 
     def convert_after(self, earlier: Callable[[], Any], like: Any) -> Any:
-        """On the table that `earlier` gives, which is of the class of `like`."""
+        """Converts this step on the table that `earlier` gives, which has the class of `like`."""
         try:
             table = earlier()
         except Refusal as refusal:
@@ -184,7 +189,7 @@ class Place:
         return self.convert(table)
 
     def refuse_after(self, earlier: Refusal, like: Any) -> NoReturn:
-        """With this step's own obstacles too, which a stand-in for its table shows."""
+        """Raises an earlier refusal, with the obstacles added that this step shows on a stand-in table."""
         try:
             self.convert(like.stand_in(getattr(self.estimator, "n_features_in_", 1)))
         except Exception as error:  # Any other error is the stand-in's fault.

@@ -43,7 +43,7 @@ def features_of(transformer: Any) -> dict[str, dict[str, Any]]:
 
 
 def _name(column: str, taken: set[str]) -> str:
-    """The column's own, where a feature can have it. It is added to `taken`."""
+    """A feature's name: the column's own, if that is valid and free. It is added to `taken`."""
     try:
         return free_name(check_name(column), taken)
     except ValueError:
@@ -114,7 +114,7 @@ class Recipes:
 
     @classmethod
     def stand_in(cls, width: int) -> Self:
-        return cls([Open(f"x{at}") for at in range(width)])
+        return cls([Open(f"x{position}") for position in range(width)])
 
     @property
     def width(self) -> int:

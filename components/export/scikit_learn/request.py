@@ -36,7 +36,7 @@ class Request:
     is_positional: bool = False
     is_float32: bool = False
     forms: dict[str, Form] = dataclasses.field(default_factory=dict)
-    """Of the columns that the steps have asked for."""
+    """The form of each column that the steps have asked for."""
 
     @classmethod
     def of(cls, root: Place, sample: Any) -> "Request":
@@ -60,7 +60,7 @@ class Request:
         return cls([MATRIX], form, is_float32=getattr(sample, "dtype", None) == np.float32)
 
     def table(self, given: Tensors | None) -> Table:
-        """For None, it has no rows, and notes in `forms` what is asked of it."""
+        """The request's columns as a table. For None it has no rows, and only fills `forms`."""
         if self.matrix:
             width = self.matrix.shape[0] or 0
             origins = dict.fromkeys(range(min(width, DENSE_WIDTH)), f"column {quote(MATRIX)}")
@@ -68,7 +68,7 @@ class Request:
             matrix = tf.cast(tf.cast(matrix, tf.float32), tf.float64) if self.is_float32 else matrix
             return Table([Block(matrix, width)], origins, self.matrix.sparse, self.is_float32)
         blocks = [Block(self._column(given, name), 1) for name in self.names]
-        return Table(blocks, {at: f"column {quote(name)}" for at, name in enumerate(self.names)})
+        return Table(blocks, {position: f"column {quote(name)}" for position, name in enumerate(self.names)})
 
     def _column(self, given: Tensors | None, name: str) -> Column:
         def cells(dtype: str, gap: Any = None) -> Tensor:

@@ -35,10 +35,8 @@ def export_pipeline(estimator: Any, folder: str, sample: Any) -> None:
 
 
 def _save(root: Place, request: Request, heads: Heads, folder: str) -> Description:
-    forms, words = (
-        {name: request.forms[name] for name in request.names if name in request.forms},
-        root.notes.words,
-    )
+    forms = {name: request.forms[name] for name in request.names if name in request.forms}
+    words = root.notes.words
     inputs = name_arguments(forms)
 
     def with_unknown(columns: Tensors) -> Tensors:
@@ -48,8 +46,8 @@ def _save(root: Place, request: Request, heads: Heads, folder: str) -> Descripti
     shared = traced(with_unknown, forms, exact=True)
     predict = traced(lambda columns: {k: x for k, x in shared(columns).items() if UNKNOWN not in k}, forms)
     save(folder, signatures(predict, inputs, (), heads.targets), predict=predict, with_unknown=shared)
-    positions = {name: at for at, name in enumerate(request.names) if name in forms}
-    has_spaces = any(word.startswith(" ") for some in (forms, *words.values()) for word in some)
+    positions = {name: position for position, name in enumerate(request.names) if name in forms}
+    has_spaces = any(word.startswith(" ") for texts in (forms, *words.values()) for word in texts)
     return Description(
         format_version=FORMAT_VERSION,
         inputs=inputs,
@@ -63,7 +61,7 @@ def _save(root: Place, request: Request, heads: Heads, folder: str) -> Descripti
 
 
 def _sensitive_step(root: Place, request: Request) -> str | None:
-    """One that would read the request's matrix otherwise in its other form, dense or sparse."""
+    """A step, if any, that would read the request's matrix otherwise in its other form, dense or sparse."""
     if not request.matrix or not root.notes.forms:
         return None
     other = dataclasses.replace(request.matrix, sparse=not request.matrix.sparse)

@@ -75,7 +75,7 @@ def identity(estimator: Any, table: Any, place: Place) -> Any:
 
 
 def _positions(columns: Any, names: np.ndarray | None, width: int) -> np.ndarray:
-    """From a name or a position, a list or a slice of either, or a mask."""
+    """The positions of `columns`, which is a name or a position, a list or a slice of either, or a mask."""
     if not isinstance(columns, slice):
         columns = np.atleast_1d(np.array(columns).tolist())
     keys = [columns.start, columns.stop] if isinstance(columns, slice) else columns[:1]
@@ -91,15 +91,15 @@ def varying_members(estimator: Any) -> list[Any]:
 
 
 def _first_member(estimator: Any) -> tuple[str, Any] | None:
-    """Of a fitted estimator that hands its input on as it is."""
-    kind, fitted = type(estimator).__name__, vars(estimator)
+    """The name and the first member of a fitted wrapper that hands its input on as it is, or else None."""
+    class_name, fitted = type(estimator).__name__, vars(estimator)
     if "named_estimators_" in fitted:
         return next(item for item in estimator.named_estimators_.items() if is_estimator(item[1]))
-    if kind.startswith(("OneVsRest", "MultiOutput")):
+    if class_name.startswith(("OneVsRest", "MultiOutput")):
         return next((("estimator", member) for member in varying_members(estimator)), None)
     if "calibrated_classifiers_" in fitted:
         return "estimator", estimator.calibrated_classifiers_[0].estimator
-    if kind == "FrozenEstimator":
+    if class_name == "FrozenEstimator":
         return "estimator", estimator.estimator
     return next(((name, fitted[name]) for name in ("best_estimator_", "regressor_") if name in fitted), None)
 

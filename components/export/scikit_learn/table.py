@@ -40,7 +40,7 @@ class Column:
     numbers: Callable[[], tf.Tensor]
     """Float64 `[batch]`, with NaN for a gap."""
     text: Callable[[Any], tf.Tensor]
-    """Strings `[batch]`, with "" for a gap. It is told what the fitted data had there: NaN, None or ""."""
+    """Strings `[batch]`, with "" for a gap. Its argument is the fitted data's gap: NaN, None or ""."""
     name: str | None = None
     """None for a column that an earlier step computed."""
 
@@ -73,19 +73,21 @@ class Column:
         if codes.are_text:
             cells = self.text(np.nan if gap is None else categories[gap])
             self.note_words(categories, place)
-            at = ops.Lookup(from_strings(["" if is_missing(x) else str(x) for x in categories])).graph(cells)
+            positions = ops.Lookup(from_strings(["" if is_missing(x) else str(x) for x in categories])).graph(
+                cells
+            )
         else:
             known = np.array([np.nan if is_missing(x) else x for x in categories], np.float64)
             precision = categories.dtype.name if categories.dtype.kind == "f" else "float64"
-            at = ops.LookupNumbers(known, precision).graph(cells := self.numbers())
-        self.note_unknown((at < 0) & ~(is_empty := gaps_in_graph(cells)), place)
-        at = tf.where(is_empty, np.int64(-1 if gap is None else gap), at)
+            positions = ops.LookupNumbers(known, precision).graph(cells := self.numbers())
+        self.note_unknown((positions < 0) & ~(is_empty := gaps_in_graph(cells)), place)
+        positions = tf.where(is_empty, np.int64(-1 if gap is None else gap), positions)
         if codes.unknown is None:
-            unknown = tf.gather(cells, where(at < 0)[:1])
+            unknown = tf.gather(cells, where(positions < 0)[:1])
             shown = unknown if codes.are_text else tf.strings.as_string(unknown, 15, shortest=True)
             message = f'{name} holds "', tf.strings.reduce_join(shown), f'", which {place} was not fitted on.'
-            at = refusing(at, at < 0, tf.strings.join(message))
-        return tf.gather(np.append(codes.unknown or 0, codes.outputs), at + 1)
+            positions = refusing(positions, positions < 0, tf.strings.join(message))
+        return tf.gather(np.append(codes.unknown or 0, codes.outputs), positions + 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Block:
         return self.values.numbers()[:, None] if isinstance(self.values, Column) else self.values
 
     def take(self, columns: np.ndarray) -> "Block":
-        """`columns` ascend."""
+        """Only some of its columns, whose positions must ascend."""
         if len(columns) == self.width:
             return self
         return Block(ops.Pick(columns).graph(self.numbers()), len(columns))
@@ -113,7 +115,7 @@ class Table:
     """Whether scikit-learn has a sparse matrix here. Ours may be sparse where its matrix is not."""
     is_float32: bool = False
     noise: Callable[[np.ndarray], Any] = lambda columns: 0.0
-    """For some columns, by what share their numbers may differ from scikit-learn's. Trees must know that."""
+    """Gives the share by which some columns' numbers may differ from scikit-learn's. Trees must know that."""
 
     @classmethod
     def of(cls, matrix: Tensor, width: int) -> Self:
@@ -121,7 +123,7 @@ class Table:
 
     @classmethod
     def stand_in(cls, width: int) -> Self:
-        """With no rows, and with columns of any type."""
+        """A table of no rows, whose columns can be read as any type."""
         if width > DENSE_WIDTH:
             return cls.of(sparse(tf.zeros([0, width], tf.float64)), width)
         return cls(
@@ -135,15 +137,15 @@ class Table:
         placed = list(zip(tables, starts, strict=False))
 
         def noise(columns: np.ndarray) -> np.ndarray:
-            found = np.zeros(len(columns))
+            shares = np.zeros(len(columns))
             for table, start in placed:
                 inside = (columns >= start) & (columns < start + table.width)
-                found[inside] = table.noise(columns[inside] - start)
-            return found
+                shares[inside] = table.noise(columns[inside] - start)
+            return shares
 
         return cls(
             [block for table in tables for block in table.blocks],
-            {start + at: name for table, start in placed for at, name in table.origins.items()},
+            {start + position: name for table, start in placed for position, name in table.origins.items()},
             any(table.is_sparse for table in tables),
             all(table.is_float32 for table in tables),
             noise,
@@ -164,17 +166,17 @@ class Table:
             if stop > start
         ]
         named = np.flatnonzero(np.isin(columns, list(self.origins))).tolist()
-        origins = {at: self.origins[columns[at]] for at in named}
+        origins = {position: self.origins[columns[position]] for position in named}
         return dataclasses.replace(
-            self, blocks=blocks, origins=origins, noise=lambda at: self.noise(columns[at])
+            self, blocks=blocks, origins=origins, noise=lambda positions: self.noise(columns[positions])
         )
 
     def with_numbers(self, matrix: Tensor) -> "Table":
-        """Other values in the same columns."""
+        """This table with other values in the same columns."""
         return dataclasses.replace(self, blocks=[Block(matrix, self.width)])
 
     def computed(self, matrix: Tensor, width: int) -> "Table":
-        """What arithmetic made of this table, whose last digits may not be scikit-learn's."""
+        """The result of arithmetic on this table, whose last digits may not be scikit-learn's."""
         noise = FLOAT32_NOISE if self.is_float32 else _FLOAT64_NOISE
         return Table(
             [Block(self._rounded(matrix), int(width))],
@@ -185,7 +187,7 @@ class Table:
         )
 
     def bent(self, matrix: Tensor) -> "Table":
-        """The same for a function of each number, which may make gaps."""
+        """As `computed`, for a function of each number by itself, which may make gaps."""
         origins = {0: _ANY_COLUMN, **self.origins}
         return dataclasses.replace(
             self.computed(matrix, self.width), origins=origins, is_sparse=self.is_sparse
@@ -206,7 +208,7 @@ class Table:
         return tf.concat(parts, 1) if len(parts) > 1 else parts[0]
 
     def finite(self, step: str) -> Tensor:
-        """`numbers`, for a step that scikit-learn lets refuse NaN and infinity."""
+        """The `numbers`, with NaN and infinity refused, as scikit-learn's `step` refuses them."""
         matrix = self.numbers()
         if not self.origins:
             return matrix
@@ -214,8 +216,8 @@ class Table:
         wrong = tf.where(~tf.math.is_finite(values))[:1, -1]
         columns = tf.gather(matrix.indices[:, 1], wrong) if is_sparse(matrix) else wrong
         known = np.array(sorted(self.origins))
-        at = ops.LookupNumbers(known).graph(columns)
-        names = tf.gather([_ANY_COLUMN, *map(self.origins.get, known)], at + 1)
+        positions = ops.LookupNumbers(known).graph(columns)
+        names = tf.gather([_ANY_COLUMN, *map(self.origins.get, known)], positions + 1)
         message = tf.strings.reduce_join(names) + f" is empty or not finite, which {step} does not take."
         return by_element(matrix, lambda values: refusing(values, wrong >= 0, message))
 
@@ -227,7 +229,7 @@ class Table:
         problem = f"it reads its column {position} as text, and gets numbers."
         return Column(lambda: block.numbers()[:, 0], lambda gap: refuse(problem, "Give it the text itself."))
 
-    # What the converters ask of `Recipes` too
+    # `Recipes` has the methods below too, so that one converter serves both.
 
     def stored(self, as_sparse: bool) -> "Table":
         return dataclasses.replace(self, is_sparse=True) if as_sparse else self.densified()
@@ -245,7 +247,7 @@ class Table:
         return table.with_numbers(clip.graph(values) if clip else values)
 
     def filled(self, fills: np.ndarray, missing: Any, place: Place) -> "Table":
-        table = self._showing(missing)
+        table = self._with_marks_stored(missing)
         if fills.dtype != object or not all(isinstance(block.values, Column) for block in table.blocks):
             return table.with_numbers(_fill_numbers(fills, missing).graph(table.numbers()))
         columns = (table.column(i).filled(fill, missing, place) for i, fill in enumerate(fills))
@@ -253,7 +255,7 @@ class Table:
 
     def flags(self, fills: np.ndarray, missing: Any, place: Place) -> "Table":
         """1 for each cell that an imputer would fill."""
-        table = self._showing(missing)
+        table = self._with_marks_stored(missing)
 
         def flag(cells: tf.Tensor) -> tf.Tensor:
             fill = _fill_text("", missing) if cells.dtype == tf.string else _fill_numbers(0, missing)
@@ -265,8 +267,8 @@ class Table:
         cells = [column.text(missing) if is_text else column.numbers() for column, is_text in columns]
         return Table.of(tf.stack(list(map(flag, cells)), 1), self.width)
 
-    def _showing(self, missing: Any) -> "Table":
-        """With each cell stored that an imputer's mark can be."""
+    def _with_marks_stored(self, missing: Any) -> "Table":
+        """The table made dense if an imputer's mark is 0, since a sparse matrix does not store that."""
         return self.densified() if not is_missing(missing) and missing == 0 else self
 
     def bucketized(self, by_column: Sequence[Bucketize], hot: Hot | None, place: Place) -> "Table":
@@ -276,8 +278,8 @@ class Table:
 
     def encoded(self, codes: Sequence[Codes], hot: Hot | None, place: Place) -> "Table":
         names = [self.origins.get(i, f"its column {i}") for i in range(self.width)]
-        found = tf.stack([self.column(i).encoded(codes[i], name, place) for i, name in enumerate(names)], 1)
-        return _one_hot(found, hot) if hot else Table([Block(found, self.width)], self.origins)
+        outputs = tf.stack([self.column(i).encoded(codes[i], name, place) for i, name in enumerate(names)], 1)
+        return _one_hot(outputs, hot) if hot else Table([Block(outputs, self.width)], self.origins)
 
     def vectorized(self, vectorizer: Vectorizer, place: Place, signed: bool = False) -> "Table":
         if reason := why_not_in_graph(options := fitted_options(vectorizer)):

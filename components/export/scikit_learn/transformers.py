@@ -41,7 +41,7 @@ def standard_scaler(scaler: Any, table: Any, place: Place) -> Any:
 
 @functools.cache
 def _rounds_its_constants() -> bool:
-    """Whether this release's StandardScaler does, for dense float32."""
+    """Whether this release's StandardScaler rounds its constants to float32, for dense float32 data."""
     return StandardScaler(with_std=False).fit([[0.1]]).transform(np.array([[0.1]], np.float32))[0, 0] == 0
 
 
@@ -100,18 +100,18 @@ def target_encoder(encoder: Any, table: Table, place: Place) -> Table:
     means = np.atleast_1d(encoder.target_mean_)
     columns = np.repeat(np.arange(table.width), len(means))
     codes = [
-        Codes(values := encoder.categories_[column], outputs, means[at % len(means)], are_text(values))
-        for at, (column, outputs) in enumerate(zip(columns, encoder.encodings_, strict=True))
+        Codes(values := encoder.categories_[column], outputs, means[position % len(means)], are_text(values))
+        for position, (column, outputs) in enumerate(zip(columns, encoder.encodings_, strict=True))
     ]
     return table.take(columns).encoded(codes, None, place)
 
 
 def _codes(encoder: Any, outputs: np.ndarray) -> list[Codes]:
-    """From what `_ask` found."""
+    """Each column's codes, from the `outputs` that `_ask` got."""
     refuses = encoder.handle_unknown == "error"
     return [
-        Codes(values, found[: len(values)], None if refuses else found[-1], are_text(values))
-        for values, found in zip(encoder.categories_, outputs.T, strict=True)
+        Codes(values, of_column[: len(values)], None if refuses else of_column[-1], are_text(values))
+        for values, of_column in zip(encoder.categories_, outputs.T, strict=True)
     ]
 
 
@@ -129,7 +129,7 @@ def are_text(categories: np.ndarray) -> bool:
 
 
 def _ask(encoder: Any, **parameters: Any) -> Any:
-    """Its output for rows of which row i has each column's category i, and the last one unknown values."""
+    """The encoder's output for a probe, whose row i has each column's category i. The last row is unknown."""
     rows, columns = max(map(len, encoder.categories_)), []
     for categories in encoder.categories_:
         known = [value for value in categories if not is_missing(value)]
@@ -240,7 +240,7 @@ def polynomial_features(transformer: Any, table: Table, place: Place) -> Table:
     degrees = [*[0] * transformer.include_bias, *range(max(least, 1), most + 1)]
     # Products of fewer columns are filled up with a column of ones.
     factors = [
-        (*some, *[table.width] * (most - n)) for n in degrees for some in choose(range(table.width), n)
+        (*columns, *[table.width] * (most - n)) for n in degrees for columns in choose(range(table.width), n)
     ]
     values = tf.pad(dense(table.finite(str(place)), table.width), [[0, 0], [0, 1]], constant_values=1)
     place.notes.row_bytes += 8 * width * (most + 2)

@@ -19,7 +19,7 @@ from .transformers import ordinal_encoder
 
 
 def summed(trees: Trees, matrix: Tensor, place: Place) -> tf.Tensor:
-    """`[rows, outputs]`, from trees that have one group or one output."""
+    """The sums of the trees' leaves, `[rows, outputs]`. The trees have one group or one output."""
     place.notes.row_bytes += trees.row_bytes
     sums = trees.graph(matrix)
     return sums[0] if sums.shape[0] == 1 else tf.transpose(sums[:, :, 0])
@@ -42,7 +42,7 @@ def input_of(tree: Any, table: Table, place: Place) -> tuple[Tensor, bool]:
 
 
 def forest(model: Any, table: Table, place: Place) -> Answers | list[Answers]:
-    """Or a single tree."""
+    """A forest, or a single tree."""
     members = [model] if hasattr(model, "tree_") else model.estimators_
     matrix, takes_gaps = input_of(members[0], table, place)
     trees = [read_tree(m, m.tree_.value.reshape(m.tree_.node_count, -1), takes_gaps) for m in members]
@@ -95,7 +95,7 @@ def histogram_boosting(model: Any, table: Table, place: Place) -> Answers:
 
 
 def noise_in(table: Table, columns: np.ndarray, place: Place) -> np.ndarray:
-    """For trees whose thresholds can be values of the training data, which must stay on their sides."""
+    """Some columns' noise, for trees whose thresholds are training values that must keep their sides."""
     noise = np.asarray(table.noise(columns))
     if (noise >= FLOAT32_NOISE).any():
         place.notes.after_float32 = str(place)
