@@ -16,11 +16,11 @@ from .exported import ExportedModel
 from .signatures import as_padded
 
 TOLERANCE = 1e-5
-"""For a number above 1, a share of it."""
+"""How far two outputs may differ. It is absolute for small numbers, and relative for large ones."""
 
 
 def check_sample(exported: ExportedModel, sample: Any) -> tuple[list[Batch], list[Tensors]]:
-    """The batches of `sample` and `predict`'s outputs for them, once clients are seen to get the same."""
+    """The batches of `sample` and `predict`'s outputs for them. `serving_default` must give the same."""
     with exported.rows_of(sample) as rows:
         answered = list(exported.answer(rows))
     if not answered:
@@ -40,10 +40,10 @@ def check_sample(exported: ExportedModel, sample: Any) -> tuple[list[Batch], lis
 def first_difference(
     batches: Sequence[Tensors], original: Sequence[Mapping[str, Any]]
 ) -> tuple[str, np.ndarray] | None:
-    """The name of an output that is not the original's, and the rows in which it is not."""
+    """The name of the first output that differs from the original's, and the rows in which it does."""
     ours = stacked(batches)
-    found = ((name, _rows_off(ours[name], wanted)) for name, wanted in stacked(original).items())
-    return next(((name, rows) for name, rows in found if len(rows)), None)
+    differences = ((name, _rows_off(ours[name], wanted)) for name, wanted in stacked(original).items())
+    return next(((name, rows) for name, rows in differences if len(rows)), None)
 
 
 def check_same(batches: Sequence[Tensors], original: Sequence[Mapping[str, Any]]) -> None:

@@ -24,7 +24,7 @@ class Target:
     """One thing that a model predicts."""
 
     prefix: str = ""
-    """What the names of its outputs start with, where a model has several."""
+    """The start of its outputs' names, where a model has several targets."""
     classes: list[str] | None = None
     multi_label: bool = False
     class_type: str = "string"
@@ -36,17 +36,17 @@ class Target:
     label: str | None = None
     """The label of the config that it was trained on."""
     columns: dict[str, ColumnType] | None = None
-    """Those whose cells are that label. It has none if it is computed from them, as a bucket is."""
+    """The columns that hold that label. None if the label is computed from its columns, as a bucket is."""
 
 
 @record
 class FittedFeatures:
-    """What encodes a file's cells as `apply` does. The features' files lie beside the description."""
+    """The fit, with which a model encodes cells as `apply` does. Its files lie beside the description."""
 
     options: dict[str, Json]
     layouts: dict[str, Json]
     train: FittedProfile | None = None
-    """What new rows are compared with."""
+    """The profile of the training rows, with which new rows are compared."""
     joins: tuple[JoinEntry, ...] = ()
 
     def fitted(self, folder: str) -> list[AnyFitted]:
@@ -70,13 +70,13 @@ class Description:
     gap_words: dict[str, list[str]] | None = None
     """For a pipeline's columns of categories: the cells of a file that pandas would have read as gaps."""
     row_bytes: int = 0
-    """The memory that a row takes inside the model, where that is much."""
+    """The memory that a row takes inside the model, as counted by the steps that need much."""
     form_matters_to: str | None = None
-    """A step to which a sparse matrix means something else than a dense one."""
+    """The step, if any, to which a sparse matrix means something else than a dense one."""
 
 
 def read_description(folder: str, name: str) -> Description:
-    """`name` is what a message calls the model, of which `folder` may be a copy."""
+    """`folder` may be a temporary copy, so messages call the model `name`."""
     try:
         stored = files.read_json(files.join(folder, DESCRIPTION))
         if stored["format_version"] <= FORMAT_VERSION:

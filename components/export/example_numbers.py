@@ -16,19 +16,19 @@ from sparsefx.schemas.layouts import Form
 
 
 def parse_numbers(examples: tf.Tensor, forms: Mapping[str, Form]) -> dict[str, tf.Tensor]:
-    """An absent column is NaN."""
+    """The columns `forms` of serialized tf.Examples, as float64. An absent column is NaN."""
     if not forms:
         return {}
     # The op refuses an empty batch, so it gets one more row.
     (features,) = _fields(tf.concat([examples, [""]], 0), "Example", "features")
     (entries,) = _fields(features[:, 0], "Features", "feature")
     keys, values = _fields(entries, "Features.FeatureEntry", "key", "value")
-    found = {name: tf.strings.reduce_join(tf.where(keys == name, values, ""), [1, 2]) for name in forms}
-    return {name: _numbers(found[name], name, form.shape)[:-1] for name, form in forms.items()}
+    by_column = {name: tf.strings.reduce_join(tf.where(keys == name, values, ""), [1, 2]) for name in forms}
+    return {name: _numbers(by_column[name], name, form.shape)[:-1] for name, form in forms.items()}
 
 
-def _fields(messages: tf.Tensor, kind: str, *names: str) -> list[tf.Tensor]:
-    return tf.io.decode_proto(messages, f"tensorflow.{kind}", names, [tf.string] * len(names)).values
+def _fields(messages: tf.Tensor, message_type: str, *names: str) -> list[tf.Tensor]:
+    return tf.io.decode_proto(messages, f"tensorflow.{message_type}", names, [tf.string] * len(names)).values
 
 
 def _numbers(features: tf.Tensor, name: str, shape: list[Any]) -> tf.Tensor:
@@ -47,6 +47,6 @@ def _numbers(features: tf.Tensor, name: str, shape: list[Any]) -> tf.Tensor:
 
 
 def _as_written(floats: tf.Tensor) -> tf.Tensor:
-    """A float's decimal of 6 digits, if it has one. So 0.1 stays a category, and on a bin's edge."""
+    """Each float32 as the decimal of 6 digits that rounds to it, if any, so that 0.1 is the fitted 0.1."""
     decimals = tf.strings.to_number(tf.strings.as_string(floats, 5, scientific=True), tf.float64)
     return tf.where(tf.cast(decimals, tf.float32) == floats, decimals, tf.cast(floats, tf.float64))

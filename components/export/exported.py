@@ -27,10 +27,11 @@ from .signatures import as_arguments, blank
 
 CALL_ROWS = 4096
 CALL_BYTES = 1 << 19
-"""Of cells, in one call of the model. Character n-grams take hundreds of times their text."""
+"""The most bytes of cells in one call of the model. Character n-grams take hundreds of times their text."""
 GROWN_BYTES = 64 << 20
+"""The most memory that the rows of one call may take once they are features and outputs."""
 _SCORE_BYTES, _NAME_BYTES = 32, 256
-"""What a call is taken to need for each row and class: for its score, or where it also has a name."""
+"""The estimated memory for each row and class: of a score, and of a multi-label output's score and name."""
 
 
 class ExportedModel:
@@ -40,7 +41,7 @@ class ExportedModel:
         self.description = description = read_description(folder, name)
         self.feed: ColumnFeed | FeatureFeed = ColumnFeed(description)
         self.answered = 0
-        """The rows so far."""
+        """How many rows the model has answered so far."""
         if description.features:
             refuse_callables(marked_callables(description.features.options), "an exported model")
             self.feed = FeatureFeed(description, description.features, files.join(folder, EXTRA))
@@ -55,7 +56,7 @@ class ExportedModel:
         self._function = self.feed.function_of(self._saved).get_concrete_function()
 
     def anew(self) -> Self:
-        """The same loaded model for a pass of its own, which may run beside others."""
+        """A copy that shares the loaded graph and has its own counts, so that passes can run side by side."""
         model = copy.copy(self)
         model.feed, model.answered = copy.copy(self.feed), 0
         model.feed.sums = []
@@ -69,7 +70,7 @@ class ExportedModel:
         shared: str | None = None,
         optional: Sequence[str] = (),
     ) -> contextlib.AbstractContextManager[NewRows]:
-        """The data must have the columns `keep`. Without any, it may have those of the config's `keep`."""
+        """Opens `data`, which must have the columns `keep`. For None, the config's `keep` are optional."""
         optional = [*optional, *(self.description.kept if keep is None else ())]
         return new_rows(data, self.description, self.feed.columns(), keep or (), optional, read, shared)
 
@@ -79,18 +80,18 @@ class ExportedModel:
             yield from self.calls(whole)
 
     def calls(self, whole: Batch) -> Iterator[tuple[Batch, Tensors]]:
-        """The same for one batch, in parts that the model has memory for."""
+        """The outputs for one batch, which is cut into parts that the model has memory for."""
         output_bytes = self.description.row_bytes + sum(
             len(target.classes or ()) * (_NAME_BYTES if target.multi_label else _SCORE_BYTES)
             for target in self.description.targets
         )
-        most = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes(whole) + output_bytes + 1))
+        most_rows = min(CALL_ROWS, GROWN_BYTES // (self.feed.row_bytes(whole) + output_bytes + 1))
         count, size = count_rows(whole), sum(column.values.nbytes for column in whole.values())
-        step = max(min(most, count * CALL_BYTES // (size + 1)), 1)
+        step = max(min(most_rows, count * CALL_BYTES // (size + 1)), 1)
         for start in range(0, count, step):
             batch = cut(whole, start, start + step)
             self.answered += count_rows(batch)
-            yield batch, self._naming_row(lambda some: self.feed.answer(self._function, some), batch)
+            yield batch, self._naming_row(lambda rows: self.feed.answer(self._function, rows), batch)
 
     def warm_up(self) -> None:
         """TensorFlow optimizes a graph in its first call, whether or not the graph then takes the rows."""
@@ -99,10 +100,10 @@ class ExportedModel:
             self._function({name: blank(spec, 0) for name, spec in specs.items()})
 
     def serve(self, batch: Batch) -> Tensors:
-        """What a client gets for these rows."""
+        """What a client of `serving_default` gets for these rows."""
         signature, inputs = self._saved.signatures["serving_default"], self.description.inputs
         return self._naming_row(
-            lambda some: signature(**as_arguments(self.feed.request(some), inputs)), batch
+            lambda rows: signature(**as_arguments(self.feed.request(rows), inputs)), batch
         )
 
     def _naming_row(self, call: Callable[[Batch], Tensors], batch: Batch) -> Tensors:
@@ -121,7 +122,7 @@ class ExportedModel:
 
 
 def _check_vocabularies(features: Sequence[AnyFitted], folder: str, model: str) -> None:
-    """For a model without checksums. A vocabulary has a line for each id, and no bare carriage return."""
+    """Checks a model of format 1, which has no checksums: a vocabulary has a line an id, and no `\\r`."""
     for feature in features:
         if files.exists(path := files.join(folder, name := f"{EXTRA}/vocabulary/{feature.name}.txt")):
             data, layout = files.read_bytes(path), feature.layout

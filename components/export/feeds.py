@@ -1,10 +1,12 @@
-"""From a batch of a source's cells to what an exported model's functions take, and what the cells showed.
+"""From a batch of a source's cells to what an exported model's functions take, with statistics of the cells.
 
-A feed is made for one pass over one source. `check` raises `BadRow` for a row that `bad_rows: skip` leaves
-out, `tensors` is what the saved function gets, and `request` what a client would send. After the last batch,
-`report` warns of what the rows showed, and gives the profiles to compare. It goes by `sums`, the running
-total of the batches' statistics, which also add up over workers. `types` are those of the source's `columns`,
-and `read_as` also those of the columns that `joins` bring.
+A feed is made for one pass over one source. `FeatureFeed` and `ColumnFeed` have the same members:
+
+- `check` raises `BadRow` for a row that `bad_rows: skip` leaves out.
+- `tensors` is what the saved function gets, and `request` is what a client would send.
+- `sums` is the running total of the batches' statistics, which also add up over workers.
+- `report`, after the last batch, warns of what `sums` show, and gives the profiles to compare.
+- `types` has the types of the source's `columns`, and `read_as` also those of the columns that `joins` bring.
 """
 
 import dataclasses
@@ -44,23 +46,21 @@ NEW = "the data"
 """What a finding calls the rows that a model was asked about."""
 
 UNKNOWN = "unknown/"
-"""What a pipeline's outputs start with that say, for a column, in which rows it knew nothing."""
+"""The prefix of a pipeline's extra outputs, which flag the rows where a column holds nothing fitted."""
 
 _MEASURED_ROWS = 256
 """So many rows are joined to see how far their features grow."""
 
 
 class FeatureFeed:
-    """For a model on an output folder's features. They encode the cells, as they do for `apply`."""
+    """Feeds a model on an output folder's features, which encode the cells as they do for `apply`."""
 
     def __init__(self, description: Description, stored: FittedFeatures, folder: str) -> None:
         self.features, self._train, self._description = stored.fitted(folder), stored.train, description
         self._folder, self.sums = folder, list[ByFeature]()
         self.statistics_types = {field.name: field.statistics_type for field in self.features}
-        self.joins, self.read_as = (
-            Joins(stored.joins, folder),
-            types_of(x.context.inputs for x in self.features),
-        )
+        self.joins = Joins(stored.joins, folder)
+        self.read_as = types_of(field.context.inputs for field in self.features)
         self.types = {name: self.read_as.get(name, ColumnType(kind="text")) for name in self.columns()}
 
     def columns(self) -> list[str]:
@@ -70,8 +70,8 @@ class FeatureFeed:
 
     def row_bytes(self, batch: Batch) -> int:
         """What an average row can take in memory beyond its cells."""
-        some = self.joins.added(cut(batch, 0, _MEASURED_ROWS)) if self.joins.entries else batch
-        growths = (field.context.inputs.memory(some) for field in self.features)
+        measured = self.joins.added(cut(batch, 0, _MEASURED_ROWS)) if self.joins.entries else batch
+        growths = (field.context.inputs.memory(measured) for field in self.features)
         return int(sum(map(np.mean, [self.joins.memory(batch), *growths])))
 
     def check(self, batch: Batch) -> None:
@@ -120,9 +120,11 @@ class FeatureFeed:
         totals, compared = total_of(self.sums), []
         reference = load_reference(self._folder, self.statistics_types)
         for field in self.features:
-            found = field.profile(totals[field.name], reference.get(field.name) or totals[field.name], False)
+            profile = field.profile(
+                totals[field.name], reference.get(field.name) or totals[field.name], False
+            )
             if train := self._train:
-                profiles = {FITTED: from_json(field.profile_type, train.profile[field.name]), NEW: found}
+                profiles = {FITTED: from_json(field.profile_type, train.profile[field.name]), NEW: profile}
                 details = field.layout, profiles, {FITTED: train.rows, NEW: rows}, FITTED
                 compared.append(StoredFeature(field.name, field.feature.kind, False, *details))
         return compared
@@ -131,11 +133,11 @@ class FeatureFeed:
 @dataclasses.dataclass(frozen=True)
 class _Unknown(Statistics):
     rows: int
-    """Those in which a pipeline knew nothing of a column."""
+    """How many rows hold only values that the pipeline was not fitted on, in one column."""
 
 
 class ColumnFeed:
-    """For a scikit-learn pipeline, which takes the columns themselves."""
+    """Feeds a scikit-learn pipeline, which takes the columns themselves."""
 
     def __init__(self, description: Description) -> None:
         self._forms, self._gap_words = description.inputs, description.gap_words or {}
@@ -180,7 +182,7 @@ class ColumnFeed:
         return outputs
 
     def report(self, rows: int) -> list[StoredFeature]:
-        """A pipeline keeps no profile of its training data, so only what holds for most rows is telling."""
+        """A pipeline keeps no profile of its training data, so it warns only of mostly unknown columns."""
         for name, unknown in total_of(self.sums).items():
             if isinstance(unknown, _Unknown) and 2 * (count := int(unknown.rows)) > rows:
                 warn(f"column {quote(name)}, in {NEW}: {of_rows(count, rows)} hold nothing that was fitted.")

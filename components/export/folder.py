@@ -31,8 +31,8 @@ class Model(Output):
     @classmethod
     def open(cls, out: Stored) -> Self:
         with contextlib.suppress(NoOutput):
-            if (found := cls.find(out)).manifest.exported:
-                return found
+            if (output := cls.find(out)).manifest.exported:
+                return output
         if read_description(path := files.absolute(locate(out).path), path).format_version > 1:
             refuse_damaged(path, f"{MANIFEST} is missing")
         manifest = _manifest_of(path, _FORMAT_1)
@@ -50,7 +50,7 @@ def _manifest_of(folder: str, starts: tuple[str, ...] = ("",)) -> Manifest:
 
 @contextlib.contextmanager
 def model_copy(path: str) -> Iterator[str]:
-    """A local folder with one whole model, checked, whatever becomes of `path` meanwhile."""
+    """A checked local copy of the model at `path`, which stays whole if that is replaced meanwhile."""
     with scratch_folder() as scratch:
 
         def copy(model: Output) -> None:
@@ -83,5 +83,5 @@ def replacing_model(path: str) -> Iterator[str]:
 
 
 def _lacks_manifest(path: str) -> bool:
-    """Whether it is a model whose files must first be listed, since only listed files are ever deleted."""
+    """Whether `path` is a model of format 1. Only listed files are ever deleted, so it needs a manifest."""
     return files.exists(files.join(path, DESCRIPTION)) and not files.exists(files.join(path, MANIFEST))

@@ -49,7 +49,7 @@ def served_by_keys(fields: Iterable[AnyFitted], joins: Joins) -> dict[str, Servi
 
         def encode(given: Tensors) -> Tensor:
             return serving.encode(
-                {**given, **{name: graph.cells(given, name, x) for name, x in joined.items()}}
+                {**given, **{name: graph.cells(given, name, form) for name, form in joined.items()}}
             )
 
         return dataclasses.replace(serving, inputs=inputs, encode=encode) if joined else serving
@@ -67,7 +67,7 @@ class _JoinGraph:
         self._matches, self._cells = dict[str, Tensor](), dict[str, Tensor]()
 
     def arrays(self, name: str, form: Form) -> list[np.ndarray]:
-        """A column as a request would have it, with a last row of gaps. Rows that vary start with offsets."""
+        """A table's column in a request's form, with a last row of gaps for the keys that have no match."""
         if (key := f"{name} {form}") not in self._arrays:
             join = self._joins.columns[name]
             column = self._joins.table(join).columns[name]
@@ -98,10 +98,11 @@ class _JoinGraph:
         return spellings.lookup.graph(spellings.in_graph(Spell([WHOLE_NUMBER]).graph(keys)))
 
 
-def _as_arrays(column: Column, form: Form, kind: ColumnType) -> list[np.ndarray]:
+def _as_arrays(column: Column, form: Form, column_type: ColumnType) -> list[np.ndarray]:
+    """One array for rows of one shape. For lists and sparse rows, the rows' offsets and then their items."""
     if form.shape == [None]:
         return list(list_items(column, form))
-    tensor = as_form(column, form, dataclasses.replace(kind, gaps="any"))
+    tensor = as_form(column, form, dataclasses.replace(column_type, gaps="any"))
     if not form.sparse:
         return [tensor.numpy()]
     rows, indices = tensor.indices.numpy().T

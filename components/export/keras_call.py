@@ -24,7 +24,7 @@ class ModelOutput:
 
 
 class KerasCall:
-    """Making one refuses a model that does not fit `forms`, the features of the folder `where`."""
+    """Calls a model on features. It refuses one that does not fit `forms`, those of the folder `where`."""
 
     def __init__(self, model: keras.Model, forms: Mapping[str, Form], where: str) -> None:
         self.model, self._forms, self._where = model, forms, where
@@ -60,7 +60,7 @@ class KerasCall:
         ) from cause
 
     def __call__(self, features: Tensors) -> Any:
-        """`features` are the used ones. A Functional model wants the others too, and gets blanks."""
+        """`features` has only the `used` ones. A Functional model wants the others too, and gets blanks."""
         rows = tf.shape(next(iter(features.values())), tf.int64)[0]
         blanks = {
             name: blank(batched(form), rows) for name, form in self._forms.items() if name not in features
@@ -78,7 +78,7 @@ class KerasCall:
                     self.refuse(f"it fails on the last of the {counts[name]:,} ids of {quote(name)}", error)
 
     def state(self) -> list[Any]:
-        """Its variables and lookup tables, without its optimizer's."""
+        """The model's variables and lookup tables, without those of its optimizer."""
         tracked = tf.train.TrackableView(self.model).descendants()
         tables = [part for part in tracked if isinstance(part, tf.saved_model.experimental.TrackableResource)]
         return [*(weight.value for weight in self.model.weights), *tables]
@@ -119,7 +119,7 @@ class KerasCall:
 
 
 def inputs_of(model: keras.Model) -> Any:
-    """Its symbolic inputs, in the structure that it takes. None for a model that takes whatever it gets."""
+    """A model's symbolic inputs, in the structure that it takes, or None if it declares none."""
     if not isinstance(model, keras.Sequential):
         return model.input if isinstance(model, keras.Function) else None
     if not getattr(model, "inputs", None):
@@ -142,9 +142,11 @@ def _reached(trace: Any) -> set[tf.Operation]:
 
 def _draws_at_random(trace: Any) -> bool:
     """A stateless op draws anew only where its seed is one of the variables that Keras counts up."""
-    kinds = {operation.type for operation in _reached(trace)}
+    op_types = {operation.type for operation in _reached(trace)}
     has_seed = any("seed_generator" in variable.name for variable in trace.variables)
-    return has_seed or any(kind.startswith(("Random", "Multinomial", "TruncatedNormal")) for kind in kinds)
+    return has_seed or any(
+        op_type.startswith(("Random", "Multinomial", "TruncatedNormal")) for op_type in op_types
+    )
 
 
 def _used(trace: Any, signature: Mapping[str, Any]) -> list[str]:

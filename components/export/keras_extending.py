@@ -30,14 +30,17 @@ _UNLIKELY = -8.0
 
 
 def extend_model(keras_model: keras.Model, features: str | os.PathLike[str] = "out") -> keras.Model:
-    """A copy of a model for a fit that extends the model's own, with its weights kept.
+    """Carries a trained Keras model over to a later fit that has more terms, categories or classes.
 
     New terms and categories start with weights of zero, and a new class is never the answer until it is
-    trained. The copy is compiled as the model was, with a new optimizer.
+    trained. The model itself is not changed.
 
     Args:
         keras_model: A Sequential or Functional model that was made with `FeatureEncoder` or `keras_inputs`.
-        features: The output folder of a run whose `extends` kept the ids that the model knows.
+        features: The output folder of the later fit, whose `extends` kept the ids that the model knows.
+
+    Returns:
+        A copy of the model with its weights, compiled as the model was, with a new optimizer.
 
     Example:
         >>> import keras
@@ -62,18 +65,18 @@ class _Growth:
         check_fitted(folder)
         self._model, self._folder, self._specs = model, folder, feature_specs(specs_of(folder, None))
         self._copies: dict[int, Any] = {}
-        """By the id of a layer of the model, which may be called more than once."""
+        """Each layer's copy, by the layer's `id`. A layer that is called twice is copied once."""
         self._places: dict[int, np.ndarray] = {}
-        """By the id of a new tensor that has grown: for each of its old columns, the new one."""
+        """For each new tensor that has grown, by its `id`: where each of its old columns now stands."""
         self._features: dict[int, str] = {}
-        """By the id of a new tensor that holds the ids of a feature."""
+        """For each new tensor that holds a feature's ids, by its `id`: the feature's name."""
         self._heads = dict(self._growing_heads(self._earlier_classes()))
 
     def _refuse(self, problem: str, fix: str = _BY_HAND) -> NoReturn:
         raise SparsefxValueError(f"The model cannot be extended to {self._folder.name}: {problem}.\n  {fix}")
 
     def _earlier_classes(self) -> dict[str, int]:
-        """For each label, its number of ids in the model's fit. Empty if that is the folder's own."""
+        """For each label, its number of ids in the model's fit. Empty if the folder holds that very fit."""
         manifest, fits = self._folder.manifest, fits_of(self._model)
         if not fits:
             self._refuse("it was not made from the specs of a fit, so nothing tells what its ids mean")
@@ -86,7 +89,7 @@ class _Growth:
         return (manifest.extended_fits or {})[min(earlier)] if earlier else {}
 
     def _growing_heads(self, earlier: dict[str, int]) -> Iterator[tuple[int, str]]:
-        """The id of each layer that scores the classes of a label which has more now, with that label."""
+        """The `id` of each layer that scores a label which has gained classes, with that label's name."""
         manifest = self._folder.manifest
         for name, before in earlier.items():
             now, head = manifest.labels[name].ids or 0, _head_of(self._model, name)
@@ -127,7 +130,7 @@ class _Growth:
         return fresh[name]
 
     def _check_shape(self, name: str, before: list[int | None]) -> None:
-        """Only where a kind gives the columns are the new ones sure to follow the old ones."""
+        """Refuses a changed shape, unless the feature's kind puts its new columns after the old ones."""
         if (entry := self._folder.manifest.features.get(name)) is None:
             self._refuse(f"its input {quote(name)} is no feature there")
         can_grow = entry.sparse and len(before) == 1 and entry.kind and not entry.vocabulary_outdated
@@ -135,7 +138,7 @@ class _Growth:
             self._refuse(f"feature {quote(name)} had the shape {before}, and has {entry.shape}")
 
     def _rebuilt(self, model: keras.Model, inputs: Any) -> tuple[keras.Model, Any]:
-        """A copy on other inputs, and its outputs."""
+        """A copy of a model on other inputs, and the copy's outputs."""
         if isinstance(model, keras.Sequential):
             outputs = inputs
             for layer in model.layers:
@@ -155,7 +158,7 @@ class _Growth:
         return copy, copy.output
 
     def _call(self, layer: Any, *args: Any, **kwargs: Any) -> Any:
-        """What the copy of a layer, or of an operation, gives for new tensors."""
+        """Calls the copy of a layer or an operation on new tensors, and gives that copy its weights."""
         given = [x for x in keras.tree.flatten((args, kwargs)) if isinstance(x, keras.KerasTensor)]
         if isinstance(layer, keras.Sequential | keras.Function):
             return self._call_inner(layer, *args, **kwargs)

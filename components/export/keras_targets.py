@@ -23,7 +23,7 @@ from .signatures import best_of, names_of
 class Head:
     target: Target
     key: str | int | None
-    """Its place among the model's outputs, if there are several."""
+    """The key or index of its tensor among the model's outputs, or None if there is only one."""
     threshold: float = 0.5
     unscale: Unscale | None = None
 
@@ -40,7 +40,7 @@ class Head:
 
 
 def full_floats(output: tf.Tensor) -> tf.Tensor:
-    """Mixed precision gives half floats, which NumPy and servers handle badly. A NaN is refused."""
+    """Widens half floats, which NumPy and servers handle badly, and makes a NaN an error."""
     if not output.dtype.is_floating:
         return output
     output = tf.cast(output, tf.float32) if output.dtype.size < 4 else output
@@ -48,7 +48,7 @@ def full_floats(output: tf.Tensor) -> tf.Tensor:
 
 
 def heads_of(call: KerasCall, folder: Output, graph: Any) -> list[Head]:
-    """`graph` is the folder's transform graph."""
+    """A head for each of the model's outputs. `graph` is the folder's transform graph."""
     labels, outputs, losses = list(folder.manifest.labels), call.outputs, getattr(call.model, "loss", None)
     keyed: dict[Any, Any] = {None: outputs}
     if not isinstance(outputs, ModelOutput):
@@ -133,7 +133,7 @@ def _target(
     if names is not None:
         require(width == len(names) or (width, len(names)) == (1, 2), f"{len(names):,} classes")
         return classes(len(names))
-    # A label of numbers is classes if the model takes it so. Of a function's, the range may be unknown.
+    # A numeric label has classes if the model treats it so. Its range may be unknown if a function made it.
     is_measured = isinstance(layout, DenseLayout) and not label.ids
     low, high = layout.range if isinstance(layout, DenseLayout) and is_measured else (0, (label.ids or 1) - 1)
     if width > 1:

@@ -27,7 +27,7 @@ from sparsefx.schemas.record import from_json
 Unscale = Callable[[tf.Tensor], tf.Tensor]
 
 _COARSE = 1000
-"""Where a label's center is more than so many spreads from 0, float32 would blur its answers."""
+"""A label whose center is over this many spreads from 0 is answered in float64, as float32 would blur."""
 
 
 def class_names(label: str, folder: Output) -> list[str] | None:
@@ -43,7 +43,7 @@ def class_type(label: TensorEntry, names: list[str]) -> str:
 
 
 def label_columns(label: str | None, folder: Output) -> dict[str, ColumnType] | None:
-    """Those whose cells are the label, with their types; or None if it is made from them."""
+    """The columns that hold the label, with their types, or None if the label is computed from them."""
     config, layouts = folder.manifest.config or {}, folder.manifest.layouts or {}
     if label is None or label not in layouts:
         return None
@@ -55,7 +55,7 @@ def label_columns(label: str | None, folder: Output) -> dict[str, ColumnType] | 
 
 
 def unscaling(label: str, folder: Output, graph: Any) -> Unscale | None:
-    """None for a label that is not scaled. `graph` is the folder's transform graph."""
+    """The function that undoes a label's scaling, if it has any. `graph` is the folder's transform graph."""
     feature = parse_stored((folder.manifest.config or {})["features"]).get(label)
     if not isinstance(feature, Scaled) or not feature.is_scaled:
         return None
@@ -73,7 +73,9 @@ def unscaling(label: str, folder: Output, graph: Any) -> Unscale | None:
         return tf.math.expm1
     layout = from_json(DenseLayout, (folder.manifest.layouts or {})[label])
     partial = graph.only([label])
-    center, spread = _line(feature, layout, lambda raw: partial({label: raw[None]})[label][0].numpy())
+    center, spread = _center_and_spread(
+        feature, layout, lambda raw: partial({label: raw[None]})[label][0].numpy()
+    )
     dtype = tf.float64 if (np.abs(center) > _COARSE * spread).any() else tf.float32
 
     def unscale(scores: tf.Tensor) -> tf.Tensor:
@@ -83,10 +85,10 @@ def unscaling(label: str, folder: Output, graph: Any) -> Unscale | None:
     return unscale
 
 
-def _line(
+def _center_and_spread(
     feature: Dense, layout: DenseLayout, scaled: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each element's center and spread. A folder has them only in its graph, so that is asked."""
+    """For each element of the label. A folder holds them only in its graph, which `scaled` probes."""
 
     def point(near: Any) -> tuple[np.ndarray, np.ndarray]:
         within = np.clip(np.broadcast_to(near, layout.shape), *feature.bounds)

@@ -34,7 +34,7 @@ from .description import Description
 
 @dataclasses.dataclass(frozen=True)
 class FileName:
-    """A path, a glob or a URL that cannot be taken for a text."""
+    """A path, a glob or a URL, marked so that it is not mistaken for a text to predict on."""
 
     name: str
 
@@ -48,12 +48,12 @@ class _Given(Options):
 
 @record
 class Kept:
-    """What the columns beside the answers are like, in a form that adds up over batches and workers."""
+    """The types of the columns that are kept beside the answers. They add up over batches and workers."""
 
     types: dict[str, str]
     with_gaps: tuple[str, ...] = ()
     lists: str = pa.schema([]).serialize().hex().decode()
-    """The schema of those that hold lists, in hexadecimal, since Arrow cannot parse such a type's name."""
+    """The schema of the columns of lists, in hexadecimal, since Arrow cannot parse such a type's name."""
 
     @classmethod
     def of(cls, batch: Batch) -> "Kept":
@@ -67,7 +67,9 @@ class Kept:
         return cls(types=types, with_gaps=with_gaps, lists=lists.serialize().hex().decode())
 
     def __add__(self, other: "Kept") -> "Kept":
-        types = {name: common_type(name, [kind, other.types[name]]) for name, kind in self.types.items()}
+        types = {
+            name: common_type(name, [type_name, other.types[name]]) for name, type_name in self.types.items()
+        }
         lists = self._schema
         for field in other._schema:
             try:
@@ -92,7 +94,7 @@ class Kept:
 
 
 def _lists(values: pa.Array) -> pa.Array:
-    """A reader takes lists without any item for lists of text, while other batches may show numbers."""
+    """Gives lists without any item the null type. A reader guesses text, where other batches have numbers."""
     is_void = is_list(values.type) and (items := values.flatten()).null_count == len(items)
     return pa.array(values.to_pylist(), pa.large_list(pa.null())) if is_void else values
 
@@ -102,7 +104,7 @@ class NewRows:
     source: Source
     read: ReadOptions
     share: Sequence[Part] = ()
-    """For one of several workers: the parts that it reads, in place of a source."""
+    """The parts that one of several workers reads, in place of the whole source."""
     readings: list[Reading] = dataclasses.field(default_factory=list)
     """How a share's parts were read, once its batches have ended."""
     keys: RowKeys | None = None
@@ -125,14 +127,14 @@ class NewRows:
         self.note(readings)
 
     def note(self, readings: list[Reading]) -> None:
-        """There is one warning for all skipped rows, so a share leaves that to the whole source."""
+        """Warns once of all skipped rows. A worker only stores its readings, to be added up later."""
         if self.share:
             self.readings = readings
         elif (reading := Reading.of(readings)).skipped:
             warn(reading.warning())
 
     def kept_columns(self, asked: Sequence[str] | None, fitted: Mapping[str, str]) -> Kept:
-        """The columns `asked`, or else the `fitted` ones, before any row is read."""
+        """The columns to keep, before any row is read: those `asked` for, or else the `fitted` ones."""
         if asked is None:
             names = column_names(self.source, self.read) if fitted else []
             asked = [name for name in fitted if matching(name, names)]
@@ -141,8 +143,8 @@ class NewRows:
         return Kept(types={name: fitted.get(name, EMPTY) for name in asked})
 
     def kept_types(self, kept: Kept) -> Kept:
-        """The same columns, in the types that hold all rows. It reads them."""
-        with collecting_warnings():  # The pass that predicts gives them.
+        """Reads the kept columns through, to find the types that hold all of their rows."""
+        with collecting_warnings():  # The pass that predicts gives the same warnings.
             return sum(map(Kept.of, self.batches(list(kept.types)) if kept.types else ()), kept)
 
 
@@ -171,7 +173,7 @@ def new_rows(
 
 
 def _by_column(rows: Sequence[Mapping[Any, Any]], needed: list[str], optional: list[str]) -> dict[str, Any]:
-    """An absent key is a gap. The columns are tuples, since a list of strings may name files."""
+    """Rows as columns, with gaps for absent keys. They are tuples, since a list of strings may name files."""
     keys = [key for key in {key: None for row in rows for key in row} if isinstance(key, str)]
     present = [key for name in [*needed, *optional] for key in matching(name, keys)]
     names = present + absent_keys("data in memory", needed, keys)
@@ -179,7 +181,7 @@ def _by_column(rows: Sequence[Mapping[Any, Any]], needed: list[str], optional: l
 
 
 def _named(data: Any, columns: Sequence[str], positions: Mapping[str, int] | None) -> Any:
-    """Data without column names, such as a list of texts, under the model's."""
+    """Gives the model's column names to data that has none, such as a list of texts."""
     if isinstance(data, str | os.PathLike | Mapping) or _are_files(data):
         return data
     names = getattr(data, "column_names", getattr(data, "columns", ()))
@@ -188,7 +190,7 @@ def _named(data: Any, columns: Sequence[str], positions: Mapping[str, int] | Non
     if positions and not scipy.sparse.issparse(data):
         cells = np.asarray(data, object)
         if cells.ndim == 2 and cells.shape[1] > max(positions.values()):
-            return {name: cells[:, at] for name, at in positions.items()}
+            return {name: cells[:, position] for name, position in positions.items()}
     if len(columns) > 1:
         return data
     if hasattr(data, "columns"):

@@ -28,16 +28,17 @@ from .signatures import save, signatures, traced
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """What follows the features."""
+    """The part of an exported model that follows the features: a Keras model, or an estimator."""
 
     used: Sequence[str]
+    """The names of the features that it reads."""
     targets: list[Target]
     answer: Callable[[Tensors], Tensors]
-    """In a graph, from the features that it uses to its outputs."""
+    """Computes its outputs from those features, in a graph."""
     original: Callable[[Tensors], Mapping[str, Any]]
-    """The same by the model in memory."""
+    """Computes the same outputs with the user's own model, to check the export against."""
     weights: Callable[[], Any] | None = None
-    """What owns its variables. Without it, `answer` makes its own."""
+    """Gives the objects that own its variables. Without it, `answer` makes its own."""
     row_bytes: int = 0
 
 
@@ -48,7 +49,7 @@ def export_on_features(
     sample: Any,
     load_graph: Callable[[str], Any],
 ) -> None:
-    """`load_graph` is Transform's `Graph`, and `model_of` gets what that gives."""
+    """Saves the model that `model_of` makes of the output folder and its graph, which `load_graph` opens."""
 
     def save_with(output: Output) -> Callable[[Tensors], Mapping[str, Any]]:
         check_fitted(output)
@@ -80,7 +81,7 @@ def check_fitted(folder: Output) -> None:
 def _save(
     model: Model, folder: str, output: Output, whole_graph: Any
 ) -> Callable[[Tensors], Mapping[str, Any]]:
-    """Returns what it saved as `from_stored`, on the model itself."""
+    """Returns the twin of the saved `from_stored` that calls the user's own model, for the check."""
     manifest = output.manifest
     specs = {name: manifest.features[name].spec(name) for name in model.used}
     stored = _fitted_features(output, [raw for name in model.used for raw in whole_graph.reads[name]])
@@ -90,9 +91,8 @@ def _save(
     widened = [feature.name for feature in fitted if takes_fractions(feature)]
     graph = whole_graph.only(model.used, widened)
     with output.on_disk(TABLES) as root:
-        joins = Joins(manifest.joins, root).copy_of(
-            [c for x in fitted for c in x.context.inputs.columns], extra
-        )
+        columns = [column for feature in fitted for column in feature.context.inputs.columns]
+        joins = Joins(manifest.joins, root).copy_of(columns, extra)
     stored, serving = dataclasses.replace(stored, joins=joins.entries), served_by_keys(fitted, joins)
     inputs = served_features.describe_inputs(serving)
 
@@ -114,11 +114,14 @@ def _save(
     description = Description(
         format_version=FORMAT_VERSION,
         inputs=inputs,
-        targets=[dataclasses.replace(one, columns=label_columns(one.label, output)) for one in model.targets],
+        targets=[
+            dataclasses.replace(target, columns=label_columns(target.label, output))
+            for target in model.targets
+        ],
         features=stored,
         kept={
-            name: kind
-            for name, kind in (manifest.kept or {}).items()
+            name: type_name
+            for name, type_name in (manifest.kept or {}).items()
             if name not in Joins(manifest.joins).columns
         },
         weight=manifest.weight,
@@ -130,7 +133,7 @@ def _save(
 
 
 def _fitted_features(output: Output, used: Sequence[str]) -> FittedFeatures:
-    """Those that the graph reads and their parts, with no path and no row of the trainer's."""
+    """The `used` features and those that they are made of, without any path or row of the training data."""
     manifest = output.manifest
     features = parse_stored((manifest.config or {})["features"])
     needed = {part for name in used for part in [name, *features[name].inputs().features]}

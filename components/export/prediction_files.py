@@ -22,7 +22,7 @@ from sparsefx.schemas.errors import SparsefxValueError
 class Writer(NamedTuple):
     write: Callable[[Iterator[pa.Table], IO[bytes]], None]
     score_bytes: int
-    """For each table. Text is ten times its numbers, while Parquet keeps notes on every table to the end."""
+    """The most bytes of scores a table. Text is ten times as large, and Parquet pays for each table."""
 
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r\n]"
@@ -41,7 +41,7 @@ def _parquet(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
                 )
                 stack.enter_context(writer)
             writer.write_table(table)
-            del table  # The next one is not to be made beside it.
+            del table  # Frees it before the next one is made.
 
 
 def _jsonl(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
@@ -72,7 +72,7 @@ def _json(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """What JSON can hold. Bytes that are no text are written as TF Serving writes them."""
+    """A cell as a value that JSON can hold. Bytes that are no text are written as TF Serving writes them."""
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, dict):

@@ -23,10 +23,10 @@ from .exported import ExportedModel
 from .new_rows import Kept, NewRows
 
 TABLE_ROWS, OTHER_BYTES = 1 << 16, 32 << 20
-"""What one table holds at most, beside its scores."""
+"""The most that one table holds: in rows, and in bytes of all but its scores."""
 
 Answers = dict[str | tuple[str, ...], Any]
-"""Arrow arrays by the names of their columns, and matrices by the names of all of theirs."""
+"""An Arrow array under its column's name, or a matrix under the tuple of its columns' names."""
 
 
 NO_ROWS = "the data has no rows.\n  Name a file with data."
@@ -39,7 +39,7 @@ class NoRows(SparsefxValueError):
 def predictions(
     model: ExportedModel, rows: NewRows, kept: Kept, top_k: int | None, score_bytes: int
 ) -> Iterator[pa.Table]:
-    """At least one table, each with scores of up to `score_bytes`. All have one schema."""
+    """The model's answers as one or more tables of one schema, each with up to `score_bytes` of scores."""
     targets = model.description.targets
     readers = [_TargetReader(target, top_k) for target in targets]
     run: _Run | None = None
@@ -95,12 +95,12 @@ class _Run:
 
 
 def _for_pandas(with_gaps: Mapping[str, pa.DataType]) -> dict[str, str] | None:
-    """The note by which pandas keeps integers that have gaps. Without it, it rounds them to floats."""
+    """The metadata by which pandas keeps integers that have gaps. Without it, it rounds them to floats."""
     columns = [
-        {"name": name, "field_name": name, "pandas_type": str(kind), "metadata": None}
-        | {"numpy_type": "UInt64" if kind == pa.uint64() else "Int64"}
-        for name, kind in with_gaps.items()
-        if pa.types.is_integer(kind)
+        {"name": name, "field_name": name, "pandas_type": str(arrow_type), "metadata": None}
+        | {"numpy_type": "UInt64" if arrow_type == pa.uint64() else "Int64"}
+        for name, arrow_type in with_gaps.items()
+        if pa.types.is_integer(arrow_type)
     ]
     return {"pandas": json.dumps({"index_columns": [], "columns": columns})} if columns else None
 
@@ -119,9 +119,8 @@ class _TargetReader:
         if self._target.classes is None:
             return _numbered(f"{prefix}score", scores)
         label: Answers = {f"{prefix}label": self._label(outputs[f"{prefix}label"])}
-        if (scores := scores.reshape(len(scores), -1)).shape[1] != len(
-            self._classes
-        ) or self._target.of_pairs:
+        scores = scores.reshape(len(scores), -1)
+        if scores.shape[1] != len(self._classes) or self._target.of_pairs:
             return label | _numbered(f"{prefix}score", scores)
         return label | (self._best(scores, self._top_k) if self._top_k else {self._names: scores})
 

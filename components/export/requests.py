@@ -20,17 +20,17 @@ from sparsefx.schemas.layouts import ColumnType, Form
 from .signatures import padding_of
 
 
-def as_form(column: Column, form: Form, kind: ColumnType) -> Tensor:
+def as_form(column: Column, form: Form, column_type: ColumnType) -> Tensor:
     if form.sparse:
         return _sparse(column, form.shape[0] or 0)
     if form.shape == [None]:
         return _padded_lists(column, form)
     if form.dtype == "string":
-        has_zone = kind.kind == "time" and getattr(column.values.type, "tz", None)
+        has_zone = column_type.kind == "time" and getattr(column.values.type, "tz", None)
         texts = pc.strftime(column.values, "%Y-%m-%dT%H:%M:%S%z") if has_zone else as_text(column)
         return tf.constant(to_numpy(texts, ""), tf.string)
-    kind = kind if kind.kind == "number" else ColumnType(kind="number", gaps="any")
-    numbers = numbers_in(parse(column, kind, "Mend the cell, or empty it."))
+    column_type = column_type if column_type.kind == "number" else ColumnType(kind="number", gaps="any")
+    numbers = numbers_in(parse(column, column_type, "Mend the cell, or empty it."))
     size = int(np.prod(form.shape))  # type: ignore[arg-type]
     if numbers.ndim == 1 and is_gap(numbers).all():
         numbers = np.full((len(column), size), ABSENT)
@@ -43,10 +43,10 @@ def as_form(column: Column, form: Form, kind: ColumnType) -> Tensor:
 def _whole(column: Column, numbers: np.ndarray) -> np.ndarray:
     gaps = is_gap(numbers)
     if (fractions := ~gaps & (numbers != np.floor(numbers))).any():
-        row, at = np.argwhere(fractions)[0]
+        row, element = np.argwhere(fractions)[0]
         column.fail(
             row,
-            f"holds {numbers[row, at]:g}, and `serving_default` takes int64, as the fit saw integers.",
+            f"holds {numbers[row, element]:g}, and `serving_default` takes int64, as the fit saw integers.",
             "Round it, or fit again with `dtype: float32` or with fractions in that column.",
         )
     return np.where(gaps, ABSENT, np.where(gaps, 0, numbers).astype(np.int64))
@@ -86,6 +86,6 @@ def _sparse(column: Column, width: int) -> tf.SparseTensor:
     )
 
 
-def _refuse_width(column: Column, found: int, wanted: int) -> NoReturn:
-    problem = f"has {found:,} numbers a row, and the model was fitted on {wanted:,}."
+def _refuse_width(column: Column, width: int, wanted: int) -> NoReturn:
+    problem = f"has {width:,} numbers a row, and the model was fitted on {wanted:,}."
     column.fail(0, problem, "Make it as the training data was made.")

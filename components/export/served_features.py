@@ -1,4 +1,4 @@
-"""The way from the columns of a request to the final features, which `serving/` and a Keras model share."""
+"""From the columns of a request to the final features, which `serving/` and exported models share."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -28,9 +28,8 @@ def describe_inputs(features: Mapping[str, Serving]) -> dict[str, ServingInput]:
         problem, fix = feature.obstacle, feature.remedy
         for column, form in feature.inputs.items():
             other = forms.setdefault(column, form)
-            if "string" not in (form.dtype, other.dtype) and form == dataclasses.replace(
-                other, dtype=form.dtype
-            ):
+            are_numbers = "string" not in (form.dtype, other.dtype)
+            if are_numbers and form == dataclasses.replace(other, dtype=form.dtype):
                 # The names sort as float32, float64 and int64, each of which can stand in for those before.
                 forms[column] = dataclasses.replace(form, dtype=max(form.dtype, other.dtype))
             elif form != other:
@@ -51,7 +50,7 @@ def encoded(features: Mapping[str, Serving], columns: Tensors) -> Tensors:
 
 
 def as_float64(raw: Tensors, names: Collection[str]) -> Tensors:
-    """With those of some names in float64, which holds both fitted integers and the fractions of new rows."""
+    """Casts the tensors `names` to float64, which holds both fitted integers and new rows' fractions."""
     return {name: Cast("float64").graph(tensor) if name in names else tensor for name, tensor in raw.items()}
 
 
@@ -78,7 +77,7 @@ def finished(final: Tensors, specs: Mapping[str, ExtendedTensorSpec]) -> Tensors
 
 
 def _finished(tensor: Any, spec: ExtendedTensorSpec) -> Any:
-    """With its static shape, and refused where the stored data would be: for NaN or infinity."""
+    """Gives a feature its static shape, and refuses NaN and infinity, as storing it would."""
     if spec.is_sparse:
         tensor = tf.sparse.reorder(tensor)
     values = tensor.values if spec.is_sparse else tensor

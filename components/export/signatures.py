@@ -69,7 +69,7 @@ def signatures(
     padded: bool = True,
     prefix: str = "serving",
 ) -> dict[str, Any]:
-    """A `traced` function on plain tensors, and on tf.Examples, which must hold the `required` columns.
+    """A `traced` function's signatures: on plain tensors, and on tf.Examples with the `required` columns.
 
     With `padded`, every output has the batch as its first axis, as servers need it.
     """
@@ -116,7 +116,7 @@ def _evaluator_finds_classes(target: Target) -> bool:
 
 
 def save(folder: str, named: Mapping[str, Any], **attributes: Any) -> None:
-    """`attributes` are the loaded model's: its functions, and what owns their variables and tables."""
+    """`named` are the signatures. `attributes` are the model's functions and the owners of their state."""
     module = tf.Module()
     for name, value in attributes.items():
         setattr(module, name, value)
@@ -206,15 +206,15 @@ def padding_of(dtype: tf.DType | str) -> str | int:
 
 
 def _unpadded(form: Form, indices: tf.Tensor, values: tf.Tensor) -> tf.SparseTensor:
-    at = tf.where(tf.not_equal(indices, -1))
-    coordinates = tf.stack([at[:, 0], tf.gather_nd(indices, at)], axis=1)
+    stored = tf.where(tf.not_equal(indices, -1))
+    coordinates = tf.stack([stored[:, 0], tf.gather_nd(indices, stored)], axis=1)
     return tf.SparseTensor(
-        coordinates, tf.gather_nd(values, at), [tf.shape(indices, tf.int64)[0], form.shape[0]]
+        coordinates, tf.gather_nd(values, stored), [tf.shape(indices, tf.int64)[0], form.shape[0]]
     )
 
 
 def _canonical(tensor: tf.SparseTensor, column: str, form: Form) -> tf.SparseTensor:
-    """As ExampleGen stores a row: in order, with duplicates summed and without zeros."""
+    """Sparse rows as ExampleGen stores them: in order, with duplicates summed and without zeros."""
     width, columns = form.shape[0], tensor.indices[:, 1]
     fits = tf.reduce_all((columns >= 0) & (columns < width)) & tf.equal(tensor.dense_shape[1], width)
     with tf.control_dependencies([tf.debugging.Assert(fits, [f"{column} must have {width} columns"])]):
@@ -235,7 +235,7 @@ def _as_parts(features: Tensors) -> dict[str, tf.Tensor]:
 
 
 def as_padded(features: Tensors) -> dict[str, tf.Tensor]:
-    """A sparse feature as its rows' indices and values, padded to 1 or more: BulkInferrer needs a value."""
+    """Each sparse feature as padded rows of indices and values, at least 1 wide, as BulkInferrer needs."""
     flat: dict[str, tf.Tensor] = {}
     for name, tensor in features.items():
         if not isinstance(tensor, tf.SparseTensor):
@@ -249,15 +249,14 @@ def as_padded(features: Tensors) -> dict[str, tf.Tensor]:
 
 @tf.function(autograph=False)
 def _padded(indices: tf.Tensor, values: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """A function of its own is traced once, however many features there are."""
+    """This is a `tf.function` so that it is traced once, however many features there are."""
     rows, columns = indices[:, 0], indices[:, 1] if indices.shape[1] == 2 else indices[:, 1:]
     places = tf.range(tf.size(rows, tf.int64)) - tf.searchsorted(rows, rows, out_type=tf.int64)
-    at, size = tf.stack([rows, places], 1), [shape[0], tf.maximum(tf.reduce_max(places), 0) + 1]
+    cells, size = tf.stack([rows, places], 1), [shape[0], tf.maximum(tf.reduce_max(places), 0) + 1]
     no_index = tf.fill([*size, *columns.shape[1:]], tf.constant(-1, tf.int64))
     no_value = tf.zeros(size, values.dtype)
-    return tf.tensor_scatter_nd_update(no_index, at, columns), tf.tensor_scatter_nd_update(
-        no_value, at, values
-    )
+    padded_indices = tf.tensor_scatter_nd_update(no_index, cells, columns)
+    return padded_indices, tf.tensor_scatter_nd_update(no_value, cells, values)
 
 
 def names_of(chosen: tf.Tensor, classes: Sequence[str]) -> tf.Tensor:
