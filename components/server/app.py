@@ -29,12 +29,12 @@ LOOK_SECONDS, STORE_LOOK_SECONDS = 1, 30
 
 
 def serve(path: str, name: str, host: str, port: int, say: Callable[[str], None]) -> None:
-    """Until SIGTERM or SIGINT, after which it finishes the requests in hand."""
+    """Serves until SIGTERM or SIGINT, and then finishes the requests in hand."""
     gc.freeze()  # Else each full collection would walk through all of TensorFlow, while requests wait.
     with _bound(host, port) as listener:
         versions, (address, port, *_) = Versions(path), listener.getsockname()
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}/v1/models/{name}"
-        app = _Service(name, versions, lambda now: say(f"serving {now.path} at {url}")).app()
+        app = _Service(name, versions, lambda version: say(f"serving {version.path} at {url}")).app()
         config = uvicorn.Config(
             app, log_config=None, access_log=False, proxy_headers=False, server_header=False, ws="none"
         )
@@ -51,10 +51,10 @@ def serve(path: str, name: str, host: str, port: int, say: Callable[[str], None]
 
 
 def _bound(host: str, port: int) -> socket.socket:
-    """It does not listen yet, so a client is turned away until there is a model."""
+    """A socket that does not listen yet, so that clients are turned away until there is a model."""
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.socket(family, kind, protocol)
+        family, socket_type, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, socket_type, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
     except (OSError, UnicodeError) as error:
@@ -67,7 +67,7 @@ def _bound(host: str, port: int) -> socket.socket:
 
 @dataclasses.dataclass(frozen=True)
 class _Endpoint:
-    """It answers a refusal as TF Serving does. Starlette's layers for that cost a fifth of a request."""
+    """A route that reports errors as TF Serving does. Starlette's middleware costs a fifth of a request."""
 
     answer: Callable[[Request], Awaitable[Response]]
 
@@ -90,7 +90,7 @@ class _Service:
     def __init__(self, name: str, versions: Versions, announce: Callable[[Version], None]) -> None:
         self._name, self._versions, self._announce, self._joiner = name, versions, announce, Joiner()
         self._requests = self._bytes = 0
-        """Those in hand."""
+        """How many requests are in hand, and the bytes of their bodies."""
 
     def app(self) -> Router:
         ends = (

@@ -23,12 +23,12 @@ from sparsefx.components.sources.input_file import matcher
 from sparsefx.schemas.errors import quote, warn
 
 REQUEST = "the request"
-"""What a message calls it."""
+"""What a message calls the source of the rows."""
 
 _NOTED_KEYS = 100
-"""So many fields that are no input are looked at, once each, for a misspelt name."""
+"""The most unknown field names that are checked for a misspelling, each once."""
 _PLAIN_NUMBER = re.compile(r"-?\d*(\.\d\d?)?")
-"""What needs no other cell to show its decimal mark."""
+"""A number that can be read without other cells to show its decimal mark."""
 _SPELLED_NUMBER = "a number whose marks are in doubt"
 
 
@@ -43,15 +43,15 @@ class Question:
     """One request."""
 
     rows: list[dict[str, Any]]
-    """By the names of the model's columns, and without their gaps."""
+    """Each row's cells under the names of the model's columns. Gaps are left out."""
     by_row: bool
     """Whether it has `instances`, and not `inputs`."""
     types: dict[str, frozenset[Any]] | None
-    """Those of each column's cells. Beside cells of other types, a cell may be read in another way, as 2 is
-    among 2.5. None is for a request that must be read alone."""
+    """The types of each column's cells, or None if the request must be read alone. Only requests with the
+    same types are joined, since a cell may be read otherwise beside other types, as 2 is beside 2.5."""
 
     def response(self, outputs: Mapping[str, Any], start: int) -> bytes:
-        """`outputs` are arrays or CSR matrices, in which its rows begin at `start`."""
+        """The response's body. `outputs` are arrays or CSR matrices, in which its rows begin at `start`."""
         columns: dict[str, Any] = {}
         for name, values in outputs.items():
             rows = values[start : start + len(self.rows)]
@@ -63,7 +63,7 @@ class Question:
         if len(columns) == 1:
             (answers,) = columns.values()
         elif self.by_row:
-            answers = [{name: columns[name][at] for name in columns} for at in range(len(self.rows))]
+            answers = [{name: columns[name][row] for name in columns} for row in range(len(self.rows))]
         body = {"predictions" if self.by_row else "outputs": answers}
         return orjson.dumps(body, _as_json, orjson.OPT_SERIALIZE_NUMPY)
 
@@ -80,7 +80,7 @@ class BodyReader:
         features = getattr(model.feed, "features", ())
         self._images = {field.feature.column for field in features if isinstance(field.feature, Image)}
         self._fields = {column: (column, "") for column in self._inputs}
-        """For each name that a field may have: its column, and which part it is of a sparse one."""
+        """For each field name: its column, and for a sparse one whether it is "indices" or "values"."""
         for column, form in self._inputs.items():
             parts = ["indices", "values"] if form.sparse else [""]
             self._fields |= {name: (column, part) for name, part in zip(form.arguments, parts, strict=True)}
@@ -113,7 +113,7 @@ class BodyReader:
             absent = (name for name, (column, _) in self._fields.items() if column not in types)
             for name in difflib.get_close_matches(key, list(absent), 1, 0.75):
                 warn(f"a request has the field {quote(key)}, which is no input. Did you mean {quote(name)}?")
-        is_alone = any(_SPELLED_NUMBER in found for found in types.values())
+        is_alone = any(_SPELLED_NUMBER in of_column for of_column in types.values())
         return Question(rows, by_row, None if is_alone else {c: frozenset(types[c]) for c in types})
 
     def _check_count(self, rows: int) -> None:
@@ -136,25 +136,25 @@ class BodyReader:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _row(self, number: int, instance: Any, unknown: set[str]) -> dict[str, Any]:
-        """Adds the keys that mean no input to `unknown`."""
+        """One instance as a row of cells. The keys that name no input are added to `unknown`."""
         if not isinstance(instance, dict) or instance.keys() == {"b64"}:
             if len(self._inputs) > 1:
                 names = ", ".join(map(quote, list(self._inputs)[:5]))
                 raise Refused(f"{REQUEST}, row {number}: must be an object, with such fields as {names}.")
             instance = dict.fromkeys(self._inputs, instance)
-        found: dict[tuple[str, str], str] = {}
+        keys: dict[tuple[str, str], str] = {}
         for key in instance:
             if key in self._fields:
-                found[self._fields[key]] = key
+                keys[self._fields[key]] = key
             elif len(fields := {self._fields[name] for name in self._like(key)}) == 1:
-                found.setdefault(fields.pop(), key)
+                keys.setdefault(fields.pop(), key)
             else:
                 unknown.add(key[:100])
         row: dict[str, Any] = {}
-        for (column, part), key in found.items():
+        for (column, part), key in keys.items():
             cell = instance[key]
             if part:
-                cell = {p: instance.get(found.get((column, p))) for p in ("indices", "values")}
+                cell = {p: instance.get(keys.get((column, p))) for p in ("indices", "values")}
             try:
                 if (cell := self._cell(column, cell)) is not None:
                     row[column] = cell
@@ -166,7 +166,7 @@ class BodyReader:
         return row
 
     def _cell(self, column: str, value: Any) -> Any:
-        """As `predict` would be given it: with no base64 and no padding, and None for a gap."""
+        """A value as `predict` would be given it: with no base64 and no padding, and None for a gap."""
         form = self._inputs[column]
         if column in self._images:
             # To `predict` a text is an image's path, and no client may have the server open a file.
@@ -182,14 +182,14 @@ class BodyReader:
         return None if cell == ABSENT or cell != cell else cell
 
     def _type(self, column: str, cell: Any) -> Any:
-        kind = self._types[column]
+        column_type = self._types[column]
         if isinstance(cell, list):
-            kinds = frozenset(self._type(column, item) for item in cell if item is not None)
-            return _SPELLED_NUMBER if _SPELLED_NUMBER in kinds else kinds
-        if isinstance(cell, str) and kind.kind not in ("text", "list"):
-            is_date = kind.kind == "time" and kind.format not in UNITS
+            item_types = frozenset(self._type(column, item) for item in cell if item is not None)
+            return _SPELLED_NUMBER if _SPELLED_NUMBER in item_types else item_types
+        if isinstance(cell, str) and column_type.kind not in ("text", "list"):
+            is_date = column_type.kind == "time" and column_type.format not in UNITS
             return str if is_date or _PLAIN_NUMBER.fullmatch(cell) else _SPELLED_NUMBER
-        is_exact = type(cell) is int and kind.kind == "number" and abs(cell) < 2**53
+        is_exact = type(cell) is int and column_type.kind == "number" and abs(cell) < 2**53
         return float if is_exact else type(cell)
 
 
@@ -221,9 +221,10 @@ def _entries(given: dict[str, Any]) -> dict[str, list[Any]] | None:
     if indices is None and values is None and given.keys() == {"indices", "values"}:
         return None
     try:
-        pairs = [(float(at), float(value)) for at, value in zip(indices, values, strict=True) if at != -1]  # type: ignore[arg-type]
-        if not isinstance(indices, list) or any(at != int(at) or abs(at) > 2**53 for at, _ in pairs):
+        given_pairs = zip(indices, values, strict=True)  # type: ignore[arg-type]
+        pairs = [(float(index), float(value)) for index, value in given_pairs if index != -1]
+        if not isinstance(indices, list) or any(i != int(i) or abs(i) > 2**53 for i, _ in pairs):
             raise ValueError
     except (TypeError, ValueError, OverflowError):
         raise Refused("needs a list of whole `indices`, and a list of as many numbers as `values`.") from None
-    return {"indices": [int(at) for at, _ in pairs], "values": [value for _, value in pairs]}
+    return {"indices": [int(index) for index, _ in pairs], "values": [value for _, value in pairs]}

@@ -13,7 +13,7 @@ from .versions import Version
 
 JOINED_ROWS = 1024
 _CROWD = 64
-"""So many requests make a call worth its cost."""
+"""Once this many requests wait, a call is worth its cost, and no more are let in first."""
 
 
 class _Waiting(NamedTuple):
@@ -40,11 +40,11 @@ class Joiner:
             await self._let_in()
             joined = self._take()
             results = await asyncio.get_running_loop().run_in_executor(
-                self._thread, answer_together, joined[0].version, [one.question for one in joined]
+                self._thread, answer_together, joined[0].version, [waiting.question for waiting in joined]
             )
-            for one, result in zip(joined, results, strict=True):
-                if not one.answer.cancelled():
-                    one.answer.set_result(result)
+            for waiting, result in zip(joined, results, strict=True):
+                if not waiting.answer.cancelled():
+                    waiting.answer.set_result(result)
         self._working = None
 
     async def _let_in(self) -> None:
@@ -55,33 +55,29 @@ class Joiner:
                 await asyncio.sleep(0)
 
     def _take(self) -> list[_Waiting]:
-        """The oldest, and those that are to the same model and have the same types in their columns."""
+        """Takes the oldest request, and the others to the same model whose columns have the same types."""
         first, *others = self._waiting
         if first.question.types is None:
             self._waiting = others
             return [first]
         joined, self._waiting, types = [first], [], dict(first.question.types)
         room = min(JOINED_ROWS, first.version.bodies.most_rows) - len(first.question.rows)
-        for one in others:
-            rows, its = len(one.question.rows), one.question.types
-            fits = one.version is first.version and rows <= room
-            if (
-                fits
-                and its is not None
-                and all(types.get(name, found) == found for name, found in its.items())
-            ):
-                joined.append(one)
-                types, room = types | its, room - rows
+        for other in others:
+            rows, theirs = len(other.question.rows), other.question.types
+            fits = other.version is first.version and rows <= room
+            if fits and theirs is not None and all(types.get(c, theirs[c]) == theirs[c] for c in theirs):
+                joined.append(other)
+                types, room = types | theirs, room - rows
             else:
-                self._waiting.append(one)
+                self._waiting.append(other)
         return joined
 
 
 def answer_together(version: Version, questions: list[Question]) -> list[bytes | Exception]:
-    """Each one's response, or its error. A call that fails is tried in halves, so no error spreads."""
+    """Each question's response or error. A call that fails is tried in halves, so that no error spreads."""
     model, start, responses = version.model.anew(), 0, list[bytes | Exception]()
     try:
-        with collecting_warnings():  # They are about a whole data set.
+        with collecting_warnings():  # Warnings are about whole data sets, and say little of a request.
             rows = [row for question in questions for row in question.rows]
             batch = read_objects(REQUEST, rows, version.read, model.feed.types)
             outputs = stacked([outputs for _, outputs in model.calls(batch)])
@@ -91,7 +87,7 @@ def answer_together(version: Version, questions: list[Question]) -> list[bytes |
         return responses
     except Exception as error:
         if len(questions) == 1:
-            # The second line says what to change in a config or a file.
+            # An error's second line says what to change in a config or a file, which a client cannot do.
             return [Refused(str(error).split("\n")[0]) if isinstance(error, SparsefxError) else error]
     half = len(questions) // 2
     return answer_together(version, questions[:half]) + answer_together(version, questions[half:])

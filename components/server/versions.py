@@ -49,7 +49,7 @@ class Versions:
         self.root = root
         self._current: Version | None = None
         self._tried: dict[str, object] = {}
-        """What the files were like of the current model, and of those that could not be loaded."""
+        """By path, the `_stamps` of the current model and of those that could not be loaded."""
         self.refresh()
 
     @property
@@ -58,9 +58,9 @@ class Versions:
         return self._current
 
     def refresh(self) -> bool:
-        """Whether another model serves from now on. It raises only while there is none to serve."""
-        serving, found = self._current, self._found()
-        for number, path in found:
+        """Loads a newer model, and says whether there was one. It raises only while none is served."""
+        serving, candidates = self._current, self._candidates()
+        for number, path in candidates:
             try:
                 if self._tried.get(path) != (stamps := _stamps(path)):
                     self._tried[path] = stamps
@@ -69,7 +69,7 @@ class Versions:
                         self._tried.pop(serving.path, None)
                     return True
             except Exception as error:
-                if not serving and path == found[-1][1]:
+                if not serving and path == candidates[-1][1]:
                     raise
                 cause: object = error
                 if not isinstance(error, SparsefxValueError):  # An outage or a full disk may pass.
@@ -80,8 +80,8 @@ class Versions:
                 break
         return False
 
-    def _found(self) -> list[tuple[int, str]]:
-        """The highest comes first."""
+    def _candidates(self) -> list[tuple[int, str]]:
+        """The number and the path of each version, with the highest first."""
         names: list[str] = []
         with contextlib.suppress(OSError, SparsefxError):
             names = files.list_dir(self.root)
@@ -92,7 +92,7 @@ class Versions:
 
 
 def _stamps(path: str) -> object:
-    """Of all its files, so that a model which was still being copied is tried again."""
+    """The stamps of all of a model's files, so that one which was still being copied is tried again."""
     try:
         return files.stamps([files.join(path, n) for n in files.walk(path) if not n.startswith(PRIVATE)])
     except (FileNotFoundError, NotADirectoryError):
