@@ -26,22 +26,22 @@ from .truth import NUMBER, Truth, numbers_of
 
 
 def target_of(model: ExportedModel, label: Sequence[str]) -> Target:
-    """Of a model with several labels, `label` names one."""
+    """The target to evaluate. Where the model has several, `label` must name one."""
     if not (targets := model.description.targets):
         raise SparsefxValueError(
             f"{model.name} gives features, and no answers.\n  Export a model that predicts."
         )
     names = {target.prefix[:-1]: target for target in targets}
     named = (t for name, t in names.items() if [*label] in ([name], [*(t.columns or [name])]))
-    if (found := targets[0] if len(targets) == 1 else next(named, None)) is None:
+    if (target := targets[0] if len(targets) == 1 else next(named, None)) is None:
         raise SparsefxValueError(
             f"{model.name} predicts several labels.\n  Name one as `label`. {suggest(''.join(label), names)}"
         )
-    return found
+    return target
 
 
 def label_columns(model: ExportedModel, label: Sequence[str], data: Data) -> dict[str, ColumnType | None]:
-    """Those that `label` names, or else the model or the config, with their types where those are known."""
+    """The label's columns as `label`, the model or the config names them, each with its type if known."""
     target = target_of(model, label)
     recorded = target.columns or {}
     if recorded and [*label] in ([], [target.label]):
@@ -75,11 +75,12 @@ class Measured:
 class Measuring:
     data: Data
     models: Sequence[ExportedModel]
-    """A row that one of them skips is left out for all."""
+    """The model, and any to compare it with. A row that one of them skips is left out for all."""
     weight: str | None
     needs_weight: bool
+    """Whether the user named the weight, so that data without it is an error."""
     stack: contextlib.ExitStack
-    """An outcome lasts until it ends."""
+    """Holds the temporary files that the outcomes read their scores from."""
 
     def run(self, truths: Sequence[Truth], by: Sequence[str]) -> list[Measured]:
         """Measures each model against its truth. Only the first is also measured in slices."""
@@ -106,8 +107,8 @@ class Measuring:
             def check(cells: Batch) -> None:
                 batch = joins.added(cells)
                 truth.is_given(batch), _weights(batch, weight), self.data.is_chosen(batch)
-                for one in self.models:
-                    one.feed.check(batch)
+                for compared in self.models:
+                    compared.feed.check(batch)
 
             types = truth.columns | ({weight: NUMBER} if weight else {}) | model.feed.types
             needed += joins.sources_of([weight] if weight else [])
@@ -141,7 +142,7 @@ def _only(batch: Batch, wanted: np.ndarray | bool) -> Batch:
 
 
 def _weights(batch: Batch, name: str | None) -> np.ndarray:
-    """A gap is 0, as it is for `apply`."""
+    """The rows' weights. A gap weighs 0, as it does for `apply`."""
     if name is None:
         return np.ones(count_rows(batch))
     weights = np.nan_to_num(numbers_of(batch, {name: NUMBER}))

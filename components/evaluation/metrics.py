@@ -17,7 +17,7 @@ Metrics = dict[str, np.ndarray]
 """By name, a number for each group or for each row. NaN is a metric that is not defined there."""
 
 LOSSES = ("log_loss", "mae", "rmse")
-"""Those in which less is better."""
+"""The metrics for which less is better."""
 
 
 class Groups(NamedTuple):
@@ -37,7 +37,7 @@ class Groups(NamedTuple):
         return scipy.sparse.csr_array((weights[self.rows], (self.ids, self.rows)), (self.size, len(weights)))
 
     def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """`values` has a number for each of `rows`."""
+        """Each group's weighted mean of `values`, which has a number for each entry of `rows`."""
         weights = weights[self.rows]
         return _ratio(
             np.bincount(self.ids, weights * values, self.size), np.bincount(self.ids, weights, self.size)
@@ -52,11 +52,11 @@ def _ratio(part: Any, whole: Any, otherwise: Any = np.nan) -> np.ndarray:
 class Regression:
     truth: np.ndarray
     answers: np.ndarray
-    """Both are `[rows, outputs]`. A metric is the mean of those of the outputs."""
+    """`truth` and `answers` are `[rows, outputs]`. A metric is the mean of the outputs' metrics."""
     weights: np.ndarray
 
     def metrics(self, groups: Groups) -> Metrics:
-        found, sizes = [], np.bincount(groups.ids, minlength=groups.size)
+        by_output, sizes = [], np.bincount(groups.ids, minlength=groups.size)
         for truth, answers in zip(self.truth.T, self.answers.T, strict=True):
             truth, errors = truth[groups.rows], (answers - truth)[groups.rows]
             # Counted from one of its own values, a constant group has a variance of exactly 0.
@@ -65,8 +65,8 @@ class Regression:
             variance = groups.mean((truth - groups.mean(truth, self.weights)[groups.ids]) ** 2, self.weights)
             squared = groups.mean(errors**2, self.weights)
             r2 = np.where(sizes > 1, 1 - _ratio(squared, variance, squared > 0), np.nan).round(12) + 0
-            found.append([r2, groups.mean(abs(errors), self.weights), np.sqrt(squared)])
-        return dict(zip(("r2", "mae", "rmse"), np.mean(found, axis=0), strict=True))
+            by_output.append([r2, groups.mean(abs(errors), self.weights), np.sqrt(squared)])
+        return dict(zip(("r2", "mae", "rmse"), np.mean(by_output, axis=0), strict=True))
 
     def influences(self) -> Metrics:
         errors, spread = (self.answers - self.truth) ** 2, (self.truth - self.baseline().answers) ** 2
@@ -88,7 +88,7 @@ class Classification:
     """The model's classes, and then those that only the rows have."""
     truth: scipy.sparse.csr_array
     answers: scipy.sparse.csr_array
-    """Both are `[rows, classes]`, with a 1 for each class of a row."""
+    """`truth` and `answers` are `[rows, classes]`, with a 1 for each class of a row."""
     weights: np.ndarray
     multi_label: bool
     losses: np.ndarray
@@ -123,8 +123,8 @@ class Classification:
 
     def _rankings(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         by_class = self.truth.tocsc()
-        for at, scores in self.scores():
-            if len(rows := by_class.indices[by_class.indptr[at] : by_class.indptr[at + 1]]):
+        for class_id, scores in self.scores():
+            if len(rows := by_class.indices[by_class.indptr[class_id] : by_class.indptr[class_id + 1]]):
                 (is_positive := np.zeros(len(scores), bool))[rows] = True
                 yield is_positive, scores
 
@@ -155,7 +155,7 @@ class Classification:
         }
 
     def baseline(self) -> "Classification":
-        """It answers the commonest class, or those that most rows have, with their shares as its scores."""
+        """The outcome of always giving the commonest class, or those of most rows, scored by their shares."""
         shares = np.minimum(self.weights @ self.truth / self.weights.sum(), 1)
         chosen = np.flatnonzero(shares > 0.5) if self.multi_label else shares.argmax(keepdims=True)
         rows, shares = len(self.weights), shares.clip(tiny := np.finfo(float).eps, 1 - tiny)
@@ -198,7 +198,7 @@ class _Ranking:
         )
 
     def influences(self) -> np.ndarray:
-        """For one group of all rows."""
+        """Each row's influence on the area. It holds only where all rows are one group."""
         positive, negative = self._positive.sum(), self._negative.sum()
         above = positive - self._positive.cumsum() + self._positive / 2
         of_positive, of_negative = self._below / negative - self.area, above / positive - self.area
@@ -214,11 +214,15 @@ def overall(outcome: Outcome) -> dict[str, float]:
     return {name: float(x[0]) for name, x in outcome.metrics(Groups.whole(len(outcome.weights))).items()}
 
 
-def margins(one: Outcome, other: Outcome) -> dict[str, float]:
+def margins(outcome: Outcome, other: Outcome) -> dict[str, float]:
     """For each metric, half the width of the 95% interval of the two models' difference on the same rows."""
-    shares, rows, theirs = one.weights / one.weights.sum(), np.count_nonzero(one.weights), other.influences()
+    shares, rows, theirs = (
+        outcome.weights / outcome.weights.sum(),
+        np.count_nonzero(outcome.weights),
+        other.influences(),
+    )
     factor = scipy.stats.t.ppf(0.975, rows - 1) * np.sqrt(_ratio(rows, rows - 1))
-    differences = {name: ours - theirs[name] for name, ours in one.influences().items()}
+    differences = {name: ours - theirs[name] for name, ours in outcome.influences().items()}
     return {
         name: float(factor * np.linalg.norm(shares * (x - shares @ x))) for name, x in differences.items()
     }

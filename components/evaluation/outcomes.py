@@ -34,14 +34,14 @@ class RegressionRows:
 
 class ClassRows:
     def __init__(self, truth: Truth, stack: contextlib.ExitStack) -> None:
-        """The scores are on disk until `stack` ends."""
+        """The scores go to a temporary file, which lasts until `stack` ends."""
         self._truth, self._target, self._rows = truth, truth.target, 0
         self._names = pa.array(truth.target.classes, pa.string()).cast(pa.binary())
         self._true, self._answers = list[np.ndarray](), list[np.ndarray]()
         """For each batch, the rows and the classes of its entries."""
         self._losses, self._confidence = list[np.ndarray](), list[np.ndarray]()
         self._file, self._parts = stack.enter_context(tempfile.TemporaryFile()), list[int]()  # noqa: SIM115
-        """Each batch's scores, class by class; and its number of rows."""
+        """The file has each batch's scores, class by class, and `_parts` has each batch's number of rows."""
 
     def add(self, batch: Batch, outputs: Tensors) -> None:
         names = outputs[f"{self._target.prefix}label"].numpy()

@@ -35,7 +35,7 @@ class Data:
     read: Mapping[str, Any] | None
     labels: Sequence[str] = ()
     weight: str | None = None
-    """These two are what a config says, for a model that does not."""
+    """`labels` and `weight` are a config's, for a model that records neither."""
 
     def rows(
         self, model: ExportedModel, needed: Sequence[str], optional: Sequence[str]
@@ -48,7 +48,7 @@ class Data:
 
     @property
     def columns(self) -> list[str]:
-        """Those that `is_chosen` reads."""
+        """The columns that `is_chosen` reads."""
         return []
 
     def is_chosen(self, batch: Batch) -> Any:
@@ -97,7 +97,7 @@ class Split(Data):
 def data_of(
     given: Any, split: str | None, read: Mapping[str, Any] | None, columns: Sequence[str]
 ) -> Iterator[Data]:
-    """Of a config that holds its data in memory, `columns` are needed beside its own."""
+    """The rows that `given` stands for. A config with data in memory also keeps `columns`."""
     only = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
     path = os.fspath(only) if isinstance(only, str | os.PathLike) else ""
     with scratch_folder() as scratch:

@@ -19,26 +19,26 @@ from .metrics import Groups
 
 EMPTY = "(empty)"
 RANGES, _FEW_AMOUNTS, _FEW_INTEGERS = 10, 20, 1000
-"""More distinct values than these are cut into ranges. Integers may well be codes."""
+"""A column with more distinct amounts or integers than these is cut into ranges. Integers may be codes."""
 
 
 class Slices:
-    def __init__(self, kind: ColumnType | None) -> None:
-        """`kind` is that in which the model reads the column, if it does."""
-        self._kind = kind or ColumnType(kind="text")
+    def __init__(self, column_type: ColumnType | None) -> None:
+        """`column_type` is the type in which the model reads the column, if it does."""
+        self._type = column_type or ColumnType(kind="text")
         self._cells, self._rows, self._count, self._decimal = list[pa.Array](), list[np.ndarray](), 0, "."
 
     def add(self, column: Column) -> None:
-        if self._kind.kind == "time":
-            clocks = numbers_in(parse(column, self._kind, ""))[:, 0]
+        if self._type.kind == "time":
+            clocks = numbers_in(parse(column, self._type, ""))[:, 0]
             column = dataclasses.replace(column, values=from_numpy(clocks.view("M8[us]")))
-        items, rows = flattened(parse(column, dataclasses.replace(self._kind, kind="list"), ""))
+        items, rows = flattened(parse(column, dataclasses.replace(self._type, kind="list"), ""))
         self._cells.append(spell(items, integers=False))
         self._rows.append(rows + self._count)
         self._count, self._decimal = self._count + len(column), column.decimal
 
     def groups(self) -> tuple[list[str], Groups]:
-        """With each group's name. A row with a list is in the group of each of its items."""
+        """The groups' names, and their rows. A row with a list is in the group of each of its items."""
         coded = pa.concat_arrays(self._cells).dictionary_encode()
         names, ids = self._named(coded.dictionary)
         ids, rows = np.append(ids, -1)[to_numpy(coded.indices, -1)], np.concatenate(self._rows)

@@ -28,9 +28,13 @@ _OTHER_CLASSES = 1000
 def numbers_of(batch: Batch, columns: Mapping[str, ColumnType]) -> np.ndarray:
     """Float64 `[rows, numbers]`, with NaN for a gap."""
     parts = []
-    for name, kind in columns.items():
-        kind = dataclasses.replace(kind if kind.kind == "number" else NUMBER, gaps="words")
-        numbers = Cast("float64").batch(numbers_in(parse(batch[name], kind, "Mend the cell, or empty it.")))
+    for name, column_type in columns.items():
+        column_type = dataclasses.replace(
+            column_type if column_type.kind == "number" else NUMBER, gaps="words"
+        )
+        numbers = Cast("float64").batch(
+            numbers_in(parse(batch[name], column_type, "Mend the cell, or empty it."))
+        )
         parts.append(numbers.reshape(len(numbers), -1))
         if (is_infinite := np.isinf(parts[-1]).any(axis=1)).any():
             batch[name].reject(int(is_infinite.argmax()), "is infinite.", "Mend the cell, or empty it.")
@@ -39,15 +43,15 @@ def numbers_of(batch: Batch, columns: Mapping[str, ColumnType]) -> np.ndarray:
 
 class Truth:
     def __init__(self, target: Target, columns: Mapping[str, ColumnType | None]) -> None:
-        """`columns` hold the label. Those that the model did not record have no type."""
+        """`columns` hold the label. Their type is None where the model did not record it."""
         self.target, self._first = target, next(iter(columns))
         classes = target.classes or []
         # scikit-learn takes several labels a row only as zeros and ones, and numbers its classes.
         is_numbered = target.multi_label and classes == list(map(str, range(len(classes))))
         usual = NUMBER if is_numbered or not classes or len(columns) > 1 else ColumnType(kind="text")
-        self.columns = {name: kind or usual for name, kind in columns.items()}
+        self.columns = {name: column_type or usual for name, column_type in columns.items()}
         self.ids = {name: id for id, name in enumerate(classes)}
-        """The model's classes, and then the others that the rows so far had."""
+        """The id of each of the model's classes, and then of the other classes that the rows have shown."""
         self._spellings = Spellings.of_values(pa.array(classes, pa.large_string()))
 
     def is_given(self, batch: Batch) -> np.ndarray:
@@ -76,14 +80,18 @@ class Truth:
         self._check_width(batch, (numbers := numbers_of(batch, self.columns)).shape[1], width)
         return numbers
 
-    def _check_width(self, batch: Batch, found: int, wanted: int) -> None:
-        if found != wanted:
-            problem = f"gives {found:,} number(s) a row, and the model {wanted:,}."
+    def _check_width(self, batch: Batch, width: int, wanted: int) -> None:
+        if width != wanted:
+            problem = f"gives {width:,} number(s) a row, and the model {wanted:,}."
             batch[self._first].fail(0, problem, "Name the columns of all of its outputs as `label`.")
 
     def classes(self, batch: Batch) -> tuple[np.ndarray, ...]:
-        """Each class of each labelled row, as the rows and the `ids`."""
-        column, kind, count = batch[self._first], self.columns[self._first], len(self.target.classes or ())
+        """The rows' true classes, as two arrays: a row's number, and the id of a class that it has."""
+        column, column_type, count = (
+            batch[self._first],
+            self.columns[self._first],
+            len(self.target.classes or ()),
+        )
         if column.is_sparse and self.target.multi_label:
             indptr, ids, values, width = as_entries(column)
             if column.base_unknown:
@@ -98,19 +106,23 @@ class Truth:
                 if self.target.multi_label
                 else (np.arange(len(column)), numbers.argmax(1))
             )
-        if kind.kind == "number":
-            column = parse(column, dataclasses.replace(kind, gaps="words"), "Mend the cell, or empty it.")
+        if column_type.kind == "number":
+            column = parse(
+                column, dataclasses.replace(column_type, gaps="words"), "Mend the cell, or empty it."
+            )
         elif self.target.multi_label:
-            column = parse(column, dataclasses.replace(kind, kind="list"), "")
+            column = parse(column, dataclasses.replace(column_type, kind="list"), "")
         items, rows = flattened(column)
         texts, places = distinct_values(items, self.target.class_type != "string")
         ids, _ = self._spellings.look_up(texts, is_number(items.values.type))
-        for at in np.flatnonzero(ids == count):
-            ids[at] = self._other_class(texts[at].as_py().strip(), items, int(np.argmax(places == at)))
+        for place in np.flatnonzero(ids == count):
+            ids[place] = self._other_class(
+                texts[place].as_py().strip(), items, int(np.argmax(places == place))
+            )
         return rows[places >= 0], ids[places[places >= 0]]
 
-    def _other_class(self, name: str, items: Column, at: int) -> int:
+    def _other_class(self, name: str, items: Column, position: int) -> int:
         if len(self.ids) > len(classes := self.target.classes or [""]) + _OTHER_CLASSES:
             problem = f"has over {_OTHER_CLASSES:,} values that are none of the model's classes."
-            items.fail(at, problem, f"Name a `label` with such values as {quote(classes[0])}.")
+            items.fail(position, problem, f"Name a `label` with such values as {quote(classes[0])}.")
         return self.ids.setdefault(name, len(self.ids))
