@@ -28,14 +28,16 @@ class Batches:
     def __iter__(self) -> Iterator[Any]:
         rows, size = self._rows, self._size
         return (
-            arranged(rows.output, {key: _copied(values[at : at + size]) for key, values in chunk.items()})
+            arranged(
+                rows.output, {key: _copied(values[start : start + size]) for key, values in chunk.items()}
+            )
             for chunk in rows.epoch(size, rows.options.seed)
-            for at in range(0, len(next(iter(chunk.values()))), size)
+            for start in range(0, len(next(iter(chunk.values()))), size)
         )
 
 
 def _copied(rows: np.ndarray | SparseRows) -> Any:
-    """A batch that is kept holds no more memory than its own, and may be written to."""
+    """A batch as a copy, which may be written to, and does not keep its whole chunk in memory."""
     if isinstance(rows, np.ndarray):
         return rows.copy()
     if rows.values.dtype != object:
@@ -53,18 +55,22 @@ def load_batches(
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
 ) -> Batches:
-    """What `load_dataset` yields, as NumPy arrays and scipy's CSR. TensorFlow is not imported.
+    """Reads one split of an output folder as batches of NumPy arrays and scipy matrices.
 
-    Each iteration is an epoch. Strings are arrays of `bytes` objects, and a sparse batch with more than two
-    axes is a `coo_array`. Sparse strings come as an object with `indices`, `values` and `dense_shape`.
+    The batches are those of `load_dataset`, but TensorFlow is not imported. A sparse feature is a CSR matrix,
+    or a `coo_array` if it has more than two axes. Strings are arrays of `bytes` objects, and sparse strings
+    come as an object with `indices`, `values` and `dense_shape`.
 
     Args:
-        out: An output folder, the artifact `transformed_examples`, or a Trainer's files of it.
-        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
-        batch_size: The rows of a batch, of which the last may be short.
+        out: An output folder. Under TFX, the artifact `transformed_examples`, or a Trainer's files of it.
+        split: The split's name. The default is `train`, or the split that a Trainer's files belong to.
+        batch_size: The number of rows in a batch. The last batch may have fewer.
         shuffle: Whether the rows come in a new random order each epoch.
-        seed: Makes that series of orders the same from run to run.
-        shard: (index, count), for one worker's share of the rows.
+        seed: Makes the shuffled orders the same from run to run.
+        shard: `(index, count)`, to read only one worker's share of the rows.
+
+    Returns:
+        An iterable of batches. Each iteration over it is one epoch, and `len` gives the number of batches.
 
     Example:
         >>> features, labels = next(iter(load_batches("out", batch_size=4)))

@@ -45,7 +45,7 @@ Columns = dict[str, Entries | Nested]
 
 
 def read_columns(given: Any) -> tuple[Columns, int]:
-    """A dict of columns, or a table, under flat keys; and the number of rows."""
+    """The columns of a dict or a table under flat keys, and their number of rows."""
     given = named_columns(given) or given
     if not isinstance(given, Mapping):
         raise SparsefxTypeError(
@@ -70,11 +70,11 @@ def _feature(name: str) -> str:
 
 def _read(value: Any, what: str) -> Entries | Nested:
     if holds_sparse(value):
-        found = entries_of(value, what)
-        if len(found.shape) > 1:
-            return found
+        entries = entries_of(value, what)
+        if len(entries.shape) > 1:
+            return entries
         # A tf.Example has no sparse form for one number a row.
-        value = found.to_scipy().toarray()
+        value = entries.to_scipy().toarray()
     if isinstance(value, tf.RaggedTensor):
         inner = Nested.of_array(np.asarray(value.flat_values))
         outer = [np.asarray(lengths) for lengths in value.nested_row_lengths()]
@@ -118,12 +118,12 @@ def _read_list(rows: list[Any], what: str) -> Nested:
 
 def stored_spec(name: str, column: Entries | Nested) -> ExtendedTensorSpec:
     """The spec under which a column is stored when none is given: what ExampleGen would choose."""
-    kind, sparse, shape = column.values.dtype.kind, isinstance(column, Entries), column.shape[1:]
-    if kind not in "biufOSUT":
+    dtype_kind, sparse, shape = column.values.dtype.kind, isinstance(column, Entries), column.shape[1:]
+    if dtype_kind not in "biufOSUT":
         raise SparsefxTypeError(
             f"{_feature(name)} holds {column.values.dtype}.\n  Convert it to integers, floats or strings."
         )
-    dtype = tf.string if kind in "OSUT" else tf.float32 if sparse or kind == "f" else tf.int64
+    dtype = tf.string if dtype_kind in "OSUT" else tf.float32 if sparse or dtype_kind == "f" else tf.int64
     if 0 in shape:
         raise SparsefxValueError(f"{_feature(name)} has rows of the shape {list(shape)}.\n  Leave it out.")
     ragged = None in shape
@@ -133,7 +133,7 @@ def stored_spec(name: str, column: Entries | Nested) -> ExtendedTensorSpec:
 
 
 def to_lists(columns: Columns, specs: Mapping[str, ExtendedTensorSpec]) -> dict[str, Lists]:
-    """What `encode_examples` takes. A column goes by its spec's key, or else by its name."""
+    """The columns as `encode_examples` takes them. A column is found by its spec's key, or else its name."""
     lists: dict[str, Lists] = {}
     unused = set(columns)
     for key, spec in specs.items():
@@ -156,7 +156,7 @@ def _sparse_lists(column: Entries | Nested, key: str, spec: ExtendedTensorSpec, 
         column = Entries.of_dense(column.values.reshape(column.shape))  # type: ignore[arg-type]
     if isinstance(column, Nested) or len(column.shape) != len(wanted) + 1:
         _refuse_shape(what, column, wanted)
-    sizes = [column.shape[0], *(size or found for size, found in zip(wanted, column.shape[1:], strict=True))]
+    sizes = [column.shape[0], *(size or given for size, given in zip(wanted, column.shape[1:], strict=True))]
     check_bounds(column.axes, np.array(sizes)[:, None], what)
     if tuple(sizes) != column.shape:
         _refuse_shape(what, column, wanted)
@@ -180,9 +180,9 @@ def _dense_lists(column: Entries | Nested, key: str, spec: ExtendedTensorSpec, n
         if size is None and axis > 0:
             lists.append(Lists(offsets, np.asarray(lengths, np.int64)))
         elif size is not None and not padded and (wrong := lengths != size).any():
-            at = int(np.argmax(wrong))
+            first = int(np.argmax(wrong))
             raise SparsefxValueError(
-                f"{what}, {name_row(row_of(offsets, at))}: an axis has {lengths[at]:,} values, and the "
+                f"{what}, {name_row(row_of(offsets, first))}: an axis has {lengths[first]:,} values, and the "
                 f"spec's shape is {wanted}.\n  Give every row that shape, or change the spec."
             )
         offsets = offsets_of(lengths)[offsets]
@@ -204,9 +204,9 @@ def _values(values: np.ndarray, offsets: np.ndarray, wire: tf.DType, spec: Any, 
     def refuse(row: int, problem: str, fix: str) -> NoReturn:
         raise SparsefxValueError(f"{what}, {name_row(row)}: it {problem}\n  {fix}")
 
-    def refuse_value(at: int) -> NoReturn:
-        problem = f"holds {values[at]}, which does not fit its spec's {spec.dtype.name}."
-        refuse(row_of(offsets, at), problem, "Convert the values, or change the spec.")
+    def refuse_value(position: int) -> NoReturn:
+        problem = f"holds {values[position]}, which does not fit its spec's {spec.dtype.name}."
+        refuse(row_of(offsets, position), problem, "Convert the values, or change the spec.")
 
     if wire == tf.float32 and values.dtype.kind in "biuf":
         warn_if_inexact(values, what)

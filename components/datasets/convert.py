@@ -10,11 +10,14 @@ from sparsefx.schemas.errors import SparsefxTypeError
 
 
 def to_sparse_tensor(matrix: Any) -> tf.SparseTensor:
-    """A SparseTensor of the same shape and dtype, with sorted indices and duplicates summed.
+    """Converts a scipy matrix, or other sparse data, to a `tf.SparseTensor`.
 
     Args:
-        matrix: A scipy matrix or array, a SparseTensor, a DataFrame with sparse columns, a NumPy
+        matrix: A scipy matrix or array, a `SparseTensor`, a DataFrame with sparse columns, a NumPy
             array of numbers, or a list of sparse rows.
+
+    Returns:
+        A `SparseTensor` of the same shape and dtype, with its indices sorted and duplicates summed.
 
     Example:
         >>> import scipy.sparse
@@ -25,24 +28,27 @@ def to_sparse_tensor(matrix: Any) -> tf.SparseTensor:
 
 
 def to_scipy(sparse_tensor: Any) -> Any:
-    """A sorted `csr_matrix` for rank 2, and a `coo_array` for any other. 16-bit floats become float32.
+    """Converts a `tf.SparseTensor` to a scipy matrix.
 
     Args:
-        sparse_tensor: A SparseTensor of numbers, or anything else that `to_sparse_tensor` takes.
+        sparse_tensor: A `SparseTensor` of numbers, or anything else that `to_sparse_tensor` takes.
+
+    Returns:
+        A sorted `csr_matrix` for rank 2, and a `coo_array` for any other. 16-bit floats become float32.
 
     Example:
         >>> import tensorflow as tf
         >>> to_scipy(tf.SparseTensor([[0, 2]], [7], [2, 3])).toarray().tolist()
         [[0, 0, 7], [0, 0, 0]]
     """
-    found = _entries(sparse_tensor, "the tensor")
-    if found.values.dtype == object or not found.shape:
+    entries = _entries(sparse_tensor, "the tensor")
+    if entries.values.dtype == object or not entries.shape:
         raise SparsefxTypeError(
             "scipy holds neither strings nor scalars.\n  Pass a SparseTensor of numbers, of rank 1 or more."
         )
-    if found.values.dtype.name in ("float16", "bfloat16"):
-        found = Entries(found.axes, found.values.astype(np.float32), found.shape)
-    return found.to_scipy()
+    if entries.values.dtype.name in ("float16", "bfloat16"):
+        entries = Entries(entries.axes, entries.values.astype(np.float32), entries.shape)
+    return entries.to_scipy()
 
 
 def _entries(value: Any, what: str) -> Entries:

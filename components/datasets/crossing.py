@@ -37,24 +37,24 @@ def held(value: Any) -> Any:
 
 
 class Leaf:
-    """One leaf of the signature, over one pass."""
+    """Checks and converts the values at one leaf of the signature, over one pass."""
 
     def __init__(self, path: Path, spec: tf.TypeSpec) -> None:
         self._path, self._spec = path, spec
         self._shape: Any = getattr(spec, "shape", None)
 
     def arrays(self, value: Any, number: int) -> Any:
-        """Copies, since a generator may write to its arrays again while TensorFlow holds them."""
+        """Item `number`'s value as arrays. They are copies, since a generator may write to its own again."""
         what, spec = name_path(self._path, f"item {number}"), self._spec
         sparse = holds_sparse(value)
         if isinstance(spec, tf.SparseTensorSpec):
-            found = entries_of(value, what) if sparse else Entries.of_dense(_as_array(value, what))
+            entries = entries_of(value, what) if sparse else Entries.of_dense(_as_array(value, what))
             if number == 0 and self._shape.rank is None and is_one_row(value):
                 self._shape = tf.TensorShape([None])
             if is_one_row(value) and self._shape.rank == 1:
-                found = found.only_row()
-            self._check_shape(found.shape, what, "SparseTensorSpec")
-            return found.axes.T.copy(), self._cast(found.values, what), np.array(found.shape, np.int64)
+                entries = entries.only_row()
+            self._check_shape(entries.shape, what, "SparseTensorSpec")
+            return entries.axes.T.copy(), self._cast(entries.values, what), np.array(entries.shape, np.int64)
         if sparse:
             raise SparsefxTypeError(
                 f"{what} is sparse, and its spec is not.\n  Give it a tf.SparseTensorSpec in the signature."
@@ -102,9 +102,9 @@ class Leaf:
         lengths, shape = [len(row.indices) for row in rows], rows[0].shape
         axes = [np.repeat(np.arange(len(rows)), lengths), np.concatenate([row.indices for row in rows])]
         values = np.concatenate([row.values for row in rows])
-        found = entries_of(Entries(np.array(axes, np.int64), values, (len(rows), shape[-1])), "")
+        entries = entries_of(Entries(np.array(axes, np.int64), values, (len(rows), shape[-1])), "")
         self._check_shape(shape[-1:], "", "")
-        return found.axes.T.copy(), self._cast(found.values, ""), np.array(found.shape, np.int64)
+        return entries.axes.T.copy(), self._cast(entries.values, ""), np.array(entries.shape, np.int64)
 
     def _dense_at_once(self, values: Sequence[Any]) -> Any:
         """The batch, if all are numbers of one type, and else None."""
@@ -115,7 +115,7 @@ class Leaf:
         # Python's integers become floats beside one that needs 64 bits without a sign.
         return self._cast(array, "") if array.dtype == np.array(values[0]).dtype else None
 
-    def _check_shape(self, shape: tuple[int, ...], what: str, kind: str) -> None:
+    def _check_shape(self, shape: tuple[int, ...], what: str, spec_class: str) -> None:
         if self._shape.is_compatible_with(shape):
             return
         wanted = self._shape.as_list()
@@ -125,13 +125,14 @@ class Leaf:
             loose = [None, *shape[1:]] if shape else []
         raise SparsefxValueError(
             f"{what} has the shape {list(shape)}, where {wanted} was expected.\n"
-            f"  To allow it, give it tf.{kind}({loose}, tf.{self._spec.dtype.name}) in `output_signature`."
+            f"  To allow it, give it tf.{spec_class}({loose}, tf.{self._spec.dtype.name}) in "
+            "`output_signature`."
         )
 
     def _cast(self, values: np.ndarray, what: str) -> np.ndarray:
-        def refuse(at: int) -> NoReturn:
+        def refuse(position: int) -> NoReturn:
             raise SparsefxValueError(
-                f"{what} holds {values.flat[at]}, which does not fit {self._spec.dtype.name}.\n"
+                f"{what} holds {values.flat[position]}, which does not fit {self._spec.dtype.name}.\n"
                 "  Give it a wider dtype in `output_signature`."
             )
 

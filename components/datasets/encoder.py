@@ -47,10 +47,10 @@ class _Input:
         return cls(name, "image" if is_image else "numbers", shape, None)
 
     def check(self, value: Any) -> None:
-        found = tf.TensorShape(getattr(value, "shape", None))
-        if not any(found.is_compatible_with([None, *row]) for row in (self.shape, self.shape or [1])):
+        shape = tf.TensorShape(getattr(value, "shape", None))
+        if not any(shape.is_compatible_with([None, *row]) for row in (self.shape, self.shape or [1])):
             raise SparsefxValueError(
-                f"FeatureEncoder: feature {quote(self.name)} has the shape {found.as_list()}, "
+                f"FeatureEncoder: feature {quote(self.name)} has the shape {shape.as_list()}, "
                 f"and its spec says {[None, *self.shape]}.\n"
                 "  Pass batches (`batch_size=`) of the data that the specs describe."
             )
@@ -65,17 +65,17 @@ def _refuse(name: str, problem: str, fix: str) -> NoReturn:
 
 @serializable
 class FeatureEncoder(keras.layers.Layer):
-    """The dict of all features as one dense vector, `[batch, units]`.
+    """A Keras layer from the dict of all features to one dense vector, `[batch, units]`.
 
-    Each feature is mapped to `units` numbers. These are added, and go through a ReLU. Ids get an embedding
-    of their spec's `ids` rows, which features with `ids_of` share, and sparse features stay sparse. It
+    Each feature is mapped to `units` numbers. These are added, and go through a ReLU. A feature of ids gets
+    an embedding, which features with `ids_of` share, and a sparse feature is never made dense. The layer
     remembers the fit that the specs are from, which `export_model` checks.
 
     Args:
-        specs: The specs of one row. Of all that `load_specs` gives, it takes the features. A batch may have
-            more features than these.
+        specs: The specs of one row, as `load_specs` gives them. Only the features are used, and a batch may
+            have more features than these.
         units: The length of the vector.
-        **kwargs: Those of any Keras layer, such as `name`.
+        **kwargs: The arguments of any Keras layer, such as `name`.
 
     Example:
         >>> from sparsefx.schemas import load_specs
@@ -181,7 +181,7 @@ class FeatureEncoder(keras.layers.Layer):
 
 
 def fits_of(model: keras.Model) -> set[str]:
-    """The fits that its layers were made for. A model on inputs that were written by hand knows of none."""
+    """The fits that a model's layers were made for. A model on inputs that were written by hand has none."""
     layers = private_apis.keras_layers_in(model)
     return {fit for layer in layers if isinstance(layer, FeatureEncoder | InputLayer) for fit in layer.fits}
 
@@ -193,22 +193,22 @@ class _Inputs:
 
 
 def _inputs_of(specs: Any) -> _Inputs:
-    if not isinstance(specs, Mapping) or not (found := feature_specs(specs)):
+    if not isinstance(specs, Mapping) or not (by_name := feature_specs(specs)):
         raise SparsefxValueError(
             f"FeatureEncoder needs the specs of features by their names, and got {quote(specs)}.\n"
             '  Pass load_specs("out"), or a dict of specs.'
         )
-    inputs, owners = [_Input.of(name, spec) for name, spec in found.items()], dict[Any, str]()
-    for at, feature in enumerate(inputs):
+    inputs, owners = [_Input.of(name, spec) for name, spec in by_name.items()], dict[Any, str]()
+    for position, feature in enumerate(inputs):
         # Of the features that have the same ids, the first has the embedding.
-        group = found[feature.name].ids_of or feature.name, feature.ids
+        group = by_name[feature.name].ids_of or feature.name, feature.ids
         if feature.way == "ids" and (owner := owners.setdefault(group, feature.name)) != feature.name:
-            inputs[at] = dataclasses.replace(feature, ids_of=owner)
-    return _Inputs(tuple(inputs), frozenset(spec.fit for spec in found.values() if spec.fit))
+            inputs[position] = dataclasses.replace(feature, ids_of=owner)
+    return _Inputs(tuple(inputs), frozenset(spec.fit for spec in by_name.values() if spec.fit))
 
 
 def _without_overflow(value: Any, feature: _Input) -> Any:
-    """Under `mixed_float16`, a Sequential casts the features before any of its layers sees them."""
+    """Refuses a float16 that overflowed. Under `mixed_float16`, a Sequential casts before its layers run."""
     if value.dtype != tf.float16:
         return value
     message = (

@@ -42,7 +42,7 @@ class SparseRows:
     axes: list[np.ndarray]
     values: np.ndarray
     shape: Sequence[Any]
-    """That of one row."""
+    """The shape of one row."""
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
@@ -102,7 +102,7 @@ class FinalRows:
         return text_format.Parse(self._schema_text, schema_pb2.Schema())
 
     def epoch(self, size: int, seed: int | None = None) -> Iterator[Chunk]:
-        """All chunks but the last have a multiple of `size` rows. Each call is shuffled in another way."""
+        """One epoch in chunks, all but the last of a multiple of `size` rows. Each call shuffles anew."""
         self._epochs, numbers = self._epochs + 1, range(len(self._files))
         if self.options.shuffle:
             random = np.random.default_rng(None if seed is None else [int(seed) % 2**64, self._epochs])
@@ -116,7 +116,7 @@ class FinalRows:
         )
 
     def _open(self, job: tuple[int, np.random.Generator | None]) -> Iterator[pa.Table]:
-        """Reads a shard's first group of rows at once. Most shards have no other."""
+        """A shard's groups of rows, of which the first is read at once. Most shards have no other."""
         groups = self._groups(*job)
         return itertools.chain(iter([next(groups)]), groups)
 
@@ -218,7 +218,7 @@ def _in_turns(shards: Iterator[Iterator[pa.Table]]) -> Iterator[pa.Table]:
 
 
 def _mixed(groups: Iterable[pa.Table], total: int, random: np.random.Generator) -> Iterator[pa.Table]:
-    """Groups that are each shuffled, with `total` rows, mixed in windows. No window is much the smallest."""
+    """Mixes shuffled groups of `total` rows in all, in windows that are all of about the same size."""
     window, rows, size = [], 0, 0
     for group in filter(len, groups):
         window.append(group)
@@ -230,9 +230,9 @@ def _mixed(groups: Iterable[pa.Table], total: int, random: np.random.Generator) 
         # needs no second copy of the window.
         count = math.ceil(size / GROUP_BYTES) or 1
         cuts = [offsets_of(random.multinomial(len(part), [1 / count] * count)) for part in window]
-        for at in range(count):
+        for number in range(count):
             chunk = pa.concat_tables(
-                part[cut[at] : cut[at + 1]] for part, cut in zip(window, cuts, strict=True)
+                part[cut[number] : cut[number + 1]] for part, cut in zip(window, cuts, strict=True)
             )
             yield chunk.take(random.permutation(len(chunk)))
         window, total, rows, size, chunk = [], total - rows, 0, 0, None

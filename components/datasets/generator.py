@@ -30,17 +30,20 @@ def from_generator(
     *,
     batch_size: int | None = None,
 ) -> tf.data.Dataset:
-    """`tf.data.Dataset.from_generator` whose items and arguments may be scipy matrices.
+    """Like `tf.data.Dataset.from_generator`, but the items and the arguments may be scipy matrices.
 
     Args:
         generator: A function that returns an iterable, and is called for each epoch; or an iterable.
         output_types: As in TensorFlow, tuples and dicts of dtypes. A `tf.SparseTensorSpec` may be among them.
-        output_shapes: As in TensorFlow, the shapes that go with those.
+        output_shapes: As in TensorFlow, the shapes that go with `output_types`.
         args: A tuple of the function's arguments. Tensors arrive as NumPy arrays, and all else as it is.
-        output_signature: Tuples and dicts of specs or bare dtypes. What it leaves open is taken from
-            the first item, which is not lost.
+        output_signature: Tuples and dicts of specs or bare dtypes. What it leaves open is inferred from
+            the first item, which the dataset still yields.
         name: The name of the tf.data operation.
-        batch_size: Gives the batches of `.batch(batch_size)`, many times as fast.
+        batch_size: The number of items in a batch. It gives what `.batch` would, many times as fast.
+
+    Returns:
+        A dataset of the items, in which each scipy matrix is a `tf.SparseTensor`.
 
     Example:
         >>> import scipy.sparse
@@ -102,22 +105,22 @@ def _dataset(source: "_Source", signature: Any, name: str | None, batch_size: in
     def items(*traced: Any) -> Iterator[tuple[Any, ...]]:
         leaves, waiting = [Leaf(path, spec) for path, spec in specs.items()], numbered(traced)
 
-        def one(number: int, item: Any) -> tuple[Any, ...]:
+        def cross_item(number: int, item: Any) -> tuple[Any, ...]:
             parts = _parts(item, signature, f"item {number}")
             return tuple(leaf.arrays(part, number) for leaf, part in zip(leaves, parts, strict=True))
 
-        def several(batch: list[tuple[int, list[Any]]]) -> tuple[Any, ...]:
+        def cross_batch(batch: list[tuple[int, list[Any]]]) -> tuple[Any, ...]:
             numbers, rows = zip(*batch, strict=True)
             columns = zip(*rows, strict=True)
             return tuple(leaf.batch(column, numbers[0]) for leaf, column in zip(leaves, columns, strict=True))
 
         # A generator would end at the first item that does not fit, where `ignore_errors` goes on.
         if not batch_size:
-            return itertools.starmap(one, waiting)
+            return itertools.starmap(cross_item, waiting)
         parted = itertools.starmap(
             lambda n, item: (n, [*map(held, _parts(item, signature, f"item {n}"))]), waiting
         )
-        return map(several, iter(lambda: list(itertools.islice(parted, batch_size)), []))
+        return map(cross_batch, iter(lambda: list(itertools.islice(parted, batch_size)), []))
 
     @unconverted
     def assemble(*crossed: Any) -> Any:
@@ -190,24 +193,24 @@ def _infer(item: Any, signature: Any) -> Any:
             return dtype
         value, what = parts[path], name_path(path, "item")
         if holds_sparse(value):
-            found = entries_of(value, what)
-            shape = [None, *found.shape[1:]] if _is_chunk(value) else found.shape[is_one_row(value) :]
-            return tf.SparseTensorSpec(shape, dtype or as_dtype(found.values.dtype))
+            entries = entries_of(value, what)
+            shape = [None, *entries.shape[1:]] if _is_chunk(value) else entries.shape[is_one_row(value) :]
+            return tf.SparseTensorSpec(shape, dtype or as_dtype(entries.values.dtype))
         tensor = as_tensor(value, what)
         # Python's integers have no limit, and a later one may need more than 32 bits.
         widened = tensor.dtype == tf.int32 and np.asarray(_first_value(value)).dtype != np.int32
-        found_dtype = tf.int64 if widened else tensor.dtype
+        seen_dtype = tf.int64 if widened else tensor.dtype
         if isinstance(tensor, tf.RaggedTensor):
-            return tf.RaggedTensorSpec([None, *tensor.shape[1:]], dtype or found_dtype, tensor.ragged_rank)
+            return tf.RaggedTensorSpec([None, *tensor.shape[1:]], dtype or seen_dtype, tensor.ragged_rank)
         shape = [None if dtype else size for size in tensor.shape]
         shape = [None, *shape[1:]] if shape and shape[0] in heights else shape
-        return tf.TensorSpec(shape, dtype or found_dtype)
+        return tf.TensorSpec(shape, dtype or seen_dtype)
 
     return DATA.map(complete, signature)
 
 
 def _is_chunk(value: Any) -> bool:
-    """Several sparse rows, of which a later item may well have more or fewer."""
+    """Whether a value is several sparse rows, of which a later item may well have more or fewer."""
     return is_sparse(value) and len(getattr(value, "shape", ())) > 1 and not is_one_row(value)
 
 

@@ -27,7 +27,7 @@ _NO_ROWS = np.zeros((0, 0), np.int64), *(np.zeros(0, dtype) for dtype in _DTYPES
 
 _epochs: dict[int, Iterator[list[np.ndarray]]] = {}
 _last_calls: dict[int, float] = {}
-"""When each of TensorFlow's threads last left Python. For one that is in it, that is infinite."""
+"""When each of TensorFlow's threads last left Python, or infinity while it is still there."""
 _exiting = threading.Event()
 
 
@@ -116,7 +116,7 @@ def _end_epochs() -> None:
 
 
 def _packed(rows: FinalRows, chunk: Chunk, size: int) -> list[np.ndarray]:
-    """Where each batch starts in the rows and in each part of the vectors; and then the vectors."""
+    """A chunk as TensorFlow gets it: where each batch starts in each part, and then a vector a dtype."""
     count = len(next(iter(chunk.values())))
     cuts, in_batch = np.append(np.arange(0, count, size), count), np.arange(count) % size
     edges, ends, sizes = [cuts], dict.fromkeys(_DTYPES, 0), dict.fromkeys(_DTYPES, 0)

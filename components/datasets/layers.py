@@ -15,7 +15,7 @@ serializable = keras.saving.register_keras_serializable("sparsefx")
 
 
 class InputLayer(keras.layers.InputLayer):
-    """Keras' own, with the identity of the fit that gives its tensor a meaning.
+    """Keras' `InputLayer`, with the identity of the fit that gives its tensor a meaning.
 
     It is saved under Keras' module and name, so a process without sparsefx loads it as Keras' own.
     """
@@ -34,12 +34,16 @@ keras.saving.get_custom_objects()["InputLayer"] = InputLayer
 
 
 def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
-    """A `keras.Input` for each leaf of the specs of one row or one episode, under the leaf's flat key.
+    """Makes a `keras.Input` for each feature, with its shape, its dtype and whether it is sparse.
 
     The inputs remember the fit that the specs are from, which `export_model` checks.
 
     Args:
-        specs: A structure of specs. Of all that `load_specs` gives, it takes the features.
+        specs: The specs of one row or one episode, in any structure. Of the result of `load_specs`, only
+            the features are used.
+
+    Returns:
+        The inputs by name. The keys of nested specs are joined with `/`.
 
     Example:
         >>> from sparsefx.schemas import load_specs
@@ -61,7 +65,7 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
 
 
 def feature_specs(specs: Any) -> dict[str, ExtendedTensorSpec]:
-    """By flat key. Of all that `load_specs` gives, the features: neither the labels nor the weight."""
+    """The specs by flat key. Of all that `load_specs` gives, only the features: no labels and no weight."""
     is_whole_row = isinstance(specs, TensorSpecStruct) and _has_both_parts(specs)
     return flat_specs(specs["features"] if is_whole_row else specs)
 
@@ -73,11 +77,11 @@ def _has_both_parts(specs: TensorSpecStruct) -> bool:
 
 @serializable
 class SparseDense(keras.layers.Dense):
-    """`Dense` for sparse inputs of any rank, such as `[batch, samples, terms]`. Dense inputs work too.
+    """Keras' `Dense` for sparse inputs of any rank, such as `[batch, samples, terms]`. Dense ones work too.
 
     Args:
-        *args: Those of `keras.layers.Dense`, of which the first is `units`.
-        **kwargs: Those of `keras.layers.Dense`, such as `activation`.
+        *args: The arguments of `keras.layers.Dense`, of which the first is `units`.
+        **kwargs: The keyword arguments of `keras.layers.Dense`, such as `activation`.
 
     Example:
         >>> import tensorflow as tf
@@ -110,12 +114,12 @@ class SparseDense(keras.layers.Dense):
 
 @serializable
 class SparseDropout(keras.layers.Dropout):
-    """`Dropout` of the stored values of a sparse input, which stays sparse. Dense inputs work too.
+    """Keras' `Dropout` on the stored values of a sparse input, which stays sparse. Dense inputs work too.
 
     Args:
         rate: The share of the stored values to drop in training, from 0 to 1.
-        seed: Makes the choice the same from run to run.
-        **kwargs: Those of any Keras layer, such as `name`.
+        seed: Makes the choice of dropped values the same from run to run.
+        **kwargs: The arguments of any Keras layer, such as `name`.
 
     Example:
         >>> import tensorflow as tf
@@ -146,10 +150,10 @@ class SparseDropout(keras.layers.Dropout):
 
 @serializable
 class AsVector(keras.layers.Layer):
-    """A scalar feature as floats with a last axis of 1, which `Dense` and `Concatenate` need.
+    """A Keras layer that turns a scalar feature into floats `[batch, 1]`, as `Dense` and `Concatenate` need.
 
     Args:
-        **kwargs: Those of any Keras layer, such as `name`.
+        **kwargs: The arguments of any Keras layer, such as `name`.
 
     Example:
         >>> import tensorflow as tf

@@ -36,23 +36,26 @@ def load_dataset(
     dense_labels: bool = False,
     serializable: bool = False,
 ) -> tf.data.Dataset:
-    """One split as (features, label), or as features alone where the pipeline has no label.
-
-    With `weight` in the config, it is (features, label, weight).
+    """Reads one split of an output folder as a `tf.data.Dataset`, ready for Keras' `fit`.
 
     Args:
-        out: An output folder, the artifact `transformed_examples` or `examples`, or a Trainer's `train_files`
-            or `eval_files`.
-        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
-        batch_size: The rows of a batch, of which the last may be short. None gives single rows.
+        out: An output folder. Under TFX, the artifact `transformed_examples` or `examples`, or a Trainer's
+            `train_files` or `eval_files`.
+        split: The split's name. The default is `train`, or the split that a Trainer's files belong to.
+        batch_size: The number of rows in a batch. The last batch may have fewer. `None` gives single rows.
         shuffle: Whether the rows come in a new random order each epoch.
-        seed: Makes that series of orders the same from run to run.
-        stage: "raw", "transformed", or None for the latest that the folder has.
-        shard: (index, count), for one worker's share of the rows.
+        seed: Makes the shuffled orders the same from run to run.
+        stage: `"raw"` for the rows before scaling and weighting, or `"transformed"` for the final ones. The
+            default is the latest that the folder has.
+        shard: `(index, count)`, to read only one worker's share of the rows.
         dense_labels: Whether a sparse label, such as the multi-hot rows of multi-label data, comes as a dense
             tensor. Keras' losses need that.
         serializable: Whether TensorFlow's own ops read the tf.Examples, which is slower. The tf.data service
             and a checkpoint of an iterator need that.
+
+    Returns:
+        A dataset of `(features, label)`, where `features` is a dict of dense and sparse tensors. With
+            `weight` in the config it yields `(features, label, weight)`, and with no label `features` alone.
 
     Example:
         >>> features, labels = next(iter(load_dataset("out", batch_size=4)))
@@ -95,16 +98,20 @@ def load_episodes(
     seed: int | None = None,
     layout: str = "train_val",
 ) -> tf.data.Dataset:
-    """One split's episodes as (features, labels), each a plain dict with flat keys.
+    """Reads one split's episodes, the small tasks of few-shot learning, as a `tf.data.Dataset`.
 
     Args:
-        out: An output folder whose config has `episodes`, that artifact, or a Trainer's files of it.
-        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
-        batch_size: The episodes of a batch. None gives single episodes.
+        out: An output folder whose config has `episodes`. Under TFX, the artifact `episodes`, or a Trainer's
+            files of it.
+        split: The split's name. The default is `train`, or the split that a Trainer's files belong to.
+        batch_size: The number of episodes in a batch. `None` gives single episodes.
         shuffle: Whether the episodes come in a new random order each epoch.
-        seed: Makes that series of orders the same from run to run.
-        layout: "train_val" for the keys of `create_meta_spec`, or "maml" for those of
+        seed: Makes the shuffled orders the same from run to run.
+        layout: `"train_val"` for the keys of `create_meta_spec`, or `"maml"` for those of
             `create_maml_feature_spec` and `create_maml_label_spec`.
+
+    Returns:
+        A dataset of `(features, labels)`, each a plain dict with flat keys such as `train/words`.
 
     Example:
         >>> features, labels = next(iter(load_episodes("out")))

@@ -46,7 +46,7 @@ class Columns:
 
     @property
     def _ids(self) -> int | None:
-        """How many there are, if its values are ids."""
+        """The number of ids, if the feature's values are ids."""
         entry = self.entry
         is_one_hot = entry.sparse and entry.shape == [entry.ids]
         return entry.ids if entry.dtype == "int64" and not is_one_hot else None
@@ -110,9 +110,9 @@ class Columns:
             places = batch.indices[:, 0] * self.width + batch.values
         else:
             cells = tf.reshape(batch, [rows, math.prod(filter(None, self.entry.shape))])
-            at = tf.where(cells >= int(self._is_padded))
+            present = tf.where(cells >= int(self._is_padded))
             steps = np.array([self.width, 0 if self._is_bag else self._ids])
-            places = tf.reduce_sum(at * steps, 1) + tf.gather_nd(cells, at)
+            places = tf.reduce_sum(present * steps, 1) + tf.gather_nd(cells, present)
         places, _, counts = tf.unique_with_counts(tf.sort(places) if self._is_bag else places)
         indices = tf.stack([places // self.width, places % self.width], 1)
         return tf.SparseTensor(indices, tf.cast(counts, tf.float64), [rows, self.width])
@@ -137,23 +137,26 @@ class Matrix:
     weights: np.ndarray | None
     _blocks: Sequence[Columns] = dataclasses.field(repr=False)
     source: str = dataclasses.field(repr=False)
-    """The folder that it came from."""
+    """The output folder that the matrix came from."""
     fit: str | None = dataclasses.field(repr=False)
 
     @functools.cached_property
     def feature_names(self) -> list[str]:
-        """Those of the columns of `X`, such as `words=card`."""
+        """The names of the columns of `X`, such as `words=card`."""
         return [name for block in self._blocks for name in block.column_names()]
 
 
 def load_matrix(out: Stored, split: str | None = None) -> Matrix:
-    """One split in memory, in row order: `.X`, `.y`, `.weights` and `.feature_names`.
-
-    `X` is a CSR matrix of the features in the config's order, with ids one-hot.
+    """Reads one split of an output folder into memory as `X` and `y`, for scikit-learn and the like.
 
     Args:
-        out: An output folder, the artifact `transformed_examples`, or a Trainer's files of it.
-        split: The split's name. By default it is `train`, or the one that a Trainer's files are of.
+        out: An output folder. Under TFX, the artifact `transformed_examples`, or a Trainer's files of it.
+        split: The split's name. The default is `train`, or the split that a Trainer's files belong to.
+
+    Returns:
+        An object with `X`, `y`, `weights` and `feature_names`, in row order. `X` is a CSR matrix of the
+            features in the config's order, with ids one-hot. `y` is an array, a CSR matrix for multi-label
+            data, or a dict of those for several labels. `y` and `weights` are `None` if the config has none.
 
     Example:
         >>> from sklearn.linear_model import LogisticRegression
@@ -171,9 +174,8 @@ def _load(output: Output, split: str) -> Matrix:
     LOADED_FITS.setdefault(output.root, set()).add(fit)
 
     def convert(chunk: Chunk) -> tuple[scipy.sparse.csr_matrix, Chunk]:
-        return side_by_side(blocks, chunk), {
-            key: chunk[key] for key in chunk if not key.startswith("features/")
-        }
+        rest = {key: chunk[key] for key in chunk if not key.startswith("features/")}
+        return side_by_side(blocks, chunk), rest
 
     parts, others = zip(*ahead(convert, FinalRows(output, split, Reading()).epoch(1)), strict=True)
     whole = arranged(output, {key: _stacked([chunk[key] for chunk in others]) for key in others[0]})
@@ -188,7 +190,7 @@ def _stacked(chunks: list[Any]) -> Any:
 
 
 def _column_names(output: Output) -> dict[str, Sequence[str] | None]:
-    """A user's function may move any column. Only a vocabulary is checked against what it does."""
+    """Each feature's column names. After a user's function, only those of a checked vocabulary are sure."""
     manifest, config = output.manifest, output.manifest.config or {}
     features, names = parse_stored(config.get("features", {})), {}
     with output.on_disk("vocabulary/") as root:

@@ -80,7 +80,7 @@ def _are_like_arrays(rows: Any) -> bool:
 
 
 def _join_arrays(rows: list[np.ndarray]) -> Any:
-    """TensorFlow would visit each number by itself."""
+    """Like arrays as one tensor. Left to itself, TensorFlow would visit each number."""
     lengths = [len(row) for row in rows]
     if min(lengths) == max(lengths):
         return tf.constant(np.stack(rows))

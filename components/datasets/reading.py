@@ -14,7 +14,7 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from sparsefx.schemas.manifest import ShardEntry
 
 SHUFFLE_ROWS, SHUFFLE_BYTES = 2_000_000, 512 << 20
-"""The most that is mixed at once, in rows and in unpacked bytes."""
+"""The most that is shuffled at once, in rows and in unpacked bytes."""
 
 OPEN_SHARDS, FETCHED_AHEAD = 64, 4
 

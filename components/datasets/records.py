@@ -45,7 +45,7 @@ def from_records(
 
 
 def built_rows(options: Reading, share: Share) -> int:
-    """Single rows are built in batches too."""
+    """How many rows are built at once. Single rows are built in batches too."""
     return options.batch_size or max(1, min(_PARSED_ROWS, _PARSED_BYTES // share.row_bytes))
 
 
@@ -82,7 +82,9 @@ def _shuffled(windows: tf.data.Dataset, size: int, seed: int | None) -> tf.data.
     def batches(held: tf.Tensor, draw: tf.Tensor) -> tf.data.Dataset:
         rows = tf.size(held, tf.int64)
         mixed = tf.gather(held, random_order(rows, draw))
-        return tf.data.Dataset.range(0, rows, size).map(unconverted(lambda at: mixed[at : at + size]))
+        return tf.data.Dataset.range(0, rows, size).map(
+            unconverted(lambda start: mixed[start : start + size])
+        )
 
     draws = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
     return tf.data.Dataset.zip(windows, draws).flat_map(batches)
@@ -95,7 +97,7 @@ def random_order(rows: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
 
 
 def _counted(dataset: tf.data.Dataset, count: int) -> tf.data.Dataset:
-    """The dataset, which must have `count` elements, and which ends after as many elements and errors.
+    """The dataset, checked to have `count` elements. An error counts as one, so it always ends.
 
     TensorFlow repeats the error of a missing file or of a wrong count for ever, and `ignore_errors` would
     ask for ever. A range beside the dataset advances on an error too.

@@ -27,14 +27,17 @@ def from_tensor_slices(
     shuffle: bool = False,
     seed: int | None = None,
 ) -> tf.data.Dataset:
-    """`tf.data.Dataset.from_tensor_slices` that also takes scipy matrices and lists of sparse rows.
+    """Like `tf.data.Dataset.from_tensor_slices`, but it also takes scipy matrices and lists of sparse rows.
 
     Args:
         tensors: Tuples and dicts of matrices, arrays, tensors, tables and lists, all with as many rows.
         name: The name of the tf.data operation.
-        batch_size: The rows of a batch, of which the last may be short. None gives single rows.
+        batch_size: The number of rows in a batch. The last batch may have fewer. `None` gives single rows.
         shuffle: Whether all rows come in a new random order each epoch.
-        seed: Makes that series of orders the same from run to run.
+        seed: Makes the shuffled orders the same from run to run.
+
+    Returns:
+        A dataset in the structure of `tensors`, in which each sparse matrix is a `tf.SparseTensor`.
 
     Example:
         >>> import scipy.sparse
@@ -101,13 +104,13 @@ def _in_order(tensors: Any, leaves: Mapping[Path, Any], rows: int, name: str | N
 def _row_numbers(rows: int, size: int, reading: Reading) -> tf.data.Dataset:
     starts = tf.data.Dataset.range(0, rows, size)
     if not reading.shuffle:
-        return starts.map(unconverted(lambda at: tf.range(at, tf.minimum(at + size, rows))))
+        return starts.map(unconverted(lambda start: tf.range(start, tf.minimum(start + size, rows))))
 
     @unconverted
     def epoch(draw: tf.Tensor) -> tf.data.Dataset:
         order = random_order(tf.constant(rows, tf.int64), draw)
         order.set_shape([None])
-        return starts.map(unconverted(lambda at: order[at : at + size]))
+        return starts.map(unconverted(lambda start: order[start : start + size]))
 
     return tf.data.Dataset.random(reading.seed, rerandomize_each_iteration=True).take(1).flat_map(epoch)
 
@@ -143,7 +146,7 @@ def _is_tensor_like(rows: Any) -> bool:
 
 
 def _is_foreign(leaf: Any) -> bool:
-    """What only TensorFlow can slice: tensors of a graph that is being traced, datasets, users' types."""
+    """Whether only TensorFlow can slice it: a tensor of a graph being traced, a dataset, or a user's type."""
     leaf = leaf[0] if isinstance(leaf, list) and leaf else leaf
     if isinstance(leaf, tf.SparseTensor | tf.RaggedTensor):
         return any(map(tf.is_symbolic_tensor, tf.nest.flatten(leaf, expand_composites=True)))
@@ -187,7 +190,7 @@ class _DenseLeaf:
 
 
 class _SparseLeaf:
-    """Gathers rows of `Entries` in a graph. `shapes` has each row's own, where they came one by one."""
+    """Gathers rows of `Entries` in a graph. `shapes` has each row's shape, if the rows came one by one."""
 
     def __init__(self, whole: entries.Entries, shapes: np.ndarray | None = None) -> None:
         self.rows, self.size = whole.shape[0], len(whole.values)
@@ -199,7 +202,7 @@ class _SparseLeaf:
         self._shapes = None if all(even) else tf.constant(shapes)
 
     def take(self, ids: tf.Tensor) -> tf.SparseTensor:
-        splits, at = tf.raw_ops.RaggedRange(
+        splits, positions = tf.raw_ops.RaggedRange(
             starts=tf.gather(self._indptr, ids),
             limits=tf.gather(self._indptr, ids + 1),
             deltas=tf.constant(1, tf.int64),
@@ -207,17 +210,19 @@ class _SparseLeaf:
         # Counting the rows that have ended is several times quicker than tf.repeat or a search.
         rows = tf.cumsum(tf.scatter_nd(splits[1:, None], tf.ones_like(ids), splits[-1:] + 1))[:-1]
         batch = tf.SparseTensor(
-            tf.concat([rows[:, None], tf.gather(self._indices, at)], axis=1),
-            tf.gather(self._values, at),
+            tf.concat([rows[:, None], tf.gather(self._indices, positions)], axis=1),
+            tf.gather(self._values, positions),
             tf.concat([tf.shape(ids, tf.int64), self._shape_of(ids)], axis=0),
         )
         batch.set_shape([None, *self.row_shape])
         return batch
 
     def row(self, number: tf.Tensor) -> tf.SparseTensor:
-        at = tf.range(self._indptr[number], self._indptr[number + 1])
+        positions = tf.range(self._indptr[number], self._indptr[number + 1])
         row = tf.SparseTensor(
-            tf.gather(self._indices, at), tf.gather(self._values, at), self._shape_of(number[None])
+            tf.gather(self._indices, positions),
+            tf.gather(self._values, positions),
+            self._shape_of(number[None]),
         )
         row.set_shape(self.row_shape)
         return row

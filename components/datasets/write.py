@@ -28,14 +28,15 @@ SHARD_ROWS, SHARD_BYTES = 65_536, 32 << 20
 
 
 def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "train") -> None:
-    """Adds or replaces one raw split of `out`, which `load_dataset` and `load_specs` then read.
+    """Writes columns as they are, with no fit, as one split of tf.Examples in an output folder.
 
-    Sparse values and floats are stored as float32, and dense integers as int64.
+    `load_dataset` and `load_specs` read the result. Sparse values and floats are stored as float32, and dense
+    integers as int64.
 
     Args:
         columns: A table, or a mapping of names to matrices, arrays or lists.
-        out: A new or empty folder, or one that this function wrote. All its splits have the same specs.
-        split: The name that the rows get.
+        out: A new or empty folder, or one that this function wrote. All its splits need the same columns.
+        split: The name of the split. One of that name is replaced, and the others stay.
 
     Example:
         >>> import scipy.sparse
@@ -45,11 +46,11 @@ def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "trai
         3
     """
     check_split_name(split)
-    out, (found, rows) = files.absolute(out), read_columns(columns)
+    out, (by_name, rows) = files.absolute(out), read_columns(columns)
     if not rows:
         raise SparsefxValueError(f"the columns have no rows.\n  Leave out the split {quote(split)}.")
-    specs = {name: stored_spec(name, column) for name, column in found.items()}
-    lists = to_lists(found, specs)
+    specs = {name: stored_spec(name, column) for name, column in by_name.items()}
+    lists = to_lists(by_name, specs)
     forms = {name: TensorEntry(kind=None, **vars(Form.of(spec))) for name, spec in specs.items()}
     with claim(out):
         splits, checksums = _other_splits(out, split, forms)
