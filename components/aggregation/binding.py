@@ -71,8 +71,8 @@ class ArraySpec:
                 value = np.array(None)
         dtype = values_of(value).dtype
         if dtype.kind not in "biuf" or (value.shape, is_sparse(given)) != (self.shape, self.sparse):
-            found = ArraySpec(value.shape, dtype, is_sparse(given))
-            raise Mismatch(f"{what} is {found}, and its spec is {self}.\n  Make the two agree.")
+            actual = ArraySpec(value.shape, dtype, is_sparse(given))
+            raise Mismatch(f"{what} is {actual}, and its spec is {self}.\n  Make the two agree.")
         try:
             with np.errstate(over="raise"):
                 return self.cast(value)
@@ -107,7 +107,7 @@ class Message:
 
     payload: Payload
     indices: list[np.ndarray] | None
-    """For each axis, in the narrowest type. None where all of a dense tensor is sent."""
+    """The values' indices on each axis, in the narrowest type. None where all of a dense tensor is sent."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +120,7 @@ class GatherEncoder:
         return self.spec.type_spec()
 
     def encode(self, value: Value, key: Sequence[int]) -> tuple[Message, Traffic]:
-        """`key` sets this call's noise apart from that of all others."""
+        """The message for a value, and its size. `key` sets this call's noise apart from all others'."""
         whole = values_of(value).reshape(-1)
         whole.flags.writeable = False
         indices = self._narrowed(value.axes) if isinstance(value, Entries) else None
@@ -176,9 +176,14 @@ def _count_bytes(arrays: list[np.ndarray] | None) -> int:
 def as_gather_encoder(encoder: Encoder, spec: Any) -> GatherEncoder:
     """Binds an encoder to the spec of one dense or sparse float tensor.
 
+    This is optional: `build_encoded_mean_process` takes bound and unbound encoders alike.
+
     Args:
         encoder: An `Encoder`, such as `identity()`.
         spec: A float32 or float64 spec with every size known, or an example tensor.
+
+    Returns:
+        The bound encoder, whose `input_tensorspec` is the spec.
 
     Example:
         >>> import tensorflow as tf

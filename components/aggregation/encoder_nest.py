@@ -46,10 +46,10 @@ class EncoderNest:
             by_name = isinstance(node, Mapping) or isinstance(given, Mapping)
             if (wanted := parts_of(node, by_name)) is None:
                 return []
-            if (found := parts_of(given, by_name)) is not None and set(found) == set(wanted):
-                return [found[key] for key in wanted]
-            kind = type(given).__name__
-            has = f"is one {kind}" if found is None else f"has the parts {quote(list(found), 200)}"
+            if (parts := parts_of(given, by_name)) is not None and set(parts) == set(wanted):
+                return [parts[key] for key in wanted]
+            type_name = type(given).__name__
+            has = f"is one {type_name}" if parts is None else f"has the parts {quote(list(parts), 200)}"
             raise SparsefxValueError(
                 f"{what} {has}, where value_spec has {quote(list(wanted), 200)}.\n  Give both one structure."
             )

@@ -10,13 +10,13 @@ import numpy as np
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, quote
 
 Payload = dict[str, np.ndarray]
-"""All that travels. Its size is the sum of its arrays' bytes."""
+"""All that is sent for a vector. Its size is the sum of its arrays' bytes."""
 
 
 class Encoder(abc.ABC):
-    """Turns a vector into a payload and back. Subclass it, with `encode` and `decode`, to write your own.
+    """Compresses a vector into a payload, and back. Subclass it with `encode` and `decode` to write your own.
 
-    The vector is a dense tensor's elements, or a sparse one's stored values.
+    The vector is a dense tensor's elements, or a sparse tensor's stored values.
 
     Example:
         >>> import numpy as np
@@ -32,37 +32,40 @@ class Encoder(abc.ABC):
     """
 
     seed: int = 0
-    """With the round, the client and the tensor, it determines the noise."""
+    """Determines the random numbers of `encode`, together with the round, the client and the tensor."""
 
     @abc.abstractmethod
     def encode(self, values: np.ndarray, random: np.random.Generator) -> Payload:
-        """The payload of a vector: a dict of NumPy arrays.
+        """Turns a vector into its payload, a dict of NumPy arrays.
 
         Args:
             values: A read-only, non-empty float vector.
-            random: The source of all noise.
+            random: The generator to draw all random numbers from.
         """
 
     @abc.abstractmethod
     def decode(self, payload: Payload, size: int) -> np.ndarray:
-        """A vector of `size` floats, from the payload alone.
+        """Turns a payload back into a vector of `size` floats.
 
         Args:
             payload: What `encode` gave.
-            size: The number of values that it was given.
+            size: The number of values that `encode` was given.
         """
 
     def select(self, values: np.ndarray) -> np.ndarray | None:
-        """The ascending positions of the only values that are sent, or None for all.
+        """Chooses the values that are sent. Override it to send only some.
 
         Args:
-            values: The whole vector, before `encode` gets those that are selected.
+            values: The whole vector. `encode` then gets only the selected values.
+
+        Returns:
+            Their positions in ascending order, or `None` for all.
         """
         return None
 
 
 def identity(*, seed: int = 0) -> Encoder:
-    """Sends the values as they are.
+    """An encoder that sends the values as they are.
 
     Args:
         seed: Unused, since there is no noise. Every encoder takes one.
@@ -79,7 +82,9 @@ def identity(*, seed: int = 0) -> Encoder:
 
 
 def top_k(k: int, *, seed: int = 0) -> Encoder:
-    """Sends the `k` values of largest magnitude, with their positions. The mean is biased towards zero.
+    """An encoder that sends the `k` values of largest magnitude, with their positions.
+
+    The others count as zero, so the mean is biased towards zero.
 
     Args:
         k: How many values to send, from 1.
@@ -138,7 +143,7 @@ def check_finite(extent: float) -> None:
 
 
 def is_tfmot(encoder: Any) -> bool:
-    """Whether it is tensorflow-model-optimization's, which is told by its methods.
+    """Whether an encoder is one of tensorflow-model-optimization, as its methods show.
 
     Importing that library would change the process's `tf.keras`.
     """

@@ -21,7 +21,7 @@ _COMBINE = {"SUM": tf.reduce_sum, "MIN": tf.reduce_min, "MAX": tf.reduce_max}
 
 
 class MeasuredProcessOutput(NamedTuple):
-    """Read by attribute, by key, or by unpacking."""
+    """The result of a round, which can be read by attribute, by key, or by unpacking."""
 
     state: Any
     result: Any
@@ -32,11 +32,13 @@ class MeasuredProcessOutput(NamedTuple):
 
 
 class MeasuredProcess:
-    """What `build_encoded_mean_process` returns. It keeps nothing between calls: the state is the caller's.
+    """The weighted mean of clients' values, round by round, as `build_encoded_mean_process` returns it.
+
+    It keeps nothing between calls: the caller passes each round's state to the next.
 
     Args:
-        value_spec: The specs of one client's value.
-        encoders: The same nest of encoders.
+        value_spec: The specs of one client's value, in any nest of dicts, lists and tuples.
+        encoders: An encoder for each spec, in the same structure.
 
     Attributes:
         state_spec: The specs of the state, which are the same in every round.
@@ -66,12 +68,16 @@ class MeasuredProcess:
         return {"round": tf.constant(0, tf.int64), "encoders": tuple(map(tuple, states))}
 
     def next(self, state: Any, values: Iterable[Any], weights: Iterable[float]) -> MeasuredProcessOutput:
-        """One round: the next state, the weighted mean, and the measurements.
+        """Runs one round: it encodes each client's value, decodes it, and takes the weighted mean.
 
         Args:
             state: What `initialize()` gave, or the last round's `state`.
-            values: One value a client, in the structure of `value_spec`. They are read one at a time.
-            weights: One number a client: finite, at least 0, and not all 0.
+            values: One value for each client, in the structure of `value_spec`. They are read one at a time.
+            weights: One number for each client: finite, at least 0, and not all 0.
+
+        Returns:
+            A named tuple of the next `state`, the mean as `result`, and `measurements`, a dict with such
+                counts as `bytes_before` and `bytes_after` encoding.
         """
         nest, number = self._nest, self._round_of(state)
         for name, given in (("values", values), ("weights", weights)):
@@ -122,12 +128,15 @@ class MeasuredProcess:
 
 
 def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProcess:
-    """A process that encodes each client's value, decodes it, and takes the weighted mean.
+    """Builds a process for federated averaging, in which each client's value is compressed on its way.
 
     Args:
-        value_spec: Any nest of dense or sparse specs, float32 or float64.
-        encoders: The same nest of encoders: ours, bound or not, or tensorflow-model-optimization's
-            GatherEncoders.
+        value_spec: The specs of one client's value, in any nest: dense or sparse, float32 or float64.
+        encoders: An encoder for each spec, in the same structure: an `Encoder`, bound or not, or a
+            `GatherEncoder` of tensorflow-model-optimization.
+
+    Returns:
+        A process with `initialize` and `next`, as in TensorFlow Federated.
 
     Example:
         >>> import tensorflow as tf
@@ -142,11 +151,14 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
 def build_encoded_mean_process_from_model(
     model_fn: Callable[[], Any], encoder_fn: Callable[[Any], Any]
 ) -> MeasuredProcess:
-    """A process over the list of a Keras model's trainable weights, each with `encoder_fn(weight)`.
+    """Builds the process of `build_encoded_mean_process` for the trainable weights of a Keras model.
 
     Args:
         model_fn: A function without arguments that returns a built Keras model.
-        encoder_fn: A function from one of its weights to an encoder. `tf.TensorSpec.from_tensor` takes that.
+        encoder_fn: A function from one weight to its encoder. `tf.TensorSpec.from_tensor` takes that weight.
+
+    Returns:
+        A process in which each client's value is a list like the model's `trainable_weights`.
 
     Example:
         >>> import keras
@@ -189,7 +201,7 @@ class _Round:
 
 
 class _TfmotRound:
-    """The same with an encoder of tensorflow-model-optimization, which has a state."""
+    """As `_Round`, with an encoder of tensorflow-model-optimization, which has a state."""
 
     def __init__(self, encoder: Any, state: tuple[Any, ...]) -> None:
         self._encoder, self._state = encoder, tuple(state)

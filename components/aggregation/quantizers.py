@@ -14,11 +14,13 @@ _LARGEST_BLOCK, _LARGEST_FACTOR = 1 << 12, 32
 
 
 def uniform_quantization(bits: int, *, seed: int = 0) -> Encoder:
-    """Sends each value as one of 2^bits even steps between the smallest and the largest, in `bits` bits.
+    """An encoder that rounds each value to one of `2**bits` even steps from the smallest to the largest.
+
+    It rounds up or down at random, so that the mean is unbiased.
 
     Args:
-        bits: The bits of each value, from 1 to 16.
-        seed: With the round, the client and the tensor, it determines the noise.
+        bits: The number of bits that are sent for each value, from 1 to 16.
+        seed: Determines the rounding, together with the round, the client and the tensor.
 
     Example:
         >>> import numpy as np
@@ -32,11 +34,13 @@ def uniform_quantization(bits: int, *, seed: int = 0) -> Encoder:
 
 
 def hadamard_quantization(bits: int, *, seed: int = 0) -> Encoder:
-    """`uniform_quantization` after a random rotation, which spreads outliers and so narrows the steps.
+    """An encoder that rotates the values at random, and then rounds them as `uniform_quantization` does.
+
+    The rotation spreads outliers over many values, and so narrows the steps.
 
     Args:
-        bits: The bits of each value, from 1 to 16.
-        seed: With the round, the client and the tensor, it determines the noise.
+        bits: The number of bits that are sent for each value, from 1 to 16.
+        seed: Determines the rotation and the rounding, together with the round, the client and the tensor.
 
     Example:
         >>> import numpy as np
@@ -101,7 +105,7 @@ class Hadamard(Uniform):
 
 
 def _blocks(size: int) -> tuple[int, int]:
-    """The largest block that needs little padding, which travels too; and the size with that padding."""
+    """The largest block that needs little padding, since padding is sent too; and the padded size."""
     block = _LARGEST_BLOCK
     while -size % block > max(size // 32, 3):
         block //= 2

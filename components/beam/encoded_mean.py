@@ -18,7 +18,7 @@ from sparsefx.schemas.errors import SparsefxTypeError
 
 @dataclasses.dataclass
 class Partial:
-    """Either open, with float64 `sums`, or sealed for the journey, with the `messages` of their mean."""
+    """A partial mean: either open, with float64 `sums`, or sealed for sending, with encoded `messages`."""
 
     clients: int = 0
     weight: float = 0.0
@@ -29,12 +29,14 @@ class Partial:
 
 
 class EncodedMean(beam.CombineFn):
-    """From `(value, weight)` pairs to their mean, as NumPy arrays and scipy matrices.
+    """A `CombineFn` from `(value, weight)` pairs to their weighted mean, as NumPy arrays and scipy matrices.
+
+    Partial means are encoded before they go from one worker to another.
 
     Args:
-        value_spec: Any nest of dense or sparse specs, float32 or float64.
-        encoders: The same nest of encoders, from `sparsefx.components.aggregation`.
-        measured: Whether the output is the pair of the mean and the measurements.
+        value_spec: The specs of one value, in any nest: dense or sparse, float32 or float64.
+        encoders: An encoder of `sparsefx.components.aggregation` for each spec, in the same structure.
+        measured: Whether the output is a pair: the mean, and a dict with such counts as the bytes sent.
 
     Example:
         >>> import apache_beam as beam
@@ -102,7 +104,7 @@ class EncodedMean(beam.CombineFn):
         return (mean, measurements) if self._measured else mean
 
     def _sent(self, partial: Partial) -> Partial:
-        """A runner need not call `compact`, and the encoder applies all the same."""
+        """Encodes new input, since a runner need not call `compact`, and the encoder must apply anyway."""
         return self.compact(partial) if partial.has_unsent_input else partial
 
     def _means(self, partial: Partial) -> list[Any]:

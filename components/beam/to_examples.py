@@ -14,7 +14,9 @@ from sparsefx.schemas.tfmd import to_schema
 
 
 class ToExamples(beam.PTransform):
-    """From dicts of scipy matrices, arrays and lists, or tables, to one serialized tf.Example a row.
+    """A `PTransform` from batches of columns to serialized tf.Examples, one for each row.
+
+    A batch is a table, or a dict of scipy matrices, arrays and lists.
 
     Args:
         specs: The specs of one row. Every batch is checked against them.

@@ -19,14 +19,14 @@ from sparsefx.components.text.vocabulary import check_stop_words, given_vocabula
 from sparsefx.schemas.errors import SparsefxTypeError, SparsefxValueError, warn
 
 Totals = tuple[np.ndarray | None, int, int]
-"""The rows that hold each column, the rows, and the sum of all counts."""
+"""For each column the number of rows that hold it; the number of all rows; and the sum of all counts."""
 
 
 class Vectorize(beam.PTransform):
-    """From batches of strings to `(counts, vocabulary)`.
+    """A `PTransform` that fits a vocabulary on batches of strings, and vectorizes them as `Vectorizer` does.
 
-    `counts` has a sorted CSR matrix for each batch. `vocabulary` has one element, the list of terms by
-    column, which is empty with `hash_buckets`.
+    It gives two collections, `(counts, vocabulary)`. `counts` has a sorted CSR matrix for each batch.
+    `vocabulary` has one element, the list of terms by column, which is empty with `hash_buckets`.
 
     Args:
         **text_options: The options of a `text` feature, as `sparsefx.components.Vectorizer` lists them.
@@ -74,7 +74,7 @@ class Vectorize(beam.PTransform):
                 | beam.Flatten()
                 | beam.Map(lambda counts: (0, counts))
                 | "Fit" >> FitVocabularies([Pruning.of(options, "Vectorize")])
-                | beam.MapTuple(lambda _, found: TermIndex.of(found.terms))
+                | beam.MapTuple(lambda _, vocabulary: TermIndex.of(vocabulary.terms))
             )
         else:
             terms = texts.pipeline | "Given" >> beam.Create([self._terms], reshuffle=False)
