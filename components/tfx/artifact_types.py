@@ -12,7 +12,7 @@ with keeping_keras():
 
 
 class Vocabulary(types.Artifact):
-    """A folder with `<name>.txt` for each feature or label that has terms.
+    """The TFX artifact type of vocabularies: a folder with `<name>.txt` for each feature or label with terms.
 
     Example:
         >>> from tfx.types import Channel

@@ -65,7 +65,7 @@ class _StepComponent(HoldsSettings, base_beam_component.BaseBeamComponent):
         self.set_settings(settings)
 
     def publish_to(self, out: str | None) -> None:
-        """Tells the step of the output folder, so that it takes none of that for its input."""
+        """Tells the step of the output folder, so that it takes none of that folder's files for its input."""
         self.set_settings(json.loads(self.exec_properties["settings"]) | {"output": out})
 
 
@@ -80,13 +80,16 @@ def component_of(step: str) -> Any:
 class SparseExampleGen(
     _StepComponent, step="ExampleGen", optional=(artifacts.STOCK_EXAMPLES, artifacts.EXTENDED)
 ):
-    """Gives `examples` and `vocabulary`.
+    """The TFX component that reads the input, fits vocabularies, and writes raw tf.Examples.
+
+    Its outputs are `examples` and `vocabulary`.
 
     Args:
         config: The path of a YAML config, or the same as a dict, which may hold matrices, frames and fitted
-            vectorizers. Every component takes the same one.
+            vectorizers. Give every component the same one.
         examples: A stock ExampleGen's channel, in place of `input` in the config.
-        extends: An earlier run's `vocabulary`, as a Resolver finds it. It may be empty, as on the first day.
+        extends: A channel with an earlier run's `vocabulary`, as a Resolver finds it, whose ids are kept. It
+            may be empty, as on the first run.
 
     Example:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
@@ -99,12 +102,14 @@ class SparseExampleGen(
 
 
 class SpecGen(_StepComponent, step="SpecGen", optional=(artifacts.VOCABULARY,)):
-    """Gives the `schema` of raw examples, and with `episodes` in the config the `meta_schema` of those.
+    """The TFX component that derives the schema of the raw examples.
+
+    Its output is `schema`. With `episodes` in the config, it also gives the episodes' `meta_schema`.
 
     Args:
-        config: As for `SparseExampleGen`.
-        examples: Its channel, or a stock ExampleGen's.
-        vocabulary: Its other channel, which is only recorded as lineage.
+        config: The config that `SparseExampleGen` got.
+        examples: The `examples` of `SparseExampleGen`, or of a stock ExampleGen.
+        vocabulary: The `vocabulary` of `SparseExampleGen`. It is only recorded as lineage.
 
     Example:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
@@ -117,13 +122,15 @@ class SpecGen(_StepComponent, step="SpecGen", optional=(artifacts.VOCABULARY,)):
 
 
 class SparseTransform(_StepComponent, step="Transform", optional=(artifacts.VOCABULARY,)):
-    """Gives `transformed_examples`, and a `transform_graph` with `serving/` and `vocabulary/`.
+    """The TFX component that scales and weighs the raw examples, with tf.Transform.
+
+    Its outputs are `transformed_examples`, and a `transform_graph` with `serving/` and `vocabulary/`.
 
     Args:
-        config: As for `SparseExampleGen`.
-        examples: Its channel, or a stock ExampleGen's.
-        schema: `SpecGen`'s channel, or another Schema. It is refused where it disagrees with the examples.
-        vocabulary: Only recorded as lineage.
+        config: The config that `SparseExampleGen` got.
+        examples: The `examples` of `SparseExampleGen`, or of a stock ExampleGen.
+        schema: The `schema` of `SpecGen`, or another Schema. It is refused if it disagrees with the examples.
+        vocabulary: The `vocabulary` of `SparseExampleGen`. It is only recorded as lineage.
 
     Example:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
@@ -137,7 +144,7 @@ class SparseTransform(_StepComponent, step="Transform", optional=(artifacts.VOCA
 
 
 class _AfterTransform(_StepComponent):
-    """`transformed_examples` holds all that these read. Other channels are recorded as lineage."""
+    """A component that reads only `transformed_examples`. Other channels are recorded as lineage."""
 
     def __init__(
         self, *, config: ConfigLike, transformed_examples: Any = None, examples: Any = None, **lineage: Any
@@ -153,13 +160,15 @@ _LINEAGE = (artifacts.EXAMPLES, artifacts.VOCABULARY, artifacts.RAW_SCHEMA, arti
 
 
 class EpisodeGen(_AfterTransform, step="EpisodeGen", optional=_LINEAGE):
-    """Gives `episodes`, with their meta schema in the same folder.
+    """The TFX component that groups the final rows into episodes, for few-shot learning.
+
+    Its output is `episodes`, with their meta schema in the same folder.
 
     Args:
-        config: As for `SparseExampleGen`, with `episodes`.
-        transformed_examples: `SparseTransform`'s channel.
-        examples: The same, under the name that stock components use.
-        lineage: Other channels of the earlier components, which are only recorded.
+        config: The config that `SparseExampleGen` got, which must have `episodes`.
+        transformed_examples: The `transformed_examples` of `SparseTransform`.
+        examples: Another name for `transformed_examples`, as stock components call it.
+        **lineage: Other channels of the earlier components. They are only recorded as lineage.
 
     Example:
         >>> from tfx.types import Channel, standard_artifacts
@@ -170,13 +179,15 @@ class EpisodeGen(_AfterTransform, step="EpisodeGen", optional=_LINEAGE):
 
 
 class MeanGen(_AfterTransform, step="MeanGen", optional=_LINEAGE):
-    """Gives `means`.
+    """The TFX component that averages features over groups of the final rows.
+
+    Its output is `means`, which `load_means` reads.
 
     Args:
-        config: As for `SparseExampleGen`, with `means`.
-        transformed_examples: `SparseTransform`'s channel.
-        examples: The same, under the name that stock components use.
-        lineage: Other channels of the earlier components, which are only recorded.
+        config: The config that `SparseExampleGen` got, which must have `means`.
+        transformed_examples: The `transformed_examples` of `SparseTransform`.
+        examples: Another name for `transformed_examples`, as stock components call it.
+        **lineage: Other channels of the earlier components. They are only recorded as lineage.
 
     Example:
         >>> from tfx.types import Channel, standard_artifacts

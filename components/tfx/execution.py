@@ -30,7 +30,7 @@ from sparsefx.schemas.errors import SparsefxValueError, quote
 from .manifests import open_input, write_manifests
 
 WORKERS_VARIABLE = "SPARSEFX_WORKERS"
-"""The number of threads. As a parameter it would be part of TFX's cache key."""
+"""The variable that sets the number of threads. As a parameter, that would be part of TFX's cache key."""
 
 _workers: contextvars.ContextVar[int | None] = contextvars.ContextVar("workers", default=None)
 
@@ -40,7 +40,7 @@ Channels = Mapping[str, list[Any]]
 
 @contextlib.contextmanager
 def with_workers(workers: int | None) -> Iterator[None]:
-    """For the components that this thread runs, in place of the variable, which all threads share."""
+    """Sets the threads of the components that this thread runs. All threads would share the variable."""
     token = _workers.set(workers)
     try:
         yield
@@ -59,7 +59,7 @@ def _worker_count() -> int | None:
 
 
 def uris_of(channels: Channels) -> dict[str, str]:
-    return {name: files.absolute(found[0].uri) for name, found in channels.items() if found}
+    return {name: files.absolute(artifacts[0].uri) for name, artifacts in channels.items() if artifacts}
 
 
 def folders_of(channels: Channels, artifacts: Iterable[Artifact]) -> dict[Artifact, str]:
@@ -68,7 +68,7 @@ def folders_of(channels: Channels, artifacts: Iterable[Artifact]) -> dict[Artifa
 
 
 def _span_of(artifact: Any) -> int:
-    """Stock ExampleGens keep it among the custom properties."""
+    """An artifact's span. Stock ExampleGens keep it among the custom properties."""
     return max(getattr(artifact, "span", 0), artifact.get_int_custom_property("span"))
 
 
@@ -76,8 +76,11 @@ def _read_by(step: Step, channels: Channels) -> dict[Artifact, list[str]]:
     """Every folder of the channels that a step reads, in the order of their spans."""
     read = {}
     for declared in (*step.inputs, STOCK_EXAMPLES, EXTENDED):
-        found = sorted(channels.get(declared.name, ()), key=lambda one: (_span_of(one), one.id, one.uri))
-        if folders := list(dict.fromkeys(files.absolute(one.uri) for one in found)):
+        artifacts = sorted(
+            channels.get(declared.name, ()),
+            key=lambda artifact: (_span_of(artifact), artifact.id, artifact.uri),
+        )
+        if folders := list(dict.fromkeys(files.absolute(artifact.uri) for artifact in artifacts)):
             read[declared] = folders
         if len(folders) < 2:
             continue
@@ -95,7 +98,7 @@ def _read_by(step: Step, channels: Channels) -> dict[Artifact, list[str]]:
 
 
 def _version_of(folder: str) -> list[str]:
-    """An imported folder can change under its path. One of ours changes with its cache entry."""
+    """What tells if a folder has changed: its cache entry if it is ours, and else each of its files."""
     if files.exists(entry := entry_path(folder)):
         return [folder, version_of(entry)]
     names = files.walk(folder) if files.is_dir(folder) else []
@@ -125,9 +128,9 @@ def earlier_result(step: Step, outputs: Channels, key: str) -> TfxResult | None:
 
 
 def set_properties(step: Step, inputs: Channels, outputs: Channels) -> None:
-    """What stock components need to know of our Examples."""
+    """Sets the properties that stock components need on our Examples artifacts."""
     span = max(
-        (_span_of(one) for declared in _read_by(step, inputs) for one in inputs[declared.name]), default=0
+        (_span_of(given) for declared in _read_by(step, inputs) for given in inputs[declared.name]), default=0
     )
     for declared in (artifact for artifact in step.outputs if artifact.tfx_type == "Examples"):
         (artifact,) = outputs[declared.name]

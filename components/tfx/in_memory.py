@@ -17,7 +17,7 @@ from sparsefx.components.runtime import private_apis
 
 
 class HoldsSettings(private_apis.ToldOfPipelineRoot):
-    """A component whose parameter `settings` is JSON that may name such files."""
+    """A component whose parameter `settings` is JSON that may name files in the temporary folder."""
 
     exec_properties: dict[str, Any]
 

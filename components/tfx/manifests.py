@@ -49,7 +49,7 @@ def write_manifests(step: Step, before: Output | None, outputs: Folders, entry: 
     """Completes the step's `outputs`, and its cache `entry` with the files that this adds."""
     manifest = before.manifest if before else dataclasses.replace(Manifest.empty(), fit=RAW_FIT)
     known = (
-        {name: _File(before.path_of(name), found) for name, found in manifest.checksums.items()}
+        {name: _File(before.path_of(name), checksum) for name, checksum in manifest.checksums.items()}
         if before
         else {}
     )
@@ -63,7 +63,7 @@ def write_manifests(step: Step, before: Output | None, outputs: Folders, entry: 
         schema = files.join(outputs[EXAMPLES], CARRIED, SCHEMA_FILES["raw"])
         write_schema(schema, raw_contents(outputs[EXAMPLES]).specs())
         held[EXAMPLES][SCHEMA_FILES["raw"]] = _File(schema, describe_file(schema))
-    known |= {name: file for found in held.values() for name, file in found.items()}
+    known |= {name: file for by_name in held.values() for name, file in by_name.items()}
 
     checksums = {}
     for artifact, folder in outputs.items():
@@ -114,5 +114,5 @@ def _of_artifact(manifest: Manifest, artifact: Artifact, folder: str, held: dict
 
 
 def _in_order(by_path: dict[str, T]) -> dict[str, T]:
-    """As a walk of the folder finds them."""
+    """Sorted by path, in the order in which a walk of the folder finds the files."""
     return dict(sorted(by_path.items(), key=lambda item: item[0].split("/")))

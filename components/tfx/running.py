@@ -27,14 +27,17 @@ _BEAM_ARGS = ["--runner=FnApiRunner"]
 
 
 def run_component(component: Any, folder: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-    """Runs a component, after those whose outputs it takes. Returns its artifacts by their names.
+    """Runs a TFX component and those before it, with no pipeline and no metadata store.
 
     Args:
         component: One of ours or a stock one. Its channels come from other components or an Importer, or hold
             artifacts already.
-        folder: Where the artifacts go, such as pytest's `tmp_path`. A later call with the same folder takes
-            the results of our components again, if nothing has changed. The default is a temporary folder
-            that lasts as long as the process.
+        folder: Where the artifacts go, such as pytest's `tmp_path`. A later call with the same folder reuses
+            the results of our components, if nothing has changed. The default is a temporary folder that
+            lasts as long as the process.
+
+    Returns:
+        The component's output artifacts, by their names.
 
     Example:
         >>> from sparsefx.components import load_vocabulary
@@ -94,8 +97,8 @@ class _Launches:
             info = ExecutionInfo(input_dict=inputs, output_dict=outputs, exec_properties=properties)
             driven = node.driver_class(None).run(info)
             properties |= data_types_utils.build_value_dict(driven.exec_properties)
-            for name, found in driven.output_artifacts.items():
-                outputs[name][0].set_mlmd_artifact(found.artifacts[0])
+            for name, channel in driven.output_artifacts.items():
+                outputs[name][0].set_mlmd_artifact(channel.artifacts[0])
         executor = node.executor_spec.executor_class
         step = step_of(properties) if executor is StepExecutor else None
         if step and (earlier := earlier_result(step, outputs, properties["content_key"])):
@@ -113,10 +116,8 @@ class _Launches:
 
     def _new_outputs(self, node: Any) -> tuple[Channels, str]:
         """Artifacts in folders that no earlier call has used, and a folder for the executor's own files."""
-        outputs, home = (
-            {name: [channel.type()] for name, channel in node.outputs.items()},
-            files.join(self._root, node.id),
-        )
+        outputs = {name: [channel.type()] for name, channel in node.outputs.items()}
+        home = files.join(self._root, node.id)
         number = 1
         while any(files.exists(files.join(home, name, str(number))) for name in outputs):
             number += 1
