@@ -17,7 +17,7 @@ _VOCABULARIES = ("vocabulary/", f"transform_graph/{FUNCTION_VOCABULARIES}/")
 
 
 def moved_ids(out: str, new: Manifest, sources: Mapping[str, str]) -> str | None:
-    """A warning, if the result in `out` has such ids. `sources` has the files of the new one."""
+    """A warning, if the `new` result changes the meaning of an id in `out`. `sources` has its files."""
     try:
         moves = dict(_moves_since(Output.open(out), new, sources))
     except SparsefxValueError:  # There is no earlier result, or a damaged one.
@@ -35,7 +35,7 @@ def moved_ids(out: str, new: Manifest, sources: Mapping[str, str]) -> str | None
 
 
 def _moves_since(output: Output, new: Manifest, sources: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """For a name, its last move is the most telling."""
+    """Each name whose ids have moved, and how. Where a name comes twice, the later one says more."""
     old = output.manifest
     if old.config is None or new.config is None:
         return
@@ -52,11 +52,11 @@ def _moves_since(output: Output, new: Manifest, sources: Mapping[str, str]) -> I
 
 
 def extended_fits(out: str, new: Manifest, sources: Mapping[str, str]) -> dict[str, dict[str, int]] | None:
-    """For the manifest of a result that is about to replace the one in `out`. `sources` has its files.
+    """The earlier fits whose ids the `new` result keeps, with their labels' sizes. `sources` has its files.
 
     The ids are compared, since a fit may keep them without `extends`, and one in TFX names no folder.
     """
-    config, found = new.config or {}, dict[str, dict[str, int]]()
+    config, fits = new.config or {}, dict[str, dict[str, int]]()
     if config.get("preprocessing_fn") and new.added is None:
         return None  # Only a run that extends another makes sure that its function fits no ids.
     features = parse_stored(config["features"])
@@ -69,13 +69,13 @@ def extended_fits(out: str, new: Manifest, sources: Mapping[str, str]) -> dict[s
             continue
         if keeps_ids:
             classes = {name: label.ids for name, label in earlier.labels.items() if label.ids}
-            found |= (earlier.extended_fits or {}) | {fit_of(earlier) or "": classes}
-    found.pop(new.fit or "", None)
-    return found or None
+            fits |= (earlier.extended_fits or {}) | {fit_of(earlier) or "": classes}
+    fits.pop(new.fit or "", None)
+    return fits or None
 
 
 def _has_all(new: Manifest, earlier: Manifest) -> bool:
-    """A feature that went and came back would have new ids, with nothing left to compare them with."""
+    """Whether `new` lacks nothing of `earlier`. A feature that went and came back would have new ids."""
 
     def has_vocabulary(manifest: Manifest, name: str) -> bool:
         return f"vocabulary/{name}.txt" in manifest.checksums

@@ -12,8 +12,8 @@ from sparsefx.schemas.manifest import WEIGHT, Checksum, Manifest, SplitEntry
 DEFAULT_SPLIT = "apply"
 
 
-def check_replaceable(out: str, split: str | None, has_leave: bool) -> None:
-    """Refuses a folder with data that the call did not name, unless it `has_leave` to keep or drop it."""
+def check_replaceable(out: str, split: str | None, has_permission: bool) -> None:
+    """Refuses a folder with data that the call did not name, unless `append` or `overwrite` permits it."""
     if (earlier := earlier_result(out)) is None:
         return
     manifest = earlier.manifest
@@ -21,7 +21,7 @@ def check_replaceable(out: str, split: str | None, has_leave: bool) -> None:
         raise SparsefxValueError(f"{out} is an exported model.\n  Name another folder.")
     if manifest.predicted or manifest.artifact:
         raise SparsefxValueError(f"{out} holds what `{manifest.writer}` wrote.\n  Name another folder.")
-    if has_leave:
+    if has_permission:
         return
     fix = "Name another folder, or replace it with `overwrite=True` or `--overwrite`."
     if not manifest.applied:
@@ -40,7 +40,7 @@ class Appended:
 
     split: str
     data: str
-    """The digest of its input."""
+    """The digest of the new split's input."""
     manifest: Manifest = dataclasses.field(default_factory=Manifest.empty)
     """The folder's manifest, with only the splits that stay."""
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -49,7 +49,7 @@ class Appended:
 
     @classmethod
     def to(cls, out: str, split: str | None, data: str, fit: str | None) -> Self:
-        """`fit` is the identity of the fit that the new split goes through."""
+        """Appends a split to those in `out`. `fit` is the identity of the fit that it goes through."""
         if (output := earlier_result(out)) is None:
             return cls(split or DEFAULT_SPLIT, data)
         if not (manifest := output.manifest).applied or fit_of(manifest) != fit:
@@ -76,7 +76,7 @@ class Appended:
         )
 
     def before(self, new: Manifest) -> Manifest:
-        """The manifest of these splits and then the new one."""
+        """One manifest for the splits that stay and then the `new` one."""
         old = self.manifest
         profile = {
             name: {
@@ -103,7 +103,7 @@ def _name_for(data: str, manifest: Manifest) -> str:
 
 
 def _on_its_own(name: str, entry: SplitEntry, manifest: Manifest) -> SplitEntry:
-    """The folder's schemas and warnings are those of its last split. A day may come without its labels."""
+    """A split's entry with schemas and warnings of its own, since the folder's are its last split's."""
     if entry.schemas:
         return entry
     schemas = {stage: f"schemas/{name}/{stage}.pbtxt" for stage in SCHEMA_FILES}

@@ -40,20 +40,24 @@ def apply(
     overwrite: bool = False,
     beam_args: Sequence[str] = (),
 ) -> Result:
-    """Writes an output folder whose split is `data`, encoded and transformed as `fitted` was.
+    """Puts new data through a fitted pipeline, as `transform` does in scikit-learn. Nothing is refitted.
 
-    It warns of each way in which the rows differ from those that were fitted on.
+    The rows become one split of another output folder. It warns of each way in which they differ from the
+    rows that the pipeline was fitted on.
 
     Args:
-        fitted: The output folder of a run, or an artifact of SparseTransform.
-        data: A source, as under `input` in a config. It need not have the label.
-        out: Another folder: a new one, or one whose only split has this name, which is replaced.
-        split: The name that the rows get, by default `apply`. With `append` the default is a name that `out`
-            does not have yet, such as `apply-2`, unless it has this very data already.
+        fitted: The output folder of `run`, or an artifact of `SparseTransform`.
+        data: Files or data in memory, as under `input` in a config. It need not have the label.
+        out: The folder to write: a new one, or one whose only split is named `split`, which is replaced.
+        split: The name of the new split, by default `apply`. With `append` the default is a name that `out`
+            does not have yet, such as `apply-2`, unless `out` has this very data already.
         append: Whether the other splits of `out` stay. They must be from the same fit.
-        read: Keys as under `read` in a config, which take the place of the fitted ones.
+        read: Options for reading files, as under `read` in a config. They override the fitted ones.
         overwrite: Whether other splits in `out`, or another run's output there, may be replaced.
         beam_args: Beam's command-line arguments, as for choosing a runner.
+
+    Returns:
+        A result with `out`, the folder's path or URL, and `manifest`, its `manifest.json` as a dict.
 
     Example:
         >>> result = apply("out", {"text": ["where is my card"], "age": [40]}, "new")

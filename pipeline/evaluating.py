@@ -29,7 +29,7 @@ class Evaluation:
     metrics: dict[str, float]
     """`accuracy`, `macro_f1`, `log_loss` and `roc_auc`; or `r2`, `mae` and `rmse`. NaN is undefined."""
     baseline: dict[str, float]
-    """The same for always answering the rows' commonest class, or their mean."""
+    """The metrics of always answering the rows' commonest class, or their mean."""
     by_class: "pd.DataFrame"
     """`class`, `rows`, `precision`, `recall` and `f1`. It is empty for a regression."""
     slices: "pd.DataFrame"
@@ -46,7 +46,7 @@ class Evaluation:
         return verdicts.count("worse") > verdicts.count("better")
 
     def to_dict(self) -> dict[str, Any]:
-        """As JSON holds it: tables are lists of rows, and NaN is None."""
+        """The evaluation as plain data for JSON: tables are lists of rows, and NaN is None."""
         plain = {k: x.to_dict("records") if hasattr(x, "columns") else x for k, x in vars(self).items()}
         return json.loads(json.dumps(plain), parse_constant=lambda _: None) | {"is_worse": self.is_worse}
 
@@ -68,21 +68,27 @@ def evaluate(
     read: Mapping[str, Any] | None = None,
     out: Path | None = None,
 ) -> Evaluation:
-    """Puts labelled rows through an exported model as `predict` does, and gives scikit-learn's metrics.
+    """Scores an exported model on labelled rows, with the metrics that scikit-learn would give.
 
-    It warns if the model is not clearly better than the baseline, and of drift as `predict` does.
+    The rows go through the model as they do in `predict`, with the same warnings of drift. It also warns if
+    the model is not clearly better than always answering the commonest class, or the mean.
 
     Args:
         path: The folder that `export_model` wrote.
-        data: Labelled rows, as `predict` takes them. Or an output folder or a config, for one split.
-        label: The column of the true answers, or those of several outputs. The default is the config's.
-        by: Columns for whose values the metrics are given too.
-        against: Another exported model, which gets the same rows.
+        data: Labelled rows, as `predict` takes them. Or an output folder or a config, to use a split of it.
+        label: The column of the true answers, or a list for several outputs. The default is the config's.
+        by: Columns to slice the rows by. The metrics are also given for each of their values.
+        against: Another exported model, to compare with on the same rows.
         split: Which split of an output folder or a config. The default is `eval`, or else the first after
             `train`. It must be given for a config that is a dict.
         weight: The column of sample weights. The default is the config's.
-        read: Keys as under `read` in a config, which take the place of the fitted ones.
-        out: An .html file to write, with the confusion matrix or the residuals, and the worst slices.
+        read: Options for reading files, as under `read` in a config. They override the fitted ones.
+        out: An `.html` file to write, with the confusion matrix or the residuals, and the worst slices.
+
+    Returns:
+        An evaluation, which prints as a summary. `metrics` and `baseline` are dicts by metric. `by_class`,
+            `slices` and, with `against`, `comparison` are DataFrames. `is_worse` says whether the model is
+            clearly worse than `against`.
 
     Example:
         >>> from sklearn.feature_extraction.text import CountVectorizer
@@ -90,8 +96,8 @@ def evaluate(
         >>> from sklearn.pipeline import make_pipeline
         >>> pipeline = make_pipeline(CountVectorizer(), MultinomialNB())
         >>> export_model(pipeline.fit(["lost my card", "send money"], ["card", "transfer"]), "model")
-        >>> found = evaluate("model", {"text": ["money", "card"], "y": ["transfer", "card"]}, label="y")
-        >>> found.metrics["accuracy"], found.baseline["accuracy"]
+        >>> result = evaluate("model", {"text": ["money", "card"], "y": ["transfer", "card"]}, label="y")
+        >>> result.metrics["accuracy"], result.baseline["accuracy"]
         (1.0, 0.5)
     """
     from sparsefx.components.evaluation.measuring import Measuring, label_columns, target_of
@@ -108,30 +114,30 @@ def evaluate(
     if page and not page.lower().endswith((".html", ".htm")):
         raise SparsefxValueError(f"{page} cannot hold a page.\n  Name an .html file.")
     with collecting_warnings() as warned, contextlib.ExitStack() as stack:
-        paths = [files.absolute(one) for one in (path, against) if one is not None]
+        paths = [files.absolute(folder) for folder in (path, against) if folder is not None]
         models = [ExportedModel(stack.enter_context(model_copy(folder)), folder) for folder in paths]
         model, targets = models[0], [target_of(each, label) for each in models]
         if len({(bool(target.classes), target.multi_label) for target in targets}) > 1:
             raise SparsefxValueError(
                 f"{paths[0]} and {paths[1]} give different kinds of answers.\n  Compare models of one label."
             )
-        columns = [*(c for one in models for c in one.feed.columns()), *label, *by, *filter(None, [weight])]
+        columns = [*(c for each in models for c in each.feed.columns()), *label, *by, *filter(None, [weight])]
         rows = stack.enter_context(data_of(data, split, read, columns))
         labels = label_columns(model, label, rows)
         measuring = Measuring(
             rows, models, weight or model.description.weight or rows.weight, bool(weight), stack
         )
         measured, *theirs = measuring.run([Truth(target, labels) for target in targets], by)
-        found = _evaluation(measured, *theirs)
-        _warn_if_poor(found.metrics, measured.outcome, report.baseline_name(found))
+        evaluation = _evaluation(measured, *theirs)
+        _warn_if_poor(evaluation.metrics, measured.outcome, report.baseline_name(evaluation))
         warned += drift_of(model)
         if page:
-            text = report.page(found, measured.outcome, os.path.basename(paths[0]), warned)
+            text = report.page(evaluation, measured.outcome, os.path.basename(paths[0]), warned)
             with writing_to(page):
                 files.write_bytes(page, text.encode())
     for message in warned:
         warn(message, stacklevel=2)
-    return found
+    return evaluation
 
 
 def _names(option: str, given: Any) -> list[str]:
@@ -175,7 +181,8 @@ def _evaluation(measured: "Measured", theirs: "Measured | None" = None) -> Evalu
 
 
 def _warn_if_poor(metrics: Mapping[str, float], outcome: "Outcome", baseline: str) -> None:
-    """Guessing at random beats the baseline's `macro_f1`, and the median its `mae`, so those do not count."""
+    """Warns unless the model beats the baseline."""
+    # Guessing at random beats the baseline's `macro_f1`, and the median its `mae`, so those do not count.
     verdicts = _comparison(metrics, outcome, outcome.baseline()).set_index("metric")["verdict"]
     if "better" not in (verdicts := verdicts.drop(["macro_f1", "mae"], errors="ignore")).tolist():
         warn(f"the model is not clearly better than {baseline}.")

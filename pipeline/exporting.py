@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _ESTIMATORS = {"sklearn.base": "BaseEstimator", "xgboost": "Booster", "lightgbm": "Booster"}
 
 if "keras" in sys.modules:
-    # A saved model that is loaded from here on remembers its fit, which takes our layers to be registered.
+    # With our layers registered, a Keras model that is loaded from here on remembers its fit.
     import sparsefx.components.datasets.encoder  # noqa: F401
 
 
@@ -29,21 +29,24 @@ def export_model(
     as_features: bool = False,
     fitted_on: Any = None,
 ) -> None:
-    """Writes a SavedModel of stock TensorFlow ops, from raw columns to `scores` and `label`.
+    """Saves a trained model with its preprocessing, as one SavedModel of stock TensorFlow ops.
+
+    The SavedModel takes raw columns, and gives `scores` and, for a classifier, `label`. Use it with
+    `predict`, `evaluate`, `sparsefx serve` or TF Serving.
 
     Args:
         model: A trained Keras 3 model; or a fitted estimator, pipeline or booster of scikit-learn, XGBoost or
             LightGBM.
         path: A new or empty folder, or an earlier exported model, which is replaced.
-        features: The output folder that it was trained on, an artifact of SparseTransform, or what
-            `load_matrix` gave. Another fit is refused. A pipeline that makes its own features needs none.
-        sample: Rows on which the exported model must answer as `model` does, or nothing is written. With
-            `features` they are a source, as under `input` in a config, and else what `model` takes. They
+        features: What the model was trained on: an output folder, an artifact of `SparseTransform`, or the
+            result of `load_matrix`. Another fit is refused. Leave it out for a pipeline on raw columns.
+        sample: Rows to check the export on. If it answers otherwise than `model`, nothing is written. With
+            `features` they are given as under `input` in a config, and else as `model` takes them. They
             also go through `serving_default`, as a client would send them.
-        as_features: For a Keras model whose output is no score of the label, such as a tower's vector. It is
-            then given as `features`.
-        fitted_on: With `features`, the matrix that an estimator was fitted on, if you made `X` dense or
-            float64 for it. Only its form and its type are read.
+        as_features: Whether a Keras model's output is a vector, such as an embedding, and no score of the
+            label. The SavedModel then gives it as `features`.
+        fitted_on: The matrix that an estimator was fitted on, if you made `load_matrix`'s `X` dense or
+            float64 for it. Only its dtype and whether it is sparse are read.
 
     Example:
         >>> from sklearn.feature_extraction.text import TfidfVectorizer
@@ -58,7 +61,9 @@ def export_model(
         [b'card']
     """
     is_keras = is_of("keras", model, "Model")
-    if not is_keras and not any(is_of(library, model, kind) for library, kind in _ESTIMATORS.items()):
+    if not is_keras and not any(
+        is_of(library, model, class_name) for library, class_name in _ESTIMATORS.items()
+    ):
         raise SparsefxTypeError(
             f"A {type(model).__name__} cannot be exported.\n"
             "  Pass a model of Keras 3, scikit-learn, XGBoost or LightGBM."
@@ -105,10 +110,13 @@ def _export_on_features(
 
 
 def features_from_sklearn(transformer: Any) -> dict[str, dict[str, Any]]:
-    """A config's `features` that give a transformer's columns in its order, with its fitted numbers.
+    """Turns a fitted scikit-learn transformer into a config's `features`, with its fitted numbers.
 
     Args:
-        transformer: A ColumnTransformer that was fitted on a DataFrame, or a Pipeline that starts with one.
+        transformer: A `ColumnTransformer` fitted on a DataFrame, or a `Pipeline` that starts with one.
+
+    Returns:
+        Each feature's options by its name. Together they give the transformer's columns, in its order.
 
     Example:
         >>> import pandas as pd

@@ -41,21 +41,25 @@ def predict(  # type: ignore[misc]
     top_k: int | None = None,
     beam_args: Sequence[str] = (),
 ) -> Any:
-    """A row for each row of `data`: the kept columns, `label`, and `score_<class>` or `score`.
+    """Puts rows through an exported model, and gives its answers as a DataFrame or in a file.
 
-    It warns of each way in which the rows differ from those that were fitted on, as `apply` does.
+    It warns of each way in which the rows differ from those that the model was fitted on, as `apply` does.
 
     Args:
         path: The folder that `export_model` wrote.
-        data: A source, as under `input` in a config, or a list of dicts, in which an absent key is a gap.
-            For a model of one column, also that column alone.
+        data: Files or data in memory, as under `input` in a config; or a list of dicts, in which an absent
+            key is a missing value. A model of one column also takes that column alone.
         keep: The columns of `data` to put beside the answers. By default, those of the config's `keep`.
-        out: A .parquet, .jsonl or .csv file to write in place of returning a DataFrame, in bounded memory.
-            The result is then the number of rows.
-        read: Keys as under `read` in a config, which take the place of the fitted ones.
-        top_k: Gives a row's best classes, as `top_1`, `top_1_score` and so on, in place of every score.
+        out: A `.parquet`, `.jsonl` or `.csv` file to write, in bounded memory, in place of a DataFrame.
+        read: Options for reading files, as under `read` in a config. They override the fitted ones.
+        top_k: How many of a row's best classes to give, as `top_1`, `top_1_score` and so on, in place of
+            every class's score.
         beam_args: Beam's command-line arguments, as for choosing a runner. With any, `out` is a folder, which
             gets Parquet parts whose sorted names are in row order.
+
+    Returns:
+        A DataFrame with a row for each row of `data`: the kept columns, and then `label` and `score_<class>`
+            for a classifier, or `score` for a regressor. With `out`, the number of rows that were written.
 
     Example:
         >>> from sklearn.feature_extraction.text import CountVectorizer
@@ -114,7 +118,7 @@ def predict(  # type: ignore[misc]
 
 
 def drift_of(model: "ExportedModel") -> list[str]:
-    """The ways in which the rows that it has answered differ from those that it was fitted on."""
+    """The ways in which the rows that a model has answered differ from those that it was fitted on."""
     from sparsefx.components.export.feeds import NEW
 
     from .report.anomalies import feature_anomalies

@@ -30,8 +30,8 @@ def publish(
 ) -> None:
     """Replaces the result in `out`. `kept` has the files of `manifest` that stay, and where they are.
 
-    A step that ended before `started` came from the cache. That defaults to the last publication.
-    `complete` adds what no step describes.
+    A step that ended before `started`, by default the last publication, is reported as cached.
+    `complete` adds to the manifest what no step describes.
     """
     from .report.page import StepTime, render_report
 
@@ -62,6 +62,6 @@ def publish(
             out, sources, dataclasses.replace(manifest, checksums=dict(sorted(checksums.items())))
         )
         files.remove(sources[REPORT])
-    # It is said of the two results, so neither manifest holds it.
+    # This warning is about the pair of results, so neither manifest holds it.
     if moved:
         warn(moved)

@@ -54,16 +54,21 @@ def run(
     beam_args: Sequence[str] = (),
     cache: bool = True,
 ) -> Result:
-    """Runs a pipeline. If it fails, `out` stays as it was.
+    """Fits a config's features on `train`, and writes every split to an output folder.
+
+    Read the result with `load_dataset` or `load_matrix`. If the run fails, `out` stays as it was.
 
     Args:
         config: The path of a YAML config, or the same as a dict.
-        out: A new or empty folder, or the output of an earlier run.
-        orchestrator: "direct", or "tfx" for TFX components under LocalDagRunner.
-        workers: The threads that work on shards. The default is one for each core.
+        out: A new or empty folder, or the output of an earlier run, which is replaced.
+        orchestrator: `"direct"`, or `"tfx"` to run the steps as TFX components under `LocalDagRunner`.
+        workers: The number of threads. The default is one for each core, up to 16.
         beam_args: Beam's command-line arguments, as for choosing a runner.
-        cache: Whether a step is skipped when nothing that it depends on has changed. False also deletes
+        cache: Whether a step is skipped when nothing that it depends on has changed. `False` also deletes
             all that is left of earlier results.
+
+    Returns:
+        A result with `out`, the folder's path or URL, and `manifest`, its `manifest.json` as a dict.
 
     Example:
         >>> features = {"text": {"kind": "text", "weighting": "tfidf"}}
@@ -75,7 +80,7 @@ def run(
         raise SparsefxValueError(
             f"unknown orchestrator {quote(orchestrator)}. {suggest(orchestrator, ORCHESTRATORS)}"
         )
-    thread_count(workers, beam_args)
+    thread_count(workers, beam_args)  # Refuses wrong arguments before anything is written.
     folder = files.absolute(out)
     check_ours(folder)
     with contextlib.ExitStack() as claimed:
@@ -91,7 +96,7 @@ def run(
         parsed = load_config(config, spill)
         steps = steps_of(parsed, folder)
         for step in steps:
-            _ = step.files
+            _ = step.files  # A missing file is named before any file is looked into.
         for step in steps:
             step.check()
         if not is_taken:
@@ -107,7 +112,7 @@ def run(
 
 
 def result_of(out: str) -> Result:
-    """Warns again of all that the steps found, also of those that came from the cache."""
+    """The result in `out`. It gives the warnings of all steps, also of those that came from the cache."""
     manifest = read_manifest(out)
     for message in manifest.warnings:
         warn(message, stacklevel=3)

@@ -36,7 +36,7 @@ def cli(debug: bool) -> None:
 
 
 class _Worrying(str):
-    """A result after which a scheduler is to stop."""
+    """A command's output that also makes it exit with 3, so that a scheduler stops."""
 
 
 def _command(function: Callable[..., str | None]) -> Any:
@@ -225,9 +225,9 @@ def evaluate(model: str, data: tuple[str, ...], as_json: bool, read: tuple[str, 
     from sparsefx.components.export.new_rows import FileName
     from sparsefx.pipeline import evaluating
 
-    found = evaluating.evaluate(model, [*map(FileName, data)], read=_read_keys(read), **options)
-    text = json.dumps(found.to_dict(), indent=1) if as_json else str(found)
-    return _Worrying(text) if found.is_worse else text
+    evaluation = evaluating.evaluate(model, [*map(FileName, data)], read=_read_keys(read), **options)
+    text = json.dumps(evaluation.to_dict(), indent=1) if as_json else str(evaluation)
+    return _Worrying(text) if evaluation.is_worse else text
 
 
 @_command
@@ -254,7 +254,7 @@ def serve(model: str, name: str | None, host: str, port: int) -> None:
 
 
 def _apart(arguments: tuple[str, ...]) -> tuple[list[str], tuple[str, ...]]:
-    """The data and Beam's arguments. Click drops the `--` between them, but only after it can a flag come."""
+    """Splits the data from Beam's arguments. Click drops the `--`, but a flag can only come after it."""
     paths = list(itertools.takewhile(lambda argument: not argument.startswith("--"), arguments))
     if not paths:
         raise SparsefxError("no data is named.\n  Put its files before the `--`.")

@@ -32,14 +32,14 @@ def reporting(debug: bool) -> Iterator[None]:
             logging.basicConfig(level=logging.INFO)
         else:
             stack.enter_context(_without_library_logs())
-        said: set[str] = set()
+        shown: set[str] = set()
         show = warnings.showwarning
 
         def show_ours(message: Any, category: type[Warning], *rest: Any) -> None:
             if not issubclass(category, SparsefxWarning):
                 show(message, category, *rest) if debug else None
-            elif str(message) not in said:
-                said.add(str(message))
+            elif str(message) not in shown:
+                shown.add(str(message))
                 say("warning: ", message)
 
         warnings.showwarning = show_ours  # type: ignore[assignment]

@@ -95,7 +95,7 @@ def _beside_label(choice: Proposal, column: ColumnScanner, label: ColumnScanner)
 
 
 def _by_target(choice: Proposal, column: ColumnScanner, label: ColumnScanner) -> Proposal:
-    """Very many ids would each train an embedding on a few rows. Their label's mean is one number."""
+    """Proposes `target` for very many ids, each of which would train an embedding on only a few rows."""
     is_category = (choice.options or {}).get("kind") == "category" and not (column.listed or column.separator)
     if not is_category or len(column.counts) <= _MANY_IDS or column.distinct_share > 0.5:
         return choice
@@ -107,7 +107,7 @@ def _by_target(choice: Proposal, column: ColumnScanner, label: ColumnScanner) ->
 
 
 def is_amount(label: ColumnSummary) -> bool:
-    """Whether a label is one number to regress on. Integers are classes if they are few, or number many."""
+    """Whether a label is one number to regress on. Integers are classes if they are few, ids or codes."""
     if not (label.is_numbers and label.is_scalars) or label.not_dense or label.others:
         return False
     count = len(label.counts)
@@ -154,9 +154,8 @@ def _split_candidates(
     ids = [columns[name] for name, choice in choices.items() if choice.keep]
     for text in sorted(texts, key=lambda column: (column.filled < column.rows, column.distinct_share)):
         # Beside other features, a text with few values is more like a category, which `eval` should share.
-        is_category = (choices[text.name].options or {}).get(
-            "analyzer"
-        ) == "char_wb" and text.name not in repeated
+        is_spelled = (choices[text.name].options or {}).get("analyzer") == "char_wb"
+        is_category = is_spelled and text.name not in repeated
         is_the_row = not is_category and (len(texts) == len(kinds) or text.distinct_share > 0.2)
         may_repeat = text.distinct_share < 1 or len(text.counts) > DISTINCT
         if may_repeat and (is_the_row or _has_one_label_a_value(text, labels)):

@@ -45,14 +45,14 @@ class ColumnScanner(ColumnSummary):
     def __init__(self, name: str, columns: int) -> None:
         super().__init__(name, columns)
         self.cells: Cells | None = None
-        """Those of the sampled rows, if it has one value a row."""
+        """The cells of the sampled rows, if the column has one value a row."""
         self.no_time: str | None = None
-        """The first cell that keeps it from being times."""
+        """The first cell that keeps the column from being times."""
         self._times, self._units, self._picks = TimeScanner(self), dict[str, Unit](), list[Any]()
         self._hashes: dict[str, int] = {}
-        """Those of the picked cells that were shortened."""
+        """For each picked cell that was shortened, the hash of its whole text."""
         self._refused: Column | None = None
-        """The cell that keeps it from being dense, where the reason has not been put into words."""
+        """The cell that keeps the column from being dense. `finish` puts the reason into words."""
 
     @property
     def may_be_numbers(self) -> bool:
@@ -102,7 +102,7 @@ class ColumnScanner(ColumnSummary):
         self._picks.clear()
 
     def hashes(self) -> np.ndarray:
-        """Those of its `cells`, by which a run would split the rows. They are dear, and seldom needed."""
+        """The hashes by which a run would split the sampled rows. They are costly, and seldom needed."""
         pairs = zip(to_numpy(self._sampled.dictionary), hash_texts(self._sampled.dictionary), strict=True)
         return np.array([self._hashes.get(*pair) for pair in pairs], np.uint64)[self._sampled.indices]
 
@@ -215,7 +215,7 @@ class ColumnScanner(ColumnSummary):
 
 
 def _parsed(column: Column) -> tuple[np.ndarray, list[Unit]] | str:
-    """Its numbers and their units, or why it has none."""
+    """A column's numbers and their units, or why it has none."""
     try:
         return with_units(column, lenient=True, fix="")
     except SparsefxError as error:

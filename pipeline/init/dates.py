@@ -46,7 +46,7 @@ class _Reading:
     format: str
     rows: int = 0
     cells: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    """Until there are more than could be strays."""
+    """The cells that the format reads, counted only until there are too many to be strays."""
     failed: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     placeholders: dict[str, int] = dataclasses.field(default_factory=dict)
     low: int = calendar.END
@@ -56,8 +56,8 @@ class _Reading:
 
     def add(self, cells: pa.Array, rows: np.ndarray, times: np.ndarray) -> None:
         for counted, wanted in ((self.cells, ~is_gap(times)), (self.failed, is_gap(times))):
-            at = np.flatnonzero(wanted)[: _STRAYS + 1 if len(counted) <= _STRAYS else 0]
-            counted.update({cells[n].as_py(): int(rows[n]) for n in at})
+            positions = np.flatnonzero(wanted)[: _STRAYS + 1 if len(counted) <= _STRAYS else 0]
+            counted.update({cells[n].as_py(): int(rows[n]) for n in positions})
         self.rows += int(rows[~is_gap(times)].sum())
         is_odd = np.isin(times // calendar.DAY, _PLACEHOLDERS) & bool(re.search("%Y|iso", self.format))
         self.placeholders |= {cells[n].as_py(): int(times[n]) for n in np.flatnonzero(is_odd)[:_STRAYS]}
@@ -89,21 +89,23 @@ class TimeScanner:
     def _add_distinct(self, cells: pa.Array, rows: np.ndarray, forms: Sequence[list[_Reading]]) -> None:
         for form in forms:
             cells, rows = self._without_form(form, cells, rows)
-        for at, cell in enumerate(to_numpy(cells)):
+        for position, cell in enumerate(to_numpy(cells)):
             if len(self._strays) > _STRAYS:
                 return
             if _GAP.match(cell):
                 continue
             if cell not in self._strays and len(self._forms) < _FORMS:
                 formats = _formats_of(cell, self._column)
-                if formats and any(not is_gap(_parse(format, cells[at : at + 1]))[0] for format in formats):
+                if formats and any(
+                    not is_gap(_parse(format, cells[position : position + 1]))[0] for format in formats
+                ):
                     self._forms.append(list(map(_Reading, formats)))
                     # The new form may fit cells that came before it.
                     earlier, self._strays = self._strays, collections.Counter()
-                    cells = pa.concat_arrays([pa.array(list(earlier), cells.type), cells[at:]])
-                    rows = np.append(np.array([*earlier.values()], int), rows[at:])
+                    cells = pa.concat_arrays([pa.array(list(earlier), cells.type), cells[position:]])
+                    rows = np.append(np.array([*earlier.values()], int), rows[position:])
                     return self._add_distinct(cells, rows, self._forms[-1:])
-            self._strays[cell] += int(rows[at])
+            self._strays[cell] += int(rows[position])
 
     def _without_form(
         self, form: list[_Reading], cells: pa.Array, rows: np.ndarray
@@ -122,7 +124,7 @@ class TimeScanner:
         return next((cell for cell in (*self._strays, *failed) if not _NO_TIME.fullmatch(cell)), None)
 
     def times(self) -> Times | None:
-        """None where the column holds none, or too many other cells."""
+        """The column's formats of times, or None if it holds no times, or too many other cells."""
         forms = sorted(map(_likeliest, self._forms), key=lambda form: -form[0].rows)
         if not forms:
             return None
@@ -167,10 +169,8 @@ class TimeScanner:
 
 
 def _likeliest(form: Sequence[_Reading]) -> list[_Reading]:
-    """Those that fail on the fewest cells. There are several only if the user has to choose."""
-    sound = [reading for reading in form if reading.failed.total() <= max(reading.rows // 10, 1)] or list(
-        form
-    )
+    """The readings that fail on the fewest cells. There are several only if the user has to choose."""
+    sound = [r for r in form if r.failed.total() <= max(r.rows // 10, 1)] or list(form)
     # A first number that runs from 1 to 28 or more is a day, and no year.
     sound = [r for r in sound if not (_order(r.format) == "ymd" and r.high - r.low > 26 * _YEAR)] or sound
     best = [reading for reading in sound if reading.failed.total() == min(r.failed.total() for r in sound)]
@@ -244,7 +244,7 @@ def _formats_of_number(cell: str, column: ColumnSummary) -> list[str]:
 
 
 def _directive(token: re.Match[str]) -> str:
-    """\\1 stands for a number of one or two digits, and \\2 for what no date has."""
+    """A token's part of a format. \\1 is a number of one or two digits, and \\2 is what no date has."""
     if token["number"]:
         return {1: "\1", 2: "\1", 4: "%Y"}.get(len(token[0]), "\2")
     if not token["word"]:

@@ -22,7 +22,7 @@ def marks_of_feature(column: ColumnSummary, proposal: Proposal) -> list[str]:
 
 
 def marks_of_label(column: ColumnSummary) -> list[str]:
-    """Among classes, any word or number may be one."""
+    """The marks of a gap in a numeric label. Among classes there are none: any cell may be a class."""
     if not (column.is_numbers and column.is_scalars) or (column.whole and len(column.counts) < FEW_ROWS):
         return []
     return [*column.words, *_written([value for value in _far_sentinels(column) if value < -1])]
@@ -32,7 +32,7 @@ def _far_sentinels(column: ColumnSummary) -> list[float]:
     low, high = column.usual_range
     if low >= high:
         return []
-    span, found = high - low, []
+    span, far = high - low, []
     for value, rows in column.sentinels.items():
         if value == -1:
             after = (column.counts.get(cell, 0) for cell in "01")
@@ -41,8 +41,8 @@ def _far_sentinels(column: ColumnSummary) -> list[float]:
             is_far = low - value > span or low >= 0
         else:
             is_far = value - high > 2 * span and rows > 1 and not (column.unit or _are_charm_prices(column))
-        found += [value] * is_far
-    return sorted(found)
+        far += [value] * is_far
+    return sorted(far)
 
 
 def _are_charm_prices(column: ColumnSummary) -> bool:

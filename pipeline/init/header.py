@@ -20,9 +20,9 @@ _USUAL_NAME = re.compile(r"(?i)text|labels?|id|category|class|target|title|name|
 
 class Header(NamedTuple):
     columns: list[str] | None = None
-    """For `read.columns`, where there is no header."""
+    """The names for `read.columns`, where there is no header."""
     remark: str = ""
-    """What the user is told, unless it is plain that there is one."""
+    """What the user is told about the header. Empty where there plainly is one."""
 
 
 def _firm_signs(name: str, cells: list[str]) -> Iterator[bool]:
@@ -42,7 +42,7 @@ def _weak_signs(name: str, cells: list[str]) -> Iterator[bool]:
 
 
 def has_header(table: Dialect) -> bool | None:
-    """None where the rows do not tell, or tell both."""
+    """Whether a table has a header, or None where its rows give no sign, or signs of both."""
     rows = [row.cells for row in table.sample if row.cells != table.names]
     below = itertools.chain(itertools.zip_longest(*rows, fillvalue=""), itertools.repeat(()))
     columns = [
@@ -55,15 +55,15 @@ def has_header(table: Dialect) -> bool | None:
     if len(whole) > 1 and whole == list(range(whole[0], whole[0] + len(whole))):
         columns = [(name, cells) for name, cells in columns if not name.isdecimal()]
     for signs in (_firm_signs, _weak_signs):
-        if found := {sign for column in columns for sign in signs(*column)}:
-            return found.pop() if len(found) == 1 else None
+        if verdicts := {sign for column in columns for sign in signs(*column)}:
+            return verdicts.pop() if len(verdicts) == 1 else None
     return None
 
 
 def find_header(
     sources: Mapping[str, Source], read: ReadOptions, stated: bool | None, label: str | None
 ) -> Header:
-    """One answer for all splits. `stated` is the user's own."""
+    """Decides on a header for all splits at once. `stated` is what `--header` or `--no-header` says."""
     paths = [source.get(TABLE, []) if isinstance(source, dict) else source for source in sources.values()]
     tables = [table for of_split in paths if (table := first_table(of_split, read))]
     if not tables or stated:

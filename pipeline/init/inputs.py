@@ -25,12 +25,12 @@ def find_sources(data: Sequence[str], read: ReadOptions) -> dict[str, Source]:
     # A folder that holds all of the files, whatever its name, does not tell them apart.
     levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    found = {path: _split_of(path.split("/")[shared:]) for path in paths}
-    has_train = "train" in found.values()
-    if not has_train and None not in found.values():
+    splits = {path: _split_of(path.split("/")[shared:]) for path in paths}
+    has_train = "train" in splits.values()
+    if not has_train and None not in splits.values():
         return {"train": _source(paths, read)}
     groups: dict[str, list[str]] = {"train": []}
-    for path, split in found.items():
+    for path, split in splits.items():
         # Beside files that say they are for training, no other may slip into it.
         other = "_".join(_words(_stem(path)))[:50] or "other"
         groups.setdefault(split or (other if has_train else "train"), []).append(path)

@@ -49,7 +49,7 @@ def scan(
 ) -> Scanned:
     """Refuses what would stop any run: a damaged file, an empty split, or a row without its label.
 
-    `keys` are those of a single source, which the config will divide.
+    `keys` are the row keys of a single source, which the config will divide into splits.
     """
     columns = {name: ColumnScanner(name, columns=len(names)) for name in names}
     splitter, types = ByHash(split_by, SHARES, 0), dict.fromkeys(names, ColumnType(kind="number"))

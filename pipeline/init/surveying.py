@@ -29,7 +29,7 @@ class Survey:
     read: dict[str, Any]
     """The config's `read`, so far."""
     keys: RowKeys | None
-    """Those of a single source, unless it has too few rows for the config to divide it."""
+    """The row keys of a single source. None for several, or for too few rows to divide."""
     split_by: str | None = None
     split_reason: str = ""
     stratify: str | None = None
@@ -37,7 +37,7 @@ class Survey:
     unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
     """The columns that some file lacks or cannot give, each with the reason."""
     choices: dict[str, Proposal] = dataclasses.field(default_factory=dict)
-    """For each column but the label."""
+    """The proposal for each column but the label."""
 
     def run(self) -> Scanned:
         """Most data is read once. Each finding that changes the rows has it read again."""
@@ -46,36 +46,36 @@ class Survey:
             with collecting_warnings() as warnings:
                 try:
                     read = ReadOptions.parse(self.read)
-                    found = scan(
+                    scanned = scan(
                         self.sources, read, names, self.label, self.keys, self.split_by, self.stratify
                     )
                 except SparsefxError as error:
                     if not self._get_past(error):
                         raise
                     continue
-            chosen = choose_all(found.columns, self.label) | {
+            chosen = choose_all(scanned.columns, self.label) | {
                 n: Proposal(why) for n, why in self.unreadable.items()
             }
             self.choices = {name: chosen[name] for name in self.names if name != self.label}
-            if not (self._add_marks(found) or self._divide(found)):
+            if not (self._add_marks(scanned) or self._divide(scanned)):
                 for message in warnings:
                     warn(message)
-                self._state_decimal(found)
-                return found
+                self._state_decimal(scanned)
+                return scanned
 
-    def _state_decimal(self, found: Scanned) -> None:
-        """A run reads fewer columns, and must be told a mark that only the others showed."""
+    def _state_decimal(self, scanned: Scanned) -> None:
+        """Sets `decimal` if only unused columns showed the mark, since a run will not read those."""
         dense = {
             name for name, choice in self.choices.items() if (choice.options or {}).get("kind") == "dense"
         }
-        used = [marks for marks in found.marks if marks.column in {*dense, self.label}]
+        used = [marks for marks in scanned.marks if marks.column in {*dense, self.label}]
         is_shown = any(marks.column in dense and not marks.is_borrowed for marks in used)
         if not is_shown and (needy := [marks for marks in used if marks.is_borrowed and marks.thousands]):
             self.read.setdefault("decimal", needy[0].decimal)
 
-    def _add_marks(self, found: Scanned) -> bool:
+    def _add_marks(self, scanned: Scanned) -> bool:
         added = {}
-        for name, column in found.columns.items():
+        for name, column in scanned.columns.items():
             marks = (
                 marks_of_label(column) if name == self.label else marks_of_feature(column, self.choices[name])
             )
@@ -87,23 +87,23 @@ class Survey:
             self.read["na_values"] = given | {name: [*given.get(name, ()), *added[name]] for name in added}
         return bool(added)
 
-    def _divide(self, found: Scanned) -> bool:
-        """Whether the rows of `train` are others now, in a way that may matter."""
+    def _divide(self, scanned: Scanned) -> bool:
+        """Chooses how to split. Returns whether that changes `train` enough to read the data again."""
         if not self.keys or self.split_by:
             return False
-        if found.rows < FEW_ROWS or found.rows_in_train in (0, found.rows):
+        if scanned.rows < FEW_ROWS or scanned.rows_in_train in (0, scanned.rows):
             self.keys = None
             return True
         if self.stratify:
             return False
-        self.split_by, self.split_reason = choose_split(found.columns, self.choices, self.label)
-        if self.label and not self.split_by and has_rare_class(found.columns[self.label]):
+        self.split_by, self.split_reason = choose_split(scanned.columns, self.choices, self.label)
+        if self.label and not self.split_by and has_rare_class(scanned.columns[self.label]):
             self.stratify = self.label
-        is_thin = any(0 < column.known < _THIN for column in found.columns.values())
+        is_thin = any(0 < column.known < _THIN for column in scanned.columns.values())
         return bool(self.split_by or self.stratify) and is_thin
 
     def _get_past(self, error: SparsefxError) -> bool:
-        """Whether it has found a way round the error."""
+        """Changes how the data is read so as to avoid the error, and returns whether that was possible."""
         if isinstance(error, BadRow) and error.column == self.label and "bad_rows" not in self.read:
             self.read["bad_rows"] = "skip"
             return True

@@ -29,9 +29,9 @@ class Spelled(NamedTuple):
     filled: np.ndarray
     picks: pa.Array
     are_picks_gaps: np.ndarray
-    """These two are of the rows that may end in the sample."""
+    """`picks` and `are_picks_gaps` are for the rows that may end in the sample."""
     numbers: np.ndarray | None = None
-    """As `with_units` gives them, if they are parsed already. None of them has a unit then."""
+    """The numbers as `with_units` gives them, if they are parsed already. None of them has a unit then."""
     refused_row: int | None = None
     """The first row that holds anything, if `with_units` would refuse it."""
 
@@ -39,13 +39,11 @@ class Spelled(NamedTuple):
 def spell_like_columns(
     batch: Batch, picked: np.ndarray, parsed: Collection[str]
 ) -> Iterator[tuple[str, Spelled | None]]:
-    """None for a column that may hold lists or bytes. Only those in `parsed` may get numbers."""
+    """Each column's cells, or None if it may hold lists or bytes. Only the columns `parsed` get numbers."""
     texts = {n: c.values for n, c in batch.items() if n in parsed and c.values.type == pa.large_string()}
     firsts = {name: int((buffers.lengths(cells) > 0).argmax()) for name, cells in texts.items()}
-    heads, groups = (
-        Stack({n: texts[n][row : row + 1] for n, row in firsts.items()}),
-        collections.defaultdict(list),
-    )
+    heads = Stack({name: texts[name][row : row + 1] for name, row in firsts.items()})
+    groups = collections.defaultdict(list)
     refused = heads.having(are_unreadable(heads.cells))
     for name, column in batch.items():
         if likeness := _likeness(column):
@@ -54,15 +52,17 @@ def spell_like_columns(
             yield name, None
     step = max(BATCH_ROWS // count_rows(batch), 1)
     for (_, with_numbers), names in groups.items():
-        for some in (names[start : start + step] for start in range(0, len(names), step)):
-            found = spell_together([batch[name] for name in some], picked, with_numbers and len(some) > 1)
-            for name, spelled in zip(some, found, strict=True):
+        for together in (names[start : start + step] for start in range(0, len(names), step)):
+            spellings = spell_together(
+                [batch[name] for name in together], picked, with_numbers and len(together) > 1
+            )
+            for name, spelled in zip(together, spellings, strict=True):
                 yield name, spelled._replace(refused_row=firsts[name]) if name in refused else spelled
 
 
 def _likeness(column: Column) -> tuple[Any, ...] | None:
-    if (kind := column.values.type) != pa.large_string():
-        return (kind,) if is_number(kind) or is_time(kind) else None
+    if (arrow_type := column.values.type) != pa.large_string():
+        return (arrow_type,) if is_number(arrow_type) or is_time(arrow_type) else None
     data = buffers.contents(column.values)[0]
     # Integers, fractions and numbers among words are each parsed in a way of their own.
     looks = ord(".") in data, data.max(initial=0) > ord("9")

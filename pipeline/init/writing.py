@@ -55,14 +55,14 @@ def write_config(
     try:
         survey, remark = _start_survey(data, label, header, dict(read or {}), folder)
         progress.listener().step_started("init")
-        found = survey.run()
+        scanned = survey.run()
     except SparsefxValueError as error:
         if not error.read_key:
             raise
         raise SparsefxValueError(
             f"{error}\n  Give that to `init` as in `--read {error.read_key}=…`."
         ) from None
-    choices, label, rows = survey.choices, survey.label, found.rows
+    choices, label, rows = survey.choices, survey.label, scanned.rows
     if not any(choice.options for choice in choices.values()):
         reasons = "".join(f"\n  {quote(name)}: {c.reason}" for name, c in list(choices.items())[:10])
         raise SparsefxValueError(
@@ -70,13 +70,13 @@ def write_config(
         )
 
     label_name, label_feature = (
-        _label_entry(found.columns[label], found.label_problem) if label else ("", None)
+        _label_entry(scanned.columns[label], scanned.label_problem) if label else ("", None)
     )
     features = _features(choices, label_name) | ({label_name: label_feature} if label_feature else {})
     kept = [name for name, choice in choices.items() if choice.keep]
-    candidates = "" if label else _label_candidates(choices, found.columns)
+    candidates = "" if label else _label_candidates(choices, scanned.columns)
     remarks = [
-        _without(folder, text) for text in (remark, *_reading_remarks(survey, found, read or {})) if text
+        _without(folder, text) for text in (remark, *_reading_remarks(survey, scanned, read or {})) if text
     ]
     lines = [
         f"# yaml-language-server: $schema={SCHEMA_FILE.as_uri()}",
@@ -99,30 +99,30 @@ def write_config(
     _create(config, "\n".join(lines) + "\n")
 
     splits = ", ".join(SHARES if survey.keys else survey.sources)
-    said = [
+    summary = [
         f"{rows:,} rows; splits: {splits}" + (f", by {quote(survey.split_by)}" if survey.split_by else ""),
         *remarks,
     ]
-    said += [
+    summary += [
         f"feature {name}: {c.options['kind']}" + f". {c.note}" * bool(c.note)
         for name, c in features.items()
         if c.options and name != label_name
     ]
-    said += [
+    summary += [
         f"{'kept' if c.keep else 'left out'} {quote(name)}: {_without(folder, c.reason)}"
         for name, c in choices.items()
         if not c.options
     ]
     no_label = f"no label: set `label:` in the file, or delete it and pass --label COLUMN. {candidates}"
-    said = [f"  {line}" for line in (*said, f"label {label_name}" if label else no_label)]
-    said = [f"Wrote {config}", *said, f"Read it, then: sparsefx run {shlex.quote(config)}"]
-    return "\n".join(printable(line.rstrip()) for line in said)
+    summary = [f"  {line}" for line in (*summary, f"label {label_name}" if label else no_label)]
+    summary = [f"Wrote {config}", *summary, f"Read it, then: sparsefx run {shlex.quote(config)}"]
+    return "\n".join(printable(line.rstrip()) for line in summary)
 
 
 def _start_survey(
     data: Sequence[str], label: str | None, header: bool | None, read: dict[str, Any], folder: str
 ) -> tuple[Survey, str]:
-    """From the heads of the files. The text is what the user is told of their header."""
+    """A survey from the heads of the files, and what the user is told about their header."""
     sources = find_sources(data, options := ReadOptions.parse(read, "--read"))
     is_stated = options.columns or options.header_row
     columns, remark = Header() if is_stated else find_header(sources, options, header, label)
@@ -133,18 +133,17 @@ def _start_survey(
         )
     written = InputConfig.parse({"input": _relative(sources["train"], folder)}, base=folder)
     keys = RowKeys.of(written.sources["train"]) if len(sources) == 1 else None
-    return Survey(
-        sources, names, _find_label(label, names, sources["train"], options, remark), read, keys
-    ), remark
+    label = _find_label(label, names, sources["train"], options, remark)
+    return Survey(sources, names, label, read, keys), remark
 
 
-def _reading_remarks(survey: Survey, found: Scanned, given: Mapping[str, Any]) -> Iterator[str]:
-    """One for each thing that `init` has put under `read`."""
+def _reading_remarks(survey: Survey, scanned: Scanned, given: Mapping[str, Any]) -> Iterator[str]:
+    """A remark for each thing that `init` has put under `read`."""
     if (rows := survey.read.get("footer_rows")) and "footer_rows" not in given:
         which = f"the last {rows} rows, which start with" if rows > 1 else "the last row, which is"
         yield f"`footer_rows` leaves out {which} a total. If that is data, set it to 0."
-    if skipped := found.reading.skipped:
-        first, label = found.reading.first_skipped[0], found.columns.get(survey.label or "")
+    if skipped := scanned.reading.skipped:
+        first, label = scanned.reading.first_skipped[0], scanned.columns.get(survey.label or "")
         may_be_class = first.cause.endswith("has no label.") and label is not None and label.is_words
         advice = " If that is a class, make the label a `category` whose `vocabulary` lists it."
         yield (
@@ -319,7 +318,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
 
 
 def _yaml(value: Any) -> str:
-    """On one line, in flow style. The library is slow, so it gets only what may need quotes."""
+    """A value as YAML on one line. The library is slow, so it gets only what may need quotes."""
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
     if type(value) is int or (isinstance(value, str) and _is_bare(value)):
@@ -332,7 +331,7 @@ def _yaml(value: Any) -> str:
 
 
 def _is_bare(text: str) -> bool:
-    """Only where no version of YAML could take it for something else."""
+    """Whether a text needs no quotes, since no version of YAML could take it for something else."""
     reserved = text.lower() in ("yes", "no", "on", "off", "true", "false", "null")
     return bool(re.fullmatch(r"(\.\./|[A-Za-z])[\w./-]*", text, re.ASCII)) and not reserved
 

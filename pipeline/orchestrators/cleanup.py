@@ -25,13 +25,13 @@ def _contents_of(config: Config) -> set[str]:
 
 
 def note_contents(out: str, config: Config) -> None:
-    """Comes before the steps, since those that finish stay in the cache when a later one fails."""
+    """Notes what a run is about to cache. The steps that finish stay cached even if a later one fails."""
     if files.exists(path := files.join(out, _CONTENTS)):
         files.write_json(path, sorted({*files.read_json(path), *_contents_of(config)}))
 
 
 def clean_up(out: str, config: Config, current: set[str], cache: bool) -> None:
-    """After a run whose results are in the folders `current`. Older ones stay if they hold no other data."""
+    """Removes the results outside the folders `current`. The latest few stay if they hold no other data."""
     path, contents = files.join(out, _CONTENTS), sorted(_contents_of(config))
     keeps_old = cache and files.exists(path) and files.read_json(path) == contents
     for orchestrator in ("direct", "tfx"):
@@ -42,7 +42,7 @@ def clean_up(out: str, config: Config, current: set[str], cache: bool) -> None:
 
 
 def _remove_old_shards(out: str) -> None:
-    """Those that were kept for datasets which are open on earlier results."""
+    """Removes the shards that were kept for datasets which are open on earlier results."""
     manifest, kept = read_manifest(out), files.join(out, KEPT)
     current = {kept_name(manifest, name) for name in manifest.checksums}
     files.for_each(files.remove, (path for path in _entries(kept) if os.path.basename(path) not in current))

@@ -23,7 +23,7 @@ def run_direct(
     beam_args: Sequence[str],
     cache: bool,
 ) -> set[str]:
-    """Returns the folders of the steps' results."""
+    """Runs the steps, publishes `out`, and returns the folders of the steps' results."""
     root, started = files.join(out, PRIVATE, "direct"), time.time()
     folders: dict[Artifact, str] = {}
     checksums: dict[str, dict[str, Checksum]] = {}
@@ -47,7 +47,7 @@ def run_direct(
 
 
 def _may_fork(step: Step, out: str, workers: int | None, beam_args: Sequence[str]) -> bool:
-    """A store's client does not outlive a fork, and a user's function may change the objects around it."""
+    """Whether a fork is safe and useful. A store's client dies in one, and a function's effects are lost."""
     has_free_core = is_local(beam_args) and thread_count(workers, beam_args) > 1
     places = [out, *step.files, getattr(step, "extends", None) or ""]
     is_contained = not step.holds_functions and not any(map(files.is_url, places))

@@ -24,13 +24,16 @@ def create_components(
     examples: Any = None,
     extends: Any = None,
 ) -> list[Any]:
-    """The TFX components that a config asks for, wired and in order, for a Pipeline of your own.
+    """Makes the TFX components that a config asks for, to put into a TFX `Pipeline` of your own.
 
     Args:
         config: The path of a YAML config, or the same as a dict.
-        out: An output folder for a last node to publish.
+        out: An output folder. If it is given, a last node publishes the result there.
         examples: A channel of stock Examples, in place of `input` in the config.
         extends: A channel with an earlier run's `vocabulary`, whose ids then keep their meaning.
+
+    Returns:
+        The components in order, with their channels connected.
 
     Example:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
@@ -83,15 +86,15 @@ def create_pipeline(
     beam_args: Sequence[str] = (),
     cache: bool = True,
 ) -> Any:
-    """A TFX Pipeline, for any TFX runner.
+    """Makes a TFX `Pipeline` of a config, for any TFX runner.
 
     Args:
         config: The path of a YAML config, or the same as a dict.
-        pipeline_root: Where TFX keeps the artifacts.
-        out: An output folder for a last node to publish.
+        pipeline_root: The folder in which TFX keeps the artifacts.
+        out: An output folder. If it is given, a last node publishes the result there.
         name: The pipeline's name.
         metadata_path: ML Metadata's SQLite file. It defaults to `metadata.sqlite` in a local root.
-        beam_args: Beam's command-line arguments.
+        beam_args: Beam's command-line arguments, as for choosing a runner.
         cache: Whether a node is skipped when nothing that it depends on has changed. On Kubeflow none is.
 
     Example:
@@ -100,7 +103,7 @@ def create_pipeline(
         ['SparseExampleGen', 'SpecGen', 'SparseTransform']
     """
     root = files.absolute(pipeline_root)
-    is_local(beam_args)
+    is_local(beam_args)  # Refuses wrong arguments before any node is made.
     nodes = create_components(load_config(config, files.join(root, INPUTS)), out=out)
     return _pipeline(nodes, name, root, metadata_path, beam_args, cache)
 
@@ -129,7 +132,7 @@ def _pipeline(
 def run_on_tfx(
     config: Config, out: str, workers: int | None, beam_args: Sequence[str], cache: bool
 ) -> set[str]:
-    """Returns the folders of the steps' results."""
+    """Runs the steps as a TFX pipeline, and returns the folders of their results."""
     if files.is_url(out):
         raise SparsefxValueError(
             f"The tfx orchestrator keeps SQLite in the output folder, and {out} is not local.\n"

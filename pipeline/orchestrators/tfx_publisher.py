@@ -22,7 +22,7 @@ from sparsefx.pipeline.publishing import publish
 from sparsefx.schemas.manifest import Manifest
 
 PUBLISHED = "published.json"
-"""In the private folder: the artifacts that the output folder was last made from."""
+"""The file in the private folder that lists the artifacts which the output folder was last made from."""
 
 _ARTIFACTS = [artifact for step in STEPS.values() for artifact in step.outputs]
 

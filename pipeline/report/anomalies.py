@@ -16,7 +16,7 @@ from sparsefx.schemas.manifest import Manifest
 from sparsefx.schemas.profiles.base import Finding, Reference
 
 UNMATCHED = 0.01
-"""The share of a split from which the rows that a `join` has no match for are reported."""
+"""A `join` is reported if it has no match for at least this share of a split's rows."""
 
 
 class Anomaly(NamedTuple):
@@ -28,10 +28,10 @@ class Anomaly(NamedTuple):
 def find_anomalies(manifest: Manifest, splits: Collection[str] | None = None) -> list[Anomaly]:
     """The anomalies of `splits`, or of all splits."""
     splits = splits or manifest.splits
-    found = [anomaly for anomaly in _leaks(manifest) if anomaly.split in splits]
-    found += [anomaly for anomaly in _without_match(manifest) if anomaly.split in splits]
+    anomalies = [anomaly for anomaly in _leaks(manifest) if anomaly.split in splits]
+    anomalies += [anomaly for anomaly in _without_match(manifest) if anomaly.split in splits]
     for feature in stored_features(manifest).values():
-        found += feature_anomalies(feature, splits)
+        anomalies += feature_anomalies(feature, splits)
     # Where splits were appended, the manifest's own warnings are those of the last.
     warned: list[tuple[str | None, Sequence[str]]] = (
         [(None, manifest.warnings)]
@@ -39,7 +39,7 @@ def find_anomalies(manifest: Manifest, splits: Collection[str] | None = None) ->
         else []
     )
     warned += [(split, manifest.splits[split].warnings) for split in splits]
-    return found + [
+    return anomalies + [
         Anomaly("warning", " ".join(map(str.strip, text.split("\n"))), split)
         for split, texts in warned
         for text in texts
@@ -47,7 +47,7 @@ def find_anomalies(manifest: Manifest, splits: Collection[str] | None = None) ->
 
 
 def feature_anomalies(feature: StoredFeature, splits: Collection[str] | None = None) -> Iterator[Anomaly]:
-    """What is wrong with a share of the column is said once, with that share in the other splits."""
+    """A feature's anomalies. One that several splits have is given once, with its share in the others."""
     grouped: dict[tuple[str, str], list[tuple[str, Finding]]] = {}
     for split in (split for split in feature.profiles if splits is None or split in splits):
         for finding in _findings(feature, split):
@@ -56,7 +56,7 @@ def feature_anomalies(feature: StoredFeature, splits: Collection[str] | None = N
     for (split, first), *others in grouped.values():
         text = f"{feature.role} {quote(feature.name)}, in {split}: {first.text}"
         if others:
-            shares = (f"{other} ({percent(found.share or 0)})" for other, found in others)
+            shares = (f"{other} ({percent(finding.share or 0)})" for other, finding in others)
             text += f" Likewise in {', '.join(shares)}."
         yield Anomaly(first.topic, text, split)
 
@@ -91,9 +91,10 @@ def _without_match(manifest: Manifest) -> Iterator[Anomaly]:
 
 def _leaks(manifest: Manifest) -> Iterator[Anomaly]:
     for split, entry in manifest.splits.items():
-        for found in entry.giveaways:
+        for giveaway in entry.giveaways:
+            how = explained(giveaway.how, f"the label {quote(giveaway.label)}")
             text = (
-                f"feature {quote(found.feature)}: {explained(found.how, f'the label {quote(found.label)}')}, "
+                f"feature {quote(giveaway.feature)}: {how}, "
                 "so scores will be too good. Leave it out, unless it is known before the label is."
             )
             yield Anomaly("gives the label away", text, split)

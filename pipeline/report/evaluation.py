@@ -24,49 +24,44 @@ if TYPE_CHECKING:
 SHOWN, PAGE_SHOWN, CONFUSED = 10, 200, 15
 """The most classes or slices in the text and in the page, and the most classes in the confusion matrix."""
 FEW_ROWS = 20
-"""A slice of fewer may well be the worst by chance, so it is shown after the others."""
+"""A slice with fewer rows may well be the worst by chance, so it is shown after the others."""
 
 
-def baseline_name(found: "Evaluation") -> str:
-    return f"always answering the {'mean' if found.by_class.empty else 'commonest class'}"
+def baseline_name(evaluation: "Evaluation") -> str:
+    return f"always answering the {'mean' if evaluation.by_class.empty else 'commonest class'}"
 
 
 def _figure(value: float) -> str:
-    return (
-        "–"
-        if math.isnan(value)
-        else f"{value:.3f}"
-        if 0.01 <= abs(value) < 10 or not value
-        else number(value)
-    )
+    if math.isnan(value):
+        return "–"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 10 or not value else number(value)
 
 
 def _table(frame: pd.DataFrame, most: int) -> Table:
     def cell(value: Any) -> str:
-        return (
-            _figure(value)
-            if isinstance(value, float)
-            else f"{value:,}"
-            if isinstance(value, int)
-            else quote(value)[1:-1]
-        )
+        if isinstance(value, float):
+            return _figure(value)
+        return f"{value:,}" if isinstance(value, int) else quote(value)[1:-1]
 
     rows = frame.head(most).astype(object).itertuples(index=False)
     return Table(list(frame.columns), [list(map(cell, row)) for row in rows])
 
 
-def _tables(found: "Evaluation", most: int) -> list[tuple[str, Table]]:
-    """Each with its heading."""
-    figures = pd.DataFrame({"metric": list(found.metrics), "model": found.metrics.values()})
-    figures["baseline"] = list(found.baseline.values())
-    weighed = f", weighed by {quote(found.weight)}" if found.weight else ""
+def _tables(evaluation: "Evaluation", most: int) -> list[tuple[str, Table]]:
+    """The evaluation's tables, each with its heading and at most `most` rows."""
+    figures = pd.DataFrame({"metric": list(evaluation.metrics), "model": evaluation.metrics.values()})
+    figures["baseline"] = list(evaluation.baseline.values())
+    weighed = f", weighed by {quote(evaluation.weight)}" if evaluation.weight else ""
     tables = [
-        (f"{found.rows:,} rows{weighed}. The baseline is {baseline_name(found)}.", _table(figures, most))
+        (
+            f"{evaluation.rows:,} rows{weighed}. The baseline is {baseline_name(evaluation)}.",
+            _table(figures, most),
+        )
     ]
-    if found.comparison is not None:
-        verdict = "clearly worse than" if found.is_worse else "not clearly worse than"
+    if evaluation.comparison is not None:
+        verdict = "clearly worse than" if evaluation.is_worse else "not clearly worse than"
         heading = f"The model is {verdict} the other. Low and high are the 95% interval of the difference."
-        tables.append((heading, _table(found.comparison, most)))
+        tables.append((heading, _table(evaluation.comparison, most)))
 
     def add_worst(what: str, frame: pd.DataFrame, remark: str = "") -> None:
         heading = (
@@ -76,9 +71,9 @@ def _tables(found: "Evaluation", most: int) -> list[tuple[str, Table]]:
         )
         tables.append((heading + remark, _table(frame, most)))
 
-    if len(classes := found.by_class[found.by_class["rows"] > 0]):
+    if len(classes := evaluation.by_class[evaluation.by_class["rows"] > 0]):
         add_worst("classes", classes.sort_values("f1", kind="stable"))
-    for column, slices in found.slices.groupby("column", sort=False):
+    for column, slices in evaluation.slices.groupby("column", sort=False):
         badness = slices["mae"] if "mae" in slices else -slices["accuracy"]
         order = np.lexsort((-badness.to_numpy(), are_few := slices["rows"].to_numpy() < FEW_ROWS))
         remark = f" Those of under {FEW_ROWS} rows come last." * bool(are_few.any())
@@ -86,14 +81,14 @@ def _tables(found: "Evaluation", most: int) -> list[tuple[str, Table]]:
     return tables
 
 
-def summary(found: "Evaluation") -> str:
-    return as_text(part for titled in _tables(found, SHOWN) for part in titled)
+def summary(evaluation: "Evaluation") -> str:
+    return as_text(part for titled in _tables(evaluation, SHOWN) for part in titled)
 
 
-def page(found: "Evaluation", outcome: Outcome, model: str, warned: list[str]) -> str:
-    tables, first = _tables(found, PAGE_SHOWN), 1 + (found.comparison is not None)
+def page(evaluation: "Evaluation", outcome: Outcome, model: str, warned: list[str]) -> str:
+    tables, first = _tables(evaluation, PAGE_SHOWN), 1 + (evaluation.comparison is not None)
     anomalies = [Anomaly("warning", text) for text in warned]
-    worse = [Anomaly("comparison", "The model is clearly worse than the other.")] * found.is_worse
+    worse = [Anomaly("comparison", "The model is clearly worse than the other.")] * evaluation.is_worse
     is_single = isinstance(outcome, Classification) and not outcome.multi_label
     return render(
         "evaluation.html",
@@ -102,7 +97,7 @@ def page(found: "Evaluation", outcome: Outcome, model: str, warned: list[str]) -
         version=sparsefx.__version__,
         anomalies=worse + anomalies,
         figures=tables[:first],
-        classes=tables[first : (last := first + bool(found.by_class["rows"].any()))],
+        classes=tables[first : (last := first + bool(evaluation.by_class["rows"].any()))],
         slices=tables[last:],
         shown=SHOWN,
         confusion=_confusion(outcome) if isinstance(outcome, Classification) and is_single else None,
@@ -112,7 +107,7 @@ def page(found: "Evaluation", outcome: Outcome, model: str, warned: list[str]) -
 
 
 def _confusion(outcome: Classification) -> dict[str, Any]:
-    """Of many classes it shows those of the commonest mistakes, and all others as one."""
+    """The confusion matrix. Of many classes it shows those of the commonest mistakes, and the rest as one."""
     counts = (outcome.truth.T.astype(np.int64) @ outcome.answers.astype(np.int64)).tocoo()
     true, answered = counts.coords
     order = np.lexsort((-counts.data, true == answered))
@@ -122,7 +117,7 @@ def _confusion(outcome: Classification) -> dict[str, Any]:
         matrix := np.zeros((len(shown) + 1,) * 2, np.int64), (places[true], places[answered]), counts.data
     )
     has_others = bool(matrix[-1].any() or matrix[:, -1].any())
-    names = [outcome.names[at] for at in shown] + ["(all others)"] * has_others
+    names = [outcome.names[class_id] for class_id in shown] + ["(all others)"] * has_others
     rows = matrix[: len(names), : len(names)]
     return {
         "names": names,
@@ -136,7 +131,7 @@ def _residuals(outcome: Regression) -> plots.Plot:
     end = float(np.quantile(abs(errors), 0.99)) or 1
     counts = histogram(errors, -end, end).tolist()
     caption = "The answer less the truth. The outer bins also hold the 1% beyond them"
-    return plots.histogram(caption, [counts], lambda at: number(end * (2 * at / BINS - 1)))
+    return plots.histogram(caption, [counts], lambda edge: number(end * (2 * edge / BINS - 1)))
 
 
 def _calibration(outcome: Outcome) -> plots.Plot | None:

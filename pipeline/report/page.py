@@ -17,7 +17,7 @@ from .anomalies import find_anomalies
 from .plots import COLOURS, Plot, histogram
 
 PLOTTED = 40
-"""The features that get plots. All get their tables."""
+"""How many features get plots. All get their tables."""
 
 
 class StepTime(NamedTuple):
@@ -74,7 +74,7 @@ def render_report(manifest: Manifest, steps: Sequence[StepTime]) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    """Escapes in place of control characters, which could reorder or hide the text around them."""
+    """A value with its control characters escaped, since they could reorder or hide the text around them."""
     return value if isinstance(value, Markup) else printable(str(value))
 
 
@@ -94,9 +94,9 @@ def _field(manifest: Manifest, feature: StoredFeature, splits: list[str], plotte
 
 def _plot(feature: StoredFeature, splits: list[str]) -> Plot | None:
     """The splits' histograms, one over the other."""
-    found = [
+    plots = [
         profile.plot(feature.layout) if (profile := feature.profiles.get(split)) else None for split in splits
     ]
-    longest = max(filter(None, found), key=lambda plot: len(plot.counts), default=None)
-    counts = [plot.counts if plot else [] for plot in found]
+    longest = max(filter(None, plots), key=lambda plot: len(plot.counts), default=None)
+    counts = [plot.counts if plot else [] for plot in plots]
     return longest and histogram(longest.caption, counts, longest.edges.__getitem__)

@@ -80,7 +80,7 @@ def against_diagonal(caption: str, points: Sequence[tuple[float, float]], low: f
 
 
 def _chart(across: dict[float, str], up: dict[float, str]) -> leather.Chart:
-    """With these ticks. Both axes run from 0 to 1, so that leather does not widen them to round numbers."""
+    """An empty chart with these ticks. Its axes run from 0 to 1, so that leather does not widen them."""
     chart = leather.Chart()
     chart.add_x_scale(0, 1)
     chart.add_y_scale(0, 1)

@@ -41,8 +41,10 @@ def split_table(manifest: Manifest, splits: Sequence[str]) -> Table:
             f"{e.rows_also_in_train:,}" if has_train and s != "train" else "" for s, e in entries.items()
         ],
         **{
-            f"not in {join.table}": [percent(entry.unmatched[at], entry.rows) for entry in entries.values()]
-            for at, join in enumerate(manifest.joins)
+            f"not in {join.table}": [
+                percent(entry.unmatched[number], entry.rows) for entry in entries.values()
+            ]
+            for number, join in enumerate(manifest.joins)
         },
         "episodes": [f"{episodes[split].rows:,}" if split in episodes else "" for split in splits],
         "tasks": [f"{episodes[split].tasks:,}" if split in episodes else "" for split in splits],
@@ -112,8 +114,8 @@ def fact_table(feature: StoredFeature, splits: Sequence[str]) -> Table:
     """What the profile says of one feature before Transform, with a column for each split."""
     profiles = feature.profiles
     facts = [profiles[split].facts(feature.sample(split)) if split in profiles else {} for split in splits]
-    keys = dict.fromkeys(key for found in facts for key in found)
-    return Table(["", *splits], [[key, *(found.get(key, "–") for found in facts)] for key in keys])
+    keys = dict.fromkeys(key for of_split in facts for key in of_split)
+    return Table(["", *splits], [[key, *(of_split.get(key, "–") for of_split in facts)] for key in keys])
 
 
 def shares(feature: StoredFeature, splits: Sequence[str]) -> list[tuple[str, list[float]]]:

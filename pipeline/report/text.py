@@ -24,7 +24,7 @@ def as_text(parts: Iterable[Table | str]) -> str:
 
 
 def _text(text: str) -> Text:
-    """rich would read markup and emoji codes in a plain string."""
+    """A string that rich prints as it is, without reading markup and emoji codes in it."""
     return Text(printable(text))
 
 
