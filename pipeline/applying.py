@@ -59,7 +59,7 @@ def apply(
     Returns:
         A result with `out`, the folder's path or URL, and `manifest`, its `manifest.json` as a dict.
 
-    Example:
+    Examples:
         >>> result = apply("out", {"text": ["where is my card"], "age": [40]}, "new")
         >>> result.manifest["splits"]["apply"]["rows"]
         1

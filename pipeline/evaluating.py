@@ -90,7 +90,7 @@ def evaluate(
             `slices` and, with `against`, `comparison` are DataFrames. `is_worse` says whether the model is
             clearly worse than `against`.
 
-    Example:
+    Examples:
         >>> from sklearn.feature_extraction.text import CountVectorizer
         >>> from sklearn.naive_bayes import MultinomialNB
         >>> from sklearn.pipeline import make_pipeline

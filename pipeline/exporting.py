@@ -48,7 +48,7 @@ def export_model(
         fitted_on: The matrix that an estimator was fitted on, if you made `load_matrix`'s `X` dense or
             float64 for it. Only its dtype and whether it is sparse are read.
 
-    Example:
+    Examples:
         >>> from sklearn.feature_extraction.text import TfidfVectorizer
         >>> from sklearn.pipeline import make_pipeline
         >>> from sklearn.svm import LinearSVC
@@ -118,7 +118,7 @@ def features_from_sklearn(transformer: Any) -> dict[str, dict[str, Any]]:
     Returns:
         Each feature's options by its name. Together they give the transformer's columns, in its order.
 
-    Example:
+    Examples:
         >>> import pandas as pd
         >>> from sklearn.compose import make_column_transformer
         >>> from sklearn.preprocessing import StandardScaler

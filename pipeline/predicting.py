@@ -61,7 +61,7 @@ def predict(  # type: ignore[misc]
         A DataFrame with a row for each row of `data`: the kept columns, and then `label` and `score_<class>`
             for a classifier, or `score` for a regressor. With `out`, the number of rows that were written.
 
-    Example:
+    Examples:
         >>> from sklearn.feature_extraction.text import CountVectorizer
         >>> from sklearn.naive_bayes import MultinomialNB
         >>> from sklearn.pipeline import make_pipeline

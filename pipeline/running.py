@@ -70,7 +70,7 @@ def run(
     Returns:
         A result with `out`, the folder's path or URL, and `manifest`, its `manifest.json` as a dict.
 
-    Example:
+    Examples:
         >>> features = {"text": {"kind": "text", "weighting": "tfidf"}}
         >>> result = run({"input": "rows.csv", "features": features, "label": "intent"}, "first")
         >>> result.manifest["features"]["text"]["sparse"]

@@ -25,7 +25,7 @@ def merge_first_n_dims(structure: Any, n: int) -> Any:
         structure: Dense, sparse or ragged tensors, in dicts, lists, tuples and namedtuples.
         n: The number of axes to merge.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> merge_first_n_dims({"x": tf.zeros([2, 5, 3])}, 2)["x"].shape
         TensorShape([10, 3])
@@ -43,7 +43,7 @@ def expand_batch_dims(structure: Any, batch_sizes: Any) -> Any:
         structure: Dense, sparse or ragged tensors, in dicts, lists, tuples and namedtuples.
         batch_sizes: The sizes of the new axes, as a list or a tensor. One may be -1, for what is left.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> expand_batch_dims({"x": tf.zeros([10, 3])}, [2, 5])["x"].shape
         TensorShape([2, 5, 3])
@@ -61,7 +61,7 @@ def flatten_batch_examples(tensor_collection: Any) -> Any:
     Args:
         tensor_collection: The tensors of a batch of episodes, alone or in dicts, lists and tuples.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> flatten_batch_examples(tf.zeros([2, 5, 3])).shape
         TensorShape([10, 3])
@@ -76,7 +76,7 @@ def unflatten_batch_examples(tensor_collection: Any, num_samples_per_task: Any) 
         tensor_collection: The tensors of a batch of rows, alone or in dicts, lists and tuples.
         num_samples_per_task: The size of the samples axis.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> unflatten_batch_examples(tf.zeros([10, 3]), 5).shape
         TensorShape([2, 5, 3])
@@ -94,7 +94,7 @@ def multi_batch_apply(function: Callable[..., Any], num_batch_dims: int, *args: 
         *args: The function's arguments. One that is not a tensor, or has fewer axes, is passed as it is.
         **kwargs: The function's keyword arguments, which are treated like `args`.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> multi_batch_apply(tf.image.resize, 2, tf.zeros([2, 5, 8, 8, 3]), size=(4, 4)).shape
         TensorShape([2, 5, 4, 4, 3])

@@ -11,7 +11,7 @@ from typing import Self
 class SparsefxError(Exception):
     """A mistake in a call, a config or data. The message says where, what, and how to mend it.
 
-    Example:
+    Examples:
         >>> try:
         ...     load_specs("out", stage="cooked")
         ... except SparsefxError as error:
@@ -38,7 +38,7 @@ class SparsefxTypeError(SparsefxError, TypeError):
 class SparsefxWarning(UserWarning):
     """Warns of something that gave a result, but perhaps not the one that you meant.
 
-    Example:
+    Examples:
         >>> import warnings
         >>> from sparsefx.components import Vectorizer
         >>> with warnings.catch_warnings(record=True, action="always", category=SparsefxWarning) as caught:

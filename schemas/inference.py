@@ -24,7 +24,7 @@ def infer_specs(data: Any) -> Any:
         For a dict, DataFrame or Arrow table, a `TensorSpecStruct` whose leaves are named by their keys.
         For a tuple, a tuple. For a bare matrix, array, tensor or list, one spec.
 
-    Example:
+    Examples:
         >>> import scipy.sparse
         >>> specs = infer_specs({"bow": scipy.sparse.eye(3, 50), "age": [31, 45, 27]})
         >>> specs.bow

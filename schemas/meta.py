@@ -16,12 +16,12 @@ _SPEC_TYPES = ("features", "labels")
 class TrainValPair(NamedTuple):
     """An episode's rows to adapt on, its rows to score on, and which of the two a model is to use.
 
-    Args:
+    Attributes:
         train: The specs or tensors of the rows to adapt on.
         val: The specs or tensors of the rows to score on.
         val_mode: The spec or tensor of a boolean, which is true if the model is to use `val`.
 
-    Example:
+    Examples:
         >>> pair = TrainValPair(train=ExtendedTensorSpec([4, 3]), val=ExtendedTensorSpec([2, 3]))
         >>> list(flatten_spec_structure(pair))
         ['train', 'val']
@@ -51,7 +51,7 @@ def create_meta_spec(
     Returns:
         The specs under `train/…` and `val/…`, each with a samples axis, and the leaf `val_mode`.
 
-    Example:
+    Examples:
         >>> meta = create_meta_spec({"x": ExtendedTensorSpec([3])}, "features", 4, 2)
         >>> {key: spec.shape.as_list() for key, spec in meta.items()}
         {'train/x': [4, 3], 'val/x': [2, 3], 'val_mode': [1]}
@@ -82,7 +82,7 @@ def create_maml_feature_spec(feature_spec: Any, label_spec: Any) -> TensorSpecSt
     Returns:
         The specs under `condition/features`, `condition/labels` and `inference/features`.
 
-    Example:
+    Examples:
         >>> list(create_maml_feature_spec({"x": ExtendedTensorSpec([3])}, {"y": ExtendedTensorSpec([])}))
         ['condition/features/x', 'condition/labels/y', 'inference/features/x']
     """
@@ -101,7 +101,7 @@ def create_maml_label_spec(label_spec: Any) -> TensorSpecStruct:
     Args:
         label_spec: The specs of one row's labels.
 
-    Example:
+    Examples:
         >>> create_maml_label_spec({"y": ExtendedTensorSpec([], "int64", "y")}).y
         ExtendedTensorSpec(shape=(None,), dtype=tf.int64, name='meta_labels/y')
     """

@@ -38,7 +38,7 @@ class MetaPreprocessor(_Lifted):
         num_train_samples_per_task: The number of rows in `train`, or -1 for any number.
         num_val_samples_per_task: The number of rows in `val`, or -1 for any number.
 
-    Example:
+    Examples:
         >>> rows = ImagePreprocessor({"image": ExtendedTensorSpec([8, 8, 3])}, source_resolution=(20, 30))
         >>> episodes = MetaPreprocessor(rows, 4, 1)
         >>> stored = make_random_tensors(episodes.get_in_feature_specification("predict"))
@@ -91,7 +91,7 @@ class MAMLPreprocessor(_Lifted):
     Args:
         base: The preprocessor of rows.
 
-    Example:
+    Examples:
         >>> rows = Preprocessor({"x": ExtendedTensorSpec([3])}, {"y": ExtendedTensorSpec([])})
         >>> episodes = MAMLPreprocessor(rows)
         >>> list(episodes.get_in_feature_specification("train"))

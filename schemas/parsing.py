@@ -64,7 +64,7 @@ def to_feature_spec(specs: Any) -> dict[str, Any]:
     Args:
         specs: The specs of one row.
 
-    Example:
+    Examples:
         >>> to_feature_spec({"age": ExtendedTensorSpec([], "int64", "years")})
         {'years': FixedLenFeature(shape=[], dtype=tf.int64, default_value=None)}
     """
@@ -83,7 +83,7 @@ def parse_examples(serialized: Any, specs: Any) -> TensorSpecStruct:
         serialized: One record or a vector of them, or a dict of those by `dataset_key`.
         specs: The specs of one row.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> record = tf.train.Example(features={"feature": {"age": {"int64_list": {"value": [31]}}}})
         >>> batch = parse_examples([record.SerializeToString()], {"age": ExtendedTensorSpec([], tf.int64)})

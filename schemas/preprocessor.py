@@ -37,7 +37,7 @@ class Preprocessor:
         model_feature_specification_fn: tensor2robot's name for `feature_spec`.
         model_label_specification_fn: tensor2robot's name for `label_spec`.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> class Doubling(Preprocessor):
         ...     def _preprocess_fn(self, features, labels, mode):
@@ -145,7 +145,7 @@ class ImagePreprocessor(Preprocessor):
         label_spec: The model's labels, if it has any, in either of those forms.
         source_resolution: The height and width of the stored images.
 
-    Example:
+    Examples:
         >>> specs = {"image": ExtendedTensorSpec([8, 8, 3])}
         >>> preprocessor = ImagePreprocessor(specs, source_resolution=(20, 30))
         >>> stored = make_random_tensors(preprocessor.get_in_feature_specification("train"))

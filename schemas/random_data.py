@@ -27,7 +27,7 @@ def make_random_tensors(
     Returns:
         The same structure, holding tensors: floats in 0..1, integers in 0..127, or short strings.
 
-    Example:
+    Examples:
         >>> make_random_tensors({"x": ExtendedTensorSpec([None, 5])}, batch_size=4)["x"].shape
         TensorShape([4, 3, 5])
     """
@@ -62,7 +62,7 @@ def make_random_numpy(
         sequence_length: The size of each axis that a spec leaves open.
         seed: Makes the values the same from run to run.
 
-    Example:
+    Examples:
         >>> batch = make_random_numpy({"words": ExtendedTensorSpec([50], is_sparse=True)})
         >>> batch["words"].format, batch["words"].shape
         ('coo', (2, 50))

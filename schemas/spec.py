@@ -57,7 +57,7 @@ class ExtendedTensorSpec(tf.TensorSpec):
         fit: The identity of the fit that gives the tensor its meaning, which a model made from the spec
             remembers. It is ignored when specs are compared.
 
-    Example:
+    Examples:
         >>> words = ExtendedTensorSpec([1000], "float32", "words", is_sparse=True)
         >>> ExtendedTensorSpec.from_spec(words, batch_size=32)
         ExtendedTensorSpec(shape=(32, 1000), dtype=tf.float32, name='words', is_sparse=True)

@@ -16,7 +16,7 @@ class TensorSpecStruct(MutableMapping[str, Any]):
         *args: A mapping, a namedtuple, or (key, value) pairs.
         **kwargs: More leaves or parts, by key.
 
-    Example:
+    Examples:
         >>> specs = TensorSpecStruct(features={"age": ExtendedTensorSpec([])})
         >>> list(specs)
         ['features/age']

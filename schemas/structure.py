@@ -30,7 +30,7 @@ def flatten_spec_structure(spec_structure: Any) -> TensorSpecStruct:
     Args:
         spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
 
-    Example:
+    Examples:
         >>> spec = ExtendedTensorSpec([3])
         >>> list(flatten_spec_structure({"a": [spec, spec], "b": None}))
         ['a/0', 'a/1']
@@ -62,7 +62,7 @@ def pack_flat_sequence_to_spec_structure(
         spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
         flat_sequence_with_joined_string_paths: Tensors or specs under flat `a/b` keys.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> specs = {"a": [ExtendedTensorSpec([2])], "b": ExtendedTensorSpec([], is_optional=True)}
         >>> pack_flat_sequence_to_spec_structure(specs, {"a/0": np.ones(2)})
@@ -92,7 +92,7 @@ def filter_required_flat_tensor_spec(flat_tensor_spec: Any) -> TensorSpecStruct:
     Args:
         flat_tensor_spec: A structure of specs, flat or nested.
 
-    Example:
+    Examples:
         >>> specs = {"a": ExtendedTensorSpec([2]), "b": ExtendedTensorSpec([], is_optional=True)}
         >>> list(filter_required_flat_tensor_spec(specs))
         ['a']
@@ -112,7 +112,7 @@ def copy_tensorspec(spec_structure: Any, prefix: str = "", batch_size: int | Non
     Returns:
         The same structure, holding an `ExtendedTensorSpec` for each leaf.
 
-    Example:
+    Examples:
         >>> copy_tensorspec({"x": ExtendedTensorSpec([3], name="x")}, "train", batch_size=-1)
         {'x': ExtendedTensorSpec(shape=(None, 3), dtype=tf.float32, name='train/x')}
     """
@@ -133,7 +133,7 @@ def add_sequence_length_specs(spec_structure: Any) -> TensorSpecStruct:
     Args:
         spec_structure: Specs, in dicts, lists, tuples and namedtuples.
 
-    Example:
+    Examples:
         >>> list(add_sequence_length_specs({"steps": ExtendedTensorSpec([3], is_sequence=True)}))
         ['steps', 'steps_length']
     """

@@ -33,7 +33,7 @@ def to_schema(specs: Any) -> schema_pb2.Schema:
     Args:
         specs: The specs of one row.
 
-    Example:
+    Examples:
         >>> schema = to_schema({"words": ExtendedTensorSpec([1000], is_sparse=True)})
         >>> [feature.name for feature in schema.feature]
         ['words$sparse_indices_0', 'words$sparse_values']
@@ -96,7 +96,7 @@ def from_schema(schema: schema_pb2.Schema) -> TensorSpecStruct:
     Args:
         schema: A TensorFlow Metadata schema, ours or a stock one.
 
-    Example:
+    Examples:
         >>> from_schema(to_schema({"age": ExtendedTensorSpec([], "int64")})).age
         ExtendedTensorSpec(shape=(), dtype=tf.int64)
     """

@@ -22,7 +22,7 @@ def assert_valid_spec_structure(spec_structure: Any) -> None:
     Args:
         spec_structure: Specs or tensors, in dicts, lists, tuples and namedtuples.
 
-    Example:
+    Examples:
         >>> spec = ExtendedTensorSpec([3], name="x")
         >>> assert_valid_spec_structure({"a": spec, "b": [spec]})
     """
@@ -87,7 +87,7 @@ def assert_equal(
         actual_tensors_or_spec: The tensors or specs to check.
         ignore_batch: Whether to skip the first axis of each actual leaf.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> assert_equal({"x": ExtendedTensorSpec([3])}, {"x": tf.zeros([8, 3])}, ignore_batch=True)
     """
@@ -103,7 +103,7 @@ def assert_required(expected_spec: Any, actual_tensors_or_spec: Any, ignore_batc
         actual_tensors_or_spec: The tensors or specs to check.
         ignore_batch: Whether to skip the first axis of each actual leaf.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> specs = {"a": ExtendedTensorSpec([2]), "b": ExtendedTensorSpec([], is_optional=True)}
         >>> assert_required(specs, {"a": tf.zeros([2]), "extra": tf.zeros([5])})
@@ -122,7 +122,7 @@ def validate_and_flatten(
         actual_tensors_or_spec: The tensors or specs to check.
         ignore_batch: Whether to skip the first axis of each actual leaf.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> specs = {"a": {"b": ExtendedTensorSpec([2])}}
         >>> list(validate_and_flatten(specs, {"a": {"b": tf.zeros([2])}, "extra": tf.zeros([5])}))
@@ -142,7 +142,7 @@ def validate_and_pack(expected_spec: Any, actual_tensors_or_spec: Any, ignore_ba
         actual_tensors_or_spec: The tensors or specs to check.
         ignore_batch: Whether to skip the first axis of each actual leaf.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> specs = {"a": {"b": ExtendedTensorSpec([2])}}
         >>> validate_and_pack(specs, {"a/b": tf.ones([2])})["a"]["b"].numpy().tolist()
@@ -163,7 +163,7 @@ def pad_or_clip_tensor_to_spec_shape(tensor: Any, tensor_spec: Any) -> Any:
         tensor: A dense, sparse or ragged tensor, with the spec's axes last.
         tensor_spec: The spec of one row.
 
-    Example:
+    Examples:
         >>> spec = ExtendedTensorSpec([3], "int32", varlen_default_value=-1)
         >>> pad_or_clip_tensor_to_spec_shape([7, 8], spec).numpy().tolist()
         [7, 8, -1]

@@ -83,16 +83,18 @@ def own_methods(cls):
 
 
 def undocumented(function, docstring):
-    section = re.search(r"^Args:\n((?: .*\n?)*)", inspect.cleandoc(docstring or ""), re.MULTILINE)
-    entries = re.findall(r"^    ([\w*, ]+):", section[1] if section else "", re.MULTILINE)
+    section = re.search(
+        r"^(?:Args|Attributes):\n((?: .*\n?)*)", inspect.cleandoc(docstring or ""), re.MULTILINE
+    )
+    entries = re.findall(r"^    \**(\w+):", section[1] if section else "", re.MULTILINE)
     parameters = set(inspect.signature(function).parameters) - {"self", "_cls"}
-    return sorted(parameters - set(re.findall(r"\w+", " ".join(entries))))
+    return sorted(parameters - set(entries))
 
 
 @each_public_name
 def test_the_docstring_has_each_argument_and_an_example(public, name):
     thing = public[name]
-    assert re.search(r"^Example:\n +>>> ", inspect.cleandoc(thing.__doc__ or ""), re.MULTILINE)
+    assert re.search(r"^Examples:\n +>>> ", inspect.cleandoc(thing.__doc__ or ""), re.MULTILINE)
     if not inspect.isclass(thing):
         assert undocumented(thing, thing.__doc__) == []
         return

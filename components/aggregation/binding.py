@@ -185,7 +185,7 @@ def as_gather_encoder(encoder: Encoder, spec: Any) -> GatherEncoder:
     Returns:
         The bound encoder, whose `input_tensorspec` is the spec.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> as_gather_encoder(top_k(10), tf.TensorSpec([1000])).input_tensorspec
         TensorSpec(shape=(1000,), dtype=tf.float32, name=None)

@@ -18,7 +18,7 @@ class Encoder(abc.ABC):
 
     The vector is a dense tensor's elements, or a sparse tensor's stored values.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> class Halves(Encoder):
         ...     def encode(self, values, random):
@@ -70,7 +70,7 @@ def identity(*, seed: int = 0) -> Encoder:
     Args:
         seed: Unused, since there is no noise. Every encoder takes one.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> values = np.array([1.0, -5.0, 2.0])
         >>> process = build_encoded_mean_process(values, identity())
@@ -90,7 +90,7 @@ def top_k(k: int, *, seed: int = 0) -> Encoder:
         k: How many values to send, from 1.
         seed: Unused, since there is no noise. Every encoder takes one.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> values = np.array([1.0, -5.0, 2.0])
         >>> process = build_encoded_mean_process(values, top_k(1))

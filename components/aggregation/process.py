@@ -44,7 +44,7 @@ class MeasuredProcess:
         state_spec: The specs of the state, which are the same in every round.
         result_spec: The specs of the mean, which are those of a client's value.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> process = build_encoded_mean_process(tf.TensorSpec([]), identity())
         >>> state = process.initialize()
@@ -138,7 +138,7 @@ def build_encoded_mean_process(value_spec: Any, encoders: Any) -> MeasuredProces
     Returns:
         A process with `initialize` and `next`, as in TensorFlow Federated.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> process = build_encoded_mean_process({"w": tf.TensorSpec([2])}, {"w": identity()})
         >>> output = process.next(process.initialize(), [{"w": [0, 4]}, {"w": [4, 8]}], [1, 3])
@@ -160,7 +160,7 @@ def build_encoded_mean_process_from_model(
     Returns:
         A process in which each client's value is a list like the model's `trainable_weights`.
 
-    Example:
+    Examples:
         >>> import keras
         >>> def model_fn():
         ...     return keras.Sequential([keras.Input([3]), keras.layers.Dense(2)])

@@ -22,7 +22,7 @@ def uniform_quantization(bits: int, *, seed: int = 0) -> Encoder:
         bits: The number of bits that are sent for each value, from 1 to 16.
         seed: Determines the rounding, together with the round, the client and the tensor.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> values = np.linspace(0, 1, 1024)
         >>> process = build_encoded_mean_process(values, uniform_quantization(8))
@@ -42,7 +42,7 @@ def hadamard_quantization(bits: int, *, seed: int = 0) -> Encoder:
         bits: The number of bits that are sent for each value, from 1 to 16.
         seed: Determines the rotation and the rounding, together with the round, the client and the tensor.
 
-    Example:
+    Examples:
         >>> import numpy as np
         >>> values = np.linspace(0, 1, 1024)
         >>> process = build_encoded_mean_process(values, hadamard_quantization(8))

@@ -38,7 +38,7 @@ class EncodedMean(beam.CombineFn):
         encoders: An encoder of `sparsefx.components.aggregation` for each spec, in the same structure.
         measured: Whether the output is a pair: the mean, and a dict with such counts as the bytes sent.
 
-    Example:
+    Examples:
         >>> import apache_beam as beam
         >>> import tensorflow as tf
         >>> from apache_beam.runners.portability.fn_api_runner import FnApiRunner

@@ -21,7 +21,7 @@ class ToExamples(beam.PTransform):
     Args:
         specs: The specs of one row. Every batch is checked against them.
 
-    Example:
+    Examples:
         >>> import apache_beam as beam
         >>> from apache_beam.runners.portability.fn_api_runner import FnApiRunner
         >>> from sparsefx.schemas import infer_specs

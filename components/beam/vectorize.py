@@ -31,7 +31,7 @@ class Vectorize(beam.PTransform):
     Args:
         **text_options: The options of a `text` feature, as `sparsefx.components.Vectorizer` lists them.
 
-    Example:
+    Examples:
         >>> import apache_beam as beam
         >>> from apache_beam.runners.portability.fn_api_runner import FnApiRunner
         >>> with beam.Pipeline(FnApiRunner()) as pipeline:

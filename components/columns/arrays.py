@@ -21,20 +21,26 @@ ABSENT = np.iinfo(np.int64).min
 """A gap among integers, where NaN cannot stand for it."""
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_large_list(kind) or pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind)
+def is_list(arrow_type: pa.DataType) -> bool:
+    return (
+        pa.types.is_large_list(arrow_type)
+        or pa.types.is_list(arrow_type)
+        or pa.types.is_fixed_size_list(arrow_type)
+    )
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.large_string(), pa.large_binary(), pa.string(), pa.binary())
+def is_text(arrow_type: pa.DataType) -> bool:
+    return arrow_type in (pa.large_string(), pa.large_binary(), pa.string(), pa.binary())
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+def is_number(arrow_type: pa.DataType) -> bool:
+    return (
+        pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type) or pa.types.is_boolean(arrow_type)
+    )
 
 
-def is_time(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+def is_time(arrow_type: pa.DataType) -> bool:
+    return pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type)
 
 
 def in_seconds(durations: pa.Array) -> pa.Array:

@@ -197,13 +197,15 @@ def _only(values: set[str]) -> str | None:
     return next(iter(values)) if len(values) == 1 else None
 
 
-def with_marks(kind: ColumnType, own: Sequence[Marks], others: Sequence[Marks] = ()) -> ColumnType:
-    """The type with the marks of the first of `own` (the column's files), or else those `others` share."""
-    if not (files := own or (others if _only({marks.decimal for marks in others}) else ())):
-        return kind
+def with_marks(
+    column_type: ColumnType, of_column: Sequence[Marks], others: Sequence[Marks] = ()
+) -> ColumnType:
+    """The type with the marks of the first `of_column`, or else those `others` share."""
+    if not (files := of_column or (others if _only({marks.decimal for marks in others}) else ())):
+        return column_type
     decimal = files[0].decimal
     thousands = (marks.thousands for marks in files if marks.thousands and marks.decimal == decimal)
-    return dataclasses.replace(kind, decimal=decimal, thousands=next(thousands, None))
+    return dataclasses.replace(column_type, decimal=decimal, thousands=next(thousands, None))
 
 
 def refuse_wrong_guess(files: Sequence[Marks]) -> None:

@@ -142,8 +142,11 @@ def _with_gaps(numbers: np.ndarray, column: Column, wanted: ColumnType, fix: str
     return integers
 
 
-def clock_reader(kind: ColumnType, decimal: str = ".") -> ReadClocks:
-    return ReadClocks(ParseTimes(kind.format, decimal, kind.last_year), kind.timezone or kind.fitted_zone)
+def clock_reader(column_type: ColumnType, decimal: str = ".") -> ReadClocks:
+    return ReadClocks(
+        ParseTimes(column_type.format, decimal, column_type.last_year),
+        column_type.timezone or column_type.fitted_zone,
+    )
 
 
 def _times(column: Column, wanted: ColumnType, fix: str, reader: str | None) -> np.ndarray:

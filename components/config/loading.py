@@ -44,7 +44,8 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
     stand_ins: dict[str, Any] = {"input": dict.fromkeys(sources, "-")} if may_hold_data else {}
     if tables := _tables_in_memory(given):
         stand_ins["join"] = [
-            join | {"table": "-"} if at in tables else join for at, join in enumerate(given["join"])
+            join | {"table": "-"} if position in tables else join
+            for position, join in enumerate(given["join"])
         ]
     parsed = Config.parse(given | stand_ins, where, base)
     if needs_input and parsed.input is None:
@@ -54,10 +55,10 @@ def load_config(config: ConfigLike, spill: str | None = None, *, needs_input: bo
             f"{where}: `features` names nothing but the label, if that.\n"
             "  Add one, as in `text: {kind: text}`."
         )
-    for at, table in tables.items():
-        join = parsed.join[at]
+    for position, table in tables.items():
+        join = parsed.join[position]
         written = write_source({TABLE: table}, spill, [join.key or join.on], parsed.columns()[1])
-        parsed.join[at] = join.model_copy(update={"table": written[TABLE]})
+        parsed.join[position] = join.model_copy(update={"table": written[TABLE]})
     if not may_hold_data:
         return parsed
     written = {split: write_source(source, spill, *parsed.columns()) for split, source in sources.items()}
@@ -79,9 +80,13 @@ def needs_spill(config: ConfigLike) -> bool:
 
 
 def _tables_in_memory(config: Mapping[str, Any]) -> dict[int, Any]:
-    """Those under `join` that are DataFrames or Arrow tables, by their places."""
+    """The tables under `join` that are DataFrames or Arrow tables, by their positions."""
     joins = enumerate(config["join"] if isinstance(config.get("join"), list) else ())
-    return {at: x["table"] for at, x in joins if isinstance(x, dict) and hasattr(x.get("table"), "columns")}
+    return {
+        number: join["table"]
+        for number, join in joins
+        if isinstance(join, dict) and hasattr(join.get("table"), "columns")
+    }
 
 
 def refuse_callables(keys: list[str], carrier: str) -> None:
@@ -98,9 +103,9 @@ def expand_source(patterns: Patterns, out: str | None = None) -> Source:
     is_ours = written_by_us(out)
 
     def files_of(given: str | list[str]) -> list[str]:
-        found = (expand(pattern) for pattern in ([given] if isinstance(given, str) else given))
-        # Where only ours are named, they stay, for the error that says so.
-        return [path for paths in found for path in [p for p in paths if not is_ours(p)] or paths]
+        matches = (expand(pattern) for pattern in ([given] if isinstance(given, str) else given))
+        # If a pattern matches only our own output, that stays, so that a later error can say so.
+        return [path for paths in matches for path in [p for p in paths if not is_ours(p)] or paths]
 
     return (
         {c: files_of(paths) for c, paths in patterns.items()}
@@ -115,7 +120,7 @@ def _sources_of(config: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _as_mapping(source: Any) -> Mapping[str, Any]:
-    """A bare table or matrix is a column in memory. Paths alone are no columns."""
+    """A source as a mapping of columns. A bare table or matrix is one entry, and paths alone are none."""
     if hasattr(source, "shape"):
         return {TABLE if hasattr(source, "columns") else "matrix": source}
     return source if isinstance(source, Mapping) else {}
@@ -151,11 +156,11 @@ def _used(
     names = [str(name) for name, _ in table or ()]
     used_keys, used_names = set[str](), set[str]()
     for wanted in [*columns, *optional]:
-        if found := matching(wanted, list(map(str, keys))):
-            used_keys.update(found)
-        elif (found := matching(wanted, names)) or (TABLE in source and table is None):
+        if matches := matching(wanted, list(map(str, keys))):
+            used_keys.update(matches)
+        elif (matches := matching(wanted, names)) or (TABLE in source and table is None):
             used_keys.add(TABLE)
-            used_names.update(found)
+            used_names.update(matches)
         elif wanted in columns:
             raise SparsefxValueError(
                 f"data in memory has no column {quote(wanted)}.\n  {suggest(wanted, [*keys, *names])}"
@@ -178,7 +183,7 @@ def _is_path(value: Any) -> bool:
 
 
 def _names_files(name: str, column: Any) -> bool:
-    """A list of strings is a column of text, unless each names a data file."""
+    """Whether a column is given as paths. A list of strings is text, unless each names a data file."""
     if not isinstance(column, list) or not column or not all(map(_is_path, column)):
         return _is_path(column)
     return name == "table" or all(is_data_file(os.fspath(item)) for item in column)

@@ -23,7 +23,7 @@ def check_split_name(name: Any) -> None:
 
 
 def plain_name(header: str) -> str:
-    """One that suits a file, a Keras layer and a Python argument."""
+    """A header as a name that suits a file, a Keras layer and a Python argument."""
     return re.sub(r"\W+", "_", header)[:32].strip("_") or "column"
 
 

@@ -28,12 +28,15 @@ class SplitAt(Options):
     column: str
     """The column of numbers or dates. Rows before the first split's value are `train`."""
     format: TimeFormat | None = None
-    """That of the column's dates. It defaults to that of the column's `datetime` feature."""
+    """The format of the column's dates. It defaults to that of the column's `datetime` feature."""
 
     @classmethod
     def by_field(cls, given: dict[str, Any]) -> dict[str, Any]:
         # YAML reads a date without quotes as one.
-        return {key: at.isoformat() if isinstance(at, datetime.date) else at for key, at in given.items()}
+        return {
+            key: start.isoformat() if isinstance(start, datetime.date) else start
+            for key, start in given.items()
+        }
 
     @pydantic.model_validator(mode="after")
     def _check_starts(self) -> Self:
@@ -56,7 +59,7 @@ class SplitAt(Options):
 
     @property
     def starts(self) -> dict[str, int | float]:
-        """In order, with dates as microseconds."""
+        """Where each split starts, in order, with dates as microseconds."""
         starts = dict(self.model_extra or {})
         for split, start in starts.items() if self.by_dates else ():
             if (time := ParseTimes(None).batch(pa.array([start]))[0]) == ABSENT:

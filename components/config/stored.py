@@ -17,7 +17,7 @@ def storable(options: Options) -> Json:
 
 
 def portable(feature: Feature) -> Json:
-    """Its options with no path of this machine. Once fitted, it reads only its own copies of their files."""
+    """A feature's options without local paths. Once fitted, it reads only its own copies of their files."""
     options, paths = storable(feature), tuple(feature.paths())
     named = (key for key, value in options.items() if isinstance(value, str) and value.startswith(paths))
     # A copy keeps the extension of its original, which tells the format.
@@ -34,8 +34,8 @@ def marked_callables(features: Mapping[str, Json]) -> list[str]:
 
 
 def parse_stored(features: Mapping[str, Json]) -> dict[str, Feature]:
-    """A Python callable was not stored. One that is never called stands in, so that no graph repeats it."""
-    with collecting_warnings():  # The run that stored them has given those.
+    """Features from their stored options. A callable was not stored, so an unused one stands in."""
+    with collecting_warnings():  # The run that stored them has given their warnings.
         return {
             name: parse_feature(
                 name, {key: str if value == _CALLABLE else value for key, value in options.items()}

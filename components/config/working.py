@@ -23,7 +23,7 @@ def spill_folder(source: Any, shared: str | None) -> Iterator[str]:
 
 @contextlib.contextmanager
 def working_folder(out: str, name: str) -> Iterator[str]:
-    """Claims `out`, and gives an empty place in it. That goes at the end, with any data from memory."""
+    """Claims `out` and gives an empty folder in it, which is deleted at the end with any data from memory."""
     with claim(out):
         files.remove(folder := files.join(out, name))
         try:

@@ -72,7 +72,7 @@ def load_batches(
     Returns:
         An iterable of batches. Each iteration over it is one epoch, and `len` gives the number of batches.
 
-    Example:
+    Examples:
         >>> features, labels = next(iter(load_batches("out", batch_size=4)))
         >>> features["words"].format, labels.shape
         ('csr', (4,))

@@ -19,7 +19,7 @@ def to_sparse_tensor(matrix: Any) -> tf.SparseTensor:
     Returns:
         A `SparseTensor` of the same shape and dtype, with its indices sorted and duplicates summed.
 
-    Example:
+    Examples:
         >>> import scipy.sparse
         >>> to_sparse_tensor(scipy.sparse.eye(2, 5)).indices.numpy().tolist()
         [[0, 0], [1, 1]]
@@ -36,7 +36,7 @@ def to_scipy(sparse_tensor: Any) -> Any:
     Returns:
         A sorted `csr_matrix` for rank 2, and a `coo_array` for any other. 16-bit floats become float32.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> to_scipy(tf.SparseTensor([[0, 2]], [7], [2, 3])).toarray().tolist()
         [[0, 0, 7], [0, 0, 0]]

@@ -77,7 +77,7 @@ class FeatureEncoder(keras.layers.Layer):
         units: The length of the vector.
         **kwargs: The arguments of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> from sparsefx.schemas import load_specs
         >>> features, _ = next(iter(load_dataset("out", batch_size=4)))
         >>> FeatureEncoder(load_specs("out"), units=16)(features).shape

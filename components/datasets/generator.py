@@ -45,7 +45,7 @@ def from_generator(
     Returns:
         A dataset of the items, in which each scipy matrix is a `tf.SparseTensor`.
 
-    Example:
+    Examples:
         >>> import scipy.sparse
         >>> def rows(matrix):
         ...     yield from matrix

@@ -45,7 +45,7 @@ def keras_inputs(specs: Any) -> dict[str, keras.KerasTensor]:
     Returns:
         The inputs by name. The keys of nested specs are joined with `/`.
 
-    Example:
+    Examples:
         >>> from sparsefx.schemas import load_specs
         >>> inputs = keras_inputs(load_specs("out"))
         >>> sorted(inputs), inputs["words"].sparse
@@ -83,7 +83,7 @@ class SparseDense(keras.layers.Dense):
         *args: The arguments of `keras.layers.Dense`, of which the first is `units`.
         **kwargs: The keyword arguments of `keras.layers.Dense`, such as `activation`.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> SparseDense(16, activation="relu")(tf.sparse.eye(4, 1000)).shape
         TensorShape([4, 16])
@@ -121,7 +121,7 @@ class SparseDropout(keras.layers.Dropout):
         seed: Makes the choice of dropped values the same from run to run.
         **kwargs: The arguments of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> dropped = SparseDropout(0.5)(tf.sparse.eye(4, 1000), training=True)
         >>> set(dropped.values.numpy().tolist()) <= {0.0, 2.0}
@@ -155,7 +155,7 @@ class AsVector(keras.layers.Layer):
     Args:
         **kwargs: The arguments of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> import tensorflow as tf
         >>> AsVector()(tf.constant([31, 45])).numpy().tolist()
         [[31.0], [45.0]]

@@ -57,7 +57,7 @@ def load_dataset(
         A dataset of `(features, label)`, where `features` is a dict of dense and sparse tensors. With
             `weight` in the config it yields `(features, label, weight)`, and with no label `features` alone.
 
-    Example:
+    Examples:
         >>> features, labels = next(iter(load_dataset("out", batch_size=4)))
         >>> type(features["words"]).__name__, labels.shape.as_list()
         ('SparseTensor', [4])
@@ -113,7 +113,7 @@ def load_episodes(
     Returns:
         A dataset of `(features, labels)`, each a plain dict with flat keys such as `train/words`.
 
-    Example:
+    Examples:
         >>> features, labels = next(iter(load_episodes("out")))
         >>> "train/words" in features and "val/intent" in labels
         True

@@ -158,7 +158,7 @@ def load_matrix(out: Stored, split: str | None = None) -> Matrix:
             features in the config's order, with ids one-hot. `y` is an array, a CSR matrix for multi-label
             data, or a dict of those for several labels. `y` and `weights` are `None` if the config has none.
 
-    Example:
+    Examples:
         >>> from sklearn.linear_model import LogisticRegression
         >>> train = load_matrix("out")
         >>> model = LogisticRegression().fit(train.X, train.y, train.weights)

@@ -39,7 +39,7 @@ def from_tensor_slices(
     Returns:
         A dataset in the structure of `tensors`, in which each sparse matrix is a `tf.SparseTensor`.
 
-    Example:
+    Examples:
         >>> import scipy.sparse
         >>> dataset = from_tensor_slices((scipy.sparse.eye(3, 50), [0, 1, 0]), batch_size=2)
         >>> [(words.shape.as_list(), labels.numpy().tolist()) for words, labels in dataset]

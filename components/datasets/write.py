@@ -38,7 +38,7 @@ def write_examples(columns: Any, out: str | os.PathLike[str], split: str = "trai
         out: A new or empty folder, or one that this function wrote. All its splits need the same columns.
         split: The name of the split. One of that name is replaced, and the others stay.
 
-    Example:
+    Examples:
         >>> import scipy.sparse
         >>> from sparsefx.components import load_dataset
         >>> write_examples({"bow": scipy.sparse.eye(3, 1000), "age": [31, 45, 27]}, "written")

@@ -161,7 +161,7 @@ def load_embeddings(path: Stored, name: str | None = None) -> Embeddings:
     Returns:
         An `Embeddings`, which has `words` and `vectors`, and the methods `align`, `lookup` and `layer`.
 
-    Example:
+    Examples:
         >>> table = load_embeddings("out", "pooled")
         >>> table.words[:2]
         ['<pad>', '<unk>']

@@ -216,11 +216,8 @@ def overall(outcome: Outcome) -> dict[str, float]:
 
 def margins(outcome: Outcome, other: Outcome) -> dict[str, float]:
     """For each metric, half the width of the 95% interval of the two models' difference on the same rows."""
-    shares, rows, theirs = (
-        outcome.weights / outcome.weights.sum(),
-        np.count_nonzero(outcome.weights),
-        other.influences(),
-    )
+    shares, rows = outcome.weights / outcome.weights.sum(), np.count_nonzero(outcome.weights)
+    theirs = other.influences()
     factor = scipy.stats.t.ppf(0.975, rows - 1) * np.sqrt(_ratio(rows, rows - 1))
     differences = {name: ours - theirs[name] for name, ours in outcome.influences().items()}
     return {

@@ -87,11 +87,8 @@ class Truth:
 
     def classes(self, batch: Batch) -> tuple[np.ndarray, ...]:
         """The rows' true classes, as two arrays: a row's number, and the id of a class that it has."""
-        column, column_type, count = (
-            batch[self._first],
-            self.columns[self._first],
-            len(self.target.classes or ()),
-        )
+        column, column_type = batch[self._first], self.columns[self._first]
+        count = len(self.target.classes or ())
         if column.is_sparse and self.target.multi_label:
             indptr, ids, values, width = as_entries(column)
             if column.base_unknown:

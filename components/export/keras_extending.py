@@ -42,7 +42,7 @@ def extend_model(keras_model: keras.Model, features: str | os.PathLike[str] = "o
     Returns:
         A copy of the model with its weights, compiled as the model was, with a new optimizer.
 
-    Example:
+    Examples:
         >>> import keras
         >>> from sparsefx.pipeline import run
         >>> from sparsefx.schemas import load_specs

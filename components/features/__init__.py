@@ -35,7 +35,7 @@ KINDS: dict[str, type[Feature]] = {
         Raw,
     )
 }
-"""`init` asks them in this order."""
+"""The kinds by name. `init` offers a column to them in this order."""
 
 
 def parse_feature(name: str, given: Any, base: str = "") -> Feature:

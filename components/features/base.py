@@ -42,7 +42,7 @@ class Scan:
     filled: bool = True
     """Whether any row has a value."""
     files: dict[str, Checksum] | None = None
-    """Those that its cells name. ExampleGen runs again when one changes."""
+    """The files that its cells name. ExampleGen runs again when one changes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +52,7 @@ class VocabularyFit:
     count: Callable[[Rows], TermCounts]
     vocabularies: Mapping[Scope, CountOptions]
     finish: Callable[[Mapping[Scope, TermStatistics]], Layout]
-    """From the sorted terms of each vocabulary. It also writes the feature's files."""
+    """Gives the layout from the sorted terms of each vocabulary, and writes the feature's files."""
     may_be_empty: bool = False
 
 
@@ -63,7 +63,7 @@ class SharedFit:
     owner: str
     count: Callable[[Rows], TermCounts]
     finish: Callable[[Any, Context], Layout]
-    """From the owner's layout and context."""
+    """Gives the layout from the owner's layout and context."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Feature(FlatOptions):
         return None
 
     def raw(self) -> Self:
-        """Without the options that only Transform reads. Changing those does not run ExampleGen again."""
+        """A copy without the options that only Transform reads, whose change does not rerun ExampleGen."""
         return self
 
     def id_options(self) -> dict[str, Any]:
@@ -137,19 +137,19 @@ class Fitted(Generic[F, L, S]):
         """The raw rows, as `encode_examples` takes them, and their statistics. By default, the text."""
         return as_text(rows.column).fill_null(""), cast(S, Statistics())
 
-    def profile(self, found: S, reference: S, is_train: bool) -> Profile[Any]:
+    def profile(self, measured: S, reference: S, is_train: bool) -> Profile[Any]:
         """One split's figures, and its warnings. `reference` is the fitted `train`, where known."""
         return Profile()
 
     def content(self, raw: Encodable) -> Encodable:
-        """What of its raw rows came from their cells. Rows are compared by that."""
+        """The part of the raw rows that came from their cells, by which rows are compared."""
         return raw
 
     def check(self, raw: Tensor, refuse: Refuse) -> None:
         """Refuses, by its row, a raw value that the transform is not defined for."""
 
     def transform(self, train: S) -> Op:
-        """The ops from the raw tensor to the final one. Those that give ids do not look at `train`."""
+        """The ops from the raw tensor to the final one. Ops that give ids must not look at `train`."""
         return Chain()
 
     def serving(self) -> Serving:

@@ -90,13 +90,13 @@ class Bucket(IdFeature):
             return layout(self.boundaries or (), crosses_edge)
         shares = np.linspace(0, 100, self.bins + 1) / 100
 
-        def finish(found: Ordered) -> BucketLayout:
-            if not found.known.all():
+        def finish(ordered: Ordered) -> BucketLayout:
+            if not ordered.known.all():
                 raise SparsefxValueError(f"{context.where}: `train` has no number.\n  Set `boundaries`.")
-            between = Between.of(shares, found.known[0])
-            edges = _edges(between, found.values, in_float32=raw.dtype == "float32")
-            if is_wrong := bool(_drift(found.values.reshape(-1), edges).any()):
-                edges = _edges(between, found.values, in_float32=False)
+            between = Between.of(shares, ordered.known[0])
+            edges = _edges(between, ordered.values, in_float32=raw.dtype == "float32")
+            if is_wrong := bool(_drift(ordered.values.reshape(-1), edges).any()):
+                edges = _edges(between, ordered.values, in_float32=False)
             if len(edges) < len(shares) - 2:
                 warn(
                     f"{context.where}: so many values of `train` are equal that it has {len(edges) + 1:,} "
@@ -137,7 +137,7 @@ def _edges(between: Between, values: np.ndarray, in_float32: bool) -> np.ndarray
 @dataclasses.dataclass(frozen=True)
 class BucketStatistics(Statistics):
     rows: np.ndarray
-    """By range, and then those without a value."""
+    """How many rows fall in each range, and then how many have no value."""
 
 
 class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
@@ -161,16 +161,18 @@ class FittedBucket(FittedIds[Bucket, BucketLayout, BucketStatistics]):
         return self._bucketize(gap_id)
 
     def encode(self, rows: Rows) -> tuple[np.ndarray, BucketStatistics]:
-        layout, found = self.layout, numbers.read(rows, self.layout)
-        raw, gap_id = found.stored[:, 0], len(layout.boundaries) + 1
+        layout, cells = self.layout, numbers.read(rows, self.layout)
+        raw, gap_id = cells.stored[:, 0], len(layout.boundaries) + 1
         if layout.is_exact and layout.dtype == "float32":
             # What is rounded up onto a boundary gets the float below that.
-            raw = np.where(_drift(found.exact[:, 0], layout.boundaries) > 0, np.nextafter(raw, -np.inf), raw)
+            raw = np.where(_drift(cells.exact[:, 0], layout.boundaries) > 0, np.nextafter(raw, -np.inf), raw)
         rows_by_id = np.bincount(self._bucketize(gap_id).batch(raw), minlength=gap_id + 1)
         return numbers.as_stored(raw, layout), BucketStatistics(rows_by_id)
 
-    def profile(self, found: BucketStatistics, reference: BucketStatistics, is_train: bool) -> BucketsProfile:
-        return BucketsProfile(rows=found.rows[:-1].tolist(), missing=int(found.rows[-1]))
+    def profile(
+        self, measured: BucketStatistics, reference: BucketStatistics, is_train: bool
+    ) -> BucketsProfile:
+        return BucketsProfile(rows=measured.rows[:-1].tolist(), missing=int(measured.rows[-1]))
 
     def serving(self) -> Serving:
         return numbers.serving(self.layout, self.feature.column, self.feature.missing != "error")

@@ -79,11 +79,11 @@ class CategoryScan(Scan):
     numerals: bool
     times: bool
     lists: "CategoryScan | None" = None
-    """Of text whose cells are all lists, its scan as those."""
+    """If every cell is text that spells a list, the scan of those lists."""
 
     @classmethod
     def of(cls, column: Column) -> "CategoryScan":
-        # Most columns of words show it at once.
+        # The first cells usually show that a column holds words, which spares reading the rest.
         for items in (flattened(column.slice(0, 16))[0], flattened(column)[0]):
             values, _ = distinct_values(items)
             integers = bool(matches(values, INTEGER).all())
@@ -103,7 +103,7 @@ class CategoryScan(Scan):
 
 
 def spelled(value: Any) -> str:
-    """A given value as the vocabulary has it."""
+    """A value from the config as the vocabulary spells it, so that 2.0 is `2`."""
     return str(value).removesuffix(".0" * isinstance(value, float | np.floating))
 
 
@@ -274,9 +274,9 @@ class Category(IdFeature):
         )
 
     def _with_ids_of(
-        self, spelling: Spelling, context: Context, owner: CategoryLayout, its: Context
+        self, spelling: Spelling, context: Context, owner: CategoryLayout, owner_context: Context
     ) -> CategoryLayout:
-        files.link(its.vocabulary_path, context.vocabulary_path)
+        files.link(owner_context.vocabulary_path, context.vocabulary_path)
         spelling = dataclasses.replace(spelling, numerals=owner.numerals, times=owner.times)
         layout = self.layout(spelling, owner.values, owner.values + 1)
         return dataclasses.replace(
@@ -295,7 +295,7 @@ class Category(IdFeature):
         return counting.count(self.items(rows, spelling))
 
     def items(self, rows: Rows, spelling: Spelling) -> Tokens:
-        """With `empty: own`, the empty text stands for an empty cell."""
+        """Each row's values. With `empty: own`, the empty text stands for an empty cell."""
         column = as_lists(rows.column) if spelling.listed else rows.column
         if is_listed(column) and not spelling.listed:
             problem = f"holds lists, and {rows.context.where} was fitted on single values."
@@ -316,11 +316,11 @@ class Category(IdFeature):
     ) -> CategoryLayout:
         train, known = fitted["train"], known_values(context)
         reserved = RESERVED * (is_padded := self._is_padded(context))
-        found = [value for value in to_numpy(train.terms) if value and value not in reserved]
+        seen = [value for value in to_numpy(train.terms) if value and value not in reserved]
         # A feature that shares its ids may have brought words.
-        are_integers = spelling.integers and (not context.sharers or all(re.match(INTEGER, x) for x in found))
+        are_integers = spelling.integers and (not context.sharers or all(re.match(INTEGER, x) for x in seen))
         values = new_values(
-            in_order(found, dataclasses.replace(spelling, integers=are_integers)), context, context.where
+            in_order(seen, dataclasses.replace(spelling, integers=are_integers)), context, context.where
         )
         is_pruned = self.min_frequency or self.max_categories
         frequent = self._frequent(values, train, len(known) + is_padded) if is_pruned else values
@@ -332,14 +332,14 @@ class Category(IdFeature):
         layout = self.with_new_values(frequent, as_values_allow(spelling, values), context)
         return dataclasses.replace(layout, rare=len(values) - len(frequent))
 
-    def _frequent(self, values: list[str], train: TermStatistics, taken: int) -> list[str]:
-        """As OneHotEncoder chooses them: of values that tie, the later ones stay."""
+    def _frequent(self, values: list[str], train: TermStatistics, ids_taken: int) -> list[str]:
+        """The values that keep an id, as OneHotEncoder chooses them: of those that tie, the later ones."""
         vocabulary = pa.array(values, pa.large_string())
         ids = Lookup(COMPOSE.batch(vocabulary), by_value=ParseNumerals()).batch(COMPOSE.batch(train.terms))
         rows, least = np.bincount(ids[ids >= 0], train.df[ids >= 0], len(values)), self.min_frequency or 0
         kept = rows >= (least if isinstance(least, int) else least * train.rows)
         if self.max_categories:
-            room = self.max_categories - 1 - (self.empty == "own") - taken
+            room = self.max_categories - 1 - (self.empty == "own") - ids_taken
             kept[np.argsort(rows, kind="stable")[: max(len(values) - room, 0)]] = False
         return vocabulary.filter(pa.array(kept, pa.bool_())).to_pylist()
 
@@ -348,7 +348,7 @@ class Category(IdFeature):
         return self.unseen == "own"
 
     def with_new_values(self, values: list[str], spelling: Spelling, context: Context) -> CategoryLayout:
-        """They follow the earlier ones, and the id that unseen values had."""
+        """Writes the vocabulary, in which `values` follow any earlier ones and the id of unseen values."""
         if not context.earlier:
             return self.with_values(values, spelling, context)
         spelling = as_values_allow(spelling, known_values(context) + values)
@@ -398,7 +398,7 @@ def _first_values(mapping: Mapping[str, int | None]) -> dict[int | None, str]:
 @dataclasses.dataclass(frozen=True)
 class CategoryStatistics(Statistics):
     frequencies: Frequencies
-    """By id, with that of unseen values."""
+    """How many rows have each id, the id of unseen values included."""
     empty: int
 
 
@@ -470,20 +470,20 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
         return stored.to_numpy()[_term_of_rows(counts)]
 
     def profile(
-        self, found: CategoryStatistics, reference: CategoryStatistics, is_train: bool
+        self, measured: CategoryStatistics, reference: CategoryStatistics, is_train: bool
     ) -> CategoryProfile:
         known = reference.frequencies.without(self.layout.unseen_id)
         values = profile_values(
-            found.frequencies, known, lambda ids: self.context.vocabulary.take(ids).to_pylist()
+            measured.frequencies, known, lambda ids: self.context.vocabulary.take(ids).to_pylist()
         )
         if self.feature.ids_of or self.layout.is_padded:  # Another column of `train` may have had the value.
-            unseen = found.frequencies.rows_of(np.array([self.layout.unseen_id]))[0]
+            unseen = measured.frequencies.rows_of(np.array([self.layout.unseen_id]))[0]
             values = dataclasses.replace(values, unseen=int(unseen))
-        self.warn_of_unseen(found, values.unseen)
-        return CategoryProfile(**vars(values), empty_rows=int(found.empty))
+        self.warn_of_unseen(measured, values.unseen)
+        return CategoryProfile(**vars(values), empty_rows=int(measured.empty))
 
-    def warn_of_unseen(self, found: CategoryStatistics, unseen: int) -> None:
-        if 2 * unseen > found.frequencies.rows.sum() and not self.layout.rare:
+    def warn_of_unseen(self, measured: CategoryStatistics, unseen: int) -> None:
+        if 2 * unseen > measured.frequencies.rows.sum() and not self.layout.rare:
             known = "`train`" if self.feature.vocabulary is None else "its `vocabulary`"
             warn(
                 f"{self.context.where}: most values of a split are not in {known}, which has for example "
@@ -496,10 +496,8 @@ class FittedCategory(FittedIds[Category, CategoryLayout, CategoryStatistics]):
             self.feature.refuse_lists(self.context)
         if self.feature.output != "frequency":
             return Chain() if self.layout.listed else super().transform(train)
-        known, rows = (
-            train.frequencies.without(self.layout.unseen_id),
-            train.frequencies.rows.sum() + train.empty,
-        )
+        known = train.frequencies.without(self.layout.unseen_id)
+        rows = train.frequencies.rows.sum() + train.empty
         # The first place is for all other ids, which `LookupNumbers` calls -1.
         shares = np.append(0, known.rows / rows).astype(np.float32)
         return Chain(self.to_ids(), LookupNumbers(known.columns), Affine(offset=1), Take(shares))
@@ -567,14 +565,14 @@ class FittedHashed(FittedCategory):
         return self.spellings.to_ids
 
     def profile(
-        self, found: CategoryStatistics, reference: CategoryStatistics, is_train: bool
+        self, measured: CategoryStatistics, reference: CategoryStatistics, is_train: bool
     ) -> HashedCategoryProfile:
-        values = profile_values(found.frequencies, reference.frequencies)
-        return HashedCategoryProfile(**vars(values), empty_rows=int(found.empty))
+        values = profile_values(measured.frequencies, reference.frequencies)
+        return HashedCategoryProfile(**vars(values), empty_rows=int(measured.empty))
 
 
 def _term_of_rows(counts: TermCounts) -> np.ndarray:
-    """For rows of at most one term, its position; or the one after the last term's."""
+    """Each row's only term, by its position. An empty row gets the position after the last."""
     rows = np.full(counts.matrix.shape[0], len(counts.terms), np.int32)
     rows[np.diff(counts.matrix.indptr) > 0] = counts.matrix.indices
     return rows

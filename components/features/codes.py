@@ -89,9 +89,9 @@ def _is_rough(counts: dict[int, int]) -> bool:
         for value, rows in counts.items()
         if value % 5 in (1, 2, 3) and value + 1 in counts
     ]
-    one, other = np.array([pair for pair in pairs if sum(pair) >= 10]).reshape(-1, 2).T
-    differ = (np.maximum(one, other) > 1.5 * np.minimum(one, other)) & (
-        (one - other) ** 2 > 4 * (one + other)
+    lower, upper = np.array([pair for pair in pairs if sum(pair) >= 10]).reshape(-1, 2).T
+    differ = (np.maximum(lower, upper) > 1.5 * np.minimum(lower, upper)) & (
+        (lower - upper) ** 2 > 4 * (lower + upper)
     )
     return len(differ) >= 30 and differ.mean() > 0.4
 

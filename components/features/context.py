@@ -37,7 +37,7 @@ class Inputs:
     fix: str = ""
     """How to mend a cell that its type refuses. `{}` stands for the feature."""
     no_label: int | None = None
-    """Set where a label's gap in new data is a row without a label: what that row gets among integers."""
+    """The integer that a row of new data gets if this label is a gap. None if a gap is not allowed."""
     fills_gaps: bool = False
     """Whether a gap gets a value, so that it is no row without a label."""
     features: Sequence[str] = ()
@@ -58,8 +58,8 @@ class Inputs:
 
 
 def types_of(inputs: Iterable[Inputs]) -> dict[str, ColumnType]:
-    """One for each column. Where features read it in several, that of numbers wins, which has marks."""
-    types = [item for one in inputs for item in one.columns.items()]
+    """One type for each column. If features differ, the type of numbers wins, since it holds the marks."""
+    types = [item for of_feature in inputs for item in of_feature.columns.items()]
     return dict(sorted(types, key=lambda item: item[1].kind == "number"))
 
 
@@ -107,7 +107,7 @@ class Context:
 
     @property
     def no_label(self) -> int | None:
-        """That of its inputs, if it is a label of new data."""
+        """`Inputs.no_label`, if this is a label of new data."""
         return self.inputs.no_label if self.new_label else None
 
     @property
@@ -145,11 +145,14 @@ class Rows:
 
     @property
     def columns(self) -> dict[str, Column]:
-        """By name, in their types."""
+        """The feature's columns by name, each parsed in its type."""
         inputs, where = self.context.inputs, self.context.where
         fix = inputs.fix.format(where)
         _parse_together(self.batch, inputs.columns)
-        return {name: typed(self.batch, name, kind, fix, where) for name, kind in inputs.columns.items()}
+        return {
+            name: typed(self.batch, name, column_type, fix, where)
+            for name, column_type in inputs.columns.items()
+        }
 
     @property
     def column(self) -> Column:
@@ -159,33 +162,46 @@ class Rows:
         return Rows(self.batch, dataclasses.replace(self.context, inputs=inputs), in_train=self.in_train)
 
 
-def typed(batch: Batch, name: str, kind: ColumnType, fix: str, reader: str) -> Column:
-    """A column in a type. The batch keeps it beside the cells, so nobody parses those again."""
-    if kind.kind == "text":
-        return parse(batch[name], kind, fix)
-    if (key := _key(name, kind)) not in batch:
-        batch[key] = parse(batch[name], kind, fix, reader)
+def typed(batch: Batch, name: str, column_type: ColumnType, fix: str, reader: str) -> Column:
+    """A column parsed in a type. The batch keeps the result, so that it is parsed only once."""
+    if column_type.kind == "text":
+        return parse(batch[name], column_type, fix)
+    if (key := _key(name, column_type)) not in batch:
+        batch[key] = parse(batch[name], column_type, fix, reader)
     return batch[key]
 
 
-def _key(name: str, kind: ColumnType) -> str:
+def _key(name: str, column_type: ColumnType) -> str:
     # What a fit adds to a type is what these cells showed, so they need not be parsed again for it.
     return "\0".join(
-        map(str, (name, kind.kind, kind.gaps, kind.format, kind.last_year, kind.timezone, kind.separator))
+        map(
+            str,
+            (
+                name,
+                column_type.kind,
+                column_type.gaps,
+                column_type.format,
+                column_type.last_year,
+                column_type.timezone,
+                column_type.separator,
+            ),
+        )
     )
 
 
 def _parse_together(batch: Batch, types: Mapping[str, ColumnType]) -> None:
     """Adds the typed form of like columns of plain numbers. `typed` then parses or refuses the others."""
     alike = collections.defaultdict(list)
-    for name, kind in types.items():
-        is_open = kind.kind == "number" and not kind.unit and _key(name, kind) not in batch
+    for name, column_type in types.items():
+        is_open = (
+            column_type.kind == "number" and not column_type.unit and _key(name, column_type) not in batch
+        )
         if is_open and ((cells := batch[name].values.type) == pa.large_string() or is_number(cells)):
             alike[cells, batch[name].decimal].append(name)
     for names in (names for names in alike.values() if len(names) > 1):
-        for at, column in parse_plain([batch[name] for name in names]):
-            if not column.values.null_count or types[names[at]].gaps in ("any", "words"):
-                batch[_key(names[at], types[names[at]])] = column
+        for index, column in parse_plain([batch[name] for name in names]):
+            if not column.values.null_count or types[names[index]].gaps in ("any", "words"):
+                batch[_key(names[index], types[names[index]])] = column
 
 
 def refuse_change(where: str, problem: str) -> NoReturn:

@@ -77,8 +77,8 @@ class FittedCross(FittedIds[Cross, Layout, Frequencies]):
         parts = [part.to_ids().batch(raw) for part, raw in zip(self.context.parts, rows.parts, strict=True)]
         return (ids := Combine(self.id_count).batch(parts)), Frequencies.of(ids)
 
-    def profile(self, found: Frequencies, reference: Frequencies, is_train: bool) -> HashedProfile:
-        return HashedProfile(**vars(profile_values(found, reference)))
+    def profile(self, measured: Frequencies, reference: Frequencies, is_train: bool) -> HashedProfile:
+        return HashedProfile(**vars(profile_values(measured, reference)))
 
     def serving(self) -> Serving:
         parts = [(part.to_ids(), part.serving()) for part in self.context.parts]

@@ -46,7 +46,7 @@ TimeFormat = _Format | Annotated[_Formats, pydantic.AfterValidator(_check_format
 
 
 def _parts_of(column: ColumnSummary, times: Times) -> list[Part] | None:
-    """For `init`: those that every cell has, unless they are the default."""
+    """For `init`: the parts that every cell has, or None if those are the default ones."""
 
     def all_have(directives: str) -> bool:
         return all(re.search(f"%[{directives}]|^iso|^unix", format) for format in times.formats)
@@ -72,7 +72,7 @@ def _last_year(column: ColumnSummary) -> int:
 @record
 class TimeScan(Scan):
     range: list[int]
-    """Empty if the batch has no time."""
+    """The earliest and the latest time, or nothing if the batch has none."""
     whole: bool
     """Whether the times are whole numbers of a Unix format's unit."""
 
@@ -112,11 +112,11 @@ class Datetime(Scaled):
             return None
         if times.rivals:
             rivals = (
-                [rival if one == times.rivals[0] else one for one in times.formats] for rival in times.rivals
+                [rival if way == times.rivals[0] else way for way in times.formats] for rival in times.rivals
             )
             ways = (
-                f"{{kind: datetime, format: {json.dumps(one[0] if len(one) == 1 else one)}}}"
-                for one in rivals
+                f"{{kind: datetime, format: {json.dumps(way[0] if len(way) == 1 else way)}}}"
+                for way in rivals
             )
             other = "year" if times.rivals[-1].startswith("%y") else "month"
             return Proposal(
@@ -147,11 +147,16 @@ class Datetime(Scaled):
         return TimeParts(tuple(self.parts), self.cyclic)
 
     def inputs(self, layout: Any = None) -> Inputs:
-        kind = ColumnType(kind="time", format=self.format, last_year=self.last_year, timezone=self.timezone)
+        column_type = ColumnType(
+            kind="time", format=self.format, last_year=self.last_year, timezone=self.timezone
+        )
         if self.missing != "error":
-            return Inputs({self.column: kind}, fills_gaps=True)
-        kind, fix = dataclasses.replace(kind, gaps="none"), "Set `missing: median` on {} to fill such cells."
-        return Inputs({self.column: kind}, fix, no_label=-1)
+            return Inputs({self.column: column_type}, fills_gaps=True)
+        column_type, fix = (
+            dataclasses.replace(column_type, gaps="none"),
+            "Set `missing: median` on {} to fill such cells.",
+        )
+        return Inputs({self.column: column_type}, fix, no_label=-1)
 
     def scan(self, rows: Rows) -> TimeScan:
         known = (times := numbers_in(rows.column))[times[:, 0] != ABSENT]
@@ -205,14 +210,14 @@ class FittedDatetime(Fitted[Datetime, TimeLayout, TimeStatistics]):
             histogram=histogram(times[times != ABSENT], *self.layout.range),
         )
 
-    def profile(self, found: TimeStatistics, reference: TimeStatistics, is_train: bool) -> TimesProfile:
+    def profile(self, measured: TimeStatistics, reference: TimeStatistics, is_train: bool) -> TimesProfile:
         if is_train:
-            self._scaling.check_train(found)
-        missing = int(found.rows - found.times.count[0])
+            self._scaling.check_train(measured)
+        missing = int(measured.rows - measured.times.count[0])
         if self.context.no_label and missing:
             warn_of_unlabelled(self.name, missing, "NaN")
-        span = None if missing == found.rows else (int(found.times.low[0]), int(found.times.high[0]))
-        return TimesProfile(missing=missing, span=span, histogram=found.histogram.tolist())
+        span = None if missing == measured.rows else (int(measured.times.low[0]), int(measured.times.high[0]))
+        return TimesProfile(missing=missing, span=span, histogram=measured.histogram.tolist())
 
     def check(self, raw: Tensor, refuse: Refuse) -> None:
         self._scaling.check(lambda: self.feature.to_parts.batch(np.asarray(raw)), refuse)

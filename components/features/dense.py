@@ -97,7 +97,7 @@ class Dense(Scaled):
         names = [self.column] if isinstance(self.column, str) else self.column
         if self.missing != "error":
             return Inputs(dict.fromkeys(names, ColumnType(kind="number", gaps="any")), fills_gaps=True)
-        # As among classes it is -1, unless that may be a label.
+        # A row without a label gets -1, as among classes, unless -1 may be a label itself.
         no_label = ABSENT if layout and layout.range[0] < 0 else -1
         return Inputs(dict.fromkeys(names, ColumnType(kind="number", gaps="none")), self.fix, no_label)
 
@@ -134,8 +134,8 @@ class DenseStatistics(ScalingStatistics):
     inexact: int
 
     @classmethod
-    def of(cls, found: numbers.Numbers, layout: DenseLayout, clip: Any = None) -> "DenseStatistics":
-        stored, _, gaps = found
+    def of(cls, cells: numbers.Numbers, layout: DenseLayout, clip: Any = None) -> "DenseStatistics":
+        stored, _, gaps = cells
         measured = cls.measure(values := Cast("float64").batch(stored), clip)
         return cls(
             **vars(measured),
@@ -171,19 +171,21 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         return Scaling(self.feature, self.layout.shape, self.context, self.layout.dtype == "float32")
 
     def encode(self, rows: Rows) -> tuple[np.ndarray, DenseStatistics]:
-        found = numbers.read(rows, self.layout, self.feature.fill)
-        statistics = DenseStatistics.of(found, self.layout, self.feature.clip)
-        return numbers.as_stored(found.stored, self.layout).reshape(-1, *self.layout.shape), statistics
+        cells = numbers.read(rows, self.layout, self.feature.fill)
+        statistics = DenseStatistics.of(cells, self.layout, self.feature.clip)
+        return numbers.as_stored(cells.stored, self.layout).reshape(-1, *self.layout.shape), statistics
 
-    def profile(self, found: DenseStatistics, reference: DenseStatistics, is_train: bool) -> NumbersProfile:
-        moments, where = found.moments, self.context.where
+    def profile(
+        self, measured: DenseStatistics, reference: DenseStatistics, is_train: bool
+    ) -> NumbersProfile:
+        moments, where = measured.moments, self.context.where
         if is_train:
-            self._scaling.check_train(found)
-        if self.context.no_label is not None and found.missing:
-            self._warn_of_gaps(-(-found.missing // moments.count.size))
-        elif 2 * found.missing > max(found.rows, 2) * moments.count.size:
+            self._scaling.check_train(measured)
+        if self.context.no_label is not None and measured.missing:
+            self._warn_of_gaps(-(-measured.missing // moments.count.size))
+        elif 2 * measured.missing > max(measured.rows, 2) * moments.count.size:
             warn(f"{where}: most cells of a split are gaps or words, and `missing` fills them.")
-        return found.profile()
+        return measured.profile()
 
     def _warn_of_gaps(self, rows: int) -> None:
         warn_of_unlabelled(self.name, rows, self.context.no_label if self.feature.dtype == "int64" else "NaN")
@@ -201,7 +203,7 @@ class FittedDense(Fitted[Dense, DenseLayout, DenseStatistics]):
         return Chain(Cast("float64"), self._scaling.ops(train))
 
     def _check_rounding(self, train: DenseStatistics) -> None:
-        """Of unscaled numbers that float32 does not hold. A user who writes `dtype` out has chosen that."""
+        """Warns of unscaled numbers that float32 rounds, or refuses them unless `dtype` was written out."""
         moments, where = train.clipped if self.feature.clip else train.moments, self.context.where
         fix = "Set `dtype: int64` to keep them, or a `scale`" if train.inexact else "Give it a `scale`"
         if "dtype" not in self.feature.model_fields_set and numbers.lose_spread(moments):

@@ -87,8 +87,8 @@ class Embedding(Tokenized):
         known = context.earlier.terms[len(RESERVED) :] if context.earlier else []
         used, keep = {*terms, *known}, self._kept(context.earlier)
         wanted = {"used": used.__contains__, "reachable": lambda word: word in used or source.may_give(word)}
-        found, vectors = read_vectors(self.vectors, wanted.get(keep))
-        words = {word: row for row, word in enumerate(found)}
+        in_file, vectors = read_vectors(self.vectors, wanted.get(keep))
+        words = {word: row for row, word in enumerate(in_file)}
         if lost := set(known).difference(words):
             raise SparsefxValueError(
                 f"{context.where}: {self.vectors} has no vector for {quote(min(lost))}, whose id `extends` "
@@ -211,12 +211,12 @@ class FittedEmbedding(Fitted[Embedding, EmbeddingLayout, EmbeddingStatistics]):
         return ids
 
     def profile(
-        self, found: EmbeddingStatistics, reference: EmbeddingStatistics, is_train: bool
+        self, measured: EmbeddingStatistics, reference: EmbeddingStatistics, is_train: bool
     ) -> TermsProfile:
         if not is_train:
-            return found.terms_profile(reference, self.context.vocabulary)
-        fragile = (found.frequencies.rows == 1) & (not self.layout.beyond_train)
-        return found.terms_profile(reference, self.context.vocabulary, self._coverage(found), fragile)
+            return measured.terms_profile(reference, self.context.vocabulary)
+        fragile = (measured.frequencies.rows == 1) & (not self.layout.beyond_train)
+        return measured.terms_profile(reference, self.context.vocabulary, self._coverage(measured), fragile)
 
     def _coverage(self, train: EmbeddingStatistics) -> Coverage:
         missing, missed = self._missing, train.without_vector

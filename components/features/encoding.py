@@ -31,7 +31,7 @@ def encode_batch(
 
 
 def serving_of(field: AnyFitted) -> Serving:
-    """Its `serving`, for which a value that `read.na_values` named is a gap, as it is in a file."""
+    """A feature's `serving`, in which a value under `read.na_values` is a gap, as it is in a file."""
     serving, types = field.serving(), types_of(f.context.inputs for f in (field, *field.context.parts))
     scalars = [name for name, form in serving.inputs.items() if not form.shape and name in types]
     marked = {name: Unmark(types[name].na_values) for name in scalars if types[name].na_values}
@@ -47,8 +47,8 @@ def takes_fractions(field: AnyFitted) -> bool:
 
 
 def for_new_data(fields: Sequence[AnyFitted], scans: Mapping[str, Sequence[Any]]) -> list[AnyFitted]:
-    """Without a label that no row has, and with rows of floats where fitted integers now have fractions."""
-    found, parts = [], {part.name for field in fields for part in field.context.parts}
+    """The fields for new data: without a label that no row has, and as floats where fractions have come."""
+    kept, parts = [], {part.name for field in fields for part in field.context.parts}
     for field in fields:
         layout: Any = field.layout
         if takes_fractions(field) and have_fractions(scans[field.name]):
@@ -59,5 +59,5 @@ def for_new_data(fields: Sequence[AnyFitted], scans: Mapping[str, Sequence[Any]]
             or field.context.inputs.fills_gaps
             or any(scan.filled for scan in scans[field.name])
         ):
-            found.append(field)
-    return found
+            kept.append(field)
+    return kept

@@ -19,10 +19,10 @@ class Cells(NamedTuple):
     """One column of the sample."""
 
     keys: np.ndarray
-    """Equal for equal cells."""
+    """A number for each row, which is equal for equal cells."""
     filled: np.ndarray
     numbers: np.ndarray | None = None
-    """Where it has one a row, with NaN for a gap."""
+    """The column's numbers, if it has one a row, with NaN for a gap."""
     are_times: bool = False
 
 
@@ -53,7 +53,7 @@ def relation(column: Cells, label: Cells) -> Relation | None:
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:
-    """The keys in their order from 0, with no number left out."""
+    """The keys renumbered from 0, in their order and with no number left out."""
     if keys.dtype.kind == "i" and keys.min() == 0 and keys.max() < len(keys) and np.bincount(keys).all():
         return keys.astype(np.intp)
     return np.unique(keys, return_inverse=True)[1]
@@ -74,13 +74,13 @@ def determines(keys: np.ndarray, others: np.ndarray) -> bool:
     return bool(unusual >= 5 and slips <= _SLIPS * unusual)
 
 
-def _is_rescaled(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether they are one amount in two units, or an amount and its logarithm."""
-    if not np.isfinite(one + other).all() or any(len(np.unique(x)) < FEW_ROWS for x in (other, one)):
+def _is_rescaled(numbers: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two columns are one amount in two units, or an amount and its logarithm."""
+    if not np.isfinite(numbers + other).all() or any(len(np.unique(x)) < FEW_ROWS for x in (other, numbers)):
         return False
     with np.errstate(all="ignore"):
-        pairs = [(log(x), y) for log in (np.log, np.log1p) for x, y in ((one, other), (other, one))]
-        fitting = [(x, y) for x, y in [(one, other), *pairs] if _are_in_line(x, y)]
+        pairs = [(log(x), y) for log in (np.log, np.log1p) for x, y in ((numbers, other), (other, numbers))]
+        fitting = [(x, y) for x, y in [(numbers, other), *pairs] if _are_in_line(x, y)]
         # One huge value in both would make any two columns correlate.
         usual = np.abs(other) <= np.quantile(np.abs(other), 0.9) if fitting else None
         return any(_are_in_line(x[usual], y[usual]) for x, y in fitting)

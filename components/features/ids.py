@@ -43,14 +43,14 @@ class FittedIds(Fitted[I, L, S]):
 
 
 def profile_values(
-    found: Frequencies, reference: Frequencies, spell: Callable[[np.ndarray], list[str]] | None = None
+    measured: Frequencies, reference: Frequencies, spell: Callable[[np.ndarray], list[str]] | None = None
 ) -> ValuesProfile:
     """`spell` gives the values that ids stand for."""
     top = reference.commonest(200)
     names = spell(top) if spell else [f"id {id}" for id in top]
     return ValuesProfile(
-        values=list(zip(names, found.rows_of(top).tolist(), strict=True)),
-        distinct=len(found.columns),
-        unseen=int(found.rows[~np.isin(found.columns, reference.columns)].sum()),
-        singles=int((found.rows == 1).sum()),
+        values=list(zip(names, measured.rows_of(top).tolist(), strict=True)),
+        distinct=len(measured.columns),
+        unseen=int(measured.rows[~np.isin(measured.columns, reference.columns)].sum()),
+        singles=int((measured.rows == 1).sum()),
     )

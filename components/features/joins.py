@@ -19,7 +19,7 @@ from .context import Context, Inputs
 from .spellings import Spellings
 
 TABLES = "assets/$join/"
-"""Where they lie among a fit's files. No feature can have this name."""
+"""The folder of the joined tables among a fit's files. No feature can have this name."""
 
 KEY = "$key"
 """A stored table's column of keys, in their one spelling."""
@@ -36,11 +36,11 @@ class Table:
         keys = self.columns[KEY].values
         self.rows, self.has_integers = len(keys), bool(matches(keys, INTEGER).all())
         self.keys = Spellings.of_values(keys)
-        """It gives a key its row, and any other value `rows`."""
+        """Gives a key the number of its row, and any other value the number after the last."""
         self.sizes = np.append(sum(map(_sizes, self.columns.values())), 0)
 
     def rows_of(self, keys: Column) -> pa.Array:
-        """With null where there is no match."""
+        """The table's row for each key, or null where there is no match."""
         texts, places = distinct_values(keys)
         rows = np.append(self.keys.look_up(texts, is_number(keys.values.type))[0], self.rows)[places]
         return pa.array(rows, mask=rows == self.rows)
@@ -56,7 +56,7 @@ def _sizes(column: Column) -> np.ndarray:
 
 
 class Joins:
-    """A later table's key may be a column of an earlier one."""
+    """A fit's joined tables, in order. A later table's key may be a column of an earlier one."""
 
     def __init__(self, entries: Sequence[JoinEntry] = (), folder: str = "") -> None:
         self.entries, self._context = tuple(entries), Context("", folder, Inputs({}))
@@ -97,7 +97,7 @@ class Joins:
         return batch
 
     def copy_of(self, columns: Sequence[str], folder: str) -> "Joins":
-        """With no more than what gives some columns, and with its files in another folder."""
+        """A copy in another folder, with only the tables and columns that it takes to give `columns`."""
         wanted, entries = set(columns), list[JoinEntry]()
         for join in reversed(self.entries):
             if names := [name for name in join.columns if name in wanted]:
@@ -109,7 +109,7 @@ class Joins:
 
 
 def _taken(column: Column, rows: pa.Array, keys: Column) -> Column:
-    """A message about one of its cells names the row that has the key."""
+    """A table's column for some rows. A message about one of its cells names the row with the key."""
     place = {
         name: getattr(keys, name) for name in ("path", "positions", "unit", "later_files", "working_folder")
     }

@@ -48,7 +48,7 @@ _FEW_CLASSES = 100
 
 
 def as_label(name: str, feature: Feature | None) -> Feature:
-    """What stores the label `name`: the feature of that name, if the config has one."""
+    """The kind that stores the label `name`. `feature` is the config's feature of that name, if any."""
     if feature and not feature.may_be_label:
         raise ValueError(
             f"label: {quote(name)} has the kind `{feature.kind}`, which cannot be a label. "
@@ -136,10 +136,10 @@ class FittedClasses(FittedCategory):
         ids[np.diff(hot.indptr) > 0] = np.where(hot.indices < size, hot.indices, -1)
         return ids
 
-    def warn_of_unseen(self, found: CategoryStatistics, unseen: int) -> None:
-        if found.empty and not self.layout.listed:
-            warn_of_unlabelled(self.name, found.empty, -1)
-        if unknown := found.frequencies.rows_of(np.array([self.layout.values]))[0]:
+    def warn_of_unseen(self, measured: CategoryStatistics, unseen: int) -> None:
+        if measured.empty and not self.layout.listed:
+            warn_of_unlabelled(self.name, measured.empty, -1)
+        if unknown := measured.frequencies.rows_of(np.array([self.layout.values]))[0]:
             result = "are left out of their lists" if self.layout.listed else "become -1"
             warn(
                 f"label {quote(self.name)}: {unknown:,} rows have values that were not fitted. They {result}."
@@ -170,9 +170,9 @@ class Numbers(Dense):
 
     @classmethod
     def fitted_type(cls, layout: Json) -> type[FittedDense]:
-        found = from_json(DenseLayout, layout)
-        low, high = found.range
-        are_integers = found.dtype == "int64" and not found.shape and abs(low) < 2**53
+        stored = from_json(DenseLayout, layout)
+        low, high = stored.range
+        are_integers = stored.dtype == "int64" and not stored.shape and abs(low) < 2**53
         few = are_integers and high - low < NUMBERED_CLASSES
         return NumberedClasses if few else FittedDense
 
@@ -180,7 +180,7 @@ class Numbers(Dense):
 @dataclasses.dataclass(frozen=True)
 class NumberedStatistics(DenseStatistics):
     frequencies: Frequencies
-    """From 1 for the lowest fitted value. All below it are 0, and all above the highest share a number."""
+    """The rows by class, counted from 1 for the lowest fitted one. Outliers share a place at each end."""
 
 
 class NumberedClasses(FittedDense):
@@ -199,12 +199,12 @@ class NumberedClasses(FittedDense):
         )
         return values, NumberedStatistics(**vars(statistics), frequencies=frequencies)
 
-    def profile(self, found: Any, reference: Any, is_train: bool) -> NumberedClassesProfile:
+    def profile(self, measured: Any, reference: Any, is_train: bool) -> NumberedClassesProfile:
         first = int(self.layout.range[0]) - 1
         values = profile_values(
-            found.frequencies, reference.frequencies, lambda ids: [str(i + first) for i in ids.tolist()]
+            measured.frequencies, reference.frequencies, lambda ids: [str(i + first) for i in ids.tolist()]
         )
-        return NumberedClassesProfile(**vars(super().profile(found, reference, is_train)), **vars(values))
+        return NumberedClassesProfile(**vars(super().profile(measured, reference, is_train)), **vars(values))
 
 
 @record
@@ -217,12 +217,12 @@ class LabelScan(Scan):
     numbers: NumbersScan | None = None
     classes: CategoryScan | None = None
     lists: "LabelScan | None" = None
-    """Of text whose cells are all lists, its scan as those."""
+    """If every cell is text that spells a list, the scan of those lists."""
     numerals: int = 0
     words: int = 0
     """How many values spell numbers, and how many do not."""
     first_word: str | None = None
-    """As `Column.holding` names it."""
+    """The first cell that is no number, as `Column.holding` describes it for a message."""
     seems_numeric: bool = False
     """Whether its numerals are amounts, or its words are gaps."""
     digits: tuple[int, ...] = ()
@@ -334,7 +334,7 @@ def _words(column: Column) -> tuple[np.ndarray, bool]:
 
 
 def _check_words_among_numbers(scans: Sequence[LabelScan]) -> None:
-    """They make classes of all values, which does no harm only where those were classes anyway."""
+    """A stray word turns a label of numbers into classes. That is an error, unless they were classes."""
     words, numerals = sum(scan.words for scan in scans), sum(scan.numerals for scan in scans)
     if not 0 < 2 * words <= numerals:
         return
@@ -355,7 +355,7 @@ def _refuse_long_integers(column: Column) -> None:
 
 
 def _refuse_unlabelled(column: Column, classes: Callable[[], Collection[str]] = tuple) -> None:
-    """`classes` gives those that the config lists, which are no gaps whatever they are called."""
+    """Rejects a row whose label is a gap. The `classes` that the config lists are never gaps."""
     skip = "leave such rows out with `read: {bad_rows: skip}`"
     if not (filled := is_filled(column)).all():
         column.reject(
@@ -364,18 +364,18 @@ def _refuse_unlabelled(column: Column, classes: Callable[[], Collection[str]] = 
     texts, places = (
         distinct_values(column) if is_text(column.values.type) else (pa.nulls(0, pa.string()), None)
     )
-    for at in np.flatnonzero(matches(texts, NO_LABEL)):
-        if (word := texts[at].as_py().strip()) not in classes():
+    for place in np.flatnonzero(matches(texts, NO_LABEL)):
+        if (word := texts[place].as_py().strip()) not in classes():
             problem = f"holds {quote(word)}, so the row has no label."
             fix = (
                 f"Give it one, or {skip}. If that is a class, make the label a `category` feature with a "
                 "`vocabulary` that lists it."
             )
-            column.reject(int(np.argmax(places == at)), problem, fix)
+            column.reject(int(np.argmax(places == place)), problem, fix)
 
 
 def _digits(column: Column) -> tuple[int, ...]:
-    """How many the shortest integer has, and then those that start with a zero, as codes do."""
+    """The length of the shortest integer, and then the lengths of those that start with 0, as codes do."""
     if not (column.untyped and number_type(column) == "int"):
         return ()
     texts = pc.utf8_trim_whitespace(as_text(column).unique())

@@ -30,7 +30,7 @@ EXACT_IN_FLOAT32 = 1 << 24
 _BLUR = 1e-4
 """Float32 is wrong for numbers that it moves by more than this share of their spread."""
 COARSE = 1e-2
-"""The share from which that is refused, where the numbers cannot be kept in float64."""
+"""From this share, rounding is refused where the numbers cannot be kept in float64."""
 _MEASURED = 256
 """The most elements of a column whose spread is looked at."""
 
@@ -40,14 +40,14 @@ class NumbersScan(Scan):
     shapes: dict[str, tuple[tuple[int, ...], str]]
     """For each column in which the batch has a number: its shape, and where the batch begins."""
     words: dict[str, str]
-    """For the others: a cell that is no usual gap, as `Column.holding` names it."""
+    """For each column without a number: a cell that is no usual gap, as `Column.holding` describes it."""
     integers: bool
     fractions: bool
     range: list[float]
     elements: list[int]
-    """Those whose spread was looked at, numbered from `_MEASURED` times the position of their column."""
+    """The elements whose spread was looked at, numbered from `_MEASURED` times their column's position."""
     spread: list[list[float]]
-    """For those in `train`: the most that float32 moves each, and then the fields of their `Moments`."""
+    """For those elements, in `train`: the most that float32 moves each, and the fields of their `Moments`."""
     crosses_edge: bool = False
     """Whether float32 would move a value into another bucket."""
 
@@ -140,7 +140,7 @@ def have_fractions(scans: Sequence[NumbersScan]) -> bool:
 def layout_of(
     scans: Sequence[NumbersScan], context: Context, dtype: str | None = None, shape: list[int] | None = None
 ) -> DenseLayout:
-    """By default the type is float32, or int64 for integers that are too large for that."""
+    """The layout that the scans show. `dtype` defaults to float32, or int64 for integers too large for it."""
     ends = [end for scan in scans for end in scan.range] or [0.0]
     are_large = max(map(abs, ends)) > EXACT_IN_FLOAT32
     dtype = dtype or ("int64" if are_large and are_integers(scans) else "float32")
@@ -164,10 +164,10 @@ def _shape_of(name: str, scans: Sequence[NumbersScan]) -> list[int]:
             f"{word}, and no cell of it holds a number.\n  Make it a `category` feature."
         )
     if len(shapes) > 1:
-        (one, one_place), (other, other_place), *_ = shapes.items()
+        (first, first_place), (other, other_place), *_ = shapes.items()
         raise SparsefxValueError(
-            f"{other_place}: column {quote(name)} has the shape {list(other)}, but {list(one)} at "
-            f"{one_place}.\n  Give every row as many numbers."
+            f"{other_place}: column {quote(name)} has the shape {list(other)}, but {list(first)} at "
+            f"{first_place}.\n  Give every row as many numbers."
         )
     return list(next(iter(shapes), ()))
 
@@ -178,13 +178,13 @@ def in_type(layout: DenseLayout, dtype: str) -> DenseLayout:
 
 
 def widened(layout: DenseLayout, context: Context, is_wrong: bool) -> DenseLayout:
-    """In float64, if float32 `is_wrong` for it, or was for the fit that it extends."""
+    """The layout in float64, if float32 `is_wrong` for its numbers, or was in the fit that it extends."""
     was_wide = context.earlier and context.earlier.layout["dtype"] == "string"
     return in_type(layout, "float64") if layout.dtype == "float32" and (is_wrong or was_wide) else layout
 
 
 def for_fractions(layout: DenseLayout) -> DenseLayout:
-    """That of fitted integers, for new data that has fractions. Format 1 knew only float32."""
+    """A layout of fitted integers as floats, for new data with fractions. Format 1 knew only float32."""
     low, high = layout.range
     is_wrong = layout.types and high > low and np.spacing(np.float32(max(-low, high))) > _BLUR * (high - low)
     return in_type(layout, "float64" if is_wrong else "float32")
@@ -195,14 +195,14 @@ def as_stored(values: np.ndarray, layout: DenseLayout) -> np.ndarray:
 
 
 class Numbers(NamedTuple):
-    """Each is `[rows, size]`."""
+    """A feature's numbers in a batch. Each array is `[rows, size]`."""
 
     stored: np.ndarray
     """In the type of the layout's columns."""
     exact: np.ndarray
     """As float64, without the rounding to float32."""
     gaps: np.ndarray
-    """Where the data has none, although they may be filled."""
+    """Which cells were gaps, whether or not they have been filled."""
 
 
 def read(rows: Rows, layout: DenseLayout, fill: float | None = None) -> Numbers:
@@ -217,7 +217,7 @@ def read(rows: Rows, layout: DenseLayout, fill: float | None = None) -> Numbers:
 
 
 def _read_column(column: Column, wanted: Layout, where: str) -> np.ndarray:
-    """As int64 if that is wanted, and else as float64."""
+    """A column's numbers `[rows, size]`, as int64 if that is wanted, and else as float64."""
     values = numbers_in(column).reshape(len(column), -1)
     if values.shape[1] != wanted.size and is_gap(values).all():
         values = np.full((len(column), wanted.size), ABSENT)
@@ -230,14 +230,14 @@ def _read_column(column: Column, wanted: Layout, where: str) -> np.ndarray:
         return values
     gaps = is_gap(values)
     if (fractions := ~is_whole(values) & ~gaps).any():
-        row, at = np.argwhere(fractions)[0]
-        problem = f"holds {values[row, at]:g}, and {where} is stored as int64."
+        row, element = np.argwhere(fractions)[0]
+        problem = f"holds {values[row, element]:g}, and {where} is stored as int64."
         column.fail(row, problem, "Round it, or fit again with fractions in that column.")
     return np.where(gaps, ABSENT, Fill(0).batch(values).astype(np.int64))
 
 
 def is_whole(values: np.ndarray | np.float64) -> np.ndarray:
-    """Whether floats stand for integers, and for no others than those."""
+    """Which floats are integers that are small enough to be exact."""
     return (values == np.floor(values)) & (np.abs(values) < 2**53)
 
 

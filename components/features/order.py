@@ -21,7 +21,7 @@ _SIGN = np.uint64(1 << 63)
 
 class Ordered(NamedTuple):
     values: np.ndarray
-    """Those at the ranks that were asked for, `[ranks, elements]`. NaN for an element without any value."""
+    """The values at the wanted ranks, `[ranks, elements]`. NaN for an element without any value."""
     known: np.ndarray
     """How many values each element has."""
 
@@ -31,7 +31,7 @@ class OrderFit:
     """Asks for passes over `train` that find values by their rank, since the layout depends on them."""
 
     values: Callable[[Rows], np.ndarray]
-    """`[rows, elements]`, with NaN for a missing one."""
+    """Gives a batch's values, `[rows, elements]`, with NaN for a gap."""
     ranks: Callable[[np.ndarray, int], np.ndarray]
     """From the number of each element's values, and of rows, to `[ranks, elements]`, counted from 0."""
     finish: Callable[[Ordered], Layout]
@@ -64,7 +64,7 @@ class Cells(Statistics):
         return dataclasses.replace(self, codes=codes, bits=bits, exact=exact)
 
     def bounded(self) -> Self:
-        """With equal codes as one, and as many bits as the memory allows. The codes must ascend."""
+        """Merges equal codes, and drops low bits until the cells fit in memory. The codes must ascend."""
         most, cut = max(CELLS, 16 * int(self.windows)), self
         # Two neighbours fall in one cell once the highest bit in which they differ is gone.
         if np.count_nonzero(gaps := self.codes[1:] ^ self.codes[:-1]) >= most:
@@ -84,9 +84,9 @@ class Windows:
         window, rest = np.nonzero(known)[1].astype(np.uint64), _keys(values[known])
         for bits, chosen in self.rounds:
             codes = _codes(window, rest, bits)
-            at = np.searchsorted(chosen[:-1], codes)
-            inside, windows = chosen[at] == codes, len(chosen)
-            window, rest = at[inside].astype(np.uint64), rest[inside] << np.uint64(bits)
+            cell = np.searchsorted(chosen[:-1], codes)
+            inside, windows = chosen[cell] == codes, len(chosen)
+            window, rest = cell[inside].astype(np.uint64), rest[inside] << np.uint64(bits)
         bits = 64 - max(self.bits, (windows - 1).bit_length())
         codes, exact = np.sort(_codes(window, rest, bits)), not (rest << np.uint64(bits)).any()
         return Cells(codes, np.ones(len(codes), np.int64), bits, windows, exact, len(values)).bounded()
@@ -118,8 +118,8 @@ class Search:
             self._start(sizes, cells.rows)
         ends = np.cumsum(cells.counts)
         places = (np.cumsum(sizes) - sizes)[self._window] + self._rank
-        at = np.searchsorted(ends, places, side="right")
-        self._rank, codes = places - (ends - cells.counts)[at], cells.codes[at]
+        cell = np.searchsorted(ends, places, side="right")
+        self._rank, codes = places - (ends - cells.counts)[cell], cells.codes[cell]
         self._keys |= codes << (np.uint64(64) - bits) >> np.uint64(self.windows.bits)
         chosen, self._window = np.unique(codes, return_inverse=True)
         self.windows = Windows((*self.windows.rounds, (int(bits), chosen)))
@@ -153,7 +153,7 @@ class Between(NamedTuple):
     """Where quantiles lie among sorted values, as `numpy.quantile` has it by default."""
 
     ranks: np.ndarray
-    """`[2, shares, …]`: those of the value below each, and of the one above."""
+    """`[2, shares, …]`: the ranks of the value below each quantile, and of the one above."""
     weights: np.ndarray
 
     @classmethod
@@ -163,7 +163,7 @@ class Between(NamedTuple):
         return cls(np.stack([below, np.ceil(places)]).astype(np.int64), places - below)
 
     def quantiles(self, values: np.ndarray) -> np.ndarray:
-        """From the values at `ranks`. It rounds as NumPy does, which decides a value that is on an edge."""
+        """The quantiles, from the values at `ranks`. It rounds as NumPy does, which matters on an edge."""
         (below, above), weights = values.reshape(self.ranks.shape), self.weights
         gap = above - below
         return np.where(weights < 0.5, below + gap * weights, above - gap * (1 - weights))

@@ -44,16 +44,16 @@ class Raw(Feature):
 
     kind: Literal["raw"] = "raw"
     dtype: Literal["string", "int64", "float32"] | None = None
-    """It defaults to what the cells of all splits are."""
+    """The type that the function gets. It defaults to what the cells of all splits are."""
     sparse: bool = False
     """Whether it comes as TFX gives a column with gaps: a SparseTensor `[batch, 1]` without those."""
 
     scan_type: ClassVar = RawScan
 
     def inputs(self, layout: RawLayout | None = None) -> Inputs:
-        kind = ColumnType(kind="number" if layout and layout.dtype != "string" else "text")
+        column_type = ColumnType(kind="number" if layout and layout.dtype != "string" else "text")
         # Where the fitted data had gaps, the user's function has its own answer to them.
-        return Inputs({self.column: kind}, _NO_NUMBER, no_label=None if layout and layout.gaps else -1)
+        return Inputs({self.column: column_type}, _NO_NUMBER, no_label=None if layout and layout.gaps else -1)
 
     def scan(self, rows: Rows) -> RawScan:
         column = rows.column
@@ -62,8 +62,8 @@ class Raw(Feature):
             column.fail(0, problem, "Use `text`, `category` or `sparse`.")
         if self.dtype != "string" if self.dtype else _are_numbers(column):
             rows = rows.read_as(Inputs({self.column: ColumnType(kind="number")}, _NO_NUMBER))
-            found, has_gaps = numbers.scan(rows), bool(is_gap(numbers_in(rows.column)).any())
-            return RawScan(as_numbers=found, gaps=has_gaps, filled=found.filled)
+            as_numbers, has_gaps = numbers.scan(rows), bool(is_gap(numbers_in(rows.column)).any())
+            return RawScan(as_numbers=as_numbers, gaps=has_gaps, filled=as_numbers.filled)
         gaps = _texts(column).null_count
         return RawScan(as_numbers=None, gaps=gaps > 0, filled=gaps < len(column))
 
@@ -71,12 +71,12 @@ class Raw(Feature):
         gaps, numeric = any(scan.gaps for scan in scans), [s.as_numbers for s in scans if s.as_numbers]
         if len(numeric) < len(scans) or not (self.dtype or any(scan.filled for scan in scans)):
             return RawLayout(shape=[], dtype="string", sparse=False, columns={}, range=(0, 0), gaps=gaps)
-        found = numbers.layout_of(numeric, context)
-        if self.sparse and found.shape:
+        layout = numbers.layout_of(numeric, context)
+        if self.sparse and layout.shape:
             raise SparsefxValueError(f"{context.where}: `sparse` is for one value a row.\n  Leave it out.")
         # Integers with gaps become floats with NaN, unless float32 is too small for them.
         stay_integers = numbers.are_integers(numeric) and (self.sparse or not gaps)
-        dtype = self.dtype or ("int64" if stay_integers else found.dtype)
+        dtype = self.dtype or ("int64" if stay_integers else layout.dtype)
         where = f"{context.where}: column {quote(self.column)}"
         if dtype == "int64" and gaps and not self.sparse:
             raise SparsefxValueError(
@@ -88,7 +88,7 @@ class Raw(Feature):
                 f"{where} holds numbers that are too close together for float32.\n  Scale it as a `dense` "
                 "feature, set `dtype: string` to get all digits, or `dtype: float32` to have it rounded."
             )
-        return RawLayout(**vars(numbers.in_type(found, dtype)), gaps=gaps)
+        return RawLayout(**vars(numbers.in_type(layout, dtype)), gaps=gaps)
 
     @classmethod
     def fitted_type(cls, layout: Json) -> "type[FittedRaw[Any]]":
@@ -104,7 +104,7 @@ def _are_numbers(column: Column) -> bool:
 
 
 def _texts(column: Column) -> pa.Array:
-    """With null for an empty cell. Bytes need not be UTF-8."""
+    """The cells as text, with null for an empty one. Bytes need not be UTF-8."""
     cells = column.values if is_text(column.values.type) else spell(column)
     return pc.if_else(pc.equal(pc.binary_length(cells), 0), None, cells)
 
@@ -113,8 +113,8 @@ class WithoutGaps:
     """From a value a row to a SparseTensor `[batch, 1]` that leaves out the gaps."""
 
     def graph(self, values: Tensor) -> Tensor:
-        at = tf.where(~gaps_in_graph(values)[:, None])
-        return tf.SparseTensor(at, tf.gather(values, at[:, 0]), [tf.size(values, tf.int64), 1])
+        filled = tf.where(~gaps_in_graph(values)[:, None])
+        return tf.SparseTensor(filled, tf.gather(values, filled[:, 0]), [tf.size(values, tf.int64), 1])
 
 
 class FittedRaw(Fitted[Raw, RawLayout, S]):
@@ -141,9 +141,9 @@ class FittedRawTexts(FittedRaw[TextsStatistics]):
         texts = _texts(rows.column).fill_null("")
         return texts, TextsStatistics(count_lengths(pc.binary_length(texts).to_numpy()))
 
-    def profile(self, found: TextsStatistics, reference: TextsStatistics, is_train: bool) -> TextsProfile:
-        self._warn_of_unlabelled(found.lengths[0])
-        return TextsProfile(lengths=with_edges(found.lengths))
+    def profile(self, measured: TextsStatistics, reference: TextsStatistics, is_train: bool) -> TextsProfile:
+        self._warn_of_unlabelled(measured.lengths[0])
+        return TextsProfile(lengths=with_edges(measured.lengths))
 
     def serving(self) -> Serving:
         return dataclasses.replace(super().serving(), optional=True)
@@ -153,20 +153,20 @@ class FittedRawNumbers(FittedRaw[DenseStatistics]):
     statistics_type, profile_type = DenseStatistics, RawNumbersProfile
 
     def encode(self, rows: Rows) -> tuple[np.ndarray, DenseStatistics]:
-        layout, found = self.layout, numbers.read(rows, self.layout)
+        layout, cells = self.layout, numbers.read(rows, self.layout)
         takes_gaps = layout.gaps or self.feature.sparse or layout.dtype == "float32" or self.context.no_label
-        if found.gaps.any() and not takes_gaps:
+        if cells.gaps.any() and not takes_gaps:
             problem = f"is empty, and {self.context.where} was fitted on integers without a gap."
             rows.column.fail(
-                int(found.gaps.any(axis=1).argmax()), problem, "Fill it, or fit with `dtype: float32`."
+                int(cells.gaps.any(axis=1).argmax()), problem, "Fill it, or fit with `dtype: float32`."
             )
-        return found.stored.reshape(-1, *layout.shape), DenseStatistics.of(found, layout)
+        return cells.stored.reshape(-1, *layout.shape), DenseStatistics.of(cells, layout)
 
     def profile(
-        self, found: DenseStatistics, reference: DenseStatistics, is_train: bool
+        self, measured: DenseStatistics, reference: DenseStatistics, is_train: bool
     ) -> RawNumbersProfile:
-        self._warn_of_unlabelled(found.missing)
-        return RawNumbersProfile(**vars(found.profile()))
+        self._warn_of_unlabelled(measured.missing)
+        return RawNumbersProfile(**vars(measured.profile()))
 
     def serving(self) -> Serving:
         return numbers.serving(self.layout, self.feature.column, self.layout.gaps or self.feature.sparse)

@@ -40,6 +40,10 @@ class Proposal(NamedTuple):
     note: str = ""
     """What the user must check about a feature. It is also said on the terminal."""
 
+    @property
+    def kind(self) -> str | None:
+        return (self.options or {}).get("kind")
+
     def noting(self, note: str) -> "Proposal":
         return self._replace(note=f"{self.note} {note}".strip())
 
@@ -58,7 +62,7 @@ class Times(NamedTuple):
 
 
 def shortened(texts: pa.Array) -> pa.Array:
-    """Bounds the memory, and keeps apart the texts that start alike."""
+    """The texts cut to 200 characters, with a checksum that keeps apart those that start alike."""
     if buffers.lengths(texts).max(initial=0) <= 200:
         return pa.concat_arrays([texts])  # A slice would keep the cells around it alive.
     cells = (c if len(c) <= 200 else f"{c[:200]}{zlib.crc32(c.encode())}" for c in to_numpy(texts))
@@ -123,7 +127,7 @@ class ColumnSummary:
 
     name: str
     columns: int = 1
-    """How many its table has."""
+    """How many columns its table has."""
     rows: int = 0
     filled: int = 0
     filled_in_train: int = 0
@@ -135,12 +139,12 @@ class ColumnSummary:
     """What those cells hold in their whole length: words, and characters of scripts without spaces."""
     listed: bool = False
     holds_words: bool = False
-    """Its type is text, or lists of text."""
+    """Whether its type is text, or lists of text."""
     sparse: bool = False
     image: tuple[int, int] | None = None
     """The height and width of its first image."""
     has_terms: bool = False
-    """A row of `train` has something that the default tokenizer keeps."""
+    """Whether a row of `train` has something that the default tokenizer keeps."""
     numbers: int = 0
     numbers_in_train: int = 0
     others: int = 0
@@ -160,7 +164,7 @@ class ColumnSummary:
     unusable: str | None = None
     """Why no feature can read it."""
     not_dense: str | None = None
-    """Why a dense feature cannot."""
+    """Why a dense feature cannot read it."""
     times: Times | None = None
 
     @property
@@ -190,7 +194,7 @@ class ColumnSummary:
 
     @property
     def is_words(self) -> bool:
-        """One text or name a row."""
+        """Whether it holds one text or name a row."""
         return bool(self.sample) and not self.is_word_lists and not self.is_numbers
 
     @property
@@ -241,7 +245,7 @@ class ColumnSummary:
 
     @property
     def length(self) -> float:
-        """A row's words, in any script."""
+        """About how many words a row has, in any script."""
         return max(self.words_a_row, self.unspaced_a_row / 2)
 
     def is_named(self, pattern: str) -> bool:

@@ -73,7 +73,7 @@ class ScalingStatistics(Statistics):
     rows: int
     moments: Moments
     clipped: Moments
-    """Without `clip` it has no elements, since those of a long row take gigabytes."""
+    """The moments after `clip`. Without one they are empty, since those of a long row take gigabytes."""
 
     @staticmethod
     def measure(values: np.ndarray, clip: tuple[float | None, float | None] | None) -> "ScalingStatistics":
@@ -87,7 +87,7 @@ class Scaling:
     shape: list[int]
     context: Context
     is_float32: bool = False
-    """Whether the raw rows are."""
+    """Whether the raw rows are stored as float32."""
 
     def with_order(
         self,
@@ -95,7 +95,7 @@ class Scaling:
         values: Callable[[Rows], np.ndarray],
         for_quartiles: Callable[[np.ndarray], Layout] | None = None,
     ) -> Layout | OrderFit:
-        """The layout, after the passes that a median or quartiles need. The latter may change it."""
+        """The layout, or the passes that a median or quantiles need first. `for_quartiles` may change it."""
         feature = self.feature
         if feature.missing != "median" and not feature.is_by_rank:
             return layout
@@ -110,8 +110,8 @@ class Scaling:
                 "  Use `missing: mean` and `scale: z_score`."
             )
 
-        def finish(found: Ordered) -> Layout:
-            values, final = found.values, layout
+        def finish(ordered: Ordered) -> Layout:
+            values, final = ordered.values, layout
             if for_quartiles and feature.is_by_rank:
                 shares = self._shares(len(values[2:]) // 4)
                 middle = values[2:].reshape(2, 2, len(shares), -1)[0][:, abs(shares - 0.5) <= 0.25]
@@ -129,7 +129,7 @@ class Scaling:
         return _QUARTILES if self.feature.scale == "robust" else np.linspace(0, 1, min(rows, _QUANTILES))
 
     def _ranks(self, known: np.ndarray, rows: int) -> np.ndarray:
-        """Two for the median. Then the quantiles' among all rows, if the gaps are filled above or below."""
+        """The ranks to find: two for the median, then the quantiles' with the gaps above, and below."""
         ranks = [Between.of(_MEDIAN, known).ranks]
         if self.feature.is_by_rank:
             quantiles = Between.of(self._shares(rows), np.full_like(known, rows)).ranks
@@ -148,7 +148,7 @@ class Scaling:
             )
 
     def ops(self, train: ScalingStatistics) -> Chain:
-        """From float64 to float32."""
+        """The ops that fill, clip and scale float64, and end in float32."""
         feature, fill = self.feature, self._fill(train)
         scale: Op | None = None
         if feature.scale == "log1p":
@@ -166,7 +166,7 @@ class Scaling:
 
     @property
     def _given_fill(self) -> Any:
-        """A raw row has it rounded, and among quantiles a request's gap must then be just that number."""
+        """The number under `missing`. For quantiles it is rounded as in a raw row, so that requests agree."""
         fill = self.feature.missing
         is_rounded = self.is_float32 and self.feature.scale == "quantile" and not isinstance(fill, str)
         return float(np.float32(fill)) if is_rounded else fill
@@ -205,8 +205,8 @@ class Scaling:
     def check(self, values: Callable[[], np.ndarray], refuse: Refuse) -> None:
         if self.feature.scale != "log1p" or self.feature.bounds[0] > -1:
             return
-        if (outside := (found := values()) <= -1).any():
-            problem = f"holds {found[outside][0]:g}, and log1p is defined above -1."
+        if (outside := (numbers := values()) <= -1).any():
+            problem = f"holds {numbers[outside][0]:g}, and log1p is defined above -1."
             fix = "Mend the cell, or fit with another `scale` or with `clip: [0, null]`."
             refuse(np.argwhere(outside)[0][0], problem, fix)
 

@@ -38,7 +38,7 @@ class SequenceScan(CategoryScan):
     longest: int
     """The most items of a row of `train`. It is 0 where the config says how many to keep."""
     are_ids: bool
-    """Whether its texts are all such as `1 14 22`."""
+    """Whether all of its texts look like lists of ids, such as `1 14 22`."""
 
 
 class _Items(Category):
@@ -93,14 +93,14 @@ class Sequence(Feature):
         )
 
     def scan(self, rows: Rows) -> SequenceScan:
-        found, longest = CategoryScan.of(rows.column), 0
-        is_text = not (found.listed or found.lists)
+        as_category, longest = CategoryScan.of(rows.column), 0
+        is_text = not (as_category.listed or as_category.lists)
         if not self.max_length:
             spelling = Spelling(listed=not is_text, integers=False)
             lengths = np.diff(self.ordered(rows, spelling, IdColumn(whole_words=True)).offsets)
             longest = int(lengths.max(initial=0, where=rows.in_train))
         are_ids = is_text and bool(matches(as_text(rows.column).drop_null(), r"^[\d\s,;|]*$").all())
-        return SequenceScan(**vars(found), longest=longest, are_ids=are_ids)
+        return SequenceScan(**vars(as_category), longest=longest, are_ids=are_ids)
 
     def fit(self, scans: Several[Any], context: Context) -> Any:
         is_text = not all(scan.lists or scan.listed or not scan.filled for scan in scans)
@@ -122,9 +122,9 @@ class Sequence(Feature):
         else:
             fit = self.as_category.fit(scans, context)
 
-        def finish(*found: Any) -> SequenceLayout:
+        def finish(*fitted: Any) -> SequenceLayout:
             form = {"shape": [length], "dtype": "int64", "sparse": False}
-            return SequenceLayout(**vars(fit.finish(*found)) | form, whole_words=cells.whole_words)
+            return SequenceLayout(**vars(fit.finish(*fitted)) | form, whole_words=cells.whole_words)
 
         return dataclasses.replace(fit, finish=finish)
 
@@ -168,7 +168,7 @@ def check_shared_ids(feature: Category | Sequence, owner: Feature) -> None:
 @dataclasses.dataclass(frozen=True)
 class SequenceStatistics(CategoryStatistics):
     lengths: np.ndarray
-    """The rows of each length up to `max_length`, and then the longer ones."""
+    """How many rows have each length up to `max_length`, and then the longer ones."""
 
 
 class FittedSequence(Fitted[Sequence, SequenceLayout, SequenceStatistics]):
@@ -201,10 +201,10 @@ class FittedSequence(Fitted[Sequence, SequenceLayout, SequenceStatistics]):
         by_length = np.bincount(np.minimum(lengths, length + 1), minlength=length + 2)
         return padded, SequenceStatistics(Frequencies.of(present), by_length[0], by_length)
 
-    def profile(self, found: Any, reference: Any, is_train: bool) -> SequenceProfile:
-        *lengths, cut = found.lengths.tolist()
+    def profile(self, measured: Any, reference: Any, is_train: bool) -> SequenceProfile:
+        *lengths, cut = measured.lengths.tolist()
         lengths[-1] += cut
-        values = self._category.profile(found, reference, is_train)
+        values = self._category.profile(measured, reference, is_train)
         return SequenceProfile(**vars(values), lengths=lengths, cut_rows=cut)
 
     def serving(self) -> Serving:

@@ -29,7 +29,7 @@ from .weighting import MatrixStatistics, check_counts, measure, weighting
 class SparseScan(Scan):
     path: str
     width: int | None
-    """What the file states."""
+    """The width that the file states."""
     base_unknown: bool
     from_zero: bool
     last: int
@@ -77,9 +77,9 @@ class Sparse(Feature):
         base = earlier.index_base if earlier else base
         stated = {scan.width: scan.path for scan in scans if scan.width}
         if len(stated) > 1 and self.width is None:
-            (one, one_path), (other, other_path), *_ = stated.items()
+            (first, first_path), (other, other_path), *_ = stated.items()
             raise SparsefxValueError(
-                f"{context.where}: {one_path} has {one:,} columns and {other_path} has {other:,}.\n"
+                f"{context.where}: {first_path} has {first:,} columns and {other_path} has {other:,}.\n"
                 "  Make both with one fitted vectorizer. If their columns do agree, set `width`."
             )
         used = max(scan.last + 1 - base * scan.base_unknown for scan in scans)
@@ -124,13 +124,15 @@ class FittedSparse(Fitted[Sparse, SparseLayout, SparseStatistics]):
             matrix.eliminate_zeros()
         return matrix, SparseStatistics(*measure(matrix), count_inexact(values))
 
-    def profile(self, found: SparseStatistics, reference: SparseStatistics, is_train: bool) -> MatrixProfile:
-        if found.inexact:
+    def profile(
+        self, measured: SparseStatistics, reference: SparseStatistics, is_train: bool
+    ) -> MatrixProfile:
+        if measured.inexact:
             warn(
                 f"{self.context.where}: integers above 2^24 lose digits in float32. "
                 "Scale them down first, or keep them in a dense feature with `dtype: int64`."
             )
-        return found.profile(reference)
+        return measured.profile(reference)
 
     def check(self, raw: Tensor, refuse: Refuse) -> None:
         check_counts(self.feature.weights, raw, refuse)

@@ -29,7 +29,7 @@ _ONE_SPELLING = (
 )
 """The replacements that spell a number or a truth value as Python does, where no vocabulary can decide."""
 _ONE_TIME = ((r"^(.{10})T", r"\1 "), (r"(:\d\d)\.0+$|(\.\d*[1-9])0+$", r"\1\2"), (" 00:00(:00)?$", ""))
-"""The same for a time."""
+"""The replacements that give an ISO time one spelling."""
 _PADDED = r"^(?:\+|(-)?)0*(\d)", r"\1\2"
 """The replacement that makes `1` of `01`, among numbers."""
 COMPOSE = Tidy(trims=False)
@@ -37,7 +37,7 @@ TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?$"
 
 
 def are_all(values: pa.Array, pattern: str) -> bool:
-    """But for the words that stand for a gap."""
+    """Whether all values match a pattern, but for the words that stand for a gap."""
     # Most words show at once that they are not.
     parts = (values[:16], values[16:]) if len(values) > 1000 else (values,)
     return all(matches(part, f"{pattern}|{GAP}").all() for part in parts)
@@ -45,10 +45,8 @@ def are_all(values: pa.Array, pattern: str) -> bool:
 
 def as_values_allow(spelling: Spelling, values: Iterable[str]) -> Spelling:
     terms = pa.array(values, pa.large_string())
-    numerals, times = (
-        spelling.numerals and are_all(terms, NUMERAL),
-        spelling.times and are_all(terms, TIME),
-    )
+    numerals = spelling.numerals and are_all(terms, NUMERAL)
+    times = spelling.times and are_all(terms, TIME)
     return dataclasses.replace(spelling, numerals=numerals, times=times and not numerals)
 
 
@@ -61,7 +59,7 @@ def in_order(values: Iterable[str], spelling: Spelling) -> list[str]:
 
 
 def known_values(context: Context) -> list[str]:
-    """Those that have an id in the result that a run extends."""
+    """The values that have an id in the result that a run extends."""
     if not context.earlier:
         return []
     layout = from_json(CategoryLayout, context.earlier.layout)
@@ -70,7 +68,7 @@ def known_values(context: Context) -> list[str]:
 
 
 def new_values(values: list[str], context: Context, where: str) -> list[str]:
-    """Those that have no id yet. Where all are numerals, none repeats an earlier one, as `2.0` does `2`."""
+    """The values that have no id yet. Among numerals, one that repeats another, as `2.0` does `2`, goes."""
     known, new = known_values(context), pa.array(values, pa.large_string())
     # Of a word in two Unicode forms, the composed one stays.
     if (composed := COMPOSE.batch(new)) != new:
@@ -84,16 +82,16 @@ def new_values(values: list[str], context: Context, where: str) -> list[str]:
     kept = np.unique(plain.indices.to_numpy(), return_index=True)[1]
     order = kept[np.argsort(numbers[kept], kind="stable")]
     if (twins := np.flatnonzero(numbers[order[1:]] == numbers[order[:-1]])).size:
-        one, other = (quote(both[at]) for at in order[twins[0] : twins[0] + 2])
+        first, second = (quote(both[index]) for index in order[twins[0] : twins[0] + 2])
         warn(
-            f"{where}: {one} and {other} get two ids, as versions or codes would. "
+            f"{where}: {first} and {second} get two ids, as versions or codes would. "
             "If they are one number, spell it one way."
         )
-    return [both[at] for at in kept if at >= len(known)]
+    return [both[index] for index in kept if index >= len(known)]
 
 
 class Spellings:
-    """Finds the term of a vocabulary that a cell spells. `ids` are the terms', where not their positions."""
+    """Finds the term of a vocabulary that a cell spells. Without `ids`, a term's id is its position."""
 
     def __init__(self, terms: pa.Array, ids: np.ndarray | None, layout: CategoryLayout) -> None:
         self._terms, self._respelling = terms, Chain()
@@ -136,13 +134,13 @@ class Spellings:
         Typed cells that `are_numbers` have no spelling, so they find their value among words too.
         """
         lookup = self._by_number if are_numbers else self.lookup
-        if (missed := (at := lookup.positions(terms)) < 0).any():
+        if (missed := (places := lookup.positions(terms)) < 0).any():
             tidy = self._respelling.batch(unknown := terms.filter(missed))
-            at[missed] = -1 if tidy == unknown else lookup.positions(tidy)
+            places[missed] = -1 if tidy == unknown else lookup.positions(tidy)
         if lookup.ids is not None:
             _, firsts, of_id = np.unique(lookup.ids, return_index=True, return_inverse=True)
-            at = np.append(firsts[of_id], -1)[at]
-        return lookup.ids_at(at), pc.coalesce(lookup.terms.take(pa.array(at, mask=at < 0)), terms)
+            places = np.append(firsts[of_id], -1)[places]
+        return lookup.ids_at(places), pc.coalesce(lookup.terms.take(pa.array(places, mask=places < 0)), terms)
 
     def in_graph(self, texts: Tensor) -> Tensor:
         """The twin of what `look_up` tries. A term stays as it is where its tidy spelling is another's."""
@@ -153,7 +151,7 @@ class Spellings:
 
 
 class HashedSpellings:
-    """The same with no vocabulary to decide. Spaces count in a word, as they do for HashingVectorizer."""
+    """`Spellings` for hashed ids, with no vocabulary. Spaces count in a word, as for HashingVectorizer."""
 
     def __init__(self, hashing: Hash, layout: CategoryLayout) -> None:
         numerals = layout.numerals

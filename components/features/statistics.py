@@ -68,8 +68,8 @@ class Frequencies(Statistics):
         )
 
     def rows_of(self, columns: np.ndarray) -> np.ndarray:
-        at = np.searchsorted(self.columns, columns)
-        return np.where(np.append(self.columns, -1)[at] == columns, np.append(self.rows, 0)[at], 0)
+        places = np.searchsorted(self.columns, columns)
+        return np.where(np.append(self.columns, -1)[places] == columns, np.append(self.rows, 0)[places], 0)
 
     def without(self, column: int) -> "Frequencies":
         kept = self.columns != column
@@ -128,8 +128,8 @@ def total_of(sums: list[ByFeature]) -> ByFeature:
     return functools.reduce(_added, sums) if sums else {}
 
 
-def _added(one: ByFeature, other: ByFeature) -> ByFeature:
-    return {name: one[name] + other[name] for name in other}
+def _added(first: ByFeature, second: ByFeature) -> ByFeature:
+    return {name: first[name] + second[name] for name in second}
 
 
 def _size(by_feature: ByFeature) -> int:
@@ -156,7 +156,7 @@ def load_statistics(path: str, types: Mapping[str, type[S]], *, only_stored: boo
 
 
 def load_reference(folder: str, types: Mapping[str, type[S]]) -> dict[str, S]:
-    """For those of the features that have one. The fits of the first release have none."""
+    """The statistics of the fitted `train`, for the features that have them. The oldest fits have none."""
     path = files.join(folder, REFERENCE)
     return load_statistics(path, types, only_stored=True) if files.exists(path) else {}
 
@@ -169,7 +169,9 @@ def _arrays(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield key, value
 
 
-def _restore(key: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
-    if not dataclasses.is_dataclass(kind) or not isinstance(kind, type):
+def _restore(key: str, field_type: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    if not dataclasses.is_dataclass(field_type) or not isinstance(field_type, type):
         return arrays[key][()]
-    return kind(**{f.name: _restore(f"{key}/{f.name}", f.type, arrays) for f in dataclasses.fields(kind)})
+    return field_type(
+        **{f.name: _restore(f"{key}/{f.name}", f.type, arrays) for f in dataclasses.fields(field_type)}
+    )

@@ -27,15 +27,15 @@ def fitted_features(
     folder: str,
     new_labels: Collection[str] = (),
 ) -> dict[str, AnyFitted]:
-    """Those of `features` that have a layout. `folder` and `new_labels` are for their contexts."""
-    found: dict[str, AnyFitted] = {}
+    """Each of `features` that has a layout, as a `Fitted`. `folder` and `new_labels` go into its context."""
+    by_name: dict[str, AnyFitted] = {}
 
     def fitted(name: str) -> AnyFitted:
-        if name in found:
-            return found[name]
-        feature, kind = features[name], features[name].fitted_type(layouts[name])
+        if name in by_name:
+            return by_name[name]
+        feature, fitted_type = features[name], features[name].fitted_type(layouts[name])
         feature = feature.decided(layouts[name]) if isinstance(feature, Label) else feature
-        inputs = feature.inputs(layout := from_json(kind.layout_type, layouts[name]))
+        inputs = feature.inputs(layout := from_json(fitted_type.layout_type, layouts[name]))
         types = {**inputs.columns, **(layout.types or {})}
         if layout.types is None:
             types = {column: _as_in_format_1(types[column]) for column in types}
@@ -45,14 +45,14 @@ def fitted_features(
         context = Context(name, folder, dataclasses.replace(inputs, columns=types), name in new_labels, parts)
         if inputs.label and inputs.label in features and inputs.label in layouts:
             context.label = fitted(inputs.label)
-        return found.setdefault(name, kind(name, feature, layout, context))
+        return by_name.setdefault(name, fitted_type(name, feature, layout, context))
 
     return {name: fitted(name) for name in features if name in layouts}
 
 
-def _as_in_format_1(kind: ColumnType) -> ColumnType:
-    """Such a fit stored no types. It took all times in UTC, and durations in the unit of their type."""
-    return dataclasses.replace(kind, fitted_zone="UTC", unit=TICKS)
+def _as_in_format_1(column_type: ColumnType) -> ColumnType:
+    """A fit of format 1 stored no types. It took all times in UTC, and durations in their type's unit."""
+    return dataclasses.replace(column_type, fitted_zone="UTC", unit=TICKS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +62,7 @@ class StoredFeature:
     is_label: bool
     layout: Layout
     profiles: dict[str, Profile[Any]]
-    """By split. A split of new data may lack a label."""
+    """The profile of each split. A split of new data may lack a label's."""
     rows: dict[str, int]
     reference: str = "train"
     """The split that the others are compared with."""
@@ -85,7 +85,7 @@ def stored_features(manifest: Manifest) -> dict[str, StoredFeature]:
     """The raw features and labels of a fitted pipeline."""
     options = (manifest.config or {}).get("features", {})
     rows = {split: entry.rows for split, entry in manifest.splits.items()}
-    found, train = {}, manifest.fitted
+    by_name, train = {}, manifest.fitted
     rows |= {FITTED: train.rows} if train else {}
     for name, layout in (manifest.layouts or {}).items():
         kind = options[name]["kind"] if name in options else "weight" if name == WEIGHT else "label"
@@ -97,5 +97,5 @@ def stored_features(manifest: Manifest) -> dict[str, StoredFeature]:
         if train and profiles:
             profiles = {FITTED: from_json(fitted.profile_type, train.profile[name])} | profiles
         typed, reference = from_json(fitted.layout_type, layout), FITTED if manifest.applied else "train"
-        found[name] = StoredFeature(name, kind, name in manifest.labels, typed, profiles, rows, reference)
-    return found
+        by_name[name] = StoredFeature(name, kind, name in manifest.labels, typed, profiles, rows, reference)
+    return by_name

@@ -33,11 +33,11 @@ class Target(Feature):
 
     kind: Literal["target"] = "target"
     smooth: Literal["auto"] | Annotated[int | float, pydantic.Field(ge=0)] = "auto"
-    """As how many rows the label's overall mean counts for each value. `auto` goes by the variances."""
+    """How many rows the label's overall mean counts for in a value's mean. `auto` goes by the variances."""
     folds: Annotated[int, pydantic.Field(ge=2, le=100)] = 5
-    """The parts into which `train` is divided."""
+    """How many folds `train` is divided into."""
     label: str | None = None
-    """Which of several labels."""
+    """Which label to average, if the config has several."""
 
     scan_type: ClassVar = CategoryScan
     groups_rows: ClassVar = True
@@ -48,7 +48,7 @@ class Target(Feature):
         return Category.model_construct(column=self.column, empty="own")
 
     def on_label(self, labels: Sequence[str]) -> Self:
-        """With the name of its label."""
+        """A copy that names its label. It refuses a config in which that is absent or in doubt."""
         if not labels:
             raise ValueError("a `target` is the mean of the label, and there is no `label`. Add one.")
         if (label := self.label or labels[0]) not in labels or (len(labels) > 1 and not self.label):
@@ -84,7 +84,7 @@ class Target(Feature):
 class TargetStatistics(CategoryStatistics):
     sums: Frequencies
     squares: Frequencies
-    """Of the label in `train`, by the place of an id, a fold and a class in an array of those three axes."""
+    """The label's sums and squares in `train`, by position in a flat array of ids × folds × classes."""
 
 
 class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
@@ -92,7 +92,7 @@ class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
 
     @property
     def _category(self) -> FittedCategory:
-        """What gives a cell its id."""
+        """The category that gives a cell its id."""
         layout = dataclasses.replace(
             self.layout, shape=[], dtype="int64" if self.layout.integers else "string"
         )
@@ -102,7 +102,7 @@ class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
         raise SparsefxValueError(f"{self.context.where}: {problem}\n  {fix}")
 
     def _label_form(self) -> tuple[int, float, bool]:
-        """Its numbers a row; what is first subtracted from the label; and whether the label is classes."""
+        """The feature's width, what is first subtracted from the label, and whether the label is classes."""
         label = self.context.label
         if not isinstance(label, FittedClasses | FittedDense) or label.layout.sparse or label.layout.size > 1:
             self._refuse("a `target` needs a label of one class or number a row, from a column.")
@@ -123,12 +123,12 @@ class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
         return ids, folds, width
 
     def encode(self, rows: Rows) -> tuple[np.ndarray, TargetStatistics]:
-        values, found = self._category.encode(rows)
+        values, of_values = self._category.encode(rows)
         ids = self._category.to_ids().batch(values)
         folds, places, labels = np.full(len(ids), self.feature.folds), np.zeros(0, np.int64), np.zeros(0)
         if FOLD_KEY in rows.batch:
             (width, origin, _), keys = self._label_form(), rows.batch[FOLD_KEY].values.to_numpy()
-            # The hash of `split` is another, or the last fold would be `eval`.
+            # Hashed twice, since with the hash of `split` the last fold would hold only rows of `eval`.
             folds = (splitmix64(splitmix64(keys)) % np.uint64(self.feature.folds)).astype(np.int64)
             labels = Cast("float64").batch(rows.parts[0]).reshape(-1) - origin
             known = ~np.isnan(labels)
@@ -137,13 +137,15 @@ class FittedTarget(Fitted[Target, CategoryLayout, TargetStatistics]):
             )
             places = np.ravel_multi_index((ids[known], folds[known], classes), self._shape)
         sums, squares = (Frequencies.of(places, x) for x in (labels, labels**2))
-        return np.stack([ids, folds], 1), TargetStatistics(**vars(found), sums=sums, squares=squares)
+        return np.stack([ids, folds], 1), TargetStatistics(**vars(of_values), sums=sums, squares=squares)
 
     def content(self, raw: Any) -> Any:
         return raw[:, 0]
 
-    def profile(self, found: TargetStatistics, reference: TargetStatistics, is_train: bool) -> TargetProfile:
-        return TargetProfile(**vars(self._category.profile(found, reference, is_train)))
+    def profile(
+        self, measured: TargetStatistics, reference: TargetStatistics, is_train: bool
+    ) -> TargetProfile:
+        return TargetProfile(**vars(self._category.profile(measured, reference, is_train)))
 
     def transform(self, train: TargetStatistics) -> Chain:
         (ids, folds, width), (_, origin, are_classes) = self._shape, self._label_form()
@@ -184,5 +186,5 @@ def _smoothed(rows: np.ndarray, sums: np.ndarray, squares: np.ndarray, smooth: f
             weight = (squares / rows - (sums / rows) ** 2).clip(0) / overall
         else:
             weight = np.float64(smooth)
-        found = (sums + weight * mean) / (rows + weight)
-    return np.where(np.isfinite(found), found, mean)
+        smoothed = (sums + weight * mean) / (rows + weight)
+    return np.where(np.isfinite(smoothed), smoothed, mean)

@@ -105,17 +105,21 @@ class FittedText(Fitted[Text, WordsLayout, TermsStatistics]):
         matrix.data = matrix.data.astype(np.float32)
         return matrix, statistics
 
-    def profile(self, found: TermsStatistics, reference: TermsStatistics, is_train: bool) -> TermsProfile:
-        return found.terms_profile(reference, self._terms, fragile=self._fragile(found) if is_train else None)
+    def profile(self, measured: TermsStatistics, reference: TermsStatistics, is_train: bool) -> TermsProfile:
+        return measured.terms_profile(
+            reference, self._terms, fragile=self._fragile(measured) if is_train else None
+        )
 
     def _fragile(self, train: TermsStatistics) -> np.ndarray:
         """Which of the terms that `train` has would lose their columns with one row fewer."""
-        options, found = self.feature.tokens, train.frequencies
+        options, frequencies = self.feature.tokens, train.frequencies
         if options.vocabulary or options.hash_buckets:
-            return np.zeros(len(found.rows), bool)
+            return np.zeros(len(frequencies.rows), bool)
         least = options.min_df * (1 if isinstance(options.min_df, int) else train.lengths.sum())
-        is_full = options.max_features == self.layout.width and len(found.rows) > 0
-        return (found.rows == max(math.ceil(least), 1)) | (is_full and found.totals == found.totals.min())
+        is_full = options.max_features == self.layout.width and len(frequencies.rows) > 0
+        return (frequencies.rows == max(math.ceil(least), 1)) | (
+            is_full and frequencies.totals == frequencies.totals.min()
+        )
 
     def transform(self, train: TermsStatistics) -> Chain:
         return weighting(self.feature.weights, self.layout.width, train, self.context.where)

@@ -51,7 +51,7 @@ class TermsStatistics(MatrixStatistics):
     tokens: int
     unknown_tokens: int
     terms_a_row: np.ndarray
-    """As `lengths`, with the unknown terms."""
+    """A histogram like `lengths`, which counts the unknown terms too."""
 
     def terms_profile(
         self,
@@ -134,13 +134,13 @@ class Tokenized(Feature):
         return super().paths() + ([self.index] if isinstance(self.index, str) else [])
 
     def inputs(self, layout: WordsLayout | None = None) -> Inputs:
-        kind: Any = "ids" if layout and self.index else "list" if layout and layout.listed else "text"
+        cells: Any = "ids" if layout and self.index else "list" if layout and layout.listed else "text"
         named = {"index": self.index, "stop_words": self.tokens.stop_words_file}
         # Each character, or each word of about six bytes, starts an n-gram of every size.
         low, high = self.tokens.ngram_range
         growth = sum(_TERM_BYTES + length for length in range(low, high + 1))
         return Inputs(
-            dict.fromkeys(self.columns, ColumnType(kind=kind)),
+            dict.fromkeys(self.columns, ColumnType(kind=cells)),
             files={key: path for key, path in named.items() if isinstance(path, str)},
             growth=growth if self.tokens.analyzer in ("char", "char_wb") else growth / 6,
         )
@@ -155,7 +155,7 @@ class Tokenized(Feature):
         return WordsScan(cells=IdColumn(listed=are_tokens or None), filled=filled)
 
     def words(self, scans: Sequence[WordsScan], context: Context) -> "Words":
-        """How its columns give words. A batch of nulls does not show that."""
+        """How its columns give words, by the first scan that has any cells."""
         cells, options = next((scan for scan in scans if scan.filled), scans[0]).cells, self.tokens
         is_cut = options.analyzer == "word" and not (options.tokenizer or self.index or cells.listed)
         if is_cut and "token_pattern" not in options.model_fields_set:

@@ -67,8 +67,8 @@ def weighting(options: WeightOptions, width: int, train: MatrixStatistics, where
 
 def check_counts(options: WeightOptions, raw: Tensor, refuse: Refuse) -> None:
     if _is_for_counts(options) and (negative := np.asarray(raw.values) < 0).any():
-        problem = f"holds {raw.values[(at := negative.argmax())]:g}, and its weighting is for counts."
-        refuse(int(raw.indices[at, 0]), problem, "Remove negative values, or choose another weighting.")
+        problem = f"holds {raw.values[(first := negative.argmax())]:g}, and its weighting is for counts."
+        refuse(int(raw.indices[first, 0]), problem, "Remove negative values, or choose another weighting.")
 
 
 def _is_for_counts(options: WeightOptions) -> bool:

@@ -31,8 +31,8 @@ class WordIndex:
     def batch(self, column: Column) -> pa.LargeListArray:
         """Each row's words, without padding, and with null for the other reserved ids."""
         indptr, ids = as_ids(column)
-        at = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
-        known = self.ids[at] == ids
+        places = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
+        known = self.ids[places] == ids
         if (outside := ~known & ((ids < 0) | (ids > self.offset))).any():
             entry = outside.argmax()
             column.fail(
@@ -42,7 +42,7 @@ class WordIndex:
                 "Check `index` and `offset`. Keras' data sets need `offset: 3`.",
             )
         kept = np.flatnonzero(known | (ids != 0))
-        words = self.words.take(pa.array(at[kept], mask=~known[kept]))
+        words = self.words.take(pa.array(places[kept], mask=~known[kept]))
         return pa.LargeListArray.from_arrays(np.searchsorted(kept, indptr), words)
 
     def graph(self, given: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -53,15 +53,17 @@ class WordIndex:
         else:
             rows = tf.ragged.boolean_mask(given, tf.not_equal(given, -1))
         ids, listed = rows.flat_values, tf.constant(self.ids)
-        known = tf.equal(tf.gather(listed, at := count_below(listed[:-1], ids)), ids)
-        at = refusing(at, ~known & ((ids < 0) | (ids > self.offset)), "an id is outside the word index")
+        known = tf.equal(tf.gather(listed, places := count_below(listed[:-1], ids)), ids)
+        places = refusing(
+            places, ~known & ((ids < 0) | (ids > self.offset)), "an id is outside the word index"
+        )
         kept = where(known | tf.not_equal(ids, 0))
-        words = tf.gather(tf.constant(self.words.to_pylist()), tf.gather(at, kept))
+        words = tf.gather(tf.constant(self.words.to_pylist()), tf.gather(places, kept))
         return words, count_below(kept, rows.row_splits), tf.gather(known, kept)
 
 
 def read_index(path: str, offset: int) -> WordIndex:
-    """From JSON of word → id, or from one word a line, counted from 0."""
+    """Reads an index from JSON of word → id, or from one word a line, counted from 0."""
     text = read_text(path, "index", limits.VOCABULARY_BYTES)
     lines = text.rstrip("\n \t").split("\n")
     is_json = path.lower().endswith(".json") or (text.lstrip()[:1] == "{" and text.rstrip()[-1:] == "}")
@@ -70,7 +72,7 @@ def read_index(path: str, offset: int) -> WordIndex:
 
 
 def make_index(given: Iterable[tuple[str, Any]], offset: int, path: str) -> WordIndex:
-    """From each word with its id. `path` starts an error."""
+    """Makes an index of pairs of a word and its id. `path` names their source in an error."""
     pairs = list(given)
     for word, number in pairs:
         if type(number) is not int or not 0 <= number < 2**62:
@@ -80,9 +82,9 @@ def make_index(given: Iterable[tuple[str, Any]], offset: int, path: str) -> Word
     pairs.sort(key=lambda pair: pair[1])
     ids = np.array([number for _, number in pairs], np.int64)
     if (repeated := np.diff(ids) == 0).any():
-        at = int(repeated.argmax())
+        i = int(repeated.argmax())
         raise SparsefxValueError(
-            f"{path}: {quote(pairs[at][0])} and {quote(pairs[at + 1][0])} both have the id {ids[at]}.\n"
+            f"{path}: {quote(pairs[i][0])} and {quote(pairs[i + 1][0])} both have the id {ids[i]}.\n"
             "  Give each word its own."
         )
     words = pa.array([word.encode(errors="replace") for word, _ in pairs], pa.large_binary())

@@ -13,7 +13,7 @@ import os
 import posixpath
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, TypeVar
 
 from sparsefx.schemas.record import from_json, to_json
@@ -183,10 +183,10 @@ def is_dir(path: str) -> bool:
     return os.path.isdir(path)
 
 
-def is_same(one: str, other: str) -> bool:
+def is_same(path: str, other: str) -> bool:
     """Whether two local paths are links to one file."""
     try:
-        return os.path.samefile(one, other)
+        return os.path.samefile(path, other)
     except OSError:
         return False
 
@@ -213,6 +213,11 @@ def stamp(path: str) -> str | None:
 
 def stamps(paths: list[str]) -> dict[str, str | None]:
     return dict(zip(paths, for_each(stamp, paths), strict=True))
+
+
+def changed_since(before: Mapping[str, str | None]) -> list[str]:
+    """The paths whose stamps are no longer those that `stamps` gave."""
+    return [path for path, now in stamps(list(before)).items() if now != before[path]]
 
 
 def list_dir(path: str) -> list[str]:

@@ -31,7 +31,7 @@ def load_columns(out: Stored, split: str | None = None) -> "pd.DataFrame":
         out: An output folder, or anything else that `load_dataset` takes.
         split: The split's name. By default it is `train`, or the split that a Trainer's files belong to.
 
-    Example:
+    Examples:
         >>> from sparsefx.pipeline import run
         >>> config = {"input": {"id": ["a7", "b2"], "x": [1, 5]}, "features": {"x": {"kind": "dense"}}}
         >>> load_columns(run(config | {"keep": ["id"]}, "with-ids").out)["id"].tolist()

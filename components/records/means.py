@@ -45,7 +45,7 @@ def load_means(out: Stored, name: str) -> tuple[list[Any], Any]:
         The sorted groups, and their float64 means with one row a group: a CSR matrix if the feature is
         sparse, and else an array.
 
-    Example:
+    Examples:
         >>> groups, means = load_means("out", "words")
         >>> means.shape[0] == len(groups)
         True

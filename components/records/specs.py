@@ -47,7 +47,7 @@ def load_specs(out: Stored, stage: str | None = None, *, layout: str | None = No
         The specs in the parts `features` and `labels`, which is empty without a label. With sample weights
         there is also the leaf `weight`. Each spec's `fit` is the identity of the folder's fit.
 
-    Example:
+    Examples:
         >>> specs = load_specs("out")
         >>> specs.features.words.is_sparse, list(specs.labels)
         (True, ['intent'])

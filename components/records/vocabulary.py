@@ -43,7 +43,7 @@ def load_vocabulary(out: Stored, name: str, *, stage: str | None = None) -> list
         stage: Pass "raw" for the vocabulary of a feature whose ids or columns `preprocessing_fn` changes.
             It then names those that the function gets.
 
-    Example:
+    Examples:
         >>> intents = load_vocabulary("out", "intent")
         >>> len(intents)
         2

@@ -134,11 +134,9 @@ def _planned(file: PlannedFile, columns: dict[str, str | None], required: Sequen
     return dataclasses.replace(file, names=names, columns=present)
 
 
-def _plan_tables(
-    paths: list[str], read: ReadOptions, columns: Sequence[str], optional: Sequence[str]
-) -> Iterator[PlannedFile]:
+def _plan_tables(paths: list[str], read: ReadOptions, columns: Sequence[str]) -> Iterator[PlannedFile]:
     for file in _files(paths, read, columns):
-        yield _planned(file, _match(file.source, [*columns, *optional], file.all_names), columns)
+        yield _planned(file, _match(file.source, columns, file.all_names), columns)
 
 
 def _plan_column(paths: list[str], read: ReadOptions, key: str, wanted: str) -> Iterator[PlannedFile]:
@@ -147,18 +145,16 @@ def _plan_column(paths: list[str], read: ReadOptions, key: str, wanted: str) -> 
         yield _planned(file, {wanted: _match(file.source, [key], file.all_names)[key] or only}, [wanted])
 
 
-def plan_source(
-    source: Source, read: ReadOptions, columns: Sequence[str], optional: Sequence[str] = ()
-) -> list[Part]:
+def plan_source(source: Source, read: ReadOptions, columns: Sequence[str]) -> list[Part]:
     """The parts of a source in row order, from a look at the head of each file."""
     if not isinstance(source, dict):
-        return [Part(((file,),), read) for file in _plan_tables(source, read, columns, optional)]
+        return [Part(((file,),), read) for file in _plan_tables(source, read, columns)]
     keys = [key for key in source if key != TABLE]
-    keyed = {wanted: key for wanted, key in _match("the source", [*columns, *optional], keys).items() if key}
+    keyed = {wanted: key for wanted, key in _match("the source", columns, keys).items() if key}
     runs = [tuple(_plan_column(source[key], read, key, wanted)) for wanted, key in keyed.items()]
-    required, others = ([name for name in group if name not in keyed] for group in (columns, optional))
+    required = [name for name in columns if name not in keyed]
     if TABLE in source:
-        table = tuple(_plan_tables(source[TABLE], read, required, others))
+        table = tuple(_plan_tables(source[TABLE], read, required))
         runs += [table] if any(file.columns for file in table) or (required and not table) else []
     elif required:
         raise SparsefxValueError(
@@ -167,9 +163,9 @@ def plan_source(
     return [Part(tuple(runs), read)]
 
 
-def read_part(part: Part, keys: RowKeys | None = None) -> Iterator[Batch]:
+def read_part(part: Part) -> Iterator[Batch]:
     """A part's rows under the names that were asked for, in batches of about `batch_bytes`, none empty."""
-    reader = PartReader(part, keys)
+    reader = PartReader(part)
     yield from reader.batches()
     if reader.reading.skipped:
         warn(reader.reading.warning())

@@ -80,7 +80,7 @@ class Apply(Step, FeatureConfig):
 
     @functools.cached_property
     def _names(self) -> set[str]:
-        """Those, and what is read for the labels and the weight that the data has."""
+        """The required raw features, and those of the labels and the weight that the data has."""
 
         def are_there(names: set[str]) -> bool:
             return not (columns := self._columns_of(names - self._required)) or self._has(columns)
@@ -101,10 +101,8 @@ class Apply(Step, FeatureConfig):
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The input columns that new data must have, and those that it may have."""
-        return self._joins.sources_and_keys(self._columns_of(self._required)), [
-            *self._columns_of(self.layouts),
-            *self.kept,
-        ]
+        needed = self._joins.sources_and_keys(self._columns_of(self._required))
+        return needed, [*self._columns_of(self.layouts), *self.kept]
 
     def paths(self) -> list[str]:
         return self._input.paths()
@@ -130,7 +128,9 @@ class Apply(Step, FeatureConfig):
         staged.written.check(types_of(field.context.inputs for field in fields))
         fields = for_new_data(fields, staged.scans)
         # The fitted type stays where it holds the new values.
-        kept = {name: common_type(name, [found, self.kept[name]]) for name, found in staged.kept.items()}
+        kept = {
+            name: common_type(name, [type_name, self.kept[name]]) for name, type_name in staged.kept.items()
+        }
         for name in self.kept.keys() - kept.keys() - set(self._columns_of(self.layouts)):
             warn(f"keep: the data has no column {quote(name)}, so it is not kept.")
         reference = load_reference(fitted, {field.name: field.statistics_type for field in fields})

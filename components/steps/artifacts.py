@@ -50,6 +50,6 @@ def stock_splits(folder: str) -> dict[str, list[str]]:
     for span in files.read_json(path) if files.exists(path := files.join(folder, _SPANS)) else [folder]:
         for name in files.list_dir(span):
             if name.startswith("Split-"):
-                found = [files.join(span, name, file) for file in files.list_dir(files.join(span, name))]
-                splits.setdefault(name.removeprefix("Split-"), []).extend(found)
+                paths = [files.join(span, name, file) for file in files.list_dir(files.join(span, name))]
+                splits.setdefault(name.removeprefix("Split-"), []).extend(paths)
     return splits

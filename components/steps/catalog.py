@@ -15,6 +15,6 @@ STEPS: dict[str, type[Step]] = {
 
 
 def steps_of(config: Config, out: str | None = None) -> list[Step]:
-    """Those that the config asks for, each with its settings. `out` is where their result is published."""
-    steps = (kind.of(config) for kind in STEPS.values())
+    """The steps that the config asks for, each with its settings. `out` is the output folder."""
+    steps = (step_type.of(config) for step_type in STEPS.values())
     return [step.model_copy(update={"output": out}) for step in steps if step is not None]

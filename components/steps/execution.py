@@ -24,7 +24,7 @@ def key_of(step: Step, inputs: object) -> str:
 
 
 def cached(step: Step, outputs: Mapping[str, str]) -> CacheEntry | None:
-    """`outputs` are the folders of a result for the step's key, by their names."""
+    """The cache entry of a step's result in the folders `outputs`, if that is intact and still holds."""
     entry = cache.intact_entry(outputs[step.outputs[0].name], outputs) if step.is_cacheable else None
     return entry if entry and (not entry.bases or step.base() in entry.bases) else None
 
@@ -73,7 +73,7 @@ def execute(
 
 @contextlib.contextmanager
 def _scratch(first_output: str, beam_args: Sequence[str]) -> Iterator[str]:
-    """Beside the output, unless that is on a store and the workers share this machine's disk."""
+    """A working folder beside the output; or a local one, for a store with workers on this machine."""
     if files.is_url(first_output) and is_local(beam_args):
         with tempfile.TemporaryDirectory(prefix="sparsefx-") as folder:
             yield folder
@@ -87,7 +87,7 @@ def _scratch(first_output: str, beam_args: Sequence[str]) -> Iterator[str]:
 
 
 def _checksums(artifact: Artifact, folder: str) -> dict[str, Checksum]:
-    """A shard's is known from the worker that wrote it. For a working file, a store's own will do."""
+    """Each file's checksum. A shard's comes from its worker, and a working file's may be the store's own."""
     listing = files.join(folder, CONTENTS)
     contents = files.read_record(listing, Contents) if files.exists(listing) else Contents()
     shards = [shard for split in contents.splits.values() for shard in split.shards]
@@ -107,9 +107,7 @@ def _checksums(artifact: Artifact, folder: str) -> dict[str, Checksum]:
 
 
 def _refuse_changed(step: Step, stamps: Mapping[str, str | None]) -> None:
-    if changed := [path for path, now in files.stamps(list(stamps)).items() if now != stamps[path]] or sorted(
-        set(step.paths()) - set(stamps)
-    ):
+    if changed := files.changed_since(stamps) or sorted(set(step.paths()) - set(stamps)):
         raise SparsefxValueError(
             f"{changed[0]} changed while {step.name} read it.\n  Run again once it is whole."
         ) from None

@@ -60,9 +60,7 @@ def predict_parts(
             written = _predict(model, shares, kept, top_k, runner)
         finally:
             # Ranges of a file that has changed may overlap, or begin inside a row.
-            if changed := [
-                path for path, stamp in files.stamps(list(stamps)).items() if stamp != stamps[path]
-            ]:
+            if changed := files.changed_since(stamps):
                 raise SparsefxValueError(
                     f"{changed[0]} changed while `predict` read it.\n  Predict again once it is whole."
                 ) from None
@@ -82,19 +80,19 @@ def _share_out(
 ) -> tuple[list[NewRows], Kept]:
     """The rows of each worker in order, and the kept columns' types, which all parts must agree on."""
     groups = divided(parts, lambda ranges: runner.map("Survey", ranges, survey, Survey))
-    marked = {name: kind for name, kind in types.items() if kind.kind != "text"}
+    marked = {name: column_type for name, column_type in types.items() if column_type.kind != "text"}
     shares = _shares(groups)
     if not kept.types and not (marked and any(len(group) > 1 for group in groups)):
         return shares, kept
     looked = runner.map(
         "Look", shares, functools.partial(_look, kept, marked), tuple[Kept, list[ColumnMarks]]
     )
-    unsure = unsure_files(marks for _, found in looked for marks in found)
+    unsure = unsure_files(marks for _, of_share in looked for marks in of_share)
     groups = [
         [part] if part.only_file and part.only_file.path in unsure else group
         for part, group in zip(parts, groups, strict=True)
     ]
-    return _shares(groups), sum((found for found, _ in looked), kept)
+    return _shares(groups), sum((of_share for of_share, _ in looked), kept)
 
 
 def _shares(groups: list[list[Part]]) -> list[NewRows]:
@@ -104,7 +102,7 @@ def _shares(groups: list[list[Part]]) -> list[NewRows]:
 
 def _look(kept: Kept, marked: Mapping[str, ColumnType], rows: NewRows) -> tuple[Kept, list[ColumnMarks]]:
     is_range = (file := rows.share[0].only_file) and file.span
-    with collecting_warnings():  # The pass that predicts gives them.
+    with collecting_warnings():  # The pass that predicts gives the same warnings.
         batches = rows.batches(list(marked), types=marked) if marked and is_range else ()
         return rows.kept_types(kept), list({marks for batch in batches for marks in marks_of(batch)})
 

@@ -36,9 +36,9 @@ class Artifact:
     tfx_type: str
     """The name of one of TFX's standard artifact types, or of one of ours."""
     places: Mapping[str, str | None] = dataclasses.field(default_factory=dict, compare=False)
-    """Where the files whose paths start in some way go in the output folder. None keeps them out of it."""
+    """For a prefix of its paths, what replaces it in the output folder. None keeps those files out."""
     carries: tuple[str, ...] = dataclasses.field(default=(), compare=False)
-    """How the names start of the output folder's other files that it takes along under TFX."""
+    """Under TFX it takes along the output folder's other files whose names start with one of these."""
 
     def place_of(self, path: str) -> str | None:
         """A file's path in the output folder. By default it is in a folder of the artifact's name."""
@@ -66,7 +66,7 @@ class Step(Options):
 
     @classmethod
     def of(cls, config: Config) -> Self | None:
-        """None where the config lacks a key that the step requires, and so does not ask for it."""
+        """The step with its settings from a config, or None if the config lacks a key that it requires."""
         required = (key for key, field in cls.model_fields.items() if field.is_required())
         return cls.taking(config) if all(getattr(config, key) is not None for key in required) else None
 

@@ -66,7 +66,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         encoding: The encoding of bytes and files.
         decode_error: What to do with bytes that are not valid in `encoding`: "strict", "ignore" or "replace".
 
-    Example:
+    Examples:
         >>> vectorizer = Vectorizer()
         >>> vectorizer.fit_transform(["fig fig kiwi", "kiwi"]).toarray().tolist()
         [[2, 1], [0, 1]]

@@ -14,7 +14,7 @@ with keeping_keras():
 class Vocabulary(types.Artifact):
     """The TFX artifact type of vocabularies: a folder with `<name>.txt` for each feature or label with terms.
 
-    Example:
+    Examples:
         >>> from tfx.types import Channel
         >>> earlier = Channel(type=Vocabulary)  # For a Resolver, whose output goes to `extends`.
     """

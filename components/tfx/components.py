@@ -91,7 +91,7 @@ class SparseExampleGen(
         extends: A channel with an earlier run's `vocabulary`, as a Resolver finds it, whose ids are kept. It
             may be empty, as on the first run.
 
-    Example:
+    Examples:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
         >>> sorted(SparseExampleGen(config=config).outputs)
         ['examples', 'vocabulary']
@@ -111,7 +111,7 @@ class SpecGen(_StepComponent, step="SpecGen", optional=(artifacts.VOCABULARY,)):
         examples: The `examples` of `SparseExampleGen`, or of a stock ExampleGen.
         vocabulary: The `vocabulary` of `SparseExampleGen`. It is only recorded as lineage.
 
-    Example:
+    Examples:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
         >>> examples = SparseExampleGen(config=config).outputs["examples"]
         >>> schema = SpecGen(config=config, examples=examples).outputs["schema"]
@@ -132,7 +132,7 @@ class SparseTransform(_StepComponent, step="Transform", optional=(artifacts.VOCA
         schema: The `schema` of `SpecGen`, or another Schema. It is refused if it disagrees with the examples.
         vocabulary: The `vocabulary` of `SparseExampleGen`. It is only recorded as lineage.
 
-    Example:
+    Examples:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
         >>> examples = SparseExampleGen(config=config).outputs["examples"]
         >>> schema = SpecGen(config=config, examples=examples).outputs["schema"]
@@ -170,7 +170,7 @@ class EpisodeGen(_AfterTransform, step="EpisodeGen", optional=_LINEAGE):
         examples: Another name for `transformed_examples`, as stock components call it.
         **lineage: Other channels of the earlier components. They are only recorded as lineage.
 
-    Example:
+    Examples:
         >>> from tfx.types import Channel, standard_artifacts
         >>> episodes = {"task": "intent", "train_samples": 5, "val_samples": 1}
         >>> config = {"features": {"text": {"kind": "text"}}, "episodes": episodes}
@@ -189,7 +189,7 @@ class MeanGen(_AfterTransform, step="MeanGen", optional=_LINEAGE):
         examples: Another name for `transformed_examples`, as stock components call it.
         **lineage: Other channels of the earlier components. They are only recorded as lineage.
 
-    Example:
+    Examples:
         >>> from tfx.types import Channel, standard_artifacts
         >>> config = {"features": {"text": {"kind": "text"}}, "means": {"by": "intent", "features": ["text"]}}
         >>> node = MeanGen(config=config, transformed_examples=Channel(standard_artifacts.Examples))

@@ -39,7 +39,7 @@ def run_component(component: Any, folder: str | os.PathLike[str] | None = None) 
     Returns:
         The component's output artifacts, by their names.
 
-    Example:
+    Examples:
         >>> from sparsefx.components import load_vocabulary
         >>> config = {"input": {"text": ["fig kiwi"]}, "features": {"text": {"kind": "text"}}}
         >>> artifacts = run_component(SparseExampleGen(config=config))

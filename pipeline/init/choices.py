@@ -96,7 +96,7 @@ def _beside_label(choice: Proposal, column: ColumnScanner, label: ColumnScanner)
 
 def _by_target(choice: Proposal, column: ColumnScanner, label: ColumnScanner) -> Proposal:
     """Proposes `target` for very many ids, each of which would train an embedding on only a few rows."""
-    is_category = (choice.options or {}).get("kind") == "category" and not (column.listed or column.separator)
+    is_category = choice.kind == "category" and not (column.listed or column.separator)
     if not is_category or len(column.counts) <= _MANY_IDS or column.distinct_share > 0.5:
         return choice
     if not (is_amount(label) or (is_classes(label) and len(label.counts) <= _TARGET_CLASSES)):

@@ -13,7 +13,7 @@ SENTINELS = [
 
 
 def marks_of_feature(column: ColumnSummary, proposal: Proposal) -> list[str]:
-    kind = (proposal.options or {}).get("kind")
+    kind = proposal.kind
     if kind == "datetime" and column.times:
         return column.times.strays
     if kind != "dense" or not column.is_scalars:

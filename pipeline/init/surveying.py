@@ -65,9 +65,7 @@ class Survey:
 
     def _state_decimal(self, scanned: Scanned) -> None:
         """Sets `decimal` if only unused columns showed the mark, since a run will not read those."""
-        dense = {
-            name for name, choice in self.choices.items() if (choice.options or {}).get("kind") == "dense"
-        }
+        dense = {name for name, choice in self.choices.items() if choice.kind == "dense"}
         used = [marks for marks in scanned.marks if marks.column in {*dense, self.label}]
         is_shown = any(marks.column in dense and not marks.is_borrowed for marks in used)
         if not is_shown and (needy := [marks for marks in used if marks.is_borrowed and marks.thousands]):

@@ -35,7 +35,7 @@ def create_components(
     Returns:
         The components in order, with their channels connected.
 
-    Example:
+    Examples:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
         >>> [node.id for node in create_components(config, out="published")]
         ['SparseExampleGen', 'SpecGen', 'SparseTransform', 'Publisher']
@@ -97,7 +97,7 @@ def create_pipeline(
         beam_args: Beam's command-line arguments, as for choosing a runner.
         cache: Whether a node is skipped when nothing that it depends on has changed. On Kubeflow none is.
 
-    Example:
+    Examples:
         >>> config = {"input": "rows.csv", "features": {"text": {"kind": "text"}}}
         >>> [node.id for node in create_pipeline(config, "artifacts").components]
         ['SparseExampleGen', 'SpecGen', 'SparseTransform']

@@ -70,7 +70,9 @@ def write_episodes(
     )
     plans, left_out = {}, {}
     for split, count in counts.items():
-        table = TaskTable([found for (name, _), found in zip(shards, sizes, strict=True) if name == split])
+        table = TaskTable(
+            [of_shard for (name, _), of_shard in zip(shards, sizes, strict=True) if name == split]
+        )
         usable, left_out[split] = _usable_tasks(table, options, split)
         plans[split] = Plan(
             options, split, count, table, usable, contents.splits[split].shards, source, runner.scratch

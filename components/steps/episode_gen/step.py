@@ -36,14 +36,14 @@ class EpisodeGen(Step):
 
     @classmethod
     def describe(cls, manifest: Manifest, outputs: Folders) -> Manifest:
-        found = read_contents(outputs[EPISODES], EpisodeContents, cls.name)
+        contents = read_contents(outputs[EPISODES], EpisodeContents, cls.name)
         splits = {
             name: EpisodeSplit(
                 rows=split.rows,
                 shards=split.entries(EPISODES.name),
-                tasks=found.tasks[name],
-                left_out=found.left_out[name],
+                tasks=contents.tasks[name],
+                left_out=contents.left_out[name],
             )
-            for name, split in found.splits.items()
+            for name, split in contents.splits.items()
         }
         return dataclasses.replace(manifest, episodes=EpisodesEntry(splits=splits))

@@ -38,7 +38,7 @@ class EncodedContents(Contents):
 class RawContents(EncodedContents):
     layouts: dict[str, Json]
     options: dict[str, Json]
-    """Each feature's, as far as ExampleGen reads them."""
+    """Each feature's options, as far as ExampleGen reads them."""
     labels: list[str]
     added: dict[str, int] | None = None
     input_digest: str | None = None

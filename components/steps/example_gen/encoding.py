@@ -46,7 +46,7 @@ _JOINS = "$joins"
 @dataclasses.dataclass(frozen=True)
 class _Unmatched(Statistics):
     rows: np.ndarray
-    """For each join."""
+    """For each join, how many rows have no match."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,13 +136,15 @@ class Encoding:
         return piece.split, statistics, hash_rows(features) if compared else None
 
     def _profiles(self, feature: AnyFitted, totals: Mapping[str, ByFeature]) -> dict[str, Json]:
-        found = {split: total[feature.name] for split, total in totals.items()}
-        train = self.reference.get(feature.name) if self.new_data else found["train"]
+        by_split = {split: total[feature.name] for split, total in totals.items()}
+        train = self.reference.get(feature.name) if self.new_data else by_split["train"]
         return {
             split: to_json(
-                feature.profile(found[split], train or found[split], split == "train" and not self.new_data)
+                feature.profile(
+                    by_split[split], train or by_split[split], split == "train" and not self.new_data
+                )
             )
-            for split in found
+            for split in by_split
         }
 
 

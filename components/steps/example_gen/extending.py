@@ -25,7 +25,7 @@ class Fit:
     is_label: bool
     layout: Json
     vocabulary: str | None
-    """Its SHA-256."""
+    """The SHA-256 of its vocabulary, if it has one."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Base:
 
     fits: Mapping[str, Fit]
     read: Callable[[str], bytes]
-    """A feature's vocabulary."""
+    """Gives the bytes of a feature's vocabulary."""
 
     @classmethod
     def of_output(cls, output: Output) -> Self:
@@ -49,8 +49,8 @@ class Base:
                 options=manifest.config["features"].get(name),
                 is_label=name in manifest.label_names,
                 layout=layout,
-                vocabulary=found.sha256
-                if (found := manifest.checksums.get(f"vocabulary/{name}.txt"))
+                vocabulary=checksum.sha256
+                if (checksum := manifest.checksums.get(f"vocabulary/{name}.txt"))
                 else None,
             )
             for name, layout in manifest.layouts.items()
@@ -84,7 +84,7 @@ class Base:
         return parse_terms(self.read(name)) if self.fits[name].vocabulary else []
 
     def extended(self, features: Mapping[str, Feature], labels: Sequence[str]) -> list[str]:
-        """Those of `features` that have ids here. Refuses options that change what an id means."""
+        """The names of the `features` that have ids here. Refuses options that change what an id means."""
         names = []
         for name in filter(self.fits.__contains__, features):
             fit, feature = self.fits[name], features[name]
@@ -106,12 +106,12 @@ class Base:
 
 
 def _fits_path(vocabulary: str) -> str:
-    """Beside the artifact, in which users' programs expect vocabularies alone."""
+    """The file of fits lies beside the artifact, in which users' programs expect vocabularies alone."""
     return f"{vocabulary.rstrip('/')}.json"
 
 
 def moved_terms(before: Sequence[str], now: Sequence[str]) -> str | None:
-    moved = sum(one != other for one, other in zip(before, now, strict=False)) + len(before[len(now) :])
+    moved = sum(old != new for old, new in zip(before, now, strict=False)) + len(before[len(now) :])
     return f"{moved:,} of its {len(before):,} ids stand for something else, or are gone" if moved else None
 
 

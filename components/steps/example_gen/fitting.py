@@ -98,15 +98,15 @@ class _Pass:
             for options in fit.vocabularies.values()
         ]
         with runner.pipeline() as pipeline:
-            found = runner.each(pipeline, "Fit", pieces, self._measure)
+            measured = runner.each(pipeline, "Fit", pieces, self._measure)
             if wanted:
-                counts = found | beam.FlatMap(_by_vocabulary, wanted)
+                counts = measured | beam.FlatMap(_by_vocabulary, wanted)
                 fitted = counts | FitVocabularies(prunings, min(len(pieces), BUCKETS))
                 _ = fitted | beam.Map(_save_fitted, [_terms_path(self.scratch, *key) for key in wanted])
             if self.ranked:
-                cells = found | beam.MapTuple(lambda split, counts, cells: cells)
+                cells = measured | beam.MapTuple(lambda split, counts, cells: cells)
                 totals = cells | beam.CombineGlobally(AddStatistics())
-                _ = totals | beam.Map(lambda found: save_statistics(path, found))
+                _ = totals | beam.Map(lambda measured: save_statistics(path, measured))
         return load_statistics(path, dict.fromkeys(self.ranked, Cells)) if self.ranked else {}
 
     def _counted_in(self, split: str) -> list[str]:
@@ -117,10 +117,13 @@ class _Pass:
             return piece.split, {}, {}
         rows = {name: Rows(batch, context) for name, context in self.contexts.items()}
         counts = {name: self.counted[name].count(rows[name]) for name in self._counted_in(piece.split)}
-        for name, found in counts.items():
-            data, places = found.matrix.data, {"indices": found.matrix.indices, "indptr": found.matrix.indptr}
+        for name, counted in counts.items():
+            data, places = (
+                counted.matrix.data,
+                {"indices": counted.matrix.indices, "indptr": counted.matrix.indptr},
+            )
             small = data.astype(np.min_scalar_type(data.max(initial=0)))
-            _save_terms(found.terms, _counts_path(piece, name), counts=small, **places)
+            _save_terms(counted.terms, _counts_path(piece, name), counts=small, **places)
         ranked = self.ranked if piece.split == "train" else {}
         cells: ByFeature = {
             name: windows.count(fit.values(rows[name])) for name, (fit, windows) in ranked.items()
@@ -139,14 +142,16 @@ def _terms_path(scratch: str, name: str, scope: str) -> str:
 
 
 def _save_fitted(vocabulary: Any, paths: Any) -> None:
-    i, found = vocabulary
-    _save_terms(found.terms, paths[i], df=found.df, tf=found.tf, rows=[found.rows])
+    i, fitted = vocabulary
+    _save_terms(fitted.terms, paths[i], df=fitted.df, tf=fitted.tf, rows=[fitted.rows])
 
 
 def _fitted_terms(scratch: str, names: list[str], scope: str) -> TermStatistics:
-    """Of the features that have one vocabulary. A row counts once for each of them that has the term."""
-    found = (_load_terms(_terms_path(scratch, name, scope)) for name in names)
-    parts = [TermStatistics(terms, x["df"], x["tf"], int(x["rows"][0])) for terms, x in found]
+    """The terms of features that share a vocabulary. A row counts once for each that has the term."""
+    loaded = (_load_terms(_terms_path(scratch, name, scope)) for name in names)
+    parts = [
+        TermStatistics(terms, arrays["df"], arrays["tf"], int(arrays["rows"][0])) for terms, arrays in loaded
+    ]
     return dataclasses.replace(merge(parts)[0], rows=parts[0].rows)
 
 
@@ -164,7 +169,7 @@ def kept_counts(piece: Piece, name: str) -> TermCounts | None:
 
 
 def _save_terms(terms: pa.Array, path: str, **more: Any) -> None:
-    """As one row, in which each array is a list."""
+    """Saves terms and other arrays of any lengths, as one Arrow row of lists."""
     arrays = {"terms": terms} | {name: pa.array(values) for name, values in more.items()}
     write_arrow(path, pa.record_batch({name: nest(np.array([0, len(x)]), x) for name, x in arrays.items()}))
 

@@ -23,7 +23,7 @@ class Input:
         return [path for source in self.sources.values() for path in source_files(source)]
 
     def has(self, columns: Sequence[str]) -> bool:
-        """Whether any file has them. Where only some have, reading then names the one that has not."""
+        """Whether any file has the columns. If only some do, reading later names one that does not."""
         for whole in self.sources.values():
             for source in [whole] if isinstance(whole, dict) else [[path] for path in whole]:
                 with contextlib.suppress(SparsefxValueError):
@@ -33,7 +33,7 @@ class Input:
 
     @functools.cached_property
     def parts(self) -> list[tuple[str, Part]]:
-        """Each with its split, in row order. Refuses a file that lacks a column."""
+        """The parts to read, each with its split, in row order. Refuses a file that lacks a column."""
         columns = list(dict.fromkeys(self.columns))
         order = sorted(self.sources, key=lambda split: (split != "train", split))
         return [

@@ -15,30 +15,32 @@ from sparsefx.schemas.layouts import ColumnType
 class Notations:
     marks: Mapping[str, list[Marks]]
     measures: Mapping[str, list[Unit]]
-    """Both are by column, in the order of the rows."""
+    """`marks` and `measures` are by column, in the order of the rows."""
 
     @classmethod
     def of(cls, marks: Iterable[Marks], measures: Iterable[tuple[str, tuple[str, str]]]) -> Self:
-        found = cls(by_column := collections.defaultdict(list), measured := collections.defaultdict(list))
-        for one in marks:
-            by_column[one.column].append(one)
+        notations = cls(by_column := collections.defaultdict(list), measured := collections.defaultdict(list))
+        for of_file in marks:
+            by_column[of_file.column].append(of_file)
         for name, measure in measures:
             measured[name].append(Unit(*measure))
-        return found
+        return notations
 
-    def decide(self, name: str, kind: ColumnType, others: Sequence[Marks]) -> ColumnType:
-        """A column's type for the fit to store. `others` are those that all columns of numbers show."""
-        if kind.kind == "time":
+    def decide(self, name: str, column_type: ColumnType, others: Sequence[Marks]) -> ColumnType:
+        """A column's type for the fit to store. `others` are the marks of all columns of numbers."""
+        if column_type.kind == "time":
             zones = {zone.name for zone in self.measures[name] if not zone.example}
-            kind = dataclasses.replace(kind, fitted_zone=zones.pop() or None if len(zones) == 1 else None)
-        elif kind.kind == "number":
+            column_type = dataclasses.replace(
+                column_type, fitted_zone=zones.pop() or None if len(zones) == 1 else None
+            )
+        elif column_type.kind == "number":
             if unit := common_unit([unit for unit in self.measures[name] if unit.example]):
                 check_unit(unit, None)
-            kind = dataclasses.replace(kind, unit=unit.name if unit else "")
-        if kind.kind != "number" and kind.format not in UNITS:
-            return kind
-        refuse_wrong_guess(own := self.marks[name])
-        return with_marks(kind, own, others)
+            column_type = dataclasses.replace(column_type, unit=unit.name if unit else "")
+        if column_type.kind != "number" and column_type.format not in UNITS:
+            return column_type
+        refuse_wrong_guess(of_column := self.marks[name])
+        return with_marks(column_type, of_column, others)
 
     def shown_by(self, names: Iterable[str]) -> list[Marks]:
         """The first of each pair of marks that some columns have."""
@@ -48,8 +50,8 @@ class Notations:
         return list(first.values())
 
     def check(self, types: Mapping[str, ColumnType]) -> None:
-        """For new data, in which each file may have marks of its own."""
-        for name in (name for name, kind in types.items() if kind.kind == "number"):
+        """Refuses new data whose units or marks conflict. Each file may have marks of its own."""
+        for name in (name for name, column_type in types.items() if column_type.kind == "number"):
             common_unit([unit for unit in self.measures[name] if unit.name and unit.example])
             by_file = collections.defaultdict(list)
             for marks in self.marks[name]:

@@ -54,7 +54,7 @@ class Piece:
     split: str
     path: str
     rows: int
-    """With `rows_before` this is an estimate, and there may be none."""
+    """How many rows it has. With `rows_before` this is an estimate, and there may be none."""
     splitter: Splitter | None = None
     rows_before: int = 0
     """Where several workers read one file: its rows that the others read before, which the keys lack."""
@@ -76,7 +76,7 @@ class Piece:
 class _Saved:
     path: str
     rows: dict[str, int]
-    """By split."""
+    """How many rows each split has in the piece."""
     scans: dict[str, Json]
     kept: dict[str, str]
     measures: list[tuple[str, tuple[str, str]]]
@@ -87,14 +87,14 @@ class _Saved:
 class _Read:
     saved: list[_Saved]
     readings: list[Reading]
-    """One for each part."""
+    """How each part was read."""
     marks: list[Marks]
 
 
 @dataclasses.dataclass(frozen=True)
 class Staged:
     pieces: list[Piece]
-    """Those of `train` come first, and then the other splits' by name."""
+    """The pieces of `train` come first, and then the other splits' by name."""
     reading: Reading
     scans: dict[str, list[Any]]
     kept: dict[str, str]
@@ -132,7 +132,9 @@ class Staging:
             self.keys.refuse_shared_names(reading.files)
         filled = {split for (_, split, _), run in zip(jobs, read, strict=True) if run.saved}
         if split := min(given.sources.keys() - filled, default=None):
-            lost = Reading.of([found for name, found in zip(splits, readings, strict=True) if name == split])
+            lost = Reading.of(
+                [of_part for name, of_part in zip(splits, readings, strict=True) if name == split]
+            )
             where = next(iter(source_files(given.sources[split])), "its source")
             where = "data in memory" if lost.files and not lost.files[0].path else where
             fix = f"It {lost.warning()}" if lost.skipped else "Name a file with data."
@@ -158,33 +160,35 @@ class Staging:
     def _types(self, parts: Sequence[tuple[str, Part]]) -> dict[str, ColumnType]:
         """Workers read the parts at once, so a fit first looks at the marks with which `train` begins."""
         types = types_of(context.inputs for _, context in self.features)
-        is_fitted = any(kind.unit is not None for kind in types.values())
+        is_fitted = any(column_type.unit is not None for column_type in types.values())
         first = parts[0][1] if len(parts) > 1 and not is_fitted else None
         if not first or not any(file.format in ("csv", "tsv") for run in first.runs for file in run):
             return types
-        with collecting_warnings():  # The pass itself gives them.
+        with collecting_warnings():  # The pass itself gives the same warnings.
             next((reader := PartReader(first, types=types)).batches(), None)
         shown = {marks.column: [marks] for marks in reader.marks}
-        return {name: with_marks(kind, shown.get(name, ())) for name, kind in types.items()}
+        return {name: with_marks(column_type, shown.get(name, ())) for name, column_type in types.items()}
 
     def _pieces(self, read: Sequence[_Read], runs: Sequence[list[Part]]) -> Iterator[Piece]:
-        """A span of a file is a run of its own."""
+        """The saved pieces by split. Each span of a divided file is a run, after those before it."""
         before = 0
-        for found, (part, *_) in zip(read, runs, strict=True):
-            for saved in found.saved:
+        for run, (part, *_) in zip(read, runs, strict=True):
+            for saved in run.saved:
                 for split, rows in saved.rows.items():
                     if rows or before:
                         yield Piece(split, saved.path, rows, self.splitter, before)
             span = part.only_file.span if part.only_file and self.keys else None
-            before = before + found.readings[0].files[0].rows if span and not span.is_last else 0
+            before = before + run.readings[0].files[0].rows if span and not span.is_last else 0
 
     def _read(self, types: Mapping[str, ColumnType], job: tuple[str, str, list[Part]]) -> _Read:
         prefix, split, parts = job
         saved, readers = list[_Saved](), [PartReader(part, self.keys, types) for part in parts]
         batches = itertools.chain.from_iterable(reader.batches(self._check) for reader in readers)
         for whole in merged(batches, BATCH_ROWS, batch_bytes(len(types))):
-            for some in map(self.joins.added, _bounded(whole, [self.joins.memory(whole)])):
-                for batch in _bounded(some, [context.inputs.memory(some) for _, context in self.features]):
+            for with_tables in map(self.joins.added, _bounded(whole, [self.joins.memory(whole)])):
+                for batch in _bounded(
+                    with_tables, [context.inputs.memory(with_tables) for _, context in self.features]
+                ):
                     saved.append(self._save(batch, split, f"{prefix}-{len(saved)}"))
             progress.listener().advanced(count_rows(whole))
         marks = [marks for reader in readers for marks in reader.marks]
@@ -208,13 +212,19 @@ class Staging:
             first, keys = next(iter(batch.values())), self.splitter.keys(batch)
             batch = {_SPLIT: Column(_SPLIT, pa.array(keys), first.path, first.positions)} | batch
             assigned = self.splitter.assign(keys, 0)
-            rows = {name: int((assigned == at).sum()) for at, name in enumerate(self.splitter.splits)}
+            rows = {
+                name: int((assigned == position).sum()) for position, name in enumerate(self.splitter.splits)
+            }
             in_train = assigned == list(self.splitter.splits).index("train")
         if self.has_folds:
             batch[FOLD_KEY] = batch[ROW_KEY if self.keys else _SPLIT]
         scans = self._scan(batch, in_train=in_train)
         types = (item for _, context in self.features for item in context.inputs.columns.items())
-        unparsed = {*self.keep, *self.groups, *(name for name, kind in types if kind.kind == "text")}
+        unparsed = {
+            *self.keep,
+            *self.groups,
+            *(name for name, column_type in types if column_type.kind == "text"),
+        }
         unparsed |= set(map(matched, self.joins.entries))
         save_batch(
             path, {name: column for name, column in batch.items() if name in unparsed or name not in cells}
@@ -229,7 +239,7 @@ class Staging:
 
 
 def refuse_empty_splits(splitter: Splitter | None, rows: Iterable[tuple[str, int]]) -> None:
-    """`rows` are those of the splits that have any, in one part or in several."""
+    """`rows` pairs a split with a number of its rows. A split may come several times, or not at all."""
     splits, counts = zip(*rows, strict=True)
     if splitter and (empty := set(splitter.splits).difference(splits)):
         raise SparsefxValueError(f"split {quote(min(empty))} is empty: {splitter.why_empty(sum(counts))}")
@@ -256,7 +266,7 @@ def _cost_of(path: str) -> int:
 
 
 def _bounded(batch: Batch, growths: Sequence[Any]) -> Iterator[Batch]:
-    """In parts that grow to at most `PIECE_BYTES`, or else have one row. `growths` are bytes for each row."""
+    """Cuts a batch into parts that grow to at most `PIECE_BYTES`. `growths` are bytes for each row."""
     rows, start = count_rows(batch), 0
     ends = np.cumsum(sum(growths, np.ones(rows, np.int64)))
     while start < rows:

@@ -32,7 +32,7 @@ def find_giveaways(
     if not (labels := [name for name in labels if name in layouts]):
         return ()
     # Files are often sorted, so the shards come from all over the split.
-    shards = [train[at] for at in np.unique(np.linspace(0, len(train) - 1, _SHARDS).astype(int))]
+    shards = [train[index] for index in np.unique(np.linspace(0, len(train) - 1, _SHARDS).astype(int))]
     random, size, parts = np.random.default_rng(0), sample_size(len(layouts)) // len(shards), []
     for shard in shards:
         rows = np.sort(random.permutation(shard.rows)[:size])

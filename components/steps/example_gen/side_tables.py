@@ -33,7 +33,7 @@ from sparsefx.schemas.reading import Reading
 @dataclasses.dataclass(frozen=True)
 class SideTable:
     name: str
-    """What a message calls it."""
+    """What a message calls the table."""
     source: Source
     read: ReadOptions
     on: str
@@ -41,7 +41,7 @@ class SideTable:
     names: list[str]
     """Its columns, but for its key."""
     columns: Sequence[str] = ()
-    """Those that are used, under the config's names for them."""
+    """The columns that are used, under the config's names for them."""
 
     @classmethod
     def of(cls, join: JoinOptions, input_read: ReadOptions) -> Self:
@@ -53,7 +53,12 @@ class SideTable:
         name = os.path.basename(planned[0].path) if is_one_file else f"the table on {quote(join.on)}"
         names = column_names(source, read)
         return cls(
-            name, source, read, join.on, key, [one for one in names if one not in matching(key, names)]
+            name,
+            source,
+            read,
+            join.on,
+            key,
+            [column for column in names if column not in matching(key, names)],
         )
 
     def has(self, column: str) -> bool:
@@ -63,7 +68,7 @@ class SideTable:
 def with_columns(
     tables: Sequence[SideTable], wanted: Sequence[str], in_input: Callable[[str], bool]
 ) -> list[SideTable]:
-    """Those that bring any of the `wanted` columns, or the key of a later one that does."""
+    """The tables that bring any of the `wanted` columns, or the key of a later one that does."""
     wanted, used = list(dict.fromkeys(wanted)), list[SideTable]()
     for table in reversed(tables):
         columns = list(filter(table.has, wanted))
@@ -99,12 +104,16 @@ def store_tables(tables: Sequence[SideTable], types: Mapping[str, ColumnType], f
 
 def _read(table: SideTable, types: Mapping[str, ColumnType]) -> Batch:
     """A request may name any key, so every cell is checked here, where a message can name its line."""
-    types = {name: kind for name, kind in types.items() if name in table.columns}
-    strict = {name: kind for name, kind in types.items() if kind.kind in ("number", "time")}
+    types = {name: column_type for name, column_type in types.items() if name in table.columns}
+    strict = {
+        name: column_type for name, column_type in types.items() if column_type.kind in ("number", "time")
+    }
 
     def check(batch: Batch) -> None:
-        for name, kind in strict.items():
-            lenient = kind if kind.gaps == "any" else dataclasses.replace(kind, gaps="words")
+        for name, column_type in strict.items():
+            lenient = (
+                column_type if column_type.gaps == "any" else dataclasses.replace(column_type, gaps="words")
+            )
             parse(batch[name], lenient, "Mend the cell.", "its feature")
 
     readers = [
@@ -115,10 +124,8 @@ def _read(table: SideTable, types: Mapping[str, ColumnType]) -> Batch:
     for batch in (batch for reader in readers for batch in reader.batches(check)):
         check(batch)
         batches.append(batch)
-        rows, size = (
-            rows + len(batch[table.key]),
-            size + sum(column.values.nbytes for column in batch.values()),
-        )
+        rows += len(batch[table.key])
+        size += sum(column.values.nbytes for column in batch.values())
         if rows > limits.JOIN_ROWS or size > limits.JOIN_BYTES:
             raise SparsefxValueError(
                 f"join: {table.name} is over the limit of {limits.JOIN_ROWS:,} rows, or of "
@@ -137,7 +144,7 @@ def _read(table: SideTable, types: Mapping[str, ColumnType]) -> Batch:
 
 
 def _keys(table: SideTable, parts: list[Column]) -> Column:
-    """An empty one is null, and matches no row."""
+    """A table's keys, of which none may repeat. An empty one is null, and matches no row."""
     keys = pa.concat_arrays([*map(spell, parts), pa.array([], pa.large_string())])
     if keys.null_count == len(keys):
         raise SparsefxValueError(f"join: {table.name} has no row with a {quote(table.key)}.\n  Name another.")
@@ -146,7 +153,7 @@ def _keys(table: SideTable, parts: list[Column]) -> Column:
     if len(repeats := np.flatnonzero((firsts != np.arange(len(ids))) & to_numpy(keys.is_valid()))):
         starts = offsets_of(np.array(list(map(len, parts))))
         again, first = (
-            parts[at := row_of(starts, row)].where(row - starts[at])
+            parts[part := row_of(starts, row)].where(row - starts[part])
             for row in (repeats[0], firsts[repeats[0]])
         )
         raise SparsefxValueError(
@@ -157,13 +164,14 @@ def _keys(table: SideTable, parts: list[Column]) -> Column:
 
 
 def _whole(table: SideTable, parts: list[Column]) -> Column:
-    """With no path of this machine. A part of gaps alone does not show its type."""
+    """A column's parts as one, without their local paths. A part of gaps alone takes the others' type."""
     filled = [part for part in parts if part.values.null_count < len(part)] or parts
     try:
         schemas = [pa.schema({"cells": part.values.type}) for part in filled]
-        kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        arrow_type = pa.unify_schemas(schemas, promote_options="permissive").types[0]
         values = [
-            x.values.cast(kind) if x.values.null_count < len(x) else pa.nulls(len(x), kind) for x in parts
+            x.values.cast(arrow_type) if x.values.null_count < len(x) else pa.nulls(len(x), arrow_type)
+            for x in parts
         ]
     except pa.ArrowException:
         raise SparsefxValueError(

@@ -33,7 +33,7 @@ def assign_splits(keys: np.ndarray, shares: Mapping[str, float], seed: int) -> n
 @dataclasses.dataclass(frozen=True)
 class ByHash:
     column: str | None
-    """Without one, a row's key is its place in its file."""
+    """The column of `split_by`. Without one, a row's key is its place in its file."""
     splits: Mapping[str, float]
     seed: int
 
@@ -107,11 +107,11 @@ def splitter_of(config: InputConfig, features: Mapping[str, Feature]) -> Splitte
         return (ByStratum if config.stratify else ByHash)(
             config.stratify or config.split_by, shares, config.seed
         )
-    if (at := config.split_at) is None:
+    if (split_at := config.split_at) is None:
         return None
     times = (feature for feature in features.values() if isinstance(feature, Datetime))
-    feature = next((feature for feature in times if feature.column == at.column), Datetime())
-    kind = ColumnType(
-        kind="time", gaps="none", format=at.format or feature.format, last_year=feature.last_year
+    feature = next((feature for feature in times if feature.column == split_at.column), Datetime())
+    column_type = ColumnType(
+        kind="time", gaps="none", format=split_at.format or feature.format, last_year=feature.last_year
     )
-    return ByValue(at.column, ["train", *at.starts], at, kind)
+    return ByValue(split_at.column, ["train", *split_at.starts], split_at, column_type)

@@ -73,7 +73,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         return self._with_columns(self._files)
 
     def _with_columns(self, given: Input) -> tuple[Input, list[SideTable]]:
-        """With the columns that it must bring, and the tables that bring the others."""
+        """The input with the columns that it must bring, and the tables that bring the others."""
         tables = [SideTable.of(join, self.read) for join in self.join]
 
         def exists(name: str) -> bool:
@@ -105,7 +105,11 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
 
     def paths(self) -> list[str]:
         tables = [path for join in self.join for path in expand_source(join.table)]
-        return self._files.paths() + tables + [path for one in self.features.values() for path in one.paths()]
+        return (
+            self._files.paths()
+            + tables
+            + [path for feature in self.features.values() for path in feature.paths()]
+        )
 
     @functools.cached_property
     def _base(self) -> Base | None:
@@ -140,7 +144,10 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
 
         stock, folder = inputs.get(STOCK_EXAMPLES), outputs[EXAMPLES]
         given, tables = self._with_columns(stock_input(stock)) if stock else self._input
-        fields, has = self.fields.items(), {*given.columns, *(name for one in tables for name in one.columns)}
+        fields, has = (
+            self.fields.items(),
+            {*given.columns, *(name for item in tables for name in item.columns)},
+        )
         features = {name: field for name, field in fields if field.inputs().columns.keys() <= has}
         contexts = {
             name: Context(name, files.join(folder, FITTED), features[name].inputs()) for name in features
@@ -154,19 +161,17 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
                 contexts[name].earlier = base.earlier(name)
         for context in contexts.values():
             context.sharers = [
-                one for one in features.values() if getattr(one, "ids_of", None) == context.name
+                item for item in features.values() if getattr(item, "ids_of", None) == context.name
             ]
             for key, path in context.inputs.files.items():
                 files.write_bytes(context.asset_path(key, path), files.read_bytes(path))
 
         source = given.paths() if stock else self.sources["train"]
         has_folds = any(context.inputs.label for context in contexts.values())
-        keys, groups = (
-            row_keys(source, self._splitter, has_folds),
-            [c for c in self.group_columns if c in has],
-        )
+        keys = row_keys(source, self._splitter, has_folds)
+        groups = [column for column in self.group_columns if column in has]
         joins = store_tables(
-            tables, types_of(one.inputs for one in contexts.values()), files.join(folder, FITTED)
+            tables, types_of(item.inputs for item in contexts.values()), files.join(folder, FITTED)
         )
         # Labels come first, so that a row without one is skipped before a feature can refuse its cells.
         readers = [(features[name], contexts[name]) for name in dict.fromkeys([*labels, *features])]
@@ -194,7 +199,7 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         files.write_json(files.join(folder, CONTENTS), contents)
         files.link_tree(files.join(folder, FITTED, "vocabulary"), outputs[VOCABULARY])
         write_fits(contents, outputs[VOCABULARY])
-        scans = (scan for found in staged.scans.values() for scan in found)
+        scans = (scan for of_feature in staged.scans.values() for scan in of_feature)
         return {path: checksum for scan in scans for path, checksum in (scan.files or {}).items()}
 
     def _with_types(self, features: Mapping[str, Feature], layouts: Json, written: Notations) -> Json:
@@ -202,15 +207,21 @@ class ExampleGen(Step, KeepConfig, FeatureConfig, InputConfig):
         untyped = fitted_features(features, {name: layouts[name] | {"types": {}} for name in layouts}, "")
         declared = {name: field.context.inputs for name, field in untyped.items()}
         types = types_of(declared.values())
-        shown = written.shown_by(column for column, kind in types.items() if kind.kind == "number")
+        shown = written.shown_by(
+            column for column, column_type in types.items() if column_type.kind == "number"
+        )
 
-        def decide(column: str, kind: ColumnType) -> Json:
-            kind = dataclasses.replace(kind, na_values=gap_marks(self.read, column))
-            return to_json(written.decide(column, kind, shown))
+        def decide(column: str, column_type: ColumnType) -> Json:
+            column_type = dataclasses.replace(column_type, na_values=gap_marks(self.read, column))
+            return to_json(written.decide(column, column_type, shown))
 
         return {
             name: layouts[name]
-            | {"types": {column: decide(column, kind) for column, kind in inputs.columns.items()}}
+            | {
+                "types": {
+                    column: decide(column, column_type) for column, column_type in inputs.columns.items()
+                }
+            }
             for name, inputs in declared.items()
         }
 
@@ -235,9 +246,9 @@ def _refuse_shared_files(names: Iterable[str], scratch: str) -> None:
     alike = collections.defaultdict(list)
     for name in names:
         alike[unicodedata.normalize("NFD", name).casefold()].append(name)
-    for one, other, *_ in (group for group in alike.values() if len(group) > 1):
-        files.write_bytes(files.join(scratch, one), b"")
-        if files.exists(files.join(scratch, other)):
+    for first, second, *_ in (group for group in alike.values() if len(group) > 1):
+        files.write_bytes(files.join(scratch, first), b"")
+        if files.exists(files.join(scratch, second)):
             raise SparsefxValueError(
-                f"{quote(one)} and {quote(other)} are one name to the output's file system.\n  Rename one."
+                f"{quote(first)} and {quote(second)} are one name to the output's file system.\n  Rename one."
             )

@@ -131,8 +131,8 @@ class Averaging:
             column.fail(row, f"holds {weights[row, 0]:g}, and is the weight of `means`.", fix)
         return weights[:, 0]
 
-    def write(self, found: Iterable[tuple[str, Any]]) -> None:
-        by_name = dict(found)
+    def write(self, results: Iterable[tuple[str, Any]]) -> None:
+        by_name = dict(results)
         groups = sort_groups(by_name)
         if weightless := [group for group in groups if by_name[str(group)] is None]:
             raise SparsefxValueError(
@@ -162,7 +162,7 @@ def _group_means(averager: scipy.sparse.csr_array, tensor: Any) -> Any:
     means = averager @ scipy.sparse.csr_array((values, (rows, columns)), (averager.shape[1], len(used)))
     means.sort_indices()
     parts = (np.split(array, means.indptr[1:-1]) for array in (used[means.indices], means.data))
-    return [Entries(at[None], data, (math.prod(shape),)) for at, data in zip(*parts, strict=True)]
+    return [Entries(places[None], data, (math.prod(shape),)) for places, data in zip(*parts, strict=True)]
 
 
 def _stack_sparse(rows: list[Any]) -> scipy.sparse.csr_matrix:

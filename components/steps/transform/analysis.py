@@ -122,7 +122,7 @@ class Analysis:
 
 @contextlib.contextmanager
 def _shared_folder(runner: Runner) -> Iterator[str]:
-    """One that TensorFlow can open, on the driver and on every worker."""
+    """A working folder that TensorFlow can open, on the driver and on every worker."""
     root = runner.temp_location if is_arrows(runner.scratch) else runner.scratch
     if root is None or is_arrows(root):
         raise SparsefxValueError(

@@ -45,9 +45,9 @@ class Seen:
     """What a shard showed of the outputs of a user's function."""
 
     changed: tuple[str, ...] = ()
-    """Those that do not have the ids or columns of the feature that they were made from."""
+    """The outputs that do not have the ids or columns of the feature that they were made from."""
     highest: dict[str, int | None] | None = None
-    """For labels of integers, the highest; or None if one is negative."""
+    """For each label of integers, its highest value; or None if one is negative."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Application:
         for feature in self.features:
             feature.check(values := raw[feature.name], functools.partial(refuse, feature.context.where))
             if feature.context.no_label:
-                # Of all texts, a user's function is likeliest to get through this one: it may parse numbers.
+                # A gap is fed as 0, which a user's function is likeliest to take, even if it parses text.
                 fed[feature.name] = Fill("0" if values.dtype == tf.string else 0).graph(values)
         try:
             return self.graph(fed)

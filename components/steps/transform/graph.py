@@ -46,15 +46,15 @@ class Graph:
         return PartialGraph(self, list(outputs), list(widened))
 
     def casts_of(self, name: str) -> list[tf.Tensor]:
-        """Where an input of integers has just become float64."""
-        waiting, found = list(self.input_tensors[name]), []
+        """The tensors in which an input of integers has just become float64."""
+        waiting, casts = list(self.input_tensors[name]), []
         while waiting:
             users = waiting.pop().consumers()
             waiting += [op.outputs[0] for op in users if op.type == "Identity"]
-            found += [
+            casts += [
                 op.outputs[0] for op in users if op.type == "Cast" and op.outputs[0].dtype == tf.float64
             ]
-        return found
+        return casts
 
     @functools.cached_property
     def reads(self) -> dict[str, list[str]]:
@@ -63,20 +63,20 @@ class Graph:
             name: frozenset().union(*(self.sources[tensor.op.name] for tensor in tensors))
             for name, tensors in self.output_tensors.items()
         }
-        return {name: [raw for raw in self.signature if raw in found] for name, found in sources.items()}
+        return {name: [raw for raw in self.signature if raw in reached] for name, reached in sources.items()}
 
     @functools.cached_property
     def sources(self) -> dict[str, frozenset[str]]:
-        """The same for each operation, by its name."""
-        found = {
+        """For each operation, by its name, the raw features whose values reach it."""
+        by_op = {
             tensor.op.name: frozenset([name])
             for name, parts in self.input_tensors.items()
             for tensor in parts
         }
         # A graph lists an operation after its inputs.
         for op in self.saved.transform_fn.graph.get_operations():
-            found.setdefault(op.name, frozenset().union(*(found[tensor.op.name] for tensor in op.inputs)))
-        return found
+            by_op.setdefault(op.name, frozenset().union(*(by_op[tensor.op.name] for tensor in op.inputs)))
+        return by_op
 
     @property
     def input_tensors(self) -> dict[str, list[tf.Tensor]]:
@@ -126,13 +126,13 @@ class PartialGraph:
         fed = {inner.name: tf.identity(tensor) for inner, tensor in zip(placeholders, given, strict=True)}
         fed |= {inner.name: values for name, values in floats.items() for inner in whole.casts_of(name)}
         wanted = [tensor.name for name in sorted(self._outputs) for tensor in whole.output_tensors[name]]
-        found = tf.graph_util.import_graph_def(
+        tensors = tf.graph_util.import_graph_def(
             type(definition)(node=nodes, library=definition.library, versions=definition.versions),
             fed,
             wanted,
         )
         structure = {name: function.structured_outputs[name] for name in self._outputs}
-        return tf.nest.pack_sequence_as(structure, found, expand_composites=True)
+        return tf.nest.pack_sequence_as(structure, tensors, expand_composites=True)
 
 
 def _flat(structure: Any) -> list[Any]:

@@ -48,7 +48,7 @@ def _digest(*parts: Any) -> str:
 
 
 def _variable_digests(folder: str) -> list[list[str]]:
-    """Each with the name of the object that owns it. Below that, variables are numbered in any order."""
+    """Each variable's digest with the name of its owner, within which variables are numbered in any order."""
     # `load_checkpoint` takes the prefix for a folder on some stores.
     checkpoint = tf.compat.v1.train.NewCheckpointReader(files.join(folder, "variables", "variables"))
 
@@ -61,7 +61,7 @@ def _variable_digests(folder: str) -> list[list[str]]:
 
 
 def _graph_digests(folder: str) -> dict[str, list[str]]:
-    """Those of each output, and of what fills the graph's tables."""
+    """The digests of each output, and of what fills the graph's tables."""
     saved = saved_model_pb2.SavedModel.FromString(files.read_bytes(files.join(folder, "saved_model.pb")))
     (model,) = saved.meta_graphs
     functions = {function.signature.name: function for function in model.graph_def.library.function}
@@ -69,7 +69,9 @@ def _graph_digests(folder: str) -> dict[str, list[str]]:
     @functools.cache
     def of_function(name: str) -> str:
         function = functions[name]
-        arguments = {argument.name: str(at) for at, argument in enumerate(function.signature.input_arg)}
+        arguments = {
+            argument.name: str(position) for position, argument in enumerate(function.signature.input_arg)
+        }
         of_tensor = _tensor_digests(function.node_def, arguments, of_function)
         results = [of_tensor(function.ret[result.name]) for result in function.signature.output_arg]
         return _digest(results, sorted(map(of_tensor, function.control_ret.values())))

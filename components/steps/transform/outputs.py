@@ -56,7 +56,7 @@ class Outputs:
         return {name: self.found[name] for name in names}
 
     def stored_specs(self, ids: Mapping[str, int]) -> dict[str, ExtendedTensorSpec]:
-        """As a schema holds them, with each one's number of ids."""
+        """The specs as a schema holds them, with each one's number of ids."""
         specs = {name: spec.from_spec(spec, ids=ids.get(name)) for name, spec in self.specs.items()}
         return keyed(specs, self.plan.labels)
 
@@ -76,7 +76,7 @@ class Outputs:
 
     @property
     def made(self) -> list[str]:
-        """Those that passed through the user's function."""
+        """The outputs that passed through the user's function."""
         hidden = self.plan.roles.hidden
         return [name for name in self.specs if self.plan.has_function and name not in hidden]
 

@@ -128,22 +128,24 @@ def _problems(feature: Any, schema: schema_pb2.Schema, rows: pa.Array) -> Iterat
     values, lengths = rows.flatten(), pc.list_value_length(rows).drop_null().to_numpy()
     if not len(values):
         return
-    if (kind := _TYPES[values.type]) != feature.type:
-        yield "is {} there, and {} in them".format(*map(schema_pb2.FeatureType.Name, (feature.type, kind)))
+    if (stored_type := _TYPES[values.type]) != feature.type:
+        yield "is {} there, and {} in them".format(
+            *map(schema_pb2.FeatureType.Name, (feature.type, stored_type))
+        )
     if feature.HasField("shape") and (other := lengths[lengths != math.prod(_shape(feature))]).size:
         yield f"has the shape {_shape(feature)} there, and a row has {other[0]:,} values"
     for length in _outside(lengths, feature.value_count):
         yield f"has {length:,} values in a row, outside its value_count"
     # What stands for an empty cell, ABSENT or the empty text, is in every domain.
-    if kind != schema_pb2.BYTES:
-        domain = feature.int_domain if kind == schema_pb2.INT else feature.float_domain
+    if stored_type != schema_pb2.BYTES:
+        domain = feature.int_domain if stored_type == schema_pb2.INT else feature.float_domain
         numbers = values.to_numpy()
         strays = _outside(numbers[numbers != ABSENT], domain)
     else:
         named = (domain for domain in schema.string_domain if domain.name == feature.domain)
         allowed = set(next(named, feature.string_domain).value)
-        found = {value.decode(errors="replace") for value in values.unique().to_pylist()} - {""}
-        strays = sorted(found - allowed) if allowed and not allowed & _PLACEHOLDERS else []
+        present = {value.decode(errors="replace") for value in values.unique().to_pylist()} - {""}
+        strays = sorted(present - allowed) if allowed and not allowed & _PLACEHOLDERS else []
     if strays and feature.distribution_constraints.min_domain_mass == 1:
         yield f"holds {quote(strays[0])}, which is outside its domain"
 

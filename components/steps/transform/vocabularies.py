@@ -31,7 +31,7 @@ class IdCheck:
     """For an output, the feature with ids or a vocabulary that has its name, or is its only source."""
     empties: Mapping[str, Any]
     labels: Sequence[str]
-    """The computed ones that are one integer a row."""
+    """The computed labels that are one integer a row."""
 
     @classmethod
     def of(
@@ -64,19 +64,19 @@ class IdCheck:
         ]
 
     def ids(self, seen: Sequence[Seen], specs: Specs) -> dict[str, int]:
-        changed, found = {name for shard in seen for name in shard.changed}, {}
+        changed, counts = {name for shard in seen for name in shard.changed}, {}
         for name in self.labels:
             highest = [(shard.highest or {})[name] for shard in seen]
             if None not in highest and (most := max(id or 0 for id in highest)) < NUMBERED_CLASSES:
-                found[name] = most + 1
+                counts[name] = most + 1
         for name, field in self.origins.items():
             spec = specs[name]
             fits_row = not field.layout.sparse and spec.shape.num_elements() <= field.layout.size
             as_ids = spec.dtype == tf.int64 and fits_row
             has_ids = spec.shape == [field.ids] if spec.is_sparse else as_ids
             if field.ids and name not in changed and has_ids:
-                found[name] = field.ids
-        return found
+                counts[name] = field.ids
+        return counts
 
 
 def _has_vocabulary(field: AnyFitted) -> bool:
@@ -115,7 +115,7 @@ def _emptied(application: Application, row: Tensors, name: str, output: str) -> 
 
 
 def write_function_vocabularies(folder: str, with_frequencies: Mapping[str, bool]) -> None:
-    """tf.Transform's own in a TransformGraph, in our format. Its files may hold counts, and do not say so."""
+    """Copies the vocabularies that tf.Transform fitted into our format. Its files may also hold counts."""
     with keeping_keras():
         from tensorflow_transform import TFTransformOutput
 

@@ -13,9 +13,9 @@ def _given(source, names=None, **read):
     return source if isinstance(source, dict) else [str(source)], ReadOptions(columns=names, **read)
 
 
-def batches(source, columns=None, optional=(), **read):
+def batches(source, columns=None, **read):
     source, options = _given(source, **read)
-    for part in plan_source(source, options, columns or column_names(source, options), optional):
+    for part in plan_source(source, options, columns or column_names(source, options)):
         yield from read_part(part)
 
 
