@@ -152,9 +152,6 @@ class SparseDropout(keras.layers.Dropout):
 class AsVector(keras.layers.Layer):
     """A Keras layer that turns a scalar feature into floats `[batch, 1]`, as `Dense` and `Concatenate` need.
 
-    Args:
-        **kwargs: The arguments of any Keras layer, such as `name`.
-
     Examples:
         >>> import tensorflow as tf
         >>> AsVector()(tf.constant([31, 45])).numpy().tolist()

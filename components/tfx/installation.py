@@ -13,6 +13,6 @@ def require_tfx() -> None:
     if not has_tfx():
         raise SparsefxValueError(
             "TFX is not installed.\n"
-            "  Install sparsefx with its [tfx] extra. On Linux with a glibc before 2.39, see Install in the "
-            "README.\n  Or use the direct orchestrator, which needs no TFX."
+            "  Install sparsefx with its [tfx] extra. On Linux with a glibc before 2.39, see "
+            "docs/troubleshooting.md.\n  Or use the direct orchestrator, which needs no TFX."
         )
