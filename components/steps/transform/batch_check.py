@@ -11,9 +11,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
+from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.lazy import Tensor, Tensors
 from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.schemas.errors import SparsefxValueError, quote
+from sparsefx.schemas.layouts import DenseLayout
 
 from .application import Application
 
@@ -74,13 +76,20 @@ def _with_other_neighbours(application: Application, raw: Tensors, start: int) -
     A sample's rows may all be alike, and would then hide that they depend on each other.
     """
     groups = collections.defaultdict(list)
-    for feature in application.features:
+    for feature in filter(_may_shift, application.features):
         groups[raw[feature.name].dtype, bool(feature.ids)].append(feature.name)
     for ((_, are_ids), names), sign in itertools.product(groups.items(), (1, -1)):
         changed = {name: _shifted(raw[name], start, sign, are_ids) for name in names}
         # These values are made up, so a function may well refuse them.
         with contextlib.suppress(tf.errors.OpError):
             yield application.graph({**raw, **changed})
+
+
+def _may_shift(feature: AnyFitted) -> bool:
+    """False for a target's ids and a number's digits, which would fail in our own ops, with their group."""
+    layout = feature.layout
+    is_digits = isinstance(layout, DenseLayout) and layout.columns and layout.dtype == "string"
+    return not (feature.context.inputs.label or is_digits)
 
 
 def _shifted(tensor: Tensor, start: int, sign: int, are_ids: bool) -> Tensor:

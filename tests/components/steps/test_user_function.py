@@ -137,6 +137,16 @@ def test_a_result_that_depends_on_more_than_its_row_is_refused(tmp_path, change,
     assert not (tmp_path / "out/manifest.json").exists()
 
 
+def test_a_target_beside_it_hides_no_dependence_on_the_batch(tmp_path):
+    features = {"n": {"kind": "raw"}, "other": {"kind": "target", "column": "y", "folds": 2}}
+    config = {"input": {"n": [0] * 8, "y": list("abababab")}, "features": features, "label": "y"}
+    with pytest.raises(SparsefxError, match=BY_BATCH):
+        run(
+            config | {"preprocessing_fn": lambda x: x | {"m": x["n"] - tf.reduce_min(x["n"])}},
+            tmp_path / "out",
+        )
+
+
 def test_rounding_and_a_check_of_the_values_are_no_dependence_on_the_batch(tmp_path):
     weights = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
 
