@@ -4,18 +4,15 @@ Such a row would be stored with one value and served with another.
 """
 
 import collections
-import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from sparsefx.components.features.base import AnyFitted
 from sparsefx.components.lazy import Tensor, Tensors
 from sparsefx.components.records.shards import Shard, read_shard
 from sparsefx.schemas.errors import SparsefxValueError, quote
-from sparsefx.schemas.layouts import DenseLayout
 
 from .application import Application
 
@@ -76,20 +73,20 @@ def _with_other_neighbours(application: Application, raw: Tensors, start: int) -
     A sample's rows may all be alike, and would then hide that they depend on each other.
     """
     groups = collections.defaultdict(list)
-    for feature in filter(_may_shift, application.features):
+    for feature in application.features:
         groups[raw[feature.name].dtype, bool(feature.ids)].append(feature.name)
-    for ((_, are_ids), names), sign in itertools.product(groups.items(), (1, -1)):
+
+    def results(names: list[str], sign: int, are_ids: bool) -> Iterator[Tensors]:
         changed = {name: _shifted(raw[name], start, sign, are_ids) for name in names}
-        # These values are made up, so a function may well refuse them.
-        with contextlib.suppress(tf.errors.OpError):
+        try:
             yield application.graph({**raw, **changed})
+        except tf.errors.OpError:
+            # These values are made up, so the graph may refuse one feature's. The others are still tried.
+            for half in (names[::2], names[1::2]) if len(names) > 1 else ():
+                yield from results(half, sign, are_ids)
 
-
-def _may_shift(feature: AnyFitted) -> bool:
-    """False for a target's ids and a number's digits, which would fail in our own ops, with their group."""
-    layout = feature.layout
-    is_digits = isinstance(layout, DenseLayout) and layout.columns and layout.dtype == "string"
-    return not (feature.context.inputs.label or is_digits)
+    for ((_, are_ids), names), sign in itertools.product(groups.items(), (1, -1)):
+        yield from results(names, sign, are_ids)
 
 
 def _shifted(tensor: Tensor, start: int, sign: int, are_ids: bool) -> Tensor:

@@ -137,9 +137,13 @@ def test_a_result_that_depends_on_more_than_its_row_is_refused(tmp_path, change,
     assert not (tmp_path / "out/manifest.json").exists()
 
 
-def test_a_target_beside_it_hides_no_dependence_on_the_batch(tmp_path):
-    features = {"n": {"kind": "raw"}, "other": {"kind": "target", "column": "y", "folds": 2}}
-    config = {"input": {"n": [0] * 8, "y": list("abababab")}, "features": features, "label": "y"}
+@pytest.mark.parametrize(
+    "value, other",
+    [(0, {"kind": "target", "column": "y", "folds": 2}), (0.5, {"kind": "sparse", "weighting": "bm25"})],
+)
+def test_a_feature_that_refuses_made_up_values_hides_no_dependence_on_the_batch(value, other, tmp_path):
+    rows = {"n": [value] * 8, "other": np.eye(8), "y": list("abababab")}
+    config = {"input": rows, "features": {"n": {"kind": "raw"}, "other": other}, "label": "y"}
     with pytest.raises(SparsefxError, match=BY_BATCH):
         run(
             config | {"preprocessing_fn": lambda x: x | {"m": x["n"] - tf.reduce_min(x["n"])}},
