@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from sparsefx.components import limits
-from sparsefx.components.columns.arrays import ABSENT
+from sparsefx.components.columns.arrays import ABSENT, MAX_AXES
 from sparsefx.components.columns.times import UNITS
 from sparsefx.components.export.exported import ExportedModel
 from sparsefx.components.export.signatures import as_padded, padding_of
@@ -158,11 +158,8 @@ class BodyReader:
             try:
                 if (cell := self._cell(column, cell)) is not None:
                     row[column] = cell
-            except (Refused, RecursionError) as error:
-                status, problem = (
-                    (error.status, error) if isinstance(error, Refused) else (400, "is nested too deeply.")
-                )
-                raise Refused(f"{REQUEST}, row {number}: field {quote(key)} {problem}", status) from None
+            except Refused as error:
+                raise Refused(f"{REQUEST}, row {number}: field {quote(key)} {error}", error.status) from None
         return row
 
     def _cell(self, column: str, value: Any) -> Any:
@@ -193,9 +190,11 @@ class BodyReader:
         return float if is_exact else type(cell)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list):
-        return [_plain(item) for item in value] if {list, dict} & set(map(type, value)) else value
+        if depth >= MAX_AXES:
+            raise Refused("is nested too deeply.")
+        return [_plain(item, depth + 1) for item in value] if {list, dict} & set(map(type, value)) else value
     if isinstance(value, dict):
         try:
             value = _from_base64(value).decode()
