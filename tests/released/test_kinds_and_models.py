@@ -1,4 +1,4 @@
-"""What commit ade4d48 wrote, with the answers that it gave. Never regenerate the archives.
+"""What release 0.1.0 wrote, with the answers that it gave. Never regenerate the archives.
 
 `kinds` has every kind of feature, and `keras` and `model.keras` are a model on it. `fitted` has a z-scored
 label, and `days` two appended splits of that fit. `answers.json` is for the rows of `new.parquet`.
@@ -13,8 +13,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
-from packaging.version import Version
 
 from sparsefx.components import (
     FeatureEncoder,
@@ -28,14 +26,18 @@ from sparsefx.components.server import versions
 from sparsefx.components.server.joining import answer_together
 from sparsefx.pipeline import apply, evaluate, export_model, predict, run
 from sparsefx.schemas import SparsefxError, load_specs
+from tests.released.comparing import (
+    assert_predictions,
+    assert_split,
+    assert_tensors,
+    needs_new_keras,
+    needs_new_numpy,
+)
 from tests.support import assert_close, command
 
 pytestmark = pytest.mark.filterwarnings("ignore::sparsefx.schemas.SparsefxWarning")
 
 NEW = {"table": "new.parquet", "bow": "new.npz"}
-needs_new_keras = pytest.mark.skipif(
-    Version(keras.__version__) < Version("3.16"), reason="Keras 3.16 saved it"
-)
 
 
 @pytest.fixture
@@ -43,23 +45,6 @@ def answers(tmp_path, monkeypatch):
     shutil.unpack_archive(Path(__file__).with_name("every-kind-and-model-1.tar.xz"), tmp_path)
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("answers.json").read_text())
-
-
-def assert_tensors(tensors, expected):
-    assert tensors.keys() == expected.keys()
-    for name, tensor in tensors.items():
-        dense = tf.sparse.to_dense(tensor) if isinstance(tensor, tf.SparseTensor) else tensor
-        assert_close(dense.numpy(), expected[name])
-
-
-def assert_split(out, split, expected):
-    (batch,) = load_dataset(out, split, batch_size=100)
-    features, *rest = batch if isinstance(batch, tuple) else (batch,)
-    assert_tensors(features | dict(zip(["label", "weight"], rest, strict=False)), expected)
-
-
-def assert_predictions(frame, expected):
-    pd.testing.assert_frame_equal(frame, pd.DataFrame(expected), check_dtype=False, atol=1e-6)
 
 
 def test_every_kind_opens_whole(answers):
@@ -124,7 +109,7 @@ def test_a_saved_keras_model_loads_and_replaces_its_export(answers):
     assert_predictions(predict("keras", NEW), answers["keras"])
 
 
-@pytest.mark.skipif(Version(np.__version__) < Version("2"), reason="NumPy 2 pickled its arrays")
+@needs_new_numpy
 def test_a_pickled_vectorizer_loads(answers):
     vectorizer = pickle.loads(Path("vectorizer.pickle").read_bytes())
     assert vectorizer.get_feature_names_out().tolist() == answers["vectorizer"]["terms"]
