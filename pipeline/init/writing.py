@@ -93,7 +93,7 @@ def write_config(
         *_feature_lines(features, choices, folder),
         *(["", *_comment(_KEPT), f"keep: {_yaml(kept)}"] if kept else []),
         "",
-        *_comment("What a model is to predict. Words become ids."),
+        *_comment("What a model is to predict."),
         *([f"label: {_yaml(label_name)}"] if label else [*_comment(candidates), "# label: COLUMN"]),
     ]
     _create(config, "\n".join(lines) + "\n")

@@ -171,7 +171,7 @@ def test_the_encoder_has_one_embedding_for_shared_ids_and_is_saved_extended_and_
             "features that share ids take no `hash_buckets`",
         ),
         ({"both": {"kind": "cross", "of": ["title", "item"], "hash_buckets": 9}}, "does not give one id"),
-        ({"y": {"kind": "sequence"}}, 'label: "y" is a `sequence`'),
+        ({"y": {"kind": "sequence"}}, 'label: "y" has the kind `sequence`'),
     ],
 )
 def test_a_mistake_is_named(features, message, tmp_path):

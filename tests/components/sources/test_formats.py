@@ -224,7 +224,7 @@ def test_columns_from_several_files(tmp_path, write, small_blocks):
     found = values(source, ["y", "T", "bow"])
     assert (found["y"], found["T"]) == (list(range(23)), ["a"] * 20 + ["c"] * 3)
     assert [row["indices"] for row in found["bow"]] == [row.indices.tolist() for row in rows]
-    assert list(next(batches(source, ["y"], ["absent"]))) == ["y"]
+    assert list(next(batches(source, ["y"]))) == ["y"]
     parts = plan_source(source, ReadOptions(), ["y", "t"])
     assert pickle.loads(pickle.dumps(parts)) == parts
     np.save(tmp_path / "y.npy", np.arange(9))
