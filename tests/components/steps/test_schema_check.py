@@ -7,7 +7,6 @@ from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from sparsefx.components.runtime.isolation import keeping_keras
-from sparsefx.components.steps.transform.analysis import Analysis
 from sparsefx.components.tfx import SparseExampleGen, SparseTransform, SpecGen, run_component
 from sparsefx.schemas import SparsefxError
 from tests.support import channel_of, write_csv
@@ -18,18 +17,6 @@ CONFIG = {
     "input": COLUMNS | {"v": np.ones((3, 6))},
     "features": FEATURES | {"v": {"kind": "dense", "shape": [2, 3]}},
 }
-
-
-class AcceptedError(Exception):
-    pass
-
-
-@pytest.fixture(autouse=True)
-def no_analysis(monkeypatch):
-    def accept(*_):
-        raise AcceptedError
-
-    monkeypatch.setattr(Analysis, "run", accept)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +34,12 @@ def transform(folder, examples, schema, config=CONFIG):
         "examples": channel_of("Examples", examples),
         "schema": channel_of("Schema", folder / "given"),
     }
-    run_component(SparseTransform(config=config, **channels), folder)
+    return run_component(SparseTransform(config=config, **channels), folder)["transformed_examples"].uri
+
+
+def count_of(examples):
+    files = [str(path) for path in Path(examples).glob("Split-*/*.gz")]
+    return sum(1 for _ in tf.data.TFRecordDataset(files, "GZIP"))
 
 
 def curated(folder, name, text):
@@ -92,8 +84,7 @@ def test_a_schema_that_disagrees_is_refused(made, tmp_path, name, text, message)
     ],
 )
 def test_a_curated_schema_that_agrees_passes(made, tmp_path, name, text):
-    with pytest.raises(AcceptedError):
-        transform(tmp_path, made["examples"], curated(made["schema"], name, text))
+    assert count_of(transform(tmp_path, made["examples"], curated(made["schema"], name, text))) == 3
 
 
 def test_stock_examples_may_be_described_as_they_are_or_as_spec_gen_does(tmp_path):
@@ -107,16 +98,14 @@ def test_stock_examples_may_be_described_as_they_are_or_as_spec_gen_does(tmp_pat
         "schema"
     ].uri
     for agreeing in (schema, curated(ours, "n", "int_domain { max: 3 }")):
-        with pytest.raises(AcceptedError):
-            transform(tmp_path, str(stock), agreeing, config)
+        assert count_of(transform(tmp_path, str(stock), agreeing, config)) == 1
     schema.feature[0].type = schema_pb2.FLOAT
     with pytest.raises(SparsefxError, match='"t" is FLOAT there, and BYTES'):
         transform(tmp_path, str(stock), schema, config)
 
 
 @pytest.mark.slow
-def test_stock_schema_gens_schemas_pass(tmp_path, monkeypatch):
-    monkeypatch.undo()
+def test_stock_schema_gens_schemas_pass(tmp_path):
     with keeping_keras():
         from tfx import v1 as tfx
 
