@@ -492,6 +492,7 @@ def test_a_large_file_is_written_in_little_memory_and_whole_or_not_at_all(store)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     parts = itertools.count(1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts without it.
     with store.proxied(interrupt, threading.Thread), pytest.raises(KeyboardInterrupt):
         files.write_bytes(url, data)
     assert files.size(url) == len(data)
