@@ -1,6 +1,7 @@
 """Runs the examples of each page in order, in an empty folder, and builds the site."""
 
 import contextlib
+import importlib.metadata
 import importlib.util
 import json
 import re
@@ -13,6 +14,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from packaging.version import Version
 from sklearn.metrics import r2_score
 
 from docs import build_site
@@ -132,6 +134,13 @@ def run_blocks(blocks, tmp_path):
     return names
 
 
+needs_zensical = pytest.mark.skipif(
+    Version(importlib.metadata.version("click")) < Version("8.1.8"),
+    reason="Zensical needs a newer click than the oldest that sparsefx works with",
+)
+
+
+@needs_zensical
 def test_the_site_builds_and_its_search_finds_every_page_and_public_name(tmp_path):
     build_site.gather(tmp_path)
     assert build_site.build(tmp_path) == 0
@@ -146,6 +155,7 @@ def test_the_site_builds_and_its_search_finds_every_page_and_public_name(tmp_pat
         } <= found
 
 
+@needs_zensical
 def test_a_broken_link_fails_the_site(tmp_path, capfd):
     build_site.gather(tmp_path)
     (tmp_path / "pages/docs/limits.md").write_text("[a](gone.md) [b](text.md#gone) [c](../examples/gone.py)")
