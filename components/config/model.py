@@ -10,7 +10,8 @@ from pydantic.json_schema import SkipJsonSchema
 from sparsefx.components.features import Feature, parse_feature
 from sparsefx.components.features.category import Category
 from sparsefx.components.features.cross import check_part
-from sparsefx.components.features.label import Weight, as_label
+from sparsefx.components.features.label import as_label
+from sparsefx.components.features.sample_weight import Weight
 from sparsefx.components.features.sequence import Sequence, check_shared_ids
 from sparsefx.components.features.target import Target
 from sparsefx.components.options import FilePath, Options, resolve_path

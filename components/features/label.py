@@ -1,4 +1,4 @@
-"""Labels and their weights. A label that names a column is numbers, classes or a sparse row, by its data."""
+"""Labels. One that names a column is numbers, classes or a sparse row, by its data."""
 
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -21,7 +21,6 @@ from sparsefx.components.columns.cells import as_text, beyond_int64, is_filled, 
 from sparsefx.components.columns.column import Column
 from sparsefx.components.columns.gaps import GAP, NO_LABEL
 from sparsefx.components.columns.numerals import matches, parse_numbers, ungrouped
-from sparsefx.components.columns.types import is_gap, numbers_in
 from sparsefx.components.columns.units import split_amounts
 from sparsefx.components.ops import Chain, Tidy
 from sparsefx.components.text.counting import TermCounts
@@ -36,7 +35,7 @@ from .category import Category, CategoryScan, CategoryStatistics, FittedCategory
 from .context import Context, Rows, refuse_change
 from .dense import Dense, DenseStatistics, FittedDense
 from .ids import profile_values
-from .numbers import COARSE, NumbersScan, are_blurred, have_fractions, layout_of
+from .numbers import COARSE, NumbersScan, are_blurred, have_fractions
 from .scaling import warn_of_unlabelled
 from .sparse import Sparse, SparseScan
 from .spellings import in_order, new_values
@@ -381,31 +380,3 @@ def _digits(column: Column) -> tuple[int, ...]:
     texts = pc.utf8_trim_whitespace(as_text(column).unique())
     lengths = to_numpy(pc.utf8_length(texts))
     return int(lengths.min()), *np.unique(lengths[matches(texts, r"^0\d")]).tolist()
-
-
-class Weight(Dense):
-    """A column of sample weights, which is stored with the rows and is no feature."""
-
-    kind: Literal["weight"] = "weight"  # type: ignore[assignment]
-
-    fix: ClassVar = "Give each row one `weight`, of 0 or more."
-
-    def scan(self, rows: Rows) -> NumbersScan:
-        scan, values = super().scan(rows), numbers_in(column := rows.column)
-        if values.ndim > 1:
-            column.fail(0, "holds several numbers a row.", self.fix)
-        if (negative := (values < 0) & ~is_gap(values)).any():
-            column.reject(row := int(negative.argmax()), f"holds {values[row]:g}.", self.fix)
-        return scan
-
-    def layout(self, scans: Sequence[NumbersScan], context: Context) -> DenseLayout:
-        return layout_of(scans, context, "float32")
-
-    @classmethod
-    def fitted_type(cls, layout: Json) -> "type[FittedWeight]":
-        return FittedWeight
-
-
-class FittedWeight(FittedDense):
-    def _warn_of_gaps(self, rows: int) -> None:
-        warn(f"weight {quote(self.feature.column)}: {rows:,} rows have none. They get 0.")

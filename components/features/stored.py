@@ -13,7 +13,8 @@ from sparsefx.schemas.record import Json, from_json
 from . import KINDS, Feature
 from .base import AnyFitted
 from .context import Context
-from .label import Label, Weight
+from .label import Label
+from .sample_weight import Weight
 
 FITTED = "(fitted)"
 """In an output of `apply`: the name under which the fitted `train` stands beside the splits."""
