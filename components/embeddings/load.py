@@ -133,7 +133,7 @@ def _gather_rows(table: Any, ids: Any) -> Any:
 
 
 def _words_and_rows(words: Iterable[str] | Mapping[str, int]) -> tuple[list[str], np.ndarray]:
-    if isinstance(words, str | bytes | set | frozenset):
+    if isinstance(words, str | bytes | set | frozenset) or not np.iterable(words):
         raise SparsefxTypeError(f"align needs words in order, and got a {type(words).__name__}. Give a list.")
     wanted = [word.decode() if isinstance(word, bytes) else word for word in words]
     for word in wanted:

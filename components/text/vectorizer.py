@@ -1,5 +1,7 @@
 """The batch kernels as a scikit-learn estimator."""
 
+import codecs
+import contextlib
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,7 +25,13 @@ from .patterns import why_slow
 from .vocabulary import check_stop_words, given_vocabulary, merge, prune, refuse_empty, term_statistics
 from .weighting import Weigh, check_idf, check_idf_width, given_idf, inverse_frequencies, needs_idf
 
-_DECODING = {"input": ("content", "file", "filename"), "decode_error": ("strict", "ignore", "replace")}
+_OWN_PARAMETERS: dict[str, tuple[Callable[[Any], Any], str]] = {
+    "dtype": (lambda x: np.dtype(x).kind in "biuf", "a type of numbers, such as `np.float32`"),
+    "input": (lambda x: x in ("content", "file", "filename"), "one of content, file, filename"),
+    "encoding": (codecs.lookup, "the name of an encoding, such as utf-8 or cp1252"),
+    "decode_error": (lambda x: x in ("strict", "ignore", "replace"), "one of strict, ignore, replace"),
+}
+"""The parameters that a `text` feature lacks, each with its test and what to give instead."""
 
 
 class _Given(NamedTuple):
@@ -117,7 +125,7 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
     ) -> None:
         # scikit-learn reads the parameters from the signature, and wants each stored as it was given.
         given = locals()
-        for name in (*TextOptions.model_fields, "dtype", "input", "encoding", "decode_error"):
+        for name in (*TextOptions.model_fields, *_OWN_PARAMETERS):
             setattr(self, name, given[name])
 
     @classmethod
@@ -275,11 +283,12 @@ class Vectorizer(AnalyzerMixin, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return given if isinstance(given.get("idf", ""), str | os.PathLike) else given | {"idf": "."}
 
     def _parse(self) -> TextOptions:
-        for name, allowed in _DECODING.items():
-            if (given := getattr(self, name)) not in allowed:
-                raise SparsefxValueError(
-                    f"Vectorizer: `{name}` is {quote(given)}.\n  Give one of {', '.join(allowed)}."
-                )
+        for name, (is_valid, wanted) in _OWN_PARAMETERS.items():
+            given = getattr(self, name)
+            with contextlib.suppress(LookupError, TypeError, ValueError):
+                if is_valid(given):
+                    continue
+            raise SparsefxValueError(f"Vectorizer: `{name}` is {quote(given)}.\n  Give {wanted}.")
         # An iterator can be read only once.
         once = {"vocabulary": self._given_columns()} if isinstance(self.vocabulary, Iterator) else {}
         options = TextOptions.parse(self._options_given() | once, "Vectorizer")

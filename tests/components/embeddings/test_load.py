@@ -47,7 +47,7 @@ def test_align(file, out, monkeypatch, at_once):
         assert embeddings.words[-2] == "cat"
 
 
-@pytest.mark.parametrize("words", ["cat", {"cat"}, [1], {"cat": 0, "the": 0}, {"cat": -1}])
+@pytest.mark.parametrize("words", ["cat", {"cat"}, None, 7, [1], {"cat": 0, "the": 0}, {"cat": -1}])
 def test_align_needs_words_in_an_order(file, words):
     with pytest.raises(SparsefxError, match="align needs"):
         load_embeddings(file).align(words)

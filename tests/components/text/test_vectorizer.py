@@ -130,6 +130,13 @@ def test_bad_input(texts, message):
         Vectorizer().fit(texts)
 
 
+@pytest.mark.parametrize("name", ["dtype", "input", "encoding", "decode_error"])
+@pytest.mark.parametrize("value", ["nope", 7, str, ["utf-8"]])
+def test_a_wrong_parameter_is_named(name, value):
+    with pytest.raises(SparsefxValueError, match=f"`{name}` is .*\n  Give "):
+        Vectorizer(**{name: value}).fit([b"aa"])
+
+
 def test_limits(monkeypatch):
     monkeypatch.setattr(limits, "VOCABULARY_TERMS", 2)
     with pytest.raises(SparsefxValueError, match="more than 2 distinct terms"):
