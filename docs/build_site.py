@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = (
@@ -15,6 +16,14 @@ PACKAGES = (
     "sparsefx.components.aggregation",
     "sparsefx.schemas",
 )
+
+
+def returned_classes(package: ModuleType) -> list[str]:
+    """The full names of the package's classes that users get from its functions, and never import."""
+    public = [getattr(package, name) for name in package.__all__]
+    returned = {getattr(thing, "__annotations__", {}).get("return") for thing in public}.difference(public)
+    names = (f"{cls.__module__}.{cls.__name__}" for cls in returned if isinstance(cls, type))
+    return sorted(name for name in names if name.startswith(package.__name__))
 
 
 def gather(folder: Path) -> None:
@@ -33,7 +42,8 @@ def gather(folder: Path) -> None:
 
     (pages / "api").mkdir()
     for package in map(importlib.import_module, PACKAGES):
-        entries = [f"::: {package.__name__}.{name}" for name in sorted(package.__all__, key=str.lower)]
+        names = [f"{package.__name__}.{name}" for name in sorted(package.__all__, key=str.lower)]
+        entries = [f"::: {name}" for name in names + returned_classes(package)]
         page = "\n\n".join([f"# {package.__name__}", package.__doc__ or "", *entries])
         (pages / "api" / f"{package.__name__}.md").write_text(page, encoding="utf-8")
 

@@ -26,6 +26,7 @@ class Evaluation:
     """What `evaluate` found. Print it for a summary."""
 
     rows: int
+    """How many labelled rows were scored."""
     metrics: dict[str, float]
     """`accuracy`, `macro_f1`, `log_loss` and `roc_auc`; or `r2`, `mae` and `rmse`. NaN is undefined."""
     baseline: dict[str, float]

@@ -29,6 +29,8 @@ ORCHESTRATORS = ("direct", "tfx")
 
 @dataclasses.dataclass(frozen=True)
 class Result:
+    """What `run` and `apply` give. A notebook shows it as a summary."""
+
     out: pathlib.Path | str
     """The output folder: a path, or the URL that was given."""
     manifest: dict[str, Any] = dataclasses.field(repr=False)

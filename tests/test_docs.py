@@ -153,6 +153,9 @@ def test_the_site_builds_and_its_search_finds_every_page_and_public_name(tmp_pat
         assert {
             f"api/{package}/#{package}.{name}" for name in importlib.import_module(package).__all__
         } <= found
+    assert {"Evaluation.is_worse", "Matrix.feature_names", "Embeddings.align", "Result.manifest"} <= {
+        ".".join(location.split(".")[-2:]) for location in found
+    }
 
 
 @needs_zensical

@@ -112,11 +112,14 @@ class Message:
 
 @dataclasses.dataclass(frozen=True)
 class GatherEncoder:
+    """An encoder that is bound to the spec of one tensor, as `as_gather_encoder` gives it."""
+
     encoder: Encoder
     spec: ArraySpec
 
     @property
     def input_tensorspec(self) -> tf.TypeSpec:
+        """The spec that it is bound to."""
         return self.spec.type_spec()
 
     def encode(self, value: Value, key: Sequence[int]) -> tuple[Message, Traffic]:

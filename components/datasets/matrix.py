@@ -135,6 +135,7 @@ class Matrix:
     y: Any
     """An array, or CSR for multi-label data; a dict of those for a list of labels; or None."""
     weights: np.ndarray | None
+    """The rows' sample weights, or None if the config has no `weight`."""
     _blocks: Sequence[Columns] = dataclasses.field(repr=False)
     source: str = dataclasses.field(repr=False)
     """The output folder that the matrix came from."""
