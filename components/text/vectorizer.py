@@ -26,7 +26,7 @@ from .vocabulary import check_stop_words, given_vocabulary, merge, prune, refuse
 from .weighting import Weigh, check_idf, check_idf_width, given_idf, inverse_frequencies, needs_idf
 
 _OWN_PARAMETERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "dtype": (lambda x: np.dtype(x).kind in "biuf", "a type of numbers, such as `np.float32`"),
+    "dtype": (lambda x: np.dtype(x).kind in "biufc", "a type of numbers, such as `np.float32`"),
     "input": (lambda x: x in ("content", "file", "filename"), "one of content, file, filename"),
     "encoding": (codecs.lookup, "the name of an encoding, such as utf-8 or cp1252"),
     "decode_error": (lambda x: x in ("strict", "ignore", "replace"), "one of strict, ignore, replace"),
