@@ -82,7 +82,9 @@ def test_the_copy_ends_with_its_parent(how):
 def work():
     try:
         print(os.getpid(), flush=True)
-        time.sleep(200)
+        # Python acts on a signal that comes just before a sleep only once that sleep ends.
+        for _ in range(2000):
+            time.sleep(0.1)
     finally:
         print("cleaned up", flush=True)
 signal.signal(signal.SIGINT, signal.default_int_handler)
